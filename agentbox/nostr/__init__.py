@@ -1,0 +1,1 @@
+"""The Nostr protocol with no I/O: a module per NIP."""

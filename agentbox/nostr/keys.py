@@ -1,0 +1,59 @@
+"""BIP-340 signatures and ECDH. The only module that touches libsecp256k1."""
+
+import hmac
+import re
+import secrets
+from typing import Self
+
+from btclib_secp256k1 import ecdh, ssa
+
+from agentbox.errors import Invalid
+
+HEX_32 = re.compile(r"[0-9a-f]{64}")
+
+
+class SecretKey:
+    """Shows only its public half, so that it is safe in a log or a traceback."""
+
+    __slots__ = ("_signer", "pubkey", "secret")
+
+    def __init__(self, secret: bytes) -> None:
+        try:
+            self._signer = ssa.Signer(secret)
+        except ValueError:
+            raise Invalid(
+                "A secret key is 32 bytes, above zero and below the curve order."
+            ) from None
+        self.secret = secret
+        self.pubkey: str = self._signer.pubkey()[0].hex()
+
+    @classmethod
+    def generate(cls) -> Self:
+        return cls(secrets.token_bytes(32))
+
+    def __repr__(self) -> str:
+        return f"SecretKey(pubkey={self.pubkey!r})"
+
+    def sign(self, digest: bytes) -> str:
+        return self._signer.sign(digest).hex()
+
+    def shared_x(self, pubkey: str) -> bytes:
+        """The bare x coordinate of the ECDH point; most libraries give a hash of it instead."""
+        try:
+            return ecdh.shared_point(b"\x02" + bytes.fromhex(pubkey), self.secret)[1:]
+        except ValueError:
+            raise Invalid(f"{pubkey!r:.70} is not a public key on the curve.") from None
+
+    def derive_subkey(self, tag: str) -> "SecretKey":
+        """HMAC-SHA-256 of the tag under the root's bytes as stored, with no BIP-340 negation."""
+        return SecretKey(hmac.digest(self.secret, tag.encode(), "sha256"))
+
+
+def verify_signature(digest: bytes, pubkey: str, sig: str) -> bool:
+    """Nostr spells keys and signatures in lowercase hex, so any other spelling fails."""
+    try:
+        key, signature = bytes.fromhex(pubkey), bytes.fromhex(sig)
+        canonical = len(key) == 32 and key.hex() == pubkey and signature.hex() == sig
+        return canonical and ssa.verify(digest, key, signature)
+    except ValueError:
+        return False
