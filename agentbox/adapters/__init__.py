@@ -1,0 +1,1 @@
+"""The implementations of the slots in `agentbox.runtime.slots`."""

@@ -1,0 +1,107 @@
+"""The state of the box, and its activity log."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from agentbox.api.operation import Operation, Route
+from agentbox.identity.rights import Right
+
+
+class Liveness(Struct):
+    live: bool
+    uptime: float
+
+
+class GetLiveness(Operation[Liveness]):
+    """Whether the process answers."""
+
+    route = Route("GET", "/livez", Right.PUBLIC)
+
+
+class Readiness(Struct):
+    ready: bool
+    since: str
+    requirements: list[str]
+
+
+class GetReadiness(Operation[Readiness]):
+    """Whether the box serves. It answers no request until every part has started."""
+
+    route = Route("GET", "/ready", Right.PUBLIC)
+
+
+class Health(Struct):
+    status: Literal["ok", "degraded"]
+    uptime: float
+    adapters: dict[str, Literal["healthy", "degraded", "off"]]
+    degraded_count: int
+
+
+class GetHealth(Operation[Health]):
+    """Whether each adapter slot works."""
+
+    route = Route("GET", "/health", Right.PUBLIC)
+
+
+class BoxMeta(Struct):
+    version: str
+    storage_format: int
+    image_hash: None
+    manifest_checksum: str
+    federation_mode: str
+    adapter_contract_versions: dict[str, str]
+    adapter_impls: dict[str, str]
+
+
+class GetMeta(Operation[BoxMeta]):
+    """The versions that a peer needs to know."""
+
+    route = Route("GET", "/v1/meta", Right.PUBLIC)
+
+
+class Status(Struct):
+    operator: str
+    agents: dict[str, str]
+    relay: str
+    pod: str
+    api: str
+    version: str
+    uptime: float
+
+
+class GetStatus(Operation[Status]):
+    """The DIDs of the operator and the agents, and the box's addresses."""
+
+    route = Route("GET", "/v1/status", Right.OBSERVE)
+
+
+class ActivityPage(Struct):
+    events: list[dict[str, Any]]
+    count: int
+    context: Annotated[
+        dict[str, Any], Meta(description="The JSON-LD context under which a payload is PROV-O.")
+    ]
+
+
+class ListActivity(Operation[ActivityPage]):
+    """Entries of the activity log, oldest first: the latest, those after `since`, or one by URN."""
+
+    route = Route("GET", "/v1/agent-events", Right.COMMAND)
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    since: Annotated[int, Meta(ge=-1, le=2**53, description="An entry's `seq`.")] | None = None
+    id: str | None = None
+
+
+class ChainCheck(Struct):
+    ok: bool
+    checked: int
+    broken_at: int | None
+    reason: str | None
+    tail_hash: str
+
+
+class CheckAuditChain(Operation[ChainCheck]):
+    """Hash the whole activity log again, and name the first entry that does not fit."""
+
+    route = Route("GET", "/v1/system/audit-chain", Right.COMMAND)

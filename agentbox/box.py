@@ -1,0 +1,141 @@
+"""The one place that builds, wires and starts the parts of a box."""
+
+import asyncio
+import errno
+import os
+import socket
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from aiohttp import web
+
+from agentbox.config import Settings
+from agentbox.config.file import load
+from agentbox.config.schema import template
+from agentbox.errors import Conflict, Unavailable
+from agentbox.home import Home, write_private
+from agentbox.identity.did import did
+from agentbox.identity.keystore import KeyStore
+from agentbox.identity.rights import Grant, Role
+from agentbox.management_api.access import Access
+from agentbox.management_api.http import MAX_BODY_BYTES, failures_as_json, operation_routes
+from agentbox.management_api.names import Names
+from agentbox.management_api.system import System
+from agentbox.nostr.nip98 import MAX_TOKEN_BYTES
+from agentbox.runtime.addresses import Addresses
+from agentbox.runtime.core import Core, Part
+from agentbox.storage.database import Database, Transaction
+
+SHUTDOWN_SECONDS = 3
+
+
+class Box:
+    def __init__(self, core: Core) -> None:
+        self.core = core
+        self.parts: Sequence[Part] = [
+            System(core, local_slots=["events"]),
+            Names(core),
+            Access(core),
+        ]
+
+
+@asynccontextmanager
+async def running(home: Home, port: int | None = None) -> AsyncIterator[Box]:
+    """Serve the box in a home until the block ends. A first run makes all that it needs."""
+    async with AsyncExitStack() as stack:
+        stack.enter_context(home.held())
+        settings = load(home.config)
+        server = settings.server
+        listener = stack.enter_context(_listen(server.host, server.port if port is None else port))
+        addresses = Addresses(server.host, listener.getsockname()[1], server.public_urls)
+        box = await stack.enter_async_context(_built(home, settings, addresses))
+        for part in box.parts:
+            await stack.enter_async_context(part.running())
+        stack.enter_context(home.announced(addresses.local))
+        await stack.enter_async_context(_serving(box, listener))
+        yield box
+
+
+@asynccontextmanager
+async def prepared(home: Home) -> AsyncIterator[Box]:
+    """A box with all that a first run makes, which neither listens nor works."""
+    with home.held():
+        server = (settings := load(home.config)).server
+        addresses = Addresses(server.host, server.port, server.public_urls)
+        async with _built(home, settings, addresses) as box:
+            yield box
+
+
+@asynccontextmanager
+async def _built(home: Home, settings: Settings, addresses: Addresses) -> AsyncIterator[Box]:
+    if not home.config.exists():
+        write_private(home.config, template())
+    KeyStore(home).ensure_operator()
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback((db := Database(home.database)).close)
+        core = Core(home, settings, addresses, db)
+        stack.push_async_callback(core.outbound.close)
+        await _enrol_operator(core)
+        box = Box(core)
+        for part in box.parts:
+            await part.prepare()
+        yield box
+
+
+async def _enrol_operator(core: Core) -> None:
+    def enrol(tx: Transaction, key: str, role: Role, scope: str = "") -> None:
+        core.grants.put(tx, Grant(key=key, role=role, scope=scope, issued_at=int(time.time())))
+        core.activity.record(tx, core.operator, "grant", did(key), role=role)
+
+    known = [grant.key for grant in core.grants.active(Role.OPERATOR)]
+    if not known:
+        await core.db.write(lambda tx: enrol(tx, core.operator, Role.OPERATOR))
+        for name in core.settings.agents:
+            key = core.keys.agent(name).pubkey
+            await core.db.write(lambda tx: enrol(tx, key, Role.AGENT, name))  # noqa: B023
+    elif known != [core.operator]:
+        raise Conflict(
+            f"The data in {core.home.path} belongs to {did(known[0])}, not to the operator's key "
+            f"in {core.home.keys}. Move that file away, and run `agentbox key import`."
+        )
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise Conflict(
+                f"Port {port} is in use by another program. Stop it, or pick another port with "
+                "`agentbox up --port N` or `agentbox config set server.port N`."
+            ) from None
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        raise Unavailable(
+            f"Cannot listen on {host}, port {port}: {cause}. Check server.host and server.port."
+        ) from None
+
+
+@asynccontextmanager
+async def _serving(box: Box, listener: socket.socket) -> AsyncIterator[None]:
+    async def hang_up(_: web.Application) -> None:
+        await asyncio.gather(*(part.hang_up() for part in box.parts))
+
+    app = web.Application(middlewares=[failures_as_json], client_max_size=MAX_BODY_BYTES)
+    app.add_routes(operation_routes(box.core))
+    app.add_routes(route for part in box.parts for route in part.routes())
+    app.on_shutdown.append(hang_up)
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        auto_decompress=False,  # Signatures cover, and pods store, the bytes that were sent.
+        shutdown_timeout=SHUTDOWN_SECONDS,
+        max_field_size=MAX_TOKEN_BYTES + 1024,
+    )
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, backlog=1024).start()
+        yield
+    finally:
+        await runner.cleanup()

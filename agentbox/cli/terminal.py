@@ -1,0 +1,60 @@
+"""What commands share: how they print, and the options and arguments that recur."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import msgspec
+import typer
+
+from agentbox.errors import Invalid
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="Hex, npub or did:nostr.")]
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_SPAN = r"([0-9]{1,9})\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)"
+
+
+def plain(text: str) -> str:
+    """Text that cannot steer a terminal: its control characters are shown as JSON escapes."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def say(text: str) -> None:
+    print(plain(text), flush=True)
+
+
+def warn(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def report(value: object, text: str, *, as_json: bool) -> None:
+    if as_json:
+        say(msgspec.json.format(msgspec.json.encode(value)).decode())
+    elif text:
+        say(text)
+
+
+def table(rows: Iterable[Sequence[str]]) -> str:
+    cells = [[" ".join(cell.splitlines()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def read_secret(prompt: str) -> str:
+    """One line from standard input, unseen if typed. An argument would show in process lists."""
+    if sys.stdin.isatty():
+        return str(typer.prompt(prompt, hide_input=True, err=True))
+    return sys.stdin.buffer.readline(65536).decode("utf-8-sig").rstrip("\r\n")
+
+
+def seconds(duration: str) -> int:
+    text = duration.strip().lower()
+    if re.fullmatch(rf"(?:{_SPAN}\s*)+", text):
+        total = sum(int(count) * _UNITS[unit[0]] for count, unit in re.findall(_SPAN, text))
+        if 0 < total <= 100 * 365 * 86400:
+            return total
+    raise Invalid(f"{duration!r} is not a duration. Write one such as 90s, 30m, 12h, 7d or 2w.")

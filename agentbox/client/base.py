@@ -1,0 +1,39 @@
+"""What the blocking and the asyncio client share."""
+
+from typing import Self
+
+from agentbox.config.section import BadSetting, base_url
+from agentbox.errors import Invalid, Unavailable
+from agentbox.home import Home
+from agentbox.identity.keystore import KeyStore
+from agentbox.nostr import nip98
+from agentbox.nostr.keys import SecretKey
+
+JSON = {"Content-Type": "application/json"}
+
+
+class BaseClient:
+    def __init__(self, url: str, credential: SecretKey | str | None = None) -> None:
+        """The credential is a key that signs each request, or an agent's bearer token."""
+        try:
+            self.url = base_url("url", url)
+        except BadSetting as bad:
+            raise Invalid(f"The box's address {bad.problem}.") from None
+        self.credential = credential
+
+    @classmethod
+    def local(cls, home: Home | None = None) -> Self:
+        """The operator's client for the box that runs in a home."""
+        home = home or Home.default()
+        if (url := home.running_url()) is None:
+            raise Unavailable(f"No box is running in {home.path}. Start it with `agentbox up`.")
+        return cls(url, KeyStore(home).operator)
+
+    def _authorization(self, method: str, target: str, body_sha256: str) -> dict[str, str]:
+        if isinstance(self.credential, SecretKey):
+            url = self.url + target
+            return {"Authorization": nip98.authorization(self.credential, method, url, body_sha256)}
+        return {"Authorization": f"Bearer {self.credential}"} if self.credential else {}
+
+    def _unreachable(self, error: Exception) -> Unavailable:
+        return Unavailable(f"The box at {self.url} did not answer ({error}). Is it still running?")

@@ -1,0 +1,104 @@
+"""The blocking client. It keeps to the standard library, so that commands start quickly."""
+
+import hashlib
+import select
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from io import BufferedIOBase
+from typing import Self
+from urllib.parse import urlsplit
+
+from agentbox.api.operation import Operation, Result, failure
+from agentbox.client.base import JSON, BaseClient
+
+
+class Client(BaseClient):
+    """Safe to share between threads. Failures are the classes of `agentbox.errors`."""
+
+    def __call__(self, operation: Operation[Result]) -> Result:
+        target, body = operation.to_http()
+        with self.request(operation.route.method, target, body, JSON) as response:
+            return operation.from_http(response.status, response.read())
+
+    @contextmanager
+    def request(
+        self,
+        method: str,
+        target: str,
+        body: bytes | BufferedIOBase = b"",
+        headers: Mapping[str, str] | None = None,
+    ) -> Iterator[HTTPResponse]:
+        """Send any request, such as one to a pod, and stream its answer.
+
+        `target` is a percent-encoded path with its query. A file as the body must be seekable.
+        """
+        if isinstance(body, bytes):
+            digest, size = hashlib.sha256(body), len(body)
+        else:
+            body.seek(0)
+            digest, size = hashlib.file_digest(body, "sha256"), body.tell()
+            body.seek(0)
+        sent = {**(headers or {}), **self._authorization(method, target, digest.hexdigest())}
+        sent["Content-Length"] = str(size)
+        connection, response = self._connection(), None
+        try:
+            response = self._exchange(connection, method, target, body, sent)
+            if response.status >= 400:
+                raise failure(response.status, response.read())
+            yield response
+        except HTTPException as error:
+            raise self._unreachable(error) from None
+        finally:
+            if response is not None and response.isclosed():  # It was read to its end.
+                self._idle.append(connection)
+            else:
+                connection.close()
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def _idle(self) -> list[HTTPConnection]:
+        return []
+
+    def _connection(self) -> HTTPConnection:
+        with suppress(IndexError):
+            while True:
+                connection = self._idle.pop()
+                if connection.sock and not _closed_by_peer(connection):
+                    return connection
+                connection.close()
+        url = urlsplit(self.url)
+        kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        return kind(url.netloc, blocksize=256 * 1024)
+
+    def _exchange(
+        self,
+        connection: HTTPConnection,
+        method: str,
+        target: str,
+        body: bytes | BufferedIOBase,
+        headers: dict[str, str],
+    ) -> HTTPResponse:
+        try:
+            # A box that refuses a large body hangs up on it, and its answer says why.
+            with suppress(BrokenPipeError, ConnectionResetError):
+                connection.request(method, urlsplit(self.url).path + target, body, headers)
+            return connection.getresponse()
+        except OSError as error:
+            raise self._unreachable(error) from None
+
+
+def _closed_by_peer(connection: HTTPConnection) -> bool:
+    poller = select.poll()
+    poller.register(connection.sock, select.POLLIN)
+    return bool(poller.poll(0))

@@ -1,0 +1,25 @@
+"""The settings in agentbox.toml, read once at start."""
+
+from msgspec import field
+
+from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, FIRST_AGENT, AgentSettings
+from agentbox.config.harness import HarnessSettings, LinkedDataSettings, PrivacyFilterSettings
+from agentbox.config.pod import PodSettings
+from agentbox.config.relay import RelaySettings
+from agentbox.config.section import BadSetting, Section
+from agentbox.config.server import ServerSettings
+
+
+class Settings(Section, frozen=True):
+    server: ServerSettings = field(default_factory=ServerSettings)
+    relay: RelaySettings = field(default_factory=RelaySettings)
+    pod: PodSettings = field(default_factory=PodSettings)
+    harness: HarnessSettings = field(default_factory=HarnessSettings)
+    privacy_filter: PrivacyFilterSettings = field(default_factory=PrivacyFilterSettings)
+    linked_data: LinkedDataSettings = field(default_factory=LinkedDataSettings)
+    agents: dict[str, AgentSettings] = field(default_factory=lambda: {FIRST_AGENT: AgentSettings()})
+
+    def __post_init__(self) -> None:
+        for name in self.agents:
+            if not AGENT_NAME.fullmatch(name):
+                raise BadSetting(f"agents.{name}", f"is no agent name; use {AGENT_NAME_RULE}")

@@ -1,0 +1,157 @@
+"""Reading agentbox.toml, and changing it with its comments kept."""
+
+import re
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentbox.config import Settings
+from agentbox.config.schema import Key, is_table, template, type_at
+from agentbox.config.section import BadSetting
+from agentbox.errors import Invalid
+from agentbox.home import write_private
+
+MAX_BYTES = 256 * 1024
+_TOML_WORDS = {"`object`": "`table`", " | null": ""}
+
+
+def load(path: Path) -> Settings:
+    return _parse(_read(path), path)
+
+
+def get_value(path: Path, dotted: str) -> Any:
+    """The value in force for a key, or for a whole table; `None` where it is unset."""
+    return _at(msgspec.to_builtins(load(path)), _key(dotted) if dotted else ())
+
+
+def set_value(path: Path, dotted: str, text: str) -> None:
+    """Set a key from text as it is typed: TOML, or a string with no quotes."""
+    key = _key(dotted)
+    if is_table(kind := type_at(key)):
+        raise Invalid(f"{dotted} is a table. Set its keys one by one, as {dotted}.KEY.")
+    change(path, {key: _typed_value(text.strip(), kind)})
+
+
+def unset_value(path: Path, dotted: str) -> None:
+    change(path, {_key(dotted): None})
+
+
+def change(path: Path, values: dict[Key, Any]) -> Settings:
+    """Write these values, removing each key whose value is `None`, unless the result is bad."""
+    import tomlkit
+
+    _table(text := _read(path), path)
+    document = tomlkit.parse(text)
+    for key, value in values.items():
+        table: Any = document
+        for name in key[:-1]:
+            if not isinstance(table.get(name), dict):
+                table[name] = {}
+            table = table[name]
+        if value is None:
+            table.pop(key[-1], None)
+        else:
+            table[key[-1]] = value
+    try:
+        settings = _parse(text := tomlkit.dumps(document), path)
+    except Invalid as error:
+        raise Invalid(f"{error}\nNothing was changed.") from None
+    write_private(path.resolve(), text)
+    return settings
+
+
+def _read(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise Invalid(f"{path} is over {MAX_BYTES} bytes. Is it the right file?")
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return template()
+    except UnicodeDecodeError:
+        raise Invalid(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+
+
+def _table(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(
+            f'{path} is not valid TOML: {error}. Write each setting once, as key = "text".'
+        ) from None
+
+
+def _parse(text: str, path: Path) -> Settings:
+    table = _table(text, path)
+    try:
+        _check(table, ())
+    except BadSetting as bad:
+        line = _line_of(tuple(bad.key.split(".")), text)
+        where = f"{path}, line {line}" if line else path
+        raise Invalid(f"{where}: {bad.key} {bad.problem}") from None
+    return msgspec.convert(table, Settings)
+
+
+def _check(value: Any, key: Key) -> None:
+    """Convert from the leaves up, so that the first failure is known by its own key."""
+    kind = type_at(key)
+    if is_table(kind) and isinstance(value, dict):
+        for name, item in value.items():
+            _check(item, (*key, name))
+    try:
+        msgspec.convert(value, kind)
+    except BadSetting as bad:
+        raise BadSetting(".".join((*key, bad.key)), bad.problem) from None
+    except msgspec.ValidationError as error:
+        raise BadSetting(".".join(key), f"has the wrong value: {_problem(error, kind)}") from None
+
+
+def _problem(error: msgspec.ValidationError, kind: Any) -> str:
+    problem = re.sub("|".join(map(re.escape, _TOML_WORDS)), lambda m: _TOML_WORDS[m[0]], str(error))
+    if choices := msgspec.json.schema(kind).get("enum"):
+        return f"choose from {', '.join(map(repr, choices))}"
+    return problem[0].lower() + problem[1:]
+
+
+def _line_of(key: Key, text: str) -> int | None:
+    """tomllib keeps no positions, so find the word whose renaming shows up beside the key."""
+    for word in re.finditer(rf"(?<![\w-]){re.escape(key[-1])}(?=[\"']?\s*[=.\]])", text):
+        with suppress(tomllib.TOMLDecodeError):
+            renamed = tomllib.loads(f"{text[: word.start()]}__found__{text[word.end() :]}")
+            if _at(renamed, (*key[:-1], "__found__")) is not None:
+                return text.count("\n", 0, word.start()) + 1
+    return None
+
+
+def _at(value: Any, key: Key) -> Any:
+    for name in key:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _key(dotted: str) -> Key:
+    key = tuple(name.strip() for name in dotted.lower().split("."))
+    try:
+        type_at(key)
+    except BadSetting as bad:
+        raise Invalid(f"{bad.key} {bad.problem}") from None
+    return key
+
+
+def _typed_value(text: str, kind: Any) -> Any:
+    """The first reading of the text that fits the setting; with none, the file's check says why."""
+    readings: list[Any] = []
+    for spelling in (text, text.lower()):
+        with suppress(ValueError, RecursionError):
+            readings.append(tomllib.loads(f"value = {spelling}")["value"])
+    if not text.startswith(("[", '"', "'")):
+        readings += [text, text.lower(), [text]]
+    if not readings:
+        raise Invalid(f"""{text} is not a TOML value. Quote a list for the shell: '["a", "b"]'.""")
+    for reading in readings:
+        with suppress(msgspec.ValidationError):
+            msgspec.convert(reading, kind)
+            return reading
+    return readings[0]

@@ -1,0 +1,121 @@
+"""The one folder that holds a box: where things are in it, and whether a box is running there."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from agentbox.errors import Conflict, Unavailable
+
+HOME_VARIABLE = "AGENTBOX_HOME"
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def default(cls) -> Self:
+        if named := os.environ.get(HOME_VARIABLE, "").strip():
+            return cls(Path(named).expanduser().resolve())
+        import platformdirs
+
+        return cls(platformdirs.user_data_path("agentbox").resolve())
+
+    @property
+    def config(self) -> Path:
+        return self.path / "agentbox.toml"
+
+    @property
+    def database(self) -> Path:
+        return self.path / "agentbox.db"
+
+    @property
+    def keys(self) -> Path:
+        return self.path / "keys"
+
+    @property
+    def blobs(self) -> Path:
+        return self.path / "blobs"
+
+    @property
+    def workspaces(self) -> Path:
+        return self.path / "workspaces"
+
+    @property
+    def _lock(self) -> Path:
+        return self.path / "agentbox.lock"
+
+    @property
+    def _address(self) -> Path:
+        return self.path / "agentbox.url"
+
+    def make(self) -> None:
+        try:
+            self.path.mkdir(0o700, parents=True, exist_ok=True)
+            # A folder that holds other things, such as /tmp, is not ours to close.
+            # What we put in it is owner-only either way.
+            if set(self.path.iterdir()) <= {self.config}:
+                self.path.chmod(self.path.stat().st_mode & 0o700)
+            self._lock.touch(0o600)
+        except OSError as error:
+            raise Unavailable(
+                f"Cannot write to the home {self.path}: {error.strerror}. "
+                f"Fix its permissions, or set {HOME_VARIABLE} to a folder that you own."
+            ) from None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Make the home and keep other boxes out. The system frees the lock if we are killed."""
+        self.make()
+        with self._lock.open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                where = self.running_url() or "it is still starting"
+                raise Conflict(
+                    f"A box is already running in {self.path} ({where}). "
+                    f"Stop it first, or set {HOME_VARIABLE} to another folder for a second box."
+                ) from None
+            yield
+
+    @contextmanager
+    def announced(self, url: str) -> Iterator[None]:
+        """Tell commands where the box listens, for as long as it does."""
+        write_private(self._address, url)
+        with self._address.open() as address:
+            fcntl.flock(address, fcntl.LOCK_EX)
+            yield
+
+    def running_url(self) -> str | None:
+        """Unlocked, the address is stale, and whatever has that port now must get no requests."""
+        with suppress(FileNotFoundError, NotADirectoryError), self._address.open() as address:
+            try:
+                fcntl.flock(address, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return address.read()
+        return None
+
+
+def write_private(path: Path, text: str) -> None:
+    """Put a whole, synced, owner-only file in place, or leave the old one."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
+        draft = Path(scratch, path.name)
+        draft.touch(0o600)
+        draft.write_text(text, encoding="utf-8")
+        sync(draft)
+        draft.replace(path)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Flush a file, or a folder's list of names, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

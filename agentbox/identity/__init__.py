@@ -1,0 +1,1 @@
+"""Keys, DIDs, URNs and grants."""

@@ -1,0 +1,70 @@
+"""The secret keys of the operator and the agents, one owner-only file each."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+
+from agentbox.errors import Conflict, Invalid, NotFound
+from agentbox.home import Home, sync, write_private
+from agentbox.nostr import nip19
+from agentbox.nostr.keys import HEX_32, SecretKey
+
+
+class KeyStore:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._operator_file = home.keys / "operator.nsec"
+
+    @cached_property
+    def operator(self) -> SecretKey:
+        if not self._operator_file.exists():
+            raise NotFound(f"There is no box in {self._home.path} yet. Run `agentbox up`.")
+        return _read(self._operator_file)
+
+    def ensure_operator(self, imported: SecretKey | None = None) -> None:
+        """Give a new home its operator. Everything stored hangs on that key, so it stays."""
+        if not self._operator_file.exists():
+            if self._home.database.exists() and imported is None:
+                raise Conflict(
+                    f"{self._operator_file} is missing, though this home has data. "
+                    "Bring the key back with `agentbox key import`."
+                )
+            self._write(self._operator_file, imported or SecretKey.generate())
+        elif imported and imported.pubkey != self.operator.pubkey:
+            raise Conflict(
+                f"{self._home.path} already has an operator, whose key owns its data. Import into "
+                "a new AGENTBOX_HOME, or let the other key in with `agentbox pair`."
+            )
+
+    def agent(self, name: str) -> SecretKey:
+        """An agent's key, which is made on first use."""
+        path = self._home.keys / f"agent-{name}.nsec"
+        if not path.exists():
+            self._write(path, SecretKey.generate())
+        return _read(path)
+
+    def _write(self, path: Path, key: SecretKey) -> None:
+        self._home.keys.mkdir(0o700, exist_ok=True)
+        write_private(path, nip19.encode("nsec", key.secret) + "\n")
+        sync(self._home.path)
+
+
+def parse_secret(text: str, password: Callable[[], str]) -> SecretKey:
+    """A secret key as people keep it: nsec, hex, or ncryptsec with its password."""
+    key = text.strip().lower().removeprefix("nostr:")
+    if key.startswith("ncryptsec1"):
+        from agentbox.nostr import nip49
+
+        return nip49.decrypt(key, password())
+    if key.startswith("nsec1"):
+        return SecretKey(nip19.decode("nsec", key))
+    if HEX_32.fullmatch(key):
+        return SecretKey(bytes.fromhex(key))
+    raise Invalid("That is not a secret key. Give an nsec, an ncryptsec or 64 hex digits.")
+
+
+def _read(path: Path) -> SecretKey:
+    try:
+        return SecretKey(nip19.decode("nsec", path.read_text(encoding="utf-8-sig").strip()))
+    except ValueError:
+        raise Invalid(f"{path} holds no valid nsec. Restore it from a backup.") from None

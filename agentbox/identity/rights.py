@@ -1,0 +1,88 @@
+"""Who a key is and what it may do. A valid signature gives no right; a grant does."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+from enum import Enum, StrEnum
+from math import inf
+
+from msgspec import Struct
+
+from agentbox.errors import Forbidden
+from agentbox.nostr.nip19 import npub
+
+
+class Role(StrEnum):
+    OPERATOR = "operator"
+    AGENT = "agent"  # Its scope is the agent's name.
+    DEVICE = "device"  # Its proof is the operator's NIP-26 delegation.
+    MEMBER = "member"
+    MANDATE = "mandate"  # Its scope is a place in a pod, and its proof the signed mandate.
+    TOKEN = "token"  # Its scope is the SHA-256 of a bearer token that stands for the key.
+    BANNED = "banned"  # Suspends the key's other roles.
+
+
+class Right(Enum):
+    """What an action needs: a phrase for refusals, and the roles that have it."""
+
+    PUBLIC = "do what anyone may", ()
+    RELAY = "use the relay", (Role.OPERATOR, Role.AGENT, Role.DEVICE, Role.MEMBER)
+    OBSERVE = "see the box's state", (Role.OPERATOR, Role.AGENT, Role.DEVICE)
+    ACT = "use the agents' tools", (Role.OPERATOR, Role.AGENT)
+    COMMAND = "command the agents", (Role.OPERATOR, Role.DEVICE)
+    OPERATE = "manage the box", (Role.OPERATOR,)
+
+    def __init__(self, phrase: str, roles: tuple[Role, ...]) -> None:
+        self.phrase, self.roles = phrase, roles
+
+
+class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A key has at most one grant for each role and scope. Times are Unix seconds."""
+
+    key: str
+    role: Role
+    scope: str = ""
+    modes: tuple[str, ...] = ()
+    issued_at: int
+    expires_at: int | None = None
+    revoked_at: int | None = None
+    note: str = ""
+    proof: str = ""
+
+    @property
+    def ends_at(self) -> float:
+        return inf if self.expires_at is None else self.expires_at
+
+    def active(self, now: float) -> bool:
+        return self.revoked_at is None and now < self.ends_at
+
+    def how_it_ended(self) -> str:
+        if self.revoked_at is not None:
+            return f"was revoked at {utc(self.revoked_at)}"
+        return f"expired at {utc(self.ends_at)}"
+
+
+_CURES = {Role.MEMBER: "`agentbox member add`", Role.DEVICE: "`agentbox pair`"}
+_NAMES = {Role.MEMBER: "membership", Role.DEVICE: "delegation"}
+
+
+def decide(key: str, grants: Collection[Grant], right: Right, now: float) -> Grant | Forbidden:
+    """The longest-lasting of a key's grants that gives it the right, or why none does."""
+    if any(grant.role is Role.BANNED and grant.active(now) for grant in grants):
+        return Forbidden(f"{npub(key)} is banned from this box; only its operator can lift that")
+    fitting = [grant for grant in grants if grant.role in right.roles]
+    if active := [grant for grant in fitting if grant.active(now)]:
+        return max(active, key=lambda grant: grant.ends_at)
+    if fitting:
+        last = max(fitting, key=lambda grant: grant.revoked_at or grant.ends_at)
+        cause = f"its {_NAMES.get(last.role, 'grant')} {last.how_it_ended()}"
+        cure = _CURES.get(last.role)
+    else:
+        cause = "it is not a member" if right is Right.RELAY else "it has no grant for that"
+        cure = next((cure for role, cure in _CURES.items() if role in right.roles), None)
+    advice = f"; ask the operator to run {cure}" if cure else ""
+    return Forbidden(f"{npub(key)} may not {right.phrase}: {cause}{advice}")
+
+
+def utc(at: float) -> str:
+    """A time as records and messages give it."""
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

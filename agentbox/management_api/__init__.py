@@ -1,0 +1,1 @@
+"""The box over HTTP: operations as routes, their OpenAPI document, and the system routes."""

@@ -1,0 +1,87 @@
+"""Operations as HTTP routes, and failures as responses."""
+
+import logging
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from agentbox.api.operation import Failure, Operation
+from agentbox.errors import AgentboxError, Invalid, TooLarge, Unauthorized
+from agentbox.identity.rights import Right
+from agentbox.runtime.core import Core
+from agentbox.runtime.operations import ANONYMOUS
+
+MAX_BODY_BYTES = 16 * 1024 * 1024
+
+log = logging.getLogger(__name__)
+
+
+def json_response(value: object, status: int = 200, **headers: str) -> web.Response:
+    headers = {"Content-Type": "application/json", **headers}
+    return web.Response(body=msgspec.json.encode(value), status=status, headers=headers)
+
+
+def operation_routes(core: Core) -> list[web.RouteDef]:
+    # A literal path goes first, so that /x/search is not taken for /x/{key}.
+    kinds = sorted(core.operations.handlers, key=lambda kind: len(kind.route.parameters))
+    return [
+        # aiohttp's own pattern for a parameter refuses braces.
+        web.route(kind.route.method, kind.route.path.replace("}", ":[^/]+}"), _handler(core, kind))
+        for kind in kinds
+    ]
+
+
+@web.middleware
+async def failures_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except AgentboxError as error:
+        challenge = {"WWW-Authenticate": "Nostr"} if isinstance(error, Unauthorized) else {}
+        return json_response(Failure(error.code, str(error)), error.status, **challenge)
+    except (web.HTTPNotFound, web.HTTPMethodNotAllowed) as error:
+        code = error.reason.lower().replace(" ", "-")
+        message = f"This box has no {request.method} at that path; /v1/openapi.json lists its API."
+        allowed = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
+        return json_response(Failure(code, message), error.status, **allowed)
+
+
+def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:
+    route = kind.route
+
+    async def handle(request: web.Request) -> web.Response:
+        caller, body = ANONYMOUS, b""
+        if route.right is not Right.PUBLIC:
+            proof = core.auth.require_proof(request)
+            core.grants.require(proof.key, route.right)  # Before a stranger's body costs memory.
+            body = await _read(request)
+            caller = await proof.confirm(sha256(body).hexdigest())
+        result = await core.operations.call(caller, _parse(kind, request, body))
+        return json_response(result, route.status)
+
+    return handle
+
+
+async def _read(request: web.Request) -> bytes:
+    try:
+        return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise TooLarge(f"An API request may hold {MAX_BODY_BYTES} bytes. Send less.") from None
+    except (web.RequestPayloadError, ConnectionError):
+        raise Invalid(
+            "The request's body broke off or is wrongly encoded. Send it again."
+        ) from None
+
+
+def _parse(kind: type[Operation[Any]], request: web.Request, body: bytes) -> Any:
+    try:
+        if not kind.route.has_body:
+            return msgspec.convert({**request.query, **request.match_info}, kind, strict=False)
+        fields = msgspec.json.decode(body or b"{}", type=dict[str, Any])
+        return msgspec.convert(fields | request.match_info, kind)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(
+            f"{error}. /v1/openapi.json describes the input of {kind.__name__}."
+        ) from None

@@ -1,0 +1,65 @@
+"""DID documents, and the resolver that turns a DID or URN into a URL."""
+
+from collections.abc import Sequence
+
+from aiohttp import web
+
+from agentbox.api.operation import Failure
+from agentbox.errors import Invalid, NotFound
+from agentbox.identity import did
+from agentbox.identity.rights import Right
+from agentbox.identity.urn import Urn
+from agentbox.management_api.http import json_response
+from agentbox.runtime.addresses import relay_url
+from agentbox.runtime.core import Core, Part
+
+DOCUMENTS = "/.well-known/did/nostr/"
+
+
+class Names(Part):
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        core.places["agent"] = self._place_agent
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        return [
+            web.get(DOCUMENTS + "{key}.json", self._document),
+            web.get("/v1/uri/{name:.+}", self._resolve),
+        ]
+
+    async def _document(self, request: web.Request) -> web.Response:
+        key, addresses = request.match_info["key"], self._core.addresses
+        if not self._place_key(key):
+            raise NotFound("No operator or agent of this box has that key, in lowercase hex.")
+        base = addresses.base_for(request.host)
+        pod = addresses.pod(key, base)
+        found = did.document(
+            key, relays=[relay_url(base)], pod=pod, aliases=[pod + "profile/card#me"]
+        )
+        headers = {"Content-Type": "application/did+json", "Access-Control-Allow-Origin": "*"}
+        return json_response(found, 200, **headers)
+
+    async def _resolve(self, request: web.Request) -> web.Response:
+        self._core.grants.require(await self._core.auth.caller(request, b""), Right.OBSERVE)
+        try:
+            path = self._place(request.match_info["name"])
+        except Invalid as error:
+            return json_response(Failure("malformed-uri", str(error)), 400)
+        if path is None:
+            return json_response(Failure("not-resolvable", "This box has nothing so named."), 404)
+        url = self._core.addresses.base_for(request.host) + path
+        return web.Response(status=307, headers={"Location": url})
+
+    def _place(self, name: str) -> str | None:
+        if name.startswith("did:"):
+            return self._place_key(did.pubkey_of(name))
+        urn = Urn.parse(name)
+        return place(urn) if (place := self._core.places.get(urn.kind)) else None
+
+    def _place_agent(self, urn: Urn) -> str | None:
+        key = self._core.agents().get(urn.local)
+        return self._place_key(key) if key and urn.scope in (None, key) else None
+
+    def _place_key(self, key: str) -> str | None:
+        ours = key == self._core.operator or key in self._core.agents().values()
+        return f"{DOCUMENTS}{key}.json" if ours else None

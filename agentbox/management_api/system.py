@@ -1,0 +1,106 @@
+"""Health, metrics, status and the activity log."""
+
+import time
+from collections.abc import Collection, Sequence
+from hashlib import sha256
+
+import msgspec
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
+
+from agentbox import __version__
+from agentbox.api import system as api
+from agentbox.identity.did import did
+from agentbox.identity.rights import utc
+from agentbox.identity.urn import Urn
+from agentbox.management_api.http import json_response
+from agentbox.management_api.openapi import openapi
+from agentbox.runtime.activity import PROV_CONTEXT
+from agentbox.runtime.core import Core, Part
+from agentbox.storage.migrate import FORMAT_VERSION
+
+SLOT_VERSIONS = {
+    "beads": "1.1.0",
+    "pods": "1.0.0",
+    "memory": "1.0.0",
+    "events": "1.0.0",
+    "orchestrator": "1.0.0",
+}
+
+
+class System(Part):
+    def __init__(self, core: Core, local_slots: Collection[str]) -> None:
+        self._core, self._local_slots = core, local_slots
+        self._started_at = time.time()
+        ProcessCollector(registry=core.metrics)
+        core.operations.serve(api.GetLiveness, self._liveness)
+        core.operations.serve(api.GetReadiness, self._readiness)
+        core.operations.serve(api.GetHealth, self._health)
+        core.operations.serve(api.GetMeta, self._meta)
+        core.operations.serve(api.GetStatus, self._status)
+        core.operations.serve(api.ListActivity, self._activity)
+        core.operations.serve(api.CheckAuditChain, lambda *_: core.activity.check())
+        core.places["activity"] = self._place_activity
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        return [web.get("/metrics", self._metrics), web.get("/v1/openapi.json", self._openapi)]
+
+    @property
+    def _uptime(self) -> float:
+        return round(time.time() - self._started_at, 3)
+
+    async def _liveness(self, *_: object) -> api.Liveness:
+        return api.Liveness(live=True, uptime=self._uptime)
+
+    async def _readiness(self, *_: object) -> api.Readiness:
+        return api.Readiness(True, utc(self._started_at), ["database", *self._local_slots])
+
+    async def _health(self, *_: object) -> api.Health:
+        """Every slot is on the database, so all are degraded while it takes no writes."""
+        failing = len(self._local_slots) if self._core.db.failing else 0
+        health = api.Health("degraded" if failing else "ok", self._uptime, {}, failing)
+        for slot in SLOT_VERSIONS:
+            off = slot not in self._local_slots
+            health.adapters[slot] = "off" if off else "degraded" if failing else "healthy"
+        return health
+
+    async def _meta(self, *_: object) -> api.BoxMeta:
+        return api.BoxMeta(
+            version=__version__,
+            storage_format=FORMAT_VERSION,
+            image_hash=None,
+            manifest_checksum=sha256(msgspec.json.encode(self._core.settings)).hexdigest(),
+            federation_mode="standalone",
+            adapter_contract_versions=SLOT_VERSIONS,
+            adapter_impls={s: "local" if s in self._local_slots else "off" for s in SLOT_VERSIONS},
+        )
+
+    async def _status(self, *_: object) -> api.Status:
+        core = self._core
+        return api.Status(
+            operator=did(core.operator),
+            agents={name: did(key) for name, key in core.agents().items()},
+            relay=core.addresses.relay,
+            pod=core.addresses.pod(core.operator),
+            api=f"{core.addresses.public}/v1/",
+            version=__version__,
+            uptime=self._uptime,
+        )
+
+    async def _activity(self, _: str, wanted: api.ListActivity) -> api.ActivityPage:
+        log = self._core.activity
+        found = (
+            log.find(Urn.parse(wanted.id)) if wanted.id else log.page(wanted.limit, wanted.since)
+        )
+        return api.ActivityPage(found, len(found), context=PROV_CONTEXT)
+
+    def _place_activity(self, urn: Urn) -> str | None:
+        return api.ListActivity(id=str(urn)).to_http()[0] if self._core.activity.find(urn) else None
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        return web.Response(body=generate_latest(self._core.metrics), headers=headers)
+
+    async def _openapi(self, request: web.Request) -> web.Response:
+        base = self._core.addresses.base_for(request.host)
+        return json_response(openapi(self._core.operations.handlers, __version__, base))

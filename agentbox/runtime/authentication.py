@@ -1,0 +1,75 @@
+"""Which key an HTTP request comes from. What that key may do is for its grants to say."""
+
+import asyncio
+import time
+from hashlib import sha256
+
+from aiohttp import web
+from msgspec import Struct
+
+from agentbox.errors import Unauthorized
+from agentbox.identity.grants import Grants
+from agentbox.identity.rights import Role
+from agentbox.nostr import nip98
+from agentbox.nostr.event import Event
+from agentbox.runtime.addresses import Addresses
+from agentbox.runtime.replay import ReplayGuard
+
+TOKEN_PREFIX = "abx_"
+
+
+def token_id(token: str) -> str:
+    return sha256(token.encode(errors="replace")).hexdigest()
+
+
+class Proof(Struct, frozen=True):
+    """What an Authorization header shows. It holds once `confirm` has passed."""
+
+    key: str
+    event: Event | None = None
+    spent: asyncio.Future[None] | None = None
+
+    async def confirm(self, body_sha256: str) -> str:
+        if self.event and self.spent:
+            await self.spent
+            nip98.check_body(self.event, body_sha256)
+        return self.key
+
+
+class Authenticator:
+    def __init__(self, addresses: Addresses, grants: Grants, replay: ReplayGuard) -> None:
+        self._addresses, self._replay = addresses, replay
+        self._grants = grants
+
+    async def caller(self, request: web.BaseRequest, body: bytes) -> str:
+        """The key behind a request that must have one."""
+        return await self.require_proof(request).confirm(sha256(body).hexdigest())
+
+    def require_proof(self, request: web.BaseRequest) -> Proof:
+        if (proof := self.proof(request)) is None:
+            raise Unauthorized(
+                "Sign this request with NIP-98, or send an agent's token as Authorization: Bearer."
+            )
+        return proof
+
+    def proof(self, request: web.BaseRequest) -> Proof | None:
+        """Check the header before the body is read; `None` if it holds no credential of ours."""
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        scheme, token = scheme.lower(), token.strip()
+        if scheme == "nostr":
+            urls = self._addresses.urls(request.host, request.raw_path)
+            event = nip98.check(token, request.method, urls, time.time())
+            spent = self._replay.spend(event.id, event.created_at + nip98.WINDOW_SECONDS)
+            return Proof(event.pubkey, event, spent)
+        if scheme == "bearer" and token.startswith(TOKEN_PREFIX):
+            return Proof(self._bearer(token))
+        return None
+
+    def _bearer(self, token: str) -> str:
+        wanted = token_id(token)
+        for agent in self._grants.active(Role.AGENT):
+            if grant := self._grants.find(agent.key, Role.TOKEN, wanted):
+                if not grant.active(time.time()):
+                    raise Unauthorized(f"This token {grant.how_it_ended()}. Ask for a new one.")
+                return agent.key
+        raise Unauthorized("This box knows no such token. Ask its operator for a new one.")

@@ -1,0 +1,98 @@
+"""The mechanisms of which a box has one each, and the shape of the parts that use them."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry
+
+from agentbox.config import Settings
+from agentbox.errors import NotFound
+from agentbox.home import Home
+from agentbox.identity.grants import Grants
+from agentbox.identity.keystore import KeyStore
+from agentbox.identity.rights import Role
+from agentbox.identity.urn import Urn
+from agentbox.runtime.activity import ActivityLog
+from agentbox.runtime.addresses import Addresses
+from agentbox.runtime.authentication import Authenticator
+from agentbox.runtime.operations import Operations
+from agentbox.runtime.outbound import Outbound
+from agentbox.runtime.replay import ReplayGuard
+from agentbox.storage.database import Database
+
+log = logging.getLogger(__name__)
+
+
+class Core:
+    def __init__(self, home: Home, settings: Settings, addresses: Addresses, db: Database) -> None:
+        self.home, self.settings, self.addresses, self.db = home, settings, addresses, db
+        self.keys = KeyStore(home)
+        self.operator = self.keys.operator.pubkey
+        self.metrics = CollectorRegistry()
+        self.grants = Grants(db)
+        self.replay = ReplayGuard(db)
+        self.auth = Authenticator(addresses, self.grants, self.replay)
+        self.activity = ActivityLog(db, self.operator)
+        self.operations = Operations(self.grants, self.metrics)
+        self.outbound = Outbound()
+        self.places: dict[str, Callable[[Urn], str | None]] = {}
+        """For each kind of URN, what gives the path at which the box serves the thing named."""
+
+    def agents(self) -> dict[str, str]:
+        """Each agent's hex key, by name."""
+        return {grant.scope: grant.key for grant in self.grants.active(Role.AGENT)}
+
+    def agent_key(self, name: str) -> str:
+        agents = self.agents()
+        if (key := agents.get(name.strip().lower())) is None:
+            raise NotFound(f"No agent is named {name!r:.60}. This box has: {', '.join(agents)}.")
+        return key
+
+
+class Part:
+    """A feature of the box. It registers its operations when it is built."""
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        """Routes that are not operations, because another protocol defines them."""
+        return ()
+
+    async def prepare(self) -> None:
+        """Store what a first run or a changed config needs. `init` does this too."""
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Entered before the box serves, and left after its last request."""
+        yield
+
+    async def hang_up(self) -> None:
+        """End the requests that would never end by themselves, because the box is stopping."""
+
+
+class Tasks:
+    """Background work that ends with its `async with` block. A failure is logged, not spread."""
+
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        self._running.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._ended)
+        return task
+
+    async def __aenter__(self) -> "Tasks":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        while self._running:
+            for task in self._running:
+                task.cancel()
+            await asyncio.wait(self._running)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("background work failed", exc_info=error)

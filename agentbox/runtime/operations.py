@@ -1,0 +1,47 @@
+"""The one door to every operation, whichever interface the call came by."""
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from prometheus_client import CollectorRegistry, Histogram
+
+from agentbox.api.operation import Operation, Result
+from agentbox.errors import AgentboxError
+from agentbox.identity.grants import Grants
+from agentbox.identity.rights import Right
+
+Served = TypeVar("Served", bound=Operation[Any])
+ANONYMOUS = ""
+
+
+class Operations:
+    def __init__(self, grants: Grants, metrics: CollectorRegistry) -> None:
+        self._grants = grants
+        self.handlers: dict[type[Operation[Any]], Callable[[str, Any], Awaitable[Any]]] = {}
+        self._seconds = Histogram(
+            "agentbox_operation_duration_seconds",
+            "How long operations took, and how they ended.",
+            ["operation", "outcome"],
+            buckets=[0.001, 0.01, 0.1, 1, 10],
+            registry=metrics,
+        )
+
+    def serve(self, kind: type[Served], handler: Callable[[str, Served], Awaitable[Any]]) -> None:
+        """A handler gets the caller's hex key, whose right has been checked, and the input."""
+        self.handlers[kind] = handler
+
+    async def call(self, caller: str, operation: Operation[Result]) -> Result:
+        started, outcome = time.perf_counter(), AgentboxError.code
+        try:
+            if operation.route.right is not Right.PUBLIC:
+                self._grants.require(caller, operation.route.right)
+            result: Result = await self.handlers[type(operation)](caller, operation)
+            outcome = "ok"
+            return result
+        except AgentboxError as error:
+            outcome = error.code
+            raise
+        finally:
+            timer = self._seconds.labels(type(operation).__name__, outcome)
+            timer.observe(time.perf_counter() - started)

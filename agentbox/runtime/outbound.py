@@ -1,0 +1,121 @@
+"""The box's one way out over HTTP, with limits on size, time, redirects and addresses."""
+
+import asyncio
+import ipaddress
+import socket
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import aiohttp
+from msgspec import Struct
+from yarl import URL
+
+from agentbox.errors import Forbidden, Invalid, TooLarge, Unavailable
+
+MAX_REDIRECTS = 5
+_REDIRECTS = (301, 302, 303, 307, 308)
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")
+
+
+class Reply(Struct, frozen=True):
+    url: str
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
+def is_public(address: str) -> bool:
+    ip = ipaddress.ip_address(address)
+    if isinstance(ip, ipaddress.IPv6Address):
+        carried = ipaddress.IPv4Address(ip.packed[-4:]) if ip in _NAT64 else None
+        ip = carried or ip.ipv4_mapped or ip.sixtofour or ip
+    return ip.is_global and not ip.is_multicast and not ip.is_reserved
+
+
+def _public_socket(address_info: Any) -> socket.socket:
+    """Judge the address that is really dialled, so that no name can be re-pointed in between."""
+    family, kind, protocol, _, (address, *_) = address_info
+    if not is_public(address):
+        raise Forbidden(
+            "That host is on a private network. The box dials one only if its operator lists it."
+        )
+    return socket.socket(family, kind, protocol)
+
+
+class Outbound:
+    def __init__(self) -> None:
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+
+    async def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        trusted: Collection[str] = (),
+        max_bytes: int = 1024 * 1024,
+        seconds: float = 10,
+    ) -> Reply:
+        """Private addresses are reached only on the origins of the `trusted` URLs.
+
+        Only a GET follows redirects, and it leaves its Authorization header behind when it does.
+        """
+        origins, sent, target = (
+            {_http(t).origin() for t in trusted},
+            dict(headers or {}),
+            _http(url),
+        )
+        try:
+            async with asyncio.timeout(seconds):
+                for _ in range(MAX_REDIRECTS + 1):
+                    async with self._session(target.origin() in origins).request(
+                        method, target, headers=sent, data=body, allow_redirects=False
+                    ) as response:
+                        location = response.headers.get("Location")
+                        if method != "GET" or response.status not in _REDIRECTS or not location:
+                            content = await _read(response, max_bytes)
+                            return Reply(str(target), response.status, response.headers, content)
+                    target = _http(location, target)
+                    sent = {k: v for k, v in sent.items() if k.lower() != "authorization"}
+        except TimeoutError:
+            raise Unavailable(f"{target.origin()} did not answer in {seconds:g} s") from None
+        except aiohttp.ClientResponseError:  # Its text would repeat the URL with its query.
+            raise Unavailable(f"{target.origin()} did not answer in HTTP") from None
+        except aiohttp.ClientError as error:
+            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+            raise Unavailable(f"{target.origin()} cannot be reached: {cause}") from None
+        raise Unavailable(f"{target.origin()} redirects more than {MAX_REDIRECTS} times")
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+    def _session(self, trusted: bool) -> aiohttp.ClientSession:
+        if trusted not in self._sessions:
+            self._sessions[trusted] = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(socket_factory=None if trusted else _public_socket),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(),
+                headers={"User-Agent": "agentbox"},
+            )
+        return self._sessions[trusted]
+
+
+def _http(text: str, base: URL | None = None) -> URL:
+    try:
+        url = base.join(URL(text)) if base else URL(text)
+        if url.scheme in ("http", "https") and url.host and url.port:
+            return url
+    except ValueError:
+        pass
+    raise Invalid(f"{text!r:.200} is not an http or https URL")
+
+
+async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > max_bytes:
+            raise TooLarge(f"{response.url.origin()} sent more than the limit of {max_bytes} bytes")
+    return bytes(body)

@@ -1,0 +1,41 @@
+from typing import Protocol
+
+from msgspec import Struct
+
+JSON_LD = "application/ld+json"
+
+
+class Document(Struct, frozen=True):
+    body: bytes
+    content_type: str
+    etag: str
+
+
+class Pods(Protocol):
+    """Solid pods. `caller` and `owner` are hex keys, and a path starts with `/` at the pod's root.
+
+    Each call is checked as the caller's own HTTP request would be, and raises the same errors.
+    """
+
+    async def create(self, owner: str) -> None:
+        """Make a key's pod, unless it has one."""
+
+    async def read(self, caller: str, owner: str, path: str) -> Document: ...
+
+    async def write(
+        self,
+        caller: str,
+        owner: str,
+        path: str,
+        body: bytes,
+        content_type: str = JSON_LD,
+        *,
+        if_match: str | None = None,
+        create_only: bool = False,
+    ) -> str:
+        """Give the new ETag once the write is synced, or raise `PreconditionFailed`."""
+
+    async def delete(self, caller: str, owner: str, path: str) -> None: ...
+
+    async def members(self, caller: str, owner: str, container: str) -> list[str]:
+        """The paths in a container."""

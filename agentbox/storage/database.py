@@ -1,0 +1,216 @@
+"""One SQLite database with one writer and group commit.
+
+Writes that arrive while a commit is syncing share the next one. An ordinary job runs on the event
+loop, since a thread would have to win the GIL back after each of its statements; the writer thread
+does the waiting for the disk, and the heavy jobs that spend their time inside SQLite.
+"""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import apsw
+
+from agentbox.errors import StorageFull, Unavailable
+from agentbox.storage.migrate import migrate
+
+T = TypeVar("T")
+INLINE_STEPS = 50_000  # About a millisecond of SQLite's instructions.
+
+log = logging.getLogger(__name__)
+
+
+class Transaction(apsw.Connection):
+    """What a job writes through. If the job raises, nothing that it did is kept."""
+
+    effects: list[Callable[[], object]]
+
+    def after_commit(self, effect: Callable[[], object]) -> None:
+        """Run this on the event loop once the job's writes are synced, before its caller wakes."""
+        self.effects.append(effect)
+
+
+@dataclass(slots=True)
+class _Write:
+    job: Callable[[Transaction], Any]
+    heavy: bool
+    future: asyncio.Future[Any]
+    effects: list[Callable[[], object]] = field(default_factory=list)
+    result: Any = None
+    error: Exception | None = None
+
+    def run(self, tx: Transaction) -> None:
+        tx.effects = self.effects
+        try:
+            with tx:
+                self.result = self.job(tx)
+        except Exception as error:
+            if not tx.in_transaction:  # A full disk rolls back the other jobs too.
+                raise
+            self.error = error
+
+    def settle(self, failure: Exception | None) -> None:
+        error = failure or self.error
+        for effect in [] if error else self.effects:
+            try:
+                effect()
+            except Exception:
+                log.exception("an effect of a committed write failed")
+        if self.future.done():
+            return
+        if error:
+            self.future.set_exception(_explained(error))
+        else:
+            self.future.set_result(self.result)
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._loop = asyncio.get_running_loop()
+        self._writer = _open_writer(path)
+        self.reader = self._open_reader()
+        """For reads on the event loop that an index keeps short. It sees what is committed."""
+        self._budgeted = self._open_reader()
+        self._pool = ThreadPoolExecutor(2, "database-reader")
+        self._spare_readers: list[apsw.Connection] = []
+        self._waiting: list[_Write] = []
+        self._committing = False
+        self.failing = False
+        """Whether the last commit failed, as it does on a full disk."""
+        self._batches: SimpleQueue[list[_Write]] = SimpleQueue()
+        self._thread = threading.Thread(target=self._commit_batches, name="database-writer")
+        self._thread.start()
+
+    def write(self, job: Callable[[Transaction], T], *, heavy: bool = False) -> asyncio.Future[T]:
+        """Queue a job. The future gives its result once its writes are on disk and synced.
+
+        Jobs run in order, the heavy ones of a batch last and on the writer thread. A job runs
+        even if its caller stops waiting.
+        """
+        write = _Write(job, heavy, self._loop.create_future())
+        self._waiting.append(write)
+        if not self._committing:
+            self._committing = True
+            self._loop.call_soon(self._begin)
+        return write.future
+
+    async def query(self, sql: str, bindings: Any = ()) -> list[Any]:
+        """All rows of a query of any cost. One that proves long is run again on a thread."""
+        try:
+            with _interrupted_after(INLINE_STEPS, self._budgeted):
+                return self._budgeted.execute(sql, bindings).fetchall()
+        except apsw.InterruptError:
+            return await self.read(lambda reader: reader.execute(sql, bindings).fetchall())
+
+    async def read(self, job: Callable[[apsw.Connection], T]) -> T:
+        """Run a long read on a thread, against one snapshot."""
+        return await self._loop.run_in_executor(self._pool, self._read, job)
+
+    async def close(self) -> None:
+        """Finish the queued writes first."""
+        while self._committing:
+            await asyncio.wait([self.write(lambda _: None)])
+        self._batches.put([])
+        self._thread.join()
+        self._pool.shutdown(cancel_futures=True)
+        for connection in (*self._spare_readers, self.reader, self._budgeted, self._writer):
+            connection.close()
+
+    def _begin(self) -> None:
+        batch, self._waiting = self._waiting, []
+        try:
+            self._writer.execute("BEGIN IMMEDIATE")
+            for write in batch:
+                if not write.heavy:
+                    write.run(self._writer)
+        except Exception as error:
+            self._settle(batch, error)
+        else:
+            self._batches.put(batch)
+
+    def _commit_batches(self) -> None:
+        while batch := self._batches.get():
+            failure = None
+            try:
+                for write in batch:
+                    if write.heavy:
+                        write.run(self._writer)
+                self._writer.execute("COMMIT")
+            except Exception as error:
+                failure = error
+            self._loop.call_soon_threadsafe(self._settle, batch, failure)
+
+    def _settle(self, batch: list[_Write], failure: Exception | None) -> None:
+        if self._writer.in_transaction:
+            self._writer.execute("ROLLBACK")
+        self.failing = failure is not None
+        for write in batch:
+            write.settle(failure)
+        self._committing = bool(self._waiting)
+        if self._committing:
+            self._begin()
+
+    def _read(self, job: Callable[[apsw.Connection], T]) -> T:
+        try:
+            reader = self._spare_readers.pop()
+        except IndexError:
+            reader = self._open_reader()
+        try:
+            with reader:
+                result = job(reader)
+        finally:
+            self._spare_readers.append(reader)
+        return result
+
+    def _open_reader(self) -> apsw.Connection:
+        reader = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READONLY)
+        reader.set_busy_timeout(5000)
+        reader.pragma("mmap_size", 1 << 31)
+        return reader
+
+
+def _open_writer(path: Path) -> Transaction:
+    path.touch(0o600)
+    try:
+        writer = Transaction(str(path))
+        writer.set_busy_timeout(5000)
+        migrate(writer)
+        writer.pragma("journal_mode", "wal")
+    except apsw.Error as error:
+        raise Unavailable(
+            f"Cannot open {path}: {error}. Check the disk and the file's owner, "
+            "or restore the home from a backup."
+        ) from None
+    writer.pragma("synchronous", "full")
+    writer.pragma("fullfsync", True)  # On macOS a plain fsync leaves data in the drive's cache.
+    writer.pragma("foreign_keys", True)
+    writer.pragma("temp_store", "memory")
+    writer.pragma("cache_size", -32_000)
+    return writer
+
+
+@contextmanager
+def _interrupted_after(steps: int, connection: apsw.Connection) -> Iterator[None]:
+    # SQLite counts steps over a cached statement's whole life, so the first call may come at once.
+    calls = iter([False])
+    connection.set_progress_handler(lambda: next(calls, True), steps)
+    try:
+        yield
+    finally:
+        connection.set_progress_handler(None)
+
+
+def _explained(error: Exception) -> Exception:
+    if isinstance(error, apsw.FullError):
+        return StorageFull("The box's disk is full, and nothing was written. Free some space.")
+    if isinstance(error, apsw.IOError | apsw.BusyError):
+        return Unavailable(f"The box cannot write to its database ({error}). Check its disk.")
+    return error
