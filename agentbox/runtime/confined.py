@@ -1,0 +1,128 @@
+"""The box's end of a sandboxed command: its pipes, and its warden."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from dataclasses import dataclass
+from typing import Self
+
+from agentbox.runtime.clip import Clip
+from agentbox.runtime.warden.plan import INTERRUPT
+
+MAX_LINE_BYTES = 32 << 20
+CHUNK_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Finished:
+    stdout: str
+    stderr: str
+    exit_code: int
+    """-1 after a timeout, and 128 plus the number after a signal."""
+    stopped: str | None
+    """Why the sandbox ended the command, if it did: "it used more than 1024 MB of memory"."""
+
+
+class Confined:
+    """Closing it, or the box's death, ends the command and all that the command started."""
+
+    stdin: asyncio.StreamWriter
+    stdout: asyncio.StreamReader
+    stderr: asyncio.StreamReader
+
+    def __init__(self, warden: asyncio.subprocess.Process, control: socket.socket) -> None:
+        self._warden, self._control = warden, control
+        self._transports: list[asyncio.BaseTransport] = []
+        self.stopped: str | None = None
+        """The limit that ended the command, known once `wait` has returned."""
+
+    @classmethod
+    async def start(
+        cls, warden: list[str], env: dict[str, str], control: socket.socket, pass_fds: list[int]
+    ) -> Self:
+        # uvloop would give the child sockets, on which opening /dev/stderr fails.
+        (child_in, stdin), (stdout, child_out), (stderr, child_err) = (os.pipe() for _ in range(3))
+        files = os.fdopen(stdin, "wb", 0), os.fdopen(stdout, "rb", 0), os.fdopen(stderr, "rb", 0)
+        control.setblocking(False)
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *warden,
+                stdin=child_in,
+                stdout=child_out,
+                stderr=child_err,
+                pass_fds=pass_fds,
+                env=env,
+                cwd="/",
+                start_new_session=True,
+            )
+        finally:
+            for fd in (child_in, child_out, child_err):
+                os.close(fd)
+        self, loop = cls(process, control), asyncio.get_running_loop()
+        flow = asyncio.StreamReaderProtocol(asyncio.StreamReader())
+        pipe, _ = await loop.connect_write_pipe(lambda: flow, files[0])
+        self.stdin = asyncio.StreamWriter(pipe, flow, None, loop)
+        self.stdout, self.stderr = await self._reader(files[1]), await self._reader(files[2])
+        return self
+
+    async def _reader(self, file: object) -> asyncio.StreamReader:
+        reader = asyncio.StreamReader(MAX_LINE_BYTES)
+        pipe, _ = await asyncio.get_running_loop().connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(reader), file
+        )
+        self._transports.append(pipe)
+        return reader
+
+    @property
+    def pid(self) -> int:
+        return self._warden.pid
+
+    def interrupt(self) -> None:
+        """Send SIGINT to every process inside, as Ctrl-C would."""
+        with contextlib.suppress(OSError):
+            self._control.send(INTERRUPT)
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError):
+            self._control.shutdown(socket.SHUT_WR)
+
+    async def wait(self) -> int:
+        """The exit code, once the command and all its descendants are gone."""
+        code = await self._warden.wait()
+        with contextlib.suppress(OSError):
+            self.stopped = self._control.recv(1024).decode() or self.stopped
+        return code
+
+    async def close(self) -> None:
+        self.kill()
+        try:
+            await self.wait()
+        finally:
+            self._control.close()
+            self.stdin.close()
+            for transport in self._transports:
+                transport.close()
+
+    async def finish(self, stdin: bytes, *, timeout: float) -> Finished:
+        """Feed the command, collect its output and close it."""
+        stdout, stderr = Clip(), Clip()
+        readers = asyncio.gather(drain(self.stdout, stdout), drain(self.stderr, stderr))
+        try:
+            if not self.stdin.is_closing():
+                self.stdin.write(stdin)
+                self.stdin.close()
+            try:
+                code = await asyncio.wait_for(self.wait(), timeout)
+            except TimeoutError:
+                code, self.stopped = -1, f"it ran for more than {timeout:g} s"
+                self.kill()
+            await readers
+        finally:
+            await self.close()
+        return Finished(stdout.text(), stderr.text(), code, self.stopped)
+
+
+async def drain(stream: asyncio.StreamReader, into: Clip) -> None:
+    while chunk := await stream.read(CHUNK_BYTES):
+        into.add(chunk)
