@@ -1,0 +1,88 @@
+"""Mandates, and moving a pod in and out of a folder. The pods themselves speak Solid."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from agentbox.api.operation import Key, Operation, Route
+from agentbox.identity.mandate import MODES, Mandate
+from agentbox.identity.rights import Right
+from agentbox.nostr.event import Event
+
+_YEAR_9999 = 253_370_764_800
+
+Scope = Annotated[str, Meta(description="A container in the operator's pod, or one document.")]
+Folder = Annotated[str, Meta(description="An absolute path on the box's machine.")]
+
+
+class SignedMandate(Struct):
+    urn: str
+    record: Mandate
+    signed: bool
+    signed_event: Event
+
+
+class IssuedMandate(SignedMandate):
+    acl_turtle: str
+
+
+class CreateMandate(Operation[IssuedMandate]):
+    """Let a key work in part of the operator's pod. It replaces that key's mandate for the path."""
+
+    route = Route("POST", "/v1/mandate", Right.OPERATE, status=201)
+    agent: Key
+    container: Scope
+    modes: tuple[str, ...] = MODES
+    expires_at: Annotated[int, Meta(ge=0, le=_YEAR_9999, description="Unix seconds.")] | None = None
+    issuer: Key | None = None
+
+
+class RevokeMandate(Operation[SignedMandate]):
+    """End a mandate at once. Name it by its URN, or by its agent and container."""
+
+    route = Route("POST", "/v1/mandate/revoke", Right.OPERATE)
+    urn: str | None = None
+    agent: Key | None = None
+    container: Scope | None = None
+
+
+class ListMandates(Operation[list[Mandate]]):
+    """The mandates in force."""
+
+    route = Route("GET", "/v1/mandate", Right.OPERATE)
+
+
+class Member(Struct):
+    path: str
+    content_type: str
+    size: int
+    modified: Annotated[int, Meta(description="Unix seconds.")]
+
+
+class ListContainer(Operation[list[Member]]):
+    """What a container holds, if the caller may read it."""
+
+    route = Route("GET", "/v1/pod/members", Right.ACT)
+    path: str = "/"
+    owner: Annotated[Key, Meta(title="Whose pod; the operator's by default.")] | None = None
+
+
+class Transfer(Struct):
+    resources: int
+    bytes: int
+
+
+class ExportPod(Operation[Transfer]):
+    """Write a whole pod, with its ACLs, as plain files in a new or empty folder."""
+
+    route = Route("POST", "/v1/pod/export", Right.OPERATE)
+    folder: Folder
+    owner: Key | None = None
+
+
+class ImportPod(Operation[Transfer]):
+    """Read an export, or any folder of files, into a pod. Equal paths are overwritten."""
+
+    route = Route("POST", "/v1/pod/import", Right.OPERATE)
+    folder: Folder
+    owner: Key | None = None

@@ -1,0 +1,156 @@
+"""The operator's pod, and who else may use it."""
+
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentbox.api import pod as api
+from agentbox.cli.terminal import AsJson, KeyArgument, plain, report, seconds, table
+from agentbox.client import Client
+from agentbox.errors import Invalid
+from agentbox.home import Home
+from agentbox.identity.did import parse_key, pubkey_of
+from agentbox.identity.keystore import KeyStore
+from agentbox.identity.mandate import Mandate, scope
+from agentbox.identity.rights import utc
+from agentbox.nostr.nip19 import npub
+from agentbox.pod import media, paths
+
+commands = typer.Typer()
+pod = typer.Typer(no_args_is_help=True)
+commands.add_typer(pod, name="pod", help="Read and write the operator's pod, and share it.")
+
+PodPath = Annotated[str, typer.Argument(metavar="PATH", help="In the pod, such as /notes/a.txt.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR")]
+Owner = Annotated[str | None, typer.Option(metavar="KEY", help="Use this agent's pod instead.")]
+
+
+@pod.command()
+def ls(path: PodPath = "/", owner: Owner = None, as_json: AsJson = False) -> None:
+    """List a container."""
+    members = Client.local()(api.ListContainer(_path(path), owner))
+    rows = ((m.path, m.content_type, str(m.size), utc(m.modified)) for m in members)
+    report(members, table(rows), as_json=as_json)
+
+
+@pod.command()
+def get(
+    path: PodPath,
+    accept: Annotated[str, typer.Option(help="Convert RDF, such as to text/turtle.")] = "*/*",
+    owner: Owner = None,
+) -> None:
+    """Print a resource."""
+    wanted = {"Accept": media.essence(accept) if accept != "*/*" else accept}
+    with Client.local().request("GET", _target(path, owner), headers=wanted) as response:
+        if sys.stdout.isatty():
+            while line := response.readline(1 << 20):
+                print(plain(line.decode(errors="replace")), end="")
+        else:
+            shutil.copyfileobj(response, sys.stdout.buffer, 1 << 20)
+        if response.length:
+            raise Invalid("The box hung up before the end of the resource. Get it again.")
+
+
+@pod.command()
+def put(
+    path: PodPath,
+    content_type: Annotated[
+        str | None, typer.Option("--type", help="By default, what the name's ending suggests.")
+    ] = None,
+    owner: Owner = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store standard input as a resource. A path that ends in / makes a container."""
+    client, target = Client.local(), _target(path, owner)
+    is_rdf = paths.is_container(target) or paths.is_auxiliary(target)
+    with tempfile.TemporaryFile() as body:  # The request is signed over its body's hash.
+        if not (paths.is_container(target) and sys.stdin.isatty()):
+            shutil.copyfileobj(sys.stdin.buffer, body, 1 << 20)
+        size = body.tell()
+        body.seek(0)
+        start = body.read(1024).removeprefix(b"\xef\xbb\xbf").lstrip()
+        if is_rdf:
+            guessed = media.JSON_LD if start.startswith(b"{") else media.TURTLE
+        else:
+            guessed = media.guess(target) or (media.BYTES if b"\0" in start else "text/plain")
+        media.essence(content_type := (content_type or guessed).strip())
+        with client.request("PUT", target, body, {"Content-Type": content_type}):
+            stored = {"path": _path(path), "content_type": content_type, "size": size}
+    report(stored, f"Stored {_path(path)} ({content_type}, {size} bytes).", as_json=as_json)
+
+
+@pod.command()
+def rm(path: PodPath, owner: Owner = None, as_json: AsJson = False) -> None:
+    """Delete a document or an empty container."""
+    with Client.local().request("DELETE", _target(path, owner)):
+        report({"path": _path(path)}, f"Deleted {_path(path)}.", as_json=as_json)
+
+
+@pod.command()
+def grant(
+    key: KeyArgument,
+    path: PodPath,
+    modes: Annotated[str, typer.Option(help="Any of read, write and append.")] = "read",
+    duration: Annotated[str | None, typer.Option("--for", help="Such as 1h or 30d.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a key use a container with all below it, or one document."""
+    until = int(time.time()) + 1 + seconds(duration) if duration is not None else None
+    asked = api.CreateMandate(parse_key(key), path, tuple(modes.replace(",", " ").split()), until)
+    issued = Client.local()(asked)
+    report(issued, _table([issued.record]), as_json=as_json)
+
+
+@pod.command()
+def revoke(key: KeyArgument, path: PodPath, as_json: AsJson = False) -> None:
+    """End at once what `pod grant` gave."""
+    ended = Client.local()(api.RevokeMandate(agent=parse_key(key), container=path))
+    text = f"{npub(parse_key(key))} no longer has a mandate for {ended.record.container}."
+    report(ended, text, as_json=as_json)
+
+
+@pod.command()
+def grants(as_json: AsJson = False) -> None:
+    """List the mandates in force."""
+    mandates = Client.local()(api.ListMandates())
+    report(mandates, _table(mandates) or "None: `agentbox pod grant KEY PATH`.", as_json=as_json)
+
+
+@pod.command()
+def export(folder: Folder, owner: Owner = None, as_json: AsJson = False) -> None:
+    """Write the whole pod as plain files into a new or empty folder."""
+    moved = Client.local()(api.ExportPod(str(folder.absolute()), owner))
+    report(moved, f"Exported {moved.resources} resources to {folder}.", as_json=as_json)
+
+
+@pod.command("import")
+def import_(folder: Folder, owner: Owner = None, as_json: AsJson = False) -> None:
+    """Read an export, or any folder, into the pod. Equal paths are overwritten."""
+    moved = Client.local()(api.ImportPod(str(folder.absolute()), owner))
+    report(moved, f"Imported {moved.resources} resources from {folder}.", as_json=as_json)
+
+
+def _path(typed: str) -> str:
+    return paths.canonical(typed.strip())
+
+
+def _target(typed: str, owner: str | None) -> str:
+    key = parse_key(owner) if owner else KeyStore(Home.default()).operator.pubkey
+    return scope(key, _path(typed))
+
+
+def _table(mandates: list[Mandate]) -> str:
+    return table(
+        (
+            npub(pubkey_of(m.agent)),
+            m.container,
+            ",".join(m.modes).lower(),
+            f"until {utc(m.expires_at)}" if m.expires_at else "no end",
+        )
+        for m in mandates
+    )

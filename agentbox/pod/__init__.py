@@ -1,0 +1,1 @@
+"""Solid pods: storage under Web Access Control, served over HTTP."""

@@ -1,0 +1,123 @@
+"""What every HTTP request to a pod shares: who sent it, its body, and CORS on whatever answers."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from agentbox.api.operation import Failure
+from agentbox.errors import AgentboxError, Invalid, Unauthorized, UnsupportedMediaType
+from agentbox.identity.did import did
+from agentbox.nostr import nip98
+from agentbox.pod import headers
+from agentbox.pod.conditions import Conditions
+from agentbox.pod.lookups import Lookups
+from agentbox.pod.upload import Upload
+from agentbox.pod.wac import PUBLIC, Caller
+from agentbox.runtime.authentication import Proof
+from agentbox.runtime.core import Core
+
+_UNCONDITIONAL = Conditions()
+_CONDITIONS = ("If-Match", "If-None-Match", "If-Unmodified-Since", "If-Modified-Since")
+
+
+class Exchange:
+    def __init__(self, core: Core, lookups: Lookups, request: web.Request) -> None:
+        self._core, self._lookups, self.request = core, lookups, request
+        self._proof: Proof | None = None
+        self.base = core.addresses.base_for(request.host)
+        self.headers = headers.for_every_answer(request.headers)
+        """Those of the answer, be it a success or a refusal."""
+
+    async def caller(self, *, with_body: bool = False) -> Caller:
+        """With a body, the signature over it is checked as it is read."""
+        request = self.request
+        if "Authorization" not in request.headers:
+            return PUBLIC
+        if (origin := request.headers.get("Origin")) is not None:
+            own = f"{self.base}/".startswith(f"{origin}/")
+            origin = None if own else origin.lower()
+        if (proof := self._core.auth.proof(request)) is None:
+            return Caller(await self._webid(), origin)
+        self._proof = proof
+        # A write's commit comes no sooner than that of its token's use, so it need not wait twice.
+        return Caller(
+            did(proof.key if with_body else await proof.confirm(nip98.EMPTY_BODY)), origin
+        )
+
+    async def settled(self) -> None:
+        """For a request with a body that writes nothing: wait until its token's use is on disk."""
+        if self._proof and self._proof.spent:
+            await self._proof.spent
+
+    def upload(self) -> Upload:
+        sent = self.request.headers
+        if sent.get("Content-Encoding", "identity").lower() != "identity":
+            raise UnsupportedMediaType("A pod stores bodies as they come. Drop Content-Encoding.")
+        if "Content-Range" in sent:  # RFC 9110, Partial PUT.
+            raise Invalid("A pod takes whole bodies only. Drop Content-Range.")
+        length = self.request.content_length
+        return Upload(sent.get("Content-Type", ""), self._chunks(), length, self._verify)
+
+    def conditions(self) -> Conditions:
+        request, sent = self.request, self.request.headers
+        if not any(map(sent.__contains__, _CONDITIONS)):
+            return _UNCONDITIONAL
+        return Conditions(
+            ",".join(sent.getall("If-Match")) if "If-Match" in sent else None,
+            ",".join(sent.getall("If-None-Match")) if "If-None-Match" in sent else None,
+            request.if_unmodified_since.timestamp() if request.if_unmodified_since else None,
+            request.if_modified_since.timestamp() if request.if_modified_since else None,
+        )
+
+    def answer(self, status: int, body: bytes | None = None) -> web.Response:
+        return web.Response(status=status, body=body, headers=self.headers)
+
+    def json(self, status: int, value: object, content_type: str) -> web.Response:
+        self.headers["Content-Type"] = content_type
+        return self.answer(status, msgspec.json.encode(value))
+
+    def _verify(self, body_sha256: str) -> None:
+        if self._proof and self._proof.event:
+            nip98.check_body(self._proof.event, body_sha256)
+
+    async def _chunks(self) -> AsyncIterator[bytes]:
+        try:
+            while chunk := await self.request.content.readany():
+                yield chunk
+        except (web.RequestPayloadError, ConnectionError):
+            raise Invalid("The body broke off, and nothing was stored. Send it again.") from None
+
+    async def _webid(self) -> str:
+        request = self.request
+        scheme, _, token = request.headers["Authorization"].partition(" ")
+        if scheme.lower() != "dpop" or len(proofs := request.headers.getall("DPoP", [])) != 1:
+            raise Unauthorized(
+                "A pod takes NIP-98, an agent's token, or a Solid-OIDC token as "
+                "'Authorization: DPoP' with one DPoP header. Send one of those."
+            )
+        from agentbox.pod import oidc
+
+        urls = self._core.addresses.urls(request.host, request.raw_path)
+        return await oidc.authenticate(
+            self._core, self._lookups, token.strip(), proofs[0], request.method, urls
+        )
+
+
+def handler(
+    core: Core, lookups: Lookups, serve: Callable[[Exchange], Awaitable[web.StreamResponse]]
+) -> Handler:
+    async def handle(request: web.Request) -> web.StreamResponse:
+        exchange = Exchange(core, lookups, request)
+        if request.method == "OPTIONS":
+            exchange.headers |= headers.preflight(request.headers)
+        try:
+            return await serve(exchange)
+        except AgentboxError as error:
+            if isinstance(error, Unauthorized):
+                exchange.headers["WWW-Authenticate"] = headers.CHALLENGE
+            message = str(error).encode(errors="replace").decode()
+            return exchange.json(error.status, Failure(error.code, message), "application/json")
+
+    return handle

@@ -1,0 +1,110 @@
+"""What the pod asks of RDF when it writes. Arguments and results can cross to the worker."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from urllib.parse import urljoin
+
+from pyoxigraph import NamedNode, Quad
+
+from agentbox.errors import Conflict, Unprocessable
+from agentbox.pod import media, moves, paths, wac
+from agentbox.pod.paths import Location
+from agentbox.pod.rdf import patch, patch_syntax, syntax
+
+_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
+_CONTAINS = "http://www.w3.org/ns/ldp#contains"
+_MEMBER_METADATA = {
+    "http://purl.org/dc/terms/modified",
+    "http://www.w3.org/ns/posix/stat#mtime",
+    "http://www.w3.org/ns/posix/stat#size",
+}
+_MODES = {wac.NAMESPACE + mode: mode for mode in wac.MODES}
+
+
+def patch_modes(body: bytes, media_type: str, url: str) -> list[str]:
+    """The access that a patch needs beyond Append, which even an empty one may use to create."""
+    changes = patch_syntax.read(body, media_type, url)
+    if any(change.deletes for change in changes):
+        return [wac.READ, wac.WRITE]
+    return [wac.READ] if any(change.where for change in changes) else []
+
+
+def patched(
+    target: bytes, target_type: str, body: bytes, media_type: str, where: Location
+) -> bytes:
+    document = syntax.read(target, target_type, where.url)
+    document.quads = patch.apply(patch_syntax.read(body, media_type, where.url), document.quads)
+    return syntax.write_portably(document, target_type, where)
+
+
+def container_statements(
+    body: bytes, media_type: str, listing: bytes, where: Location, *, whole: bool
+) -> bytes:
+    """What a new description of a container says beyond the listing, which the server manages.
+
+    A description that is not `whole` may leave the listing out, but not a part of its members.
+    """
+    document = syntax.read(body, media_type, where.url)
+    managed = set(syntax.read(listing, media.TURTLE, where.url).quads)
+    containment = {quad for quad in managed if quad.predicate.value == _CONTAINS}
+    members, container = {quad.object for quad in containment}, NamedNode(where.url)
+
+    def is_managed(quad: Quad) -> bool:
+        if quad.predicate.value == _CONTAINS:
+            return quad.subject == container
+        return quad.predicate.value in _MEMBER_METADATA and quad.subject in members
+
+    given = set(document.quads)
+    document.quads = [quad for quad in document.quads if quad not in managed]
+    required = managed if whole else containment if containment & given else set()
+    if not required <= given or any(map(is_managed, document.quads)):
+        raise Conflict(
+            "The server manages a container's ldp:contains triples and its members' metadata. "
+            "Create or delete the members instead."
+        )
+    if any(quad.graph_name != syntax.DEFAULT_GRAPH for quad in document.quads):
+        raise Unprocessable("A container's description cannot hold named graphs. Remove them.")
+    return syntax.write_portably(document, media.TURTLE, where) if document.quads else b""
+
+
+def acl_rules(
+    body: bytes, media_type: str, where: Location, bases: Sequence[str]
+) -> tuple[wac.Rule, ...]:
+    """The authorizations in an ACL that bear on its own resource."""
+    nodes: dict[object, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for quad in syntax.read(body, media_type, where.url).quads:
+        if quad.graph_name == syntax.DEFAULT_GRAPH:
+            values = nodes[quad.subject][quad.predicate.value.removeprefix(wac.NAMESPACE)]
+            values.update([quad.object.value] if isinstance(quad.object, NamedNode) else [])
+    subject = paths.subject(where.path)
+    container = paths.as_container(subject)
+    rules = (
+        wac.Rule(
+            name=(isinstance(node, NamedNode) and node.value.partition("#")[2]) or "rule",
+            modes=frozenset(_MODES[mode] for mode in said["mode"] if mode in _MODES),
+            access_to=_names(said["accessTo"], where.at(subject), bases),
+            default=any(_names(said["default"], where.at(p), bases) for p in {subject, container}),
+            agents=frozenset(moves.lasting_agent(agent, bases) for agent in said["agent"]),
+            groups=frozenset(moves.lasting_group(group, bases) for group in said["agentGroup"]),
+            classes=frozenset(said["agentClass"]),
+            origins=frozenset(origin.lower().removesuffix("/") for origin in said["origin"]),
+        )
+        for node, said in nodes.items()
+        # Conditions are not evaluated, and ignoring one would grant more than its author meant.
+        if f"{wac.NAMESPACE}Authorization" in said[_TYPE] and "condition" not in said
+    )
+    return tuple(rule for rule in rules if rule.modes and (rule.access_to or rule.default))
+
+
+def _names(iris: set[str], target: Location, bases: Sequence[str]) -> bool:
+    """Whether an IRI names the resource: as its URL, or as a path from the pod's root."""
+    hosts = [urljoin(base, "/")[:-1] for base in bases]
+    candidates = {iri for iri in iris if "#" not in iri and "?" not in iri}
+    candidates |= {
+        target.root + iri.removeprefix(host)
+        for iri in candidates
+        for host in hosts
+        if iri.startswith(f"{host}/")
+    }
+    found = (paths.locate(iri, [*bases, *hosts]) for iri in candidates)
+    return any(where and where.name == target.name for where in found)

@@ -1,0 +1,127 @@
+"""Reading resources, in the type that the caller prefers."""
+
+import asyncio
+from io import BufferedReader
+
+from msgspec import Struct
+
+from agentbox.api.pod import Member
+from agentbox.errors import AgentboxError, Invalid, NotFound, TooLarge, Unprocessable
+from agentbox.pod import listing, media, moves, paths, wac
+from agentbox.pod.access import Access
+from agentbox.pod.offload import Offload
+from agentbox.pod.paths import Location
+from agentbox.pod.store import MAX_RDF_BYTES, Resource, Store
+from agentbox.pod.wac import Caller
+
+CACHE_BYTES = 32 * 1024 * 1024
+_ENTRY_BYTES = 512  # About what a cache entry costs beside its body.
+
+
+class NotAcceptable(AgentboxError):
+    status, code = 406, "not-acceptable"
+
+
+class Representation(Struct, frozen=True):
+    content_type: str
+    etag: str
+    size: int
+    body: bytes = b""
+    file: BufferedReader | None = None
+    """Stands in for a large body. Whoever is given it closes it."""
+
+
+class Reader:
+    def __init__(self, store: Store, access: Access, offload: Offload) -> None:
+        self._store, self._access, self._offload = store, access, offload
+        self._cache: dict[tuple[Location, str], Representation] = {}
+        self._cached_bytes = 0
+
+    def find(self, where: Location) -> Resource:
+        """For a caller who has been admitted with Read; others must not learn what exists."""
+        if found := self._store.get(where):
+            return found
+        if where.path != "/" and self._store.get(where.at(paths.twin(where.path))):
+            slash = "without" if paths.is_container(where.path) else "with"
+            raise NotFound(f"There is no {where.path} in this pod. Ask {slash} the final slash.")
+        raise NotFound(f"There is no {where.path} in this pod. List its container to see what is.")
+
+    async def whole(self, caller: Caller, where: Location) -> Representation:
+        """A resource as it was stored, in memory."""
+        await self._access.admit(caller, where, wac.READ)
+        found = self.find(where)
+        if paths.is_container(where.path):
+            return await self.represent(where, found, media.TURTLE)
+        stored = self._as_stored(found)
+        if stored.file is None:
+            return stored
+        with stored.file:
+            body = await asyncio.to_thread(stored.file.read)
+        return Representation(stored.content_type, stored.etag, stored.size, body)
+
+    async def members(self, caller: Caller, container: Location) -> list[Member]:
+        await self._access.admit(caller, container, wac.READ)
+        self.find(container)
+        return [
+            Member(container.path + name, content_type, size, modified)
+            async for page in listing.pages(self._store, container)
+            for name, content_type, size, modified in page
+        ]
+
+    async def represent(self, where: Location, found: Resource, accept: str) -> Representation:
+        stored_type = media.essence(found.content_type)
+        if stored_type not in media.RDF:
+            return self._as_stored(found)
+        wanted = media.acceptable(accept, stored_type)
+        if not wanted:
+            raise NotAcceptable(f"This resource comes as {', '.join(media.RDF)}. Accept one.")
+        try:
+            return await self._as(wanted[0], where, found)
+        except (Invalid, TooLarge, Unprocessable) as error:
+            if stored_type in wanted:
+                return await self._as(stored_type, where, self.find(where))
+            raise NotAcceptable(
+                f"This resource cannot be given as {wanted[0]}; accept {stored_type} to get it as "
+                f"it was stored. {error}"
+            ) from None
+
+    async def _as(self, media_type: str, where: Location, found: Resource) -> Representation:
+        stored_type = media.essence(found.content_type)
+        if media_type == stored_type and _is_served_as_stored(where, found):
+            return self._as_stored(found)
+        suffix = "" if media_type == stored_type else f"-{media.RDF.index(media_type)}"
+        etag, key = f'"{found.version}{suffix}"', (where, media_type)
+        if (cached := self._cache.get(key)) and cached.etag == etag:
+            return cached
+        body = moves.rebased(await self._store.rdf_body(found), found, where.base)
+        if paths.is_container(where.path):
+            body = await listing.turtle(self._store, where) + body
+        if media_type != stored_type:
+            from agentbox.pod.rdf import syntax
+
+            body = await self._offload.run(syntax.convert, body, stored_type, media_type, where.url)
+        made = Representation(media_type, etag, len(body), body)
+        self._remember(key, made)
+        return made
+
+    def _as_stored(self, found: Resource) -> Representation:
+        file = self._store.blobs.open(found.blob) if found.blob else None
+        etag = f'"{found.version}"'
+        return Representation(found.content_type, etag, found.size, found.body, file)
+
+    def _remember(self, key: tuple[Location, str], made: Representation) -> None:
+        if stale := self._cache.pop(key, None):
+            self._cached_bytes -= stale.size + _ENTRY_BYTES
+        self._cache[key] = made
+        self._cached_bytes += made.size + _ENTRY_BYTES
+        while self._cached_bytes > CACHE_BYTES:
+            self._cached_bytes -= self._cache.pop(next(iter(self._cache))).size + _ENTRY_BYTES
+
+
+def _is_served_as_stored(where: Location, found: Resource) -> bool:
+    if paths.is_container(where.path):
+        return False
+    if not moves.has_moved(found, where.base) or found.size > MAX_RDF_BYTES:
+        return True
+    # JSON-LD is what gets signed and hashed, so its bytes outrank its links.
+    return media.essence(found.content_type) == media.JSON_LD and not paths.is_acl(where.path)

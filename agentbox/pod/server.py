@@ -1,0 +1,119 @@
+"""The pods as a part of the box."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+
+from aiohttp import web
+
+from agentbox.api import pod as api
+from agentbox.errors import Invalid, NotFound
+from agentbox.identity.did import did, parse_key
+from agentbox.pod import archive, exchange, headers, notifications, paths, template
+from agentbox.pod.access import Access
+from agentbox.pod.lookups import Lookups
+from agentbox.pod.mandates import Mandates
+from agentbox.pod.offload import Offload
+from agentbox.pod.paths import Location
+from agentbox.pod.reader import Reader
+from agentbox.pod.resources import Resources
+from agentbox.pod.store import Store
+from agentbox.pod.wac import Caller
+from agentbox.pod.writer import Writer
+from agentbox.runtime.core import Core, Part
+from agentbox.storage.blobs import Blobs
+from agentbox.storage.database import Transaction
+
+
+class PodServer(Part):
+    def __init__(self, core: Core) -> None:
+        self._core, self._offload = core, Offload()
+        self.blobs = Blobs(core.db, core.home.blobs)
+        self._store = store = Store(core.db, self.blobs, core.settings.pod.quota_bytes)
+        self._lookups = Lookups(core, store, self._offload)
+        access = Access(core, store, self._lookups)
+        self.reader = Reader(store, access, self._offload)
+        self.writer = Writer(core, store, access, self._offload)
+        self._resources = Resources(access, self.reader, self.writer)
+        self._channels = notifications.Notifications(core.addresses, store, access, self._offload)
+        Mandates(core, store, self.writer)
+        core.operations.serve(api.ListContainer, self._list)
+        core.operations.serve(api.ExportPod, self._export)
+        core.operations.serve(api.ImportPod, self._import)
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        served = {
+            headers.STORAGE_DESCRIPTIONS + "{pod:[0-9a-f]{64}}": self._channels.describe_storage,
+            notifications.SERVICE: self._channels.subscribe,
+            notifications.SERVICE + "{token}": self._channels.connect,
+            r"/pods/{path:[\s\S]*}": self._resources.serve,
+        }
+        return [
+            web.route("*", path, exchange.handler(self._core, self._lookups, serve))
+            for path, serve in served.items()
+        ]
+
+    async def prepare(self) -> None:
+        self.blobs.sweep()
+        for owner in (self._core.operator, *self._core.agents().values()):
+            await self.create(owner)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await self._offload.close()
+
+    async def hang_up(self) -> None:
+        self._channels.hang_up()
+
+    async def create(self, owner: str) -> None:
+        """Make a key's pod, unless it has one."""
+        core, root = self._core, self.locate(owner, "/")
+
+        def create(tx: Transaction) -> None:
+            if self._store.add_pod(tx, owner, template.new_pod(root, core.operator)):
+                core.activity.record(tx, core.operator, "create", root.name)
+
+        if not self._store.has_pod(owner):
+            await core.db.write(create)
+
+    def locate(self, owner: str, path: str) -> Location:
+        return Location(self._core.addresses.public, owner, paths.canonical(path))
+
+    async def _list(self, caller: str, asked: api.ListContainer) -> list[api.Member]:
+        container = self.locate(self._owner(asked.owner), paths.as_container(asked.path))
+        return await self.reader.members(Caller(did(caller)), container)
+
+    async def _export(self, _: str, asked: api.ExportPod) -> api.Transfer:
+        pod = self._owner(asked.owner)
+        with self._folder(asked.folder) as folder:
+            return await self._core.db.read(lambda db: archive.export(self._store, db, pod, folder))
+
+    async def _import(self, caller: str, asked: api.ImportPod) -> api.Transfer:
+        root = self.locate(self._owner(asked.owner), "/")
+        with self._folder(asked.folder) as folder:
+            return await archive.restore(self.writer, caller, root, folder)
+
+    def _owner(self, named: str | None) -> str:
+        owner = self._core.operator if named is None else parse_key(named)
+        if not self._store.has_pod(owner):
+            raise NotFound("That key has no pod here. `agentbox status` lists the box's keys.")
+        return owner
+
+    @contextmanager
+    def _folder(self, text: str) -> Iterator[Path]:
+        if "\0" in text or not Path(text).is_absolute():
+            raise Invalid("Give the folder as an absolute path.")
+        folder, home = Path(text).resolve(), self._core.home
+        if home.keys.resolve().is_relative_to(folder) or folder.is_relative_to(
+            home.blobs.resolve()
+        ):
+            raise Invalid(f"{folder} holds the box's own keys or data. Choose another folder.")
+        try:
+            yield folder
+        except OSError as error:
+            raise Invalid(
+                f"Cannot use {error.filename or folder}: {error.strerror}. Check it and try again."
+            ) from None

@@ -1,0 +1,265 @@
+"""Changing resources. Access, conditions, quota and the activity record are one transaction."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from pathlib import PurePosixPath
+from typing import Any
+from weakref import WeakValueDictionary
+
+from msgspec import Struct
+
+from agentbox.errors import AgentboxError, Conflict, NotFound, UnsupportedMediaType
+from agentbox.pod import acl, media, paths, wac
+from agentbox.pod.access import Access
+from agentbox.pod.conditions import Conditions
+from agentbox.pod.contents import Contents
+from agentbox.pod.offload import Offload
+from agentbox.pod.paths import Location
+from agentbox.pod.store import EMPTY_CONTAINER, MAX_RDF_BYTES, Content, Resource, Store
+from agentbox.pod.upload import Intake, Upload
+from agentbox.pod.wac import Caller
+from agentbox.runtime.core import Core
+from agentbox.storage.database import Transaction
+
+MAX_PATCH_BYTES = 4 * 1024 * 1024
+MAX_SLUG_LENGTH = 200
+REWRITE_ATTEMPTS = 8
+
+
+class MethodNotAllowed(AgentboxError):
+    status, code = 405, "method-not-allowed"
+
+
+class _Overtaken(Exception):
+    """Another write landed between reading a resource and storing what was made of it."""
+
+
+class Written(Struct, frozen=True):
+    where: Location
+    etag: str
+    created: bool
+    delegated: bool = False
+
+
+class Writer:
+    def __init__(self, core: Core, store: Store, access: Access, offload: Offload) -> None:
+        self._core, self._store, self._access, self._offload = core, store, access, offload
+        self._intake = Intake(store)
+        self._contents = Contents(store, offload, core.addresses.bases)
+        self._rewriting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def put(
+        self, caller: Caller, where: Location, upload: Upload, conditions: Conditions
+    ) -> Written:
+        caller = await self._access.admit(caller, where, wac.WRITE)
+        async with AsyncExitStack() as held:
+            if paths.is_acl(where.path):
+                media_type = media.essence(upload.content_type)
+                body = await upload.read(acl.MAX_BYTES, "An ACL")
+                if delegation := acl.delegation_in(body, media_type):
+                    return await self._delegate(caller, where, delegation, conditions)
+                former = upload.former_bases
+                content = await self._contents.access_list(body, upload.content_type, where, former)
+            else:
+                content = await self._receive(upload, where, held)
+
+            def put(tx: Transaction) -> Written:
+                old = self._checked(tx, caller, where, [wac.WRITE], conditions)
+                return self._store_at(tx, caller, where, content, old, upload.former_bases)
+
+            return await self._core.db.write(put)
+
+    async def post(
+        self,
+        caller: Caller,
+        container: Location,
+        upload: Upload,
+        conditions: Conditions,
+        *,
+        slug: str = "",
+        as_container: bool = False,
+    ) -> Written:
+        caller = await self._access.admit(caller, container, wac.APPEND)
+        if not paths.is_container(container.path):
+            self._existing(caller, container)
+            raise MethodNotAllowed("POST adds to a container. Change a document by PUT or PATCH.")
+        slash = "/" if as_container else ""
+        names = [container.at(paths.canonical(container.path + n + slash)) for n in _names(slug)]
+        async with AsyncExitStack() as held:
+            content = await self._receive(upload, names[-1], held)
+
+            def post(tx: Transaction) -> Written:
+                self._access.require(caller, container, wac.APPEND)
+                conditions.check_write(self._existing(caller, container, tx))
+                where = next(name for name in names if not self._store.is_taken(tx, name))
+                return self._store_at(tx, caller, where, content, None)
+
+            return await self._core.db.write(post)
+
+    async def patch(
+        self, caller: Caller, where: Location, upload: Upload, conditions: Conditions
+    ) -> Written:
+        caller = await self._access.admit(caller, where, wac.APPEND)
+        if (patch_type := media.essence(upload.content_type)) not in media.PATCHES:
+            raise UnsupportedMediaType(f"Send a patch as {' or '.join(media.PATCHES)}.")
+        from agentbox.pod.rdf import jobs
+
+        patch = await upload.read(MAX_PATCH_BYTES, "A patch")
+        needed = await self._offload.run(jobs.patch_modes, patch, patch_type, where.url)
+        for mode in needed:  # Before it is applied, since a failure tells of the content.
+            self._access.require(caller, where, mode)
+
+        async def patched(old: Resource | None, held: AsyncExitStack) -> Content:
+            conditions.check_write(old)
+            body, content_type = await self._contents.patched(where, old, patch, patch_type)
+            if paths.is_acl(where.path):
+                return await self._contents.access_list(body, content_type, where)
+            if paths.is_container(where.path):
+                return await self._contents.container(body, content_type, where, whole=True)
+            return await self._intake.receive(Upload.of(body, content_type), where, held)
+
+        return await self._rewrite(caller, where, [wac.APPEND, *needed], conditions, patched)
+
+    async def delete(self, caller: Caller, where: Location, conditions: Conditions) -> None:
+        caller = await self._access.admit(caller, where, wac.WRITE)
+        if paths.is_permanent(where.path):
+            raise MethodNotAllowed("A pod's root and its ACL cannot be deleted.")
+
+        def delete(tx: Transaction) -> None:
+            self._access.require(caller, where, wac.WRITE)
+            if not paths.is_auxiliary(where.path):
+                self._access.require(caller, where.at(paths.parent(where.path)), wac.WRITE)
+            conditions.check_write(old := self._existing(caller, where, tx))
+            if self._store.members(where, "", 1, tx):
+                self._access.require(caller, where, wac.READ)
+                raise Conflict(f"{where.path} is not empty. Delete its members first.")
+            self._store.delete(tx, where, old)
+            self._record(tx, caller, "delete", where)
+
+        await self._core.db.write(delete)
+
+    def make_containers(self, tx: Transaction, containers: Sequence[Location]) -> None:
+        """Create what `missing` gave."""
+        self._refuse_twins(tx, containers)
+        for container in reversed(containers):
+            self._store.put(tx, container, EMPTY_CONTAINER, None)
+
+    def missing(self, tx: Transaction, where: Location) -> list[Location]:
+        """The containers above a path that do not exist yet, nearest first."""
+        found = []
+        for path in paths.ancestors(where.path):
+            if self._store.get(where.at(path), tx):
+                break
+            found.append(where.at(path))
+        return found
+
+    def _refuse_twins(self, tx: Transaction, new: Sequence[Location]) -> None:
+        """Solid Protocol, URI Slash Semantics."""
+        for where in new:
+            if self._store.get(where.at(twin := paths.twin(where.path)), tx):
+                raise Conflict(f"{twin} exists, so {where.path} cannot. Choose another name.")
+
+    async def _receive(self, upload: Upload, where: Location, held: AsyncExitStack) -> Content:
+        if paths.is_container(where.path):
+            body = await upload.read(MAX_RDF_BYTES, "A container's description")
+            return await self._contents.container(body, upload.content_type, where)
+        media_type = media.essence(upload.content_type)
+        if paths.is_auxiliary(where.path) and media_type not in media.RDF:
+            raise UnsupportedMediaType(f"A description is RDF. Send it as {media.TURTLE}.")
+        return await self._intake.receive(upload, where, held)
+
+    async def _delegate(
+        self, caller: Caller, where: Location, delegation: acl.Delegation, conditions: Conditions
+    ) -> Written:
+        async def delegated(*_: object) -> Content:
+            return self._contents.delegated(delegation, where)
+
+        written = await self._rewrite(caller, where, [wac.WRITE], conditions, delegated)
+        return Written(where, written.etag, written.created, delegated=True)
+
+    async def _rewrite(
+        self,
+        caller: Caller,
+        where: Location,
+        needed: Sequence[str],
+        conditions: Conditions,
+        make: Callable[[Resource | None, AsyncExitStack], Awaitable[Content]],
+    ) -> Written:
+        """Store what `make` makes of a resource, and start over if a PUT gets in between."""
+
+        def store(tx: Transaction) -> Written:
+            old = self._checked(tx, caller, where, needed, conditions)
+            if old != seen:
+                raise _Overtaken
+            return self._store_at(tx, caller, where, content, old)
+
+        async with self._rewriting.setdefault(where.name, asyncio.Lock()):
+            for _ in range(REWRITE_ATTEMPTS):
+                async with AsyncExitStack() as held:
+                    content = await make(seen := self._store.get(where), held)
+                    try:
+                        return await self._core.db.write(store)
+                    except _Overtaken:
+                        continue
+        raise Conflict(f"{where.path} keeps changing under other writers. Try again.")
+
+    def _checked(
+        self,
+        tx: Transaction,
+        caller: Caller,
+        where: Location,
+        needed: Sequence[str],
+        conditions: Conditions,
+    ) -> Resource | None:
+        """What is at a path that is about to be written. Its containers exist afterwards."""
+        for mode in needed:
+            self._access.require(caller, where, mode)
+        if (old := self._store.get(where, tx)) is None:
+            containers = self.missing(tx, where)
+            itself = [] if paths.is_auxiliary(where.path) else [where]
+            self._access.require_creation(caller, where, [*itself, *containers])
+            self._refuse_twins(tx, itself)
+            self.make_containers(tx, containers)
+        conditions.check_write(old)
+        return old
+
+    def _existing(self, caller: Caller, where: Location, tx: Transaction | None = None) -> Resource:
+        if (found := self._store.get(where, tx)) is None:
+            self._access.require(caller, where, wac.READ)
+            raise NotFound(f"There is no {where.path} in this pod. Check the path.")
+        return found
+
+    def _store_at(
+        self,
+        tx: Transaction,
+        caller: Caller,
+        where: Location,
+        content: Content,
+        old: Resource | None,
+        former_bases: Sequence[str] = (),
+    ) -> Written:
+        content = self._contents.noting_bases(content, where, old, former_bases)
+        # A full pod must not stop its owner from shutting someone out.
+        repairing = content.rules is not None and self._access.owns(caller, where.pod)
+        version = self._store.put(tx, where, content, old, past_quota=repairing)
+        self._record(tx, caller, "write", where, version=version, size=content.size)
+        return Written(where, f'"{version}"', created=old is None)
+
+    def _record(
+        self, tx: Transaction, caller: Caller, verb: str, where: Location, **details: Any
+    ) -> None:
+        if caller.agent and not caller.key:
+            details["webid"] = caller.agent
+        self._core.activity.record(tx, caller.key, verb, where.name, **details)
+
+
+def _names(slug: str) -> list[str]:
+    """Names to try for a new member: the one asked for, if it is allowed, and a random one."""
+    unique = secrets.token_hex(8)
+    name = paths.escape(slug.strip().strip("/").replace("/", "-"))
+    if not name.strip(".") or len(name) > MAX_SLUG_LENGTH or paths.is_auxiliary(name):
+        return [unique]
+    ending = PurePosixPath(name).suffix
+    return [name, f"{name.removesuffix(ending)}-{unique}{ending}"]

@@ -1,0 +1,126 @@
+"""Large bodies as files named by their SHA-256.
+
+A blob is received first, then kept by the transaction that refers to it, and released by the
+one that drops the reference. Its file goes when nothing refers to it and nobody is receiving it.
+"""
+
+import asyncio
+import errno
+import hashlib
+import os
+import secrets
+from collections import Counter
+from collections.abc import AsyncIterable, AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from io import BufferedReader
+from pathlib import Path
+
+from msgspec import Struct
+
+from agentbox.errors import StorageFull
+from agentbox.home import sync
+from agentbox.storage.database import Database, Transaction
+
+CHUNK_BYTES = 1024 * 1024
+
+
+class Blob(Struct, frozen=True):
+    sha256: str
+    size: int
+
+
+class Blobs:
+    """A box has one of these, because it knows which files are about to be kept."""
+
+    def __init__(self, db: Database, folder: Path) -> None:
+        self._db, self._folder = db, folder
+        self._arriving: Counter[str] = Counter()
+
+    @asynccontextmanager
+    async def receive(self, chunks: AsyncIterable[bytes]) -> AsyncIterator[Blob]:
+        """Put a body on disk, synced. It lasts if a write queued inside the block keeps it."""
+        self._folder.mkdir(0o700, exist_ok=True)
+        draft = self._scratch()
+        try:
+            blob = await _save(chunks, draft)
+        except BaseException as error:
+            self._discard(draft)
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise StorageFull("The box's disk is full. Free some space.") from None
+            raise
+        self._arriving[blob.sha256] += 1
+        try:
+            await asyncio.to_thread(self._place, draft, blob)
+            yield blob
+        finally:
+            # Queued behind the caller's write, which runs even if the caller was cancelled.
+            arrival = self._db.write(lambda _: None)
+            arrival.add_done_callback(lambda _: self._arrived(blob.sha256))
+
+    def keep(self, tx: Transaction, sha256: str) -> None:
+        tx.execute(
+            "INSERT INTO blobs VALUES (?, 1) ON CONFLICT DO UPDATE SET users = users + 1", (sha256,)
+        )
+
+    def release(self, tx: Transaction, sha256: str) -> None:
+        tx.execute("UPDATE blobs SET users = users - 1 WHERE sha256 = ?", (sha256,))
+        tx.execute("DELETE FROM blobs WHERE sha256 = ? AND users = 0", (sha256,))
+        tx.after_commit(lambda: self._collect(sha256))
+
+    def open(self, sha256: str) -> BufferedReader:
+        """Call this with no `await` after reading the reference; the file then stays readable."""
+        return (self._folder / sha256).open("rb")
+
+    def sweep(self) -> None:
+        """Remove what a crash left behind. Call it before any blob is received."""
+        for path in self._folder.glob("*"):
+            self._collect(path.name)
+
+    def _place(self, draft: Path, blob: Blob) -> None:
+        draft.replace(self._folder / blob.sha256)
+        sync(self._folder)
+        sync(self._folder.parent)
+
+    def _arrived(self, sha256: str) -> None:
+        self._arriving -= Counter([sha256])
+        self._collect(sha256)
+
+    def _collect(self, name: str) -> None:
+        kept = self._db.reader.execute("SELECT 1 FROM blobs WHERE sha256 = ?", (name,)).get
+        if not kept and name not in self._arriving:
+            with suppress(FileNotFoundError):
+                self._discard((self._folder / name).rename(self._scratch()))
+
+    def _discard(self, scratch: Path) -> None:
+        """On a thread, because freeing a gigabyte takes long enough to stall the box."""
+        asyncio.get_running_loop().run_in_executor(None, scratch.unlink, True)
+
+    def _scratch(self) -> Path:
+        return self._folder / f".{secrets.token_hex(8)}"
+
+
+async def chunks_of(file: BufferedReader, size: int) -> AsyncIterator[bytes]:
+    """The next `size` bytes of a file, read off the event loop."""
+    while size and (chunk := await asyncio.to_thread(file.read, min(size, CHUNK_BYTES))):
+        size -= len(chunk)
+        yield chunk
+
+
+async def _save(chunks: AsyncIterable[bytes], path: Path) -> Blob:
+    digest, pending = hashlib.sha256(), bytearray()
+    path.touch(0o600)
+    with path.open("wb") as file:
+
+        def append(data: bytearray) -> None:
+            digest.update(data)
+            file.write(data)
+            file.flush()
+
+        async for chunk in chunks:
+            pending += chunk
+            if len(pending) >= CHUNK_BYTES:
+                await asyncio.to_thread(append, pending)
+                pending = bytearray()
+        await asyncio.to_thread(append, pending)
+        await asyncio.to_thread(os.fsync, file.fileno())
+        return Blob(digest.hexdigest(), file.tell())
