@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
+from agentbox.adapters.pods import LocalPods
 from agentbox.config import Settings
 from agentbox.config.file import load
 from agentbox.config.schema import template
@@ -23,6 +24,7 @@ from agentbox.management_api.http import MAX_BODY_BYTES, failures_as_json, opera
 from agentbox.management_api.names import Names
 from agentbox.management_api.system import System
 from agentbox.nostr.nip98 import MAX_TOKEN_BYTES
+from agentbox.pod.server import PodServer
 from agentbox.runtime.addresses import Addresses
 from agentbox.runtime.core import Core, Part
 from agentbox.storage.database import Database, Transaction
@@ -33,8 +35,11 @@ SHUTDOWN_SECONDS = 3
 class Box:
     def __init__(self, core: Core) -> None:
         self.core = core
+        pod_server = PodServer(core)
+        self.pods = LocalPods(pod_server)
         self.parts: Sequence[Part] = [
-            System(core, local_slots=["events"]),
+            pod_server,
+            System(core, local_slots=["pods", "events"]),
             Names(core),
             Access(core),
         ]

@@ -66,6 +66,7 @@ class Status(Struct):
     relay: str
     pod: str
     api: str
+    sandbox: str
     version: str
     uptime: float
 

@@ -67,6 +67,7 @@ def _describe(status: Status, home: Home) -> str:
             ("relay", status.relay),
             ("pod", status.pod),
             ("api", f"{status.api}openapi.json"),
+            *([("sandbox", status.sandbox)] if status.sandbox != "starting" else []),
             ("home", str(home.path)),
         ]
     )

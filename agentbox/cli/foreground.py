@@ -15,13 +15,16 @@ from agentbox import box
 from agentbox.api.system import GetStatus, Status
 from agentbox.cli.terminal import plain
 from agentbox.home import Home
+from agentbox.runtime.privacy import PrivacyFilter
 
 OPEN_FILES = 65536
 
 
 class _PlainFormatter(logging.Formatter):
+    privacy = PrivacyFilter()
+
     def format(self, record: logging.LogRecord) -> str:
-        return plain(super().format(record))
+        return plain(self.privacy.mask(super().format(record)))
 
 
 def serve(home: Home, port: int | None, greet: Callable[[Status], None]) -> None:
@@ -30,6 +33,7 @@ def serve(home: Home, port: int | None, greet: Callable[[Status], None]) -> None
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
         async with box.running(home, port) as running:
+            _PlainFormatter.privacy = running.core.privacy
             gc.freeze()  # Spares every later collection a walk through the imported modules.
             greet(await _status(running))
             await stop.wait()

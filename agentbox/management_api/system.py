@@ -83,6 +83,7 @@ class System(Part):
             relay=core.addresses.relay,
             pod=core.addresses.pod(core.operator),
             api=f"{core.addresses.public}/v1/",
+            sandbox=core.sandbox.status,
             version=__version__,
             uptime=self._uptime,
         )

@@ -21,7 +21,9 @@ from agentbox.runtime.addresses import Addresses
 from agentbox.runtime.authentication import Authenticator
 from agentbox.runtime.operations import Operations
 from agentbox.runtime.outbound import Outbound
+from agentbox.runtime.privacy import PrivacyFilter
 from agentbox.runtime.replay import ReplayGuard
+from agentbox.runtime.sandbox import Sandbox
 from agentbox.storage.database import Database
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,9 @@ class Core:
         self.activity = ActivityLog(db, self.operator)
         self.operations = Operations(self.grants, self.metrics)
         self.outbound = Outbound()
+        self.sandbox = Sandbox(home.path, settings.harness.sandbox)
+        self.privacy = PrivacyFilter(refuse_writes=settings.privacy_filter.refuse_writes)
+        self.privacy.remember(self.keys.operator.secret.hex())
         self.places: dict[str, Callable[[Urn], str | None]] = {}
         """For each kind of URN, what gives the path at which the box serves the thing named."""
 
