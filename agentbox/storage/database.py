@@ -8,10 +8,11 @@ does the waiting for the disk, and the heavy jobs that spend their time inside S
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -23,6 +24,8 @@ from agentbox.storage.migrate import migrate
 
 T = TypeVar("T")
 INLINE_STEPS = 50_000  # About a millisecond of SQLite's instructions.
+# SQLite counts steps over a cached statement's whole life, so the first call may come at once.
+_FIRST_CALL_IS_FREE = (False,)
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +82,10 @@ class Database:
         self.reader = self._open_reader()
         """For reads on the event loop that an index keeps short. It sees what is committed."""
         self._budgeted = self._open_reader()
-        self._pool = ThreadPoolExecutor(2, "database-reader")
+        self._spent = iter(_FIRST_CALL_IS_FREE)
+        self._budgeted.set_progress_handler(lambda: next(self._spent, True), INLINE_STEPS)
+        # More threads than cores, so that a few long reads cannot hold up all the others.
+        self._pool = ThreadPoolExecutor(8, "database-reader")
         self._spare_readers: list[apsw.Connection] = []
         self._waiting: list[_Write] = []
         self._committing = False
@@ -102,17 +108,18 @@ class Database:
             self._loop.call_soon(self._begin)
         return write.future
 
-    async def query(self, sql: str, bindings: Any = ()) -> list[Any]:
+    async def query(self, sql: str, bindings: Any = (), *, seconds: float = inf) -> list[Any]:
         """All rows of a query of any cost. One that proves long is run again on a thread."""
+        self._spent = iter(_FIRST_CALL_IS_FREE)
         try:
-            with _interrupted_after(INLINE_STEPS, self._budgeted):
-                return self._budgeted.execute(sql, bindings).fetchall()
+            return self._budgeted.execute(sql, bindings).fetchall()
         except apsw.InterruptError:
-            return await self.read(lambda reader: reader.execute(sql, bindings).fetchall())
+            pass
+        return await self.read(lambda db: db.execute(sql, bindings).fetchall(), seconds=seconds)
 
-    async def read(self, job: Callable[[apsw.Connection], T]) -> T:
-        """Run a long read on a thread, against one snapshot."""
-        return await self._loop.run_in_executor(self._pool, self._read, job)
+    async def read(self, job: Callable[[apsw.Connection], T], *, seconds: float = inf) -> T:
+        """Run a long read on a thread, against one snapshot, for at most so many seconds."""
+        return await self._loop.run_in_executor(self._pool, self._read, job, seconds)
 
     async def close(self) -> None:
         """Finish the queued writes first."""
@@ -158,14 +165,18 @@ class Database:
         if self._committing:
             self._begin()
 
-    def _read(self, job: Callable[[apsw.Connection], T]) -> T:
+    def _read(self, job: Callable[[apsw.Connection], T], seconds: float) -> T:
         try:
             reader = self._spare_readers.pop()
         except IndexError:
             reader = self._open_reader()
+        deadline = time.monotonic() + seconds
+        reader.set_progress_handler(lambda: time.monotonic() > deadline, 20 * INLINE_STEPS)
         try:
             with reader:
                 result = job(reader)
+        except apsw.InterruptError:
+            raise Unavailable(f"The query took over {seconds:g} seconds. Narrow it.") from None
         finally:
             self._spare_readers.append(reader)
         return result
@@ -194,18 +205,10 @@ def _open_writer(path: Path) -> Transaction:
     writer.pragma("foreign_keys", True)
     writer.pragma("temp_store", "memory")
     writer.pragma("cache_size", -32_000)
+    # A page that many commits touch is copied to the database once for all of them.
+    writer.pragma("wal_autocheckpoint", 16_000)
+    writer.pragma("journal_size_limit", 1 << 27)
     return writer
-
-
-@contextmanager
-def _interrupted_after(steps: int, connection: apsw.Connection) -> Iterator[None]:
-    # SQLite counts steps over a cached statement's whole life, so the first call may come at once.
-    calls = iter([False])
-    connection.set_progress_handler(lambda: next(calls, True), steps)
-    try:
-        yield
-    finally:
-        connection.set_progress_handler(None)
 
 
 def _explained(error: Exception) -> Exception:

@@ -1,0 +1,90 @@
+"""The messages that a client sends to a relay (NIP-01, 42, 45 and 77)."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from agentbox.errors import Invalid
+from agentbox.nostr.event import Event
+
+MAX_SUBSCRIPTION_ID = 64
+SubscriptionId = Annotated[str, Meta(min_length=1, max_length=MAX_SUBSCRIPTION_ID)]
+
+
+class Publish(Struct, array_like=True, tag="EVENT", gc=False):
+    event: Event
+
+
+class Authenticate(Struct, array_like=True, tag="AUTH", gc=False):
+    event: Event
+
+
+class Request(Struct, array_like=True, tag="REQ", gc=False):
+    name: SubscriptionId
+
+
+class Count(Struct, array_like=True, tag="COUNT", gc=False):
+    name: SubscriptionId
+
+
+class Close(Struct, array_like=True, tag="CLOSE", gc=False):
+    name: str
+
+
+class SyncOpen(Struct, array_like=True, tag="NEG-OPEN", gc=False):
+    name: SubscriptionId
+    filter: Raw
+    message: str
+
+
+class SyncStep(Struct, array_like=True, tag="NEG-MSG", gc=False):
+    name: str
+    message: str
+
+
+class SyncClose(Struct, array_like=True, tag="NEG-CLOSE", gc=False):
+    name: str
+
+
+ClientMessage = Publish | Authenticate | Request | Count | Close | SyncOpen | SyncStep | SyncClose
+
+_decode = msgspec.json.Decoder(ClientMessage).decode
+_decode_parts = msgspec.json.Decoder(list[Raw]).decode
+_decode_text = msgspec.json.Decoder(str).decode
+
+
+class _Identified(Struct):
+    id: Annotated[str, Meta(max_length=128)]
+
+
+def decode_message(text: bytes) -> ClientMessage:
+    try:
+        message: ClientMessage = _decode(text)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(
+            f"{error!s:.200}; send a JSON array that starts with EVENT, REQ, CLOSE, AUTH, COUNT "
+            "or NEG-OPEN, as NIP-01 describes"
+        ) from None
+    return message
+
+
+def filter_parts(text: bytes) -> list[Raw]:
+    """The filters of a REQ or COUNT that `decode_message` has accepted."""
+    return _decode_parts(text)[2:]
+
+
+def rejection(text: bytes, reason: str) -> list[object]:
+    """The answer that the sender of this message waits for, however little of it can be read."""
+    try:
+        verb, subject, *_ = _decode_parts(text)
+        match _decode_text(verb):
+            case "EVENT" | "AUTH":
+                return ["OK", msgspec.json.decode(subject, type=_Identified).id, False, reason]
+            case "REQ" | "COUNT":
+                return ["CLOSED", _decode_text(subject), reason]
+            case "NEG-OPEN" | "NEG-MSG":
+                return ["NEG-ERR", _decode_text(subject), reason]
+    except (ValueError, RecursionError):
+        pass
+    return ["NOTICE", reason]

@@ -1,0 +1,134 @@
+"""The read rule: who a connection is, which filters it may ask, and which events it may see."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from math import inf
+
+from msgspec.structs import replace
+
+from agentbox.config.relay import RelaySettings
+from agentbox.errors import AgentboxError, Forbidden, Unauthorized
+from agentbox.identity.grants import Grants
+from agentbox.identity.rights import Grant, Right, Role
+from agentbox.nostr.event import Event
+from agentbox.nostr.filter import Filter
+from agentbox.nostr.kinds import GIFT_WRAP
+
+ACSP_KINDS = range(31400, 31406)
+WRAP_KINDS = frozenset({GIFT_WRAP, 21059})
+# Direct messages and their unwrapped layers, session and project summaries, and ACSP.
+PRIVATE_KINDS = frozenset({4, 13, 14, 15, 30840, 30841, *ACSP_KINDS})
+AGENT_CARD_KINDS = frozenset({0, 10002, 10050})
+WALLET_KINDS = frozenset({13194, 23194, 23195, 23196, 23197})
+_APP_DATA = 30078
+
+
+class Audience(IntEnum):
+    """Stored with each event. A viewer sees all events up to its clearance, and its own."""
+
+    READERS = 0
+    PARTIES = 1
+    RECIPIENTS = 2
+
+
+def audience_of(event: Event) -> Audience:
+    if event.kind in WRAP_KINDS:
+        return Audience.RECIPIENTS
+    if event.kind in PRIVATE_KINDS or (
+        event.kind == _APP_DATA and "agent-mandate" in event.values("t")
+    ):
+        return Audience.PARTIES
+    return Audience.READERS
+
+
+@dataclass(slots=True)
+class Viewer:
+    keys: frozenset[str] = frozenset()
+    clearance: Audience = Audience.READERS
+
+    def sees(self, event: Event) -> bool:
+        """`query.readable` says the same in SQL."""
+        audience = audience_of(event)
+        return (
+            audience <= self.clearance
+            or not self.keys.isdisjoint(event.values("p"))
+            or (audience is Audience.PARTIES and event.pubkey in self.keys)
+        )
+
+
+EVERYTHING = Viewer(clearance=Audience.RECIPIENTS)
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """What the keys that a connection has proved add up to, until `ends_at`."""
+
+    keys: frozenset[str] = frozenset()
+    members: frozenset[str] = frozenset()
+    commanders: frozenset[str] = frozenset()
+    banned: bool = False
+    ends_at: float = inf
+    why_not: str = ""
+
+    def refusal(self) -> AgentboxError:
+        """For something that takes a member."""
+        if self.keys:
+            return Forbidden(self.why_not)
+        return Unauthorized("this relay serves its members; answer its AUTH challenge (NIP-42)")
+
+
+def standing_of(keys: frozenset[str], grants: Grants) -> Standing:
+    decisions = {key: grants.decide(key, Right.RELAY) for key in keys}
+    commands = {key: grants.decide(key, Right.COMMAND) for key in keys}
+    held = [grant for grant in (*decisions.values(), *commands.values()) if type(grant) is Grant]
+    banned = [key for key in keys if grants.holds(key, Role.BANNED)]
+    refused = banned or [key for key in keys if type(decisions[key]) is not Grant]
+    why_not = str(decisions[min(refused)]) if refused else ""
+    if banned:
+        return Standing(keys, banned=True, why_not=why_not)
+    return Standing(
+        keys,
+        members=frozenset(key for key in keys if type(decisions[key]) is Grant),
+        commanders=frozenset(key for key in keys if type(commands[key]) is Grant),
+        ends_at=min((grant.ends_at for grant in held), default=inf),
+        why_not=why_not,
+    )
+
+
+def may_read(standing: Standing, settings: RelaySettings) -> bool:
+    return bool(standing.members) or (settings.read == "anyone" and not standing.banned)
+
+
+def viewer_for(standing: Standing, settings: RelaySettings) -> Viewer:
+    if not may_read(standing, settings):
+        return Viewer()
+    return Viewer(standing.keys, Audience.PARTIES if standing.commanders else Audience.READERS)
+
+
+def asks_for_private(filters: Sequence[Filter]) -> bool:
+    return any(
+        not (WRAP_KINDS.isdisjoint(filter.kinds) and PRIVATE_KINDS.isdisjoint(filter.kinds))
+        for filter in filters
+        if filter.kinds
+    )
+
+
+def public_parts(
+    filter: Filter, agents: Collection[str], wallets: Collection[str]
+) -> Iterator[Filter]:
+    """What a stranger may have of a filter: agents' cards, and a wallet that it names."""
+    kinds = AGENT_CARD_KINDS if filter.kinds is None else AGENT_CARD_KINDS & filter.kinds
+    authors = frozenset(agents) if filter.authors is None else filter.authors.intersection(agents)
+    if kinds and authors:
+        yield replace(filter, kinds=kinds, authors=authors)
+    named = (filter.authors, filter.tags.get("p"))
+    is_wallet = any(keys and keys.issubset(wallets) for keys in named)
+    if is_wallet and filter.kinds and filter.kinds <= WALLET_KINDS:
+        yield filter
+
+
+def is_own_mailbox(filter: Filter, standing: Standing) -> bool:
+    addressees = filter.tags.get("p")
+    wraps_only = bool(filter.kinds and filter.kinds <= WRAP_KINDS)
+    return wraps_only and bool(addressees and addressees <= standing.keys)

@@ -1,0 +1,137 @@
+"""What all connections share: the store, the live subscriptions, and the box's own hooks."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from math import inf
+from typing import Protocol
+
+from agentbox.api.relay import Refusal
+from agentbox.errors import AgentboxError
+from agentbox.identity.rights import Right
+from agentbox.nostr import kinds
+from agentbox.nostr.event import Event, encode
+from agentbox.relay import terms
+from agentbox.relay.access import Standing, Viewer, standing_of, viewer_for
+from agentbox.relay.answers import Outcome, reason_for
+from agentbox.relay.batch import Done, Entry
+from agentbox.relay.moderation import Moderation
+from agentbox.relay.policy import Context
+from agentbox.relay.reads import Reads
+from agentbox.relay.search import SearchIndex
+from agentbox.relay.store import Store
+from agentbox.relay.subscriptions import Subscriptions
+from agentbox.relay.upkeep import Upkeep
+from agentbox.runtime.core import Core, Tasks
+
+Hook = Callable[[Event], Awaitable[object] | None]
+RELAY_URN = "urn:agentbox:meta:relay"
+REFUSALS_KEPT = 200
+_UNSTORED = 0
+
+
+class Connection(Protocol):
+    standing: Standing
+
+    def review(self) -> None:
+        """Work out the standing again, and hang up if it has shrunk."""
+
+    def hang_up(self, reason: str, code: int) -> None: ...
+
+
+class Hub:
+    def __init__(self, core: Core) -> None:
+        self.core, self.settings = core, core.settings.relay
+        self.moderation = Moderation(core.db)
+        self.context = Context(core.grants, self.moderation)
+        self.store = Store(core.db, self._announce)
+        search = SearchIndex(core.db, self.store)
+        self.reads = Reads(core.db, self.store, search)
+        self.upkeep = Upkeep(core.db, self.store, search, self.settings.retention_days)
+        self.subscriptions = Subscriptions()
+        self.tasks = Tasks()
+        self.connections: dict[Connection, None] = {}
+        """Oldest first."""
+        self.next_expiry = inf
+        """No connection's standing runs out before this."""
+        self.sync_records, self.sync_lock = 0, asyncio.Lock()
+        self.hooks: dict[int, Hook] = {}
+        self.guest_hook: Hook | None = None
+        self.refusals: dict[tuple[str, str], Refusal] = {}
+        core.grants.listeners.append(lambda grant: self._review(grant.key))
+
+    def accept(self, event: Event, done: Done, *, delivered: bool = False) -> None:
+        """Take an event that has passed its rules."""
+        if event.kind in kinds.EPHEMERAL:
+            self.enforce_expiry()
+            self.subscriptions.announce(event, encode(event), _UNSTORED)
+            done(event, Outcome.STORED)
+        else:
+            vanishes = event.kind == kinds.VANISH and self._names_this_relay(event)
+            self.store.add(event, done, vanishes=vanishes, delivered=delivered)
+
+    def accepted(self, event: Event) -> asyncio.Future[Outcome | AgentboxError]:
+        result: asyncio.Future[Outcome | AgentboxError] = asyncio.get_running_loop().create_future()
+
+        def done(_: Event, outcome: Outcome | AgentboxError) -> None:
+            if not result.cancelled():
+                result.set_result(outcome)
+
+        self.accept(event, done)
+        return result
+
+    async def is_owed_vanishing(self, event: Event) -> bool:
+        """NIP-62 binds a relay whatever the sender's status, if it holds anything of theirs."""
+        if not self._names_this_relay(event):
+            return False
+        if not self.store.is_indexed:
+            await self.store.catch_up()
+        hashes = self.store.terms
+        return bool(
+            await self.core.db.query(
+                "SELECT 1 FROM relay_terms WHERE term = ? AND place <= ?3 "
+                f"OR term = ?2 AND place <= ?3 AND kind = {kinds.GIFT_WRAP} LIMIT 1",
+                (
+                    hashes.author(event.pubkey),
+                    hashes.tag("p", event.pubkey),
+                    terms.last_place(event.created_at),
+                ),
+            )
+        )
+
+    def viewer_of(self, key: str) -> Viewer:
+        """Raises if the key may not use the relay."""
+        self.core.grants.require(key, Right.RELAY)
+        return viewer_for(standing_of(frozenset([key]), self.core.grants), self.settings)
+
+    def enforce_expiry(self) -> None:
+        """Called before anything is served, so that no timer has to be punctual."""
+        if (now := time.time()) < self.next_expiry:
+            return
+        for connection in [c for c in self.connections if c.standing.ends_at <= now]:
+            connection.review()
+        self.next_expiry = min((c.standing.ends_at for c in self.connections), default=inf)
+
+    def note_refusal(self, keys: Iterable[str], error: AgentboxError, kind: int | None) -> None:
+        reason = reason_for(error)
+        for key in keys:
+            earlier = self.refusals.pop((key, reason), None)
+            times = earlier.times + 1 if earlier else 1
+            self.refusals[key, reason] = Refusal(key, reason, kind, int(time.time()), times)
+            if len(self.refusals) > REFUSALS_KEPT:
+                del self.refusals[next(iter(self.refusals))]
+
+    def _names_this_relay(self, event: Event) -> bool:
+        is_relay = self.core.addresses.is_relay
+        return any(url == "ALL_RELAYS" or is_relay(url) for url in event.values("relay"))
+
+    def _review(self, key: str) -> None:
+        for connection in [c for c in self.connections if key in c.standing.keys]:
+            connection.review()
+
+    def _announce(self, entries: list[Entry]) -> None:
+        self.enforce_expiry()
+        for entry in entries:
+            heard = self.subscriptions.announce(entry.event, entry.body, entry.seq)
+            if heard and entry.event.kind == kinds.GIFT_WRAP:
+                self.upkeep.note_delivered([entry.seq])

@@ -1,0 +1,115 @@
+"""One connection's REQ and COUNT messages, from admission to EOSE."""
+
+from collections.abc import Sequence
+
+from msgspec import Raw
+
+from agentbox.errors import AgentboxError, Invalid, RateLimited, TooLarge, Unauthorized
+from agentbox.nostr.filter import Filter, decode_filter
+from agentbox.relay import access, limits
+from agentbox.relay.access import Audience, Standing, Viewer
+from agentbox.relay.hub import Hub
+from agentbox.relay.outlet import Outlet, event_frames
+from agentbox.relay.reads import Hit, audience_in, seq_of
+from agentbox.relay.subscriptions import Subscription
+
+
+def parse_filters(parts: Sequence[Raw | bytes]) -> list[Filter]:
+    if not 1 <= len(parts) <= limits.FILTERS:
+        raise Invalid(f"send from 1 to {limits.FILTERS} filters")
+    filters = list(map(decode_filter, parts))
+    for filter in filters:
+        if filter.words and len(filter.words) > limits.SEARCH_WORDS:
+            raise TooLarge(f"a search may have {limits.SEARCH_WORDS} words")
+    return filters
+
+
+class Reading:
+    __slots__ = ("_bytes", "_hub", "_open", "_outlet", "viewer")
+
+    def __init__(self, hub: Hub, outlet: Outlet) -> None:
+        self._hub, self._outlet, self.viewer = hub, outlet, Viewer()
+        self._open: dict[str, tuple[Subscription, int]] = {}
+        self._bytes = 0
+
+    def permitted(
+        self, filters: list[Filter], standing: Standing
+    ) -> tuple[list[Filter], AgentboxError | None]:
+        """The filters that may be served, and the refusal if that is less than was asked."""
+        hub = self._hub
+        if access.may_read(standing, hub.settings):
+            if standing.keys or not access.asks_for_private(filters):
+                return filters, None
+            return filters, Unauthorized("these kinds go only to their parties; send AUTH first")
+        agents = hub.core.agents().values()
+        pairing = hub.guest_hook is not None and not standing.banned
+        allowed, whole = [], True
+        for filter in filters:
+            parts = list(access.public_parts(filter, agents, hub.settings.wallet_keys))
+            if pairing and access.is_own_mailbox(filter, standing):
+                parts = [filter]  # It stays empty until the key has a grant.
+            allowed += parts
+            whole = whole and filter in parts
+        return allowed, None if whole else standing.refusal()
+
+    async def subscribe(
+        self, name: str, asked: list[Filter], size: int, standing: Standing
+    ) -> None:
+        """A client that is refused in part gets what it may have, and then the refusal."""
+        hub, allowance = self._hub, limits.allowance(is_member=bool(standing.members))
+        if len(self._open) >= allowance.subscriptions:
+            raise RateLimited(f"{allowance.subscriptions} subscriptions are open; CLOSE some")
+        if self._bytes + size > allowance.filter_bytes:
+            raise RateLimited(f"open filters may take {allowance.filter_bytes} bytes; CLOSE some")
+        filters, refusal = self.permitted(asked, standing)
+        subscription = Subscription(name, filters, self.viewer, self._outlet)
+        self._open[name] = subscription, size
+        self._bytes += size
+        # Listening begins before the query, so that no event can fall between the two.
+        hub.subscriptions.add(subscription)
+        head = hub.store.head
+        try:
+            hits = await hub.reads.find(filters, self.viewer)
+            seqs = list(map(seq_of, hits))
+            early = [seq for seq in seqs if seq > head] if hub.store.assigned > head else []
+            await self._send_stored(subscription, hits, seqs)
+            if refusal:
+                raise refusal
+        except AgentboxError:
+            self.close(name)
+            raise
+        finally:
+            self._outlet.reserved = 0
+        self._outlet.send("EOSE", name)
+        subscription.go_live(frozenset(early))
+        self._outlet.flush()
+
+    async def count(self, name: str, asked: list[Filter], standing: Standing) -> None:
+        filters, refusal = self.permitted(asked, standing)
+        if refusal:
+            raise refusal
+        count = await self._hub.reads.count(filters, self.viewer)
+        self._outlet.send("COUNT", name, {"count": count})
+
+    def close(self, name: str) -> None:
+        if (held := self._open.pop(name, None)) is not None:
+            self._hub.subscriptions.remove(held[0])
+            self._bytes -= held[1]
+
+    def close_all(self, reason: str = "") -> None:
+        for name in list(self._open):
+            self.close(name)
+            if reason:
+                self._outlet.send("CLOSED", name, reason)
+
+    async def _send_stored(self, to: Subscription, hits: list[Hit], seqs: list[int]) -> None:
+        hub, outlet = self._hub, self._outlet
+        for done, bodies in hub.reads.pages(seqs):
+            hub.enforce_expiry()
+            if not outlet.open:
+                return
+            outlet.write(event_frames(to.prefix, bodies))
+            if done < len(seqs):
+                await outlet.drain()
+        if outlet.open and any(map(audience_in, hits)):
+            hub.upkeep.note_delivered(hit[1] for hit in hits if hit[2] == Audience.RECIPIENTS)

@@ -1,0 +1,180 @@
+"""Stored results, counts and sync sets. All pass through `_selection`, and so one read rule."""
+
+import time
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from typing import Any
+
+from apsw import Connection
+
+from agentbox.nostr.filter import Filter
+from agentbox.nostr.negentropy import Records
+from agentbox.relay import limits, query, terms
+from agentbox.relay.access import Viewer
+from agentbox.relay.answers import Blocked
+from agentbox.relay.query import Condition, Selection
+from agentbox.relay.search import SearchIndex
+from agentbox.relay.store import Store
+from agentbox.storage.database import Database
+
+Hit = tuple[int, int, int]
+"""An event's place, seq and audience."""
+
+_HIT = "t.place, t.seq, t.audience"
+_PAGE_EVENTS, _PAGE_BYTES = 512, 512 * 1024
+_CACHE_BYTES, _LARGEST_CACHED = 24 * 1024 * 1024, 4096
+_SAMPLED_TERMS, _SAMPLED_EVENTS = 4, 256
+_place, seq_of, audience_in = itemgetter(0), itemgetter(1), itemgetter(2)
+
+
+class Reads:
+    def __init__(self, db: Database, store: Store, search: SearchIndex) -> None:
+        self._db, self._store, self._search = db, store, search
+        # A seq is never reused and the index decides what exists, so no entry can go stale.
+        self._cache: dict[int, bytes] = {}
+        self._cached_bytes = 0
+
+    def __enter__(self) -> None:
+        self._store.readers += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._store.readers -= 1
+        self._store.read_at = time.monotonic()
+
+    async def find(
+        self, filters: Sequence[Filter], viewer: Viewer, most: int = limits.RESULTS
+    ) -> list[Hit]:
+        """Newest first, or best first for a search."""
+        with self:
+            if len(filters) == 1:
+                return await self._find(filters[0], viewer, most)
+            found: dict[int, Hit] = {}
+            for filter in filters:
+                found |= {hit[1]: hit for hit in await self._find(filter, viewer, most)}
+        if any(filter.words is not None for filter in filters):
+            return list(found.values())
+        return sorted(found.values(), key=_place, reverse=True)
+
+    async def count(self, filters: Sequence[Filter], viewer: Viewer) -> int:
+        with self:
+            selections = [await self._selection(filter, viewer) for filter in filters]
+            union = " UNION ".join(selection.select("t.seq") for selection in selections)
+            params = [param for selection in selections for param in selection.params]
+            searches = any(filter.words is not None for filter in filters)
+            rows = await self._rows(f"SELECT count(*) FROM ({union})", params, slow=searches)
+        return int(rows[0][0])
+
+    async def records(self, filter: Filter, viewer: Viewer, most: int) -> Records:
+        """The set that NIP-77 reconciles."""
+        limit = most + 1 if filter.limit is None else min(filter.limit, most + 1)
+        with self:
+            selection = await self._selection(filter, viewer)
+            sql = selection.select(
+                f"t.place, {query.ID_OF_ROW}", "ORDER BY t.place DESC, 2 LIMIT ?"
+            )
+
+            def load(reader: Connection) -> Records:
+                rows = reader.execute(sql, [*selection.params, limit])
+                return Records((place >> terms.ID_BITS, id) for place, id in rows)
+
+            records = await self._db.read(load, seconds=limits.SYNC_IDLE_SECONDS)
+        if len(records) > most:
+            raise Blocked(f"more than {most} events match; sync by spans of since and until")
+        return records
+
+    async def arrivals(self, filter: Filter, viewer: Viewer, after: int, most: int) -> list[int]:
+        """The seqs that follow `after`, in order."""
+        with self:
+            selection = await self._selection(filter, viewer, by_arrival=True)
+            selection.where("t.seq > ?", after)
+            sql = selection.select("t.seq", "ORDER BY t.seq LIMIT ?")
+            params = [*selection.params, most]
+            return await self._db.read(lambda db: [seq for (seq,) in db.execute(sql, params)])
+
+    def pages(self, seqs: Sequence[int]) -> Iterator[tuple[int, list[bytes]]]:
+        """The bodies, a bounded size at a time, each with how many seqs are dealt with so far."""
+        at = 0
+        while at < len(seqs):
+            wanted = seqs[at : at + _PAGE_EVENTS]
+            bodies: list[Any] = list(map(self._cache.get, wanted))
+            if not all(bodies):
+                self._load(wanted, bodies)
+            at += len(bodies)
+            yield at, list(filter(None, bodies))
+
+    def _load(self, seqs: Sequence[int], bodies: list[bytes | None]) -> None:
+        """Fill the gaps, and cut the list short once the page is full. Deleted ones stay empty."""
+        if self._cached_bytes > _CACHE_BYTES:
+            self._cache, self._cached_bytes = {}, 0
+        gaps = [index for index, body in enumerate(bodies) if body is None]
+        rows = self._db.reader.execute(
+            "SELECT (SELECT body FROM relay_events WHERE seq = value) FROM json_each(?)",
+            (query.as_json([seqs[index] for index in gaps]),),
+        )
+        loaded = 0
+        for index, (body,) in zip(gaps, rows, strict=True):
+            if body is None:
+                continue
+            bodies[index], size = body, len(body)
+            if size <= _LARGEST_CACHED:
+                self._cache[seqs[index]] = body
+                self._cached_bytes += size + 128
+            if (loaded := loaded + size) > _PAGE_BYTES:
+                del bodies[index + 1 :]
+                rows.close()
+                return
+
+    async def _find(self, filter: Filter, viewer: Viewer, most: int) -> list[Hit]:
+        limit = most if filter.limit is None else min(filter.limit, most)
+        if not limit:
+            return []
+        selection = await self._selection(filter, viewer)
+        if filter.words is not None:
+            sql = selection.select(_HIT, "ORDER BY bm25(relay_search), t.place DESC LIMIT ?")
+            return await self._rows(sql, [*selection.params, limit], slow=True)
+        sql = selection.select(_HIT, "ORDER BY t.place DESC LIMIT ?")
+        hits = await self._rows(sql, [*selection.params, limit + 1])
+        if len(set(map(_place, hits))) == len(hits):
+            return hits[:limit]
+        # Two events share a second and the start of their ids, so the whole ids must decide.
+        selection.where("t.place >= ?", hits[-1][0])
+        sql = selection.select(_HIT, f"ORDER BY t.place DESC, {query.ID_OF_ROW} LIMIT ?")
+        return await self._rows(sql, [*selection.params, limit])
+
+    async def _selection(
+        self, filter: Filter, viewer: Viewer, *, by_arrival: bool = False
+    ) -> Selection:
+        if filter.words is not None:
+            await self._search.catch_up()
+        if not self._store.is_indexed:
+            await self._store.catch_up()
+        conditions = query.conditions(filter, self._store.terms)
+        if by_arrival or not query.is_led_by_terms(filter):
+            selection = query.by_rows(filter)
+        else:
+            if len(conditions) > 1:
+                conditions.sort(key=self._breadth)
+            selection = query.by_terms(filter, conditions.pop(0) if conditions else None)
+        query.within_times(selection, filter)
+        for condition in conditions:
+            query.also(selection, condition)
+        query.readable(selection, viewer, self._store.terms, int(time.time()))
+        return selection
+
+    def _breadth(self, condition: Condition) -> int:
+        """About how many events meet the condition, counted no further than is cheap."""
+        sample = condition.terms[:_SAMPLED_TERMS]
+        found: int = self._db.reader.execute(
+            "SELECT count(*) FROM (SELECT 1 FROM json_each(?) "
+            f"CROSS JOIN relay_terms ON term = value LIMIT {_SAMPLED_EVENTS})",
+            (query.as_json(sample),),
+        ).get
+        return (found + 1) * len(condition.terms) // max(len(sample), 1)
+
+    async def _rows(self, sql: str, params: list[Any], *, slow: bool = False) -> list[Any]:
+        if not slow:
+            return await self._db.query(sql, params, seconds=limits.QUERY_SECONDS)
+        # Full-text search works inside single instructions, which the inline budget cannot see.
+        return await self._db.read(
+            lambda reader: reader.execute(sql, params).fetchall(), seconds=limits.QUERY_SECONDS
+        )

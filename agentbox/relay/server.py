@@ -1,0 +1,191 @@
+"""The relay as a part of the box: its address, and what the other parts call."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from aiohttp import WSCloseCode, web
+from prometheus_client import Gauge
+
+from agentbox import __version__
+from agentbox.errors import AgentboxError, Unavailable
+from agentbox.nostr import kinds, wire
+from agentbox.nostr.event import Event, decode, encode
+from agentbox.nostr.filter import decode_filter
+from agentbox.relay import limits, policy
+from agentbox.relay.access import EVERYTHING
+from agentbox.relay.answers import answer_for
+from agentbox.relay.hub import Hook, Hub
+from agentbox.relay.management import Management
+from agentbox.relay.outlet import Outlet
+from agentbox.relay.reads import seq_of
+from agentbox.relay.session import Session
+from agentbox.relay.transfer import Transfer
+from agentbox.runtime.core import Core, Part
+
+SUPPORTED_NIPS = (1, 9, 11, 17, 40, 42, 45, 50, 59, 62, 70, 77, 86)
+TICK_SECONDS = 1
+_INFORMATION = "application/nostr+json"
+_CORS = {
+    "Access-Control-Allow-Origin": "*",
+    "Access-Control-Allow-Headers": "Accept, Authorization, Content-Type",
+    "Access-Control-Allow-Methods": "GET, POST, OPTIONS",
+}
+
+log = logging.getLogger(__name__)
+
+
+class Relay(Part):
+    def __init__(self, core: Core, mail: Hook | None = None) -> None:
+        self._core, self._hub = core, (hub := Hub(core))
+        self._management = Management(hub)
+        Transfer(hub)
+        self.hooks = hub.hooks
+        """By kind: called with each verified, admitted event from a socket, before it is stored.
+
+        To refuse the event, a hook or the awaitable that it gives raises an `AgentboxError`. OK
+        waits for that awaitable. It may see one event twice, and sees none from import or sync.
+        """
+        if mail:
+            self.hooks[kinds.GIFT_WRAP] = mail
+        for name, help, read in (
+            ("connections", "Open WebSockets.", lambda: len(hub.connections)),
+            ("arrivals", "Events offered to the store, ever.", lambda: hub.store.head),
+        ):
+            Gauge(f"agentbox_relay_{name}", help, registry=core.metrics).set_function(read)
+
+    async def publish(self, event: Event) -> bool:
+        """Store one of the box's own events. False if it is deleted or has a newer version."""
+        if refusal := policy.first_refusal(policy.OWN_RULES, event, self._hub.context):
+            raise refusal
+        if isinstance(result := await self._hub.accepted(event), AgentboxError):
+            raise result
+        return answer_for(result).accepted
+
+    async def query(self, filter: Mapping[str, Any], reader: str | None = None) -> list[Event]:
+        """Stored events, newest first: those that a key may read, or else all of them."""
+        reads = self._hub.reads
+        viewer = EVERYTHING if reader is None else self._hub.viewer_of(reader)
+        hits = await reads.find([decode_filter(encode(filter))], viewer, most=2**62)
+        return [decode(body) for _, page in reads.pages(list(map(seq_of, hits))) for body in page]
+
+    @property
+    def guest_hook(self) -> Hook | None:
+        """While this is set, a key that has authenticated but has no grant can ask to be paired.
+
+        The hook sees a few of its gift wraps, which are not stored; giving `None` refuses one as
+        usual. The key may also subscribe to its own wraps, which flow once it has a grant.
+        """
+        return self._hub.guest_hook
+
+    @guest_hook.setter
+    def guest_hook(self, hook: Hook | None) -> None:
+        self._hub.guest_hook = hook
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        return [web.get("/", self._get), web.post("/", self._post), web.options("/", _preflight)]
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        hub = self._hub
+        async with hub.tasks:
+            hub.tasks.start(self._cut_off_expired())
+            hub.tasks.start(self._keep_up())
+            yield
+        with suppress(AgentboxError):
+            await hub.upkeep.mark_delivered()
+
+    async def hang_up(self) -> None:
+        for connection in list(self._hub.connections):
+            connection.hang_up("error: the relay is stopping", WSCloseCode.GOING_AWAY)
+
+    async def _cut_off_expired(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            self._hub.enforce_expiry()
+
+    async def _keep_up(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            try:
+                await self._hub.upkeep.run_once()
+            except AgentboxError as error:
+                log.warning("the relay's upkeep pauses for a minute: %s", error)
+                await asyncio.sleep(60)
+
+    async def _get(self, request: web.Request) -> web.StreamResponse:
+        if request.headers.get("Upgrade", "").strip().lower() == "websocket":
+            return await self._converse(request)
+        headers = {**_CORS, "Vary": "Accept"}
+        if _INFORMATION in request.headers.get("Accept", "").lower():
+            body = encode(self._information())
+            return web.Response(body=body, content_type=_INFORMATION, headers=headers)
+        text = f"This is an agentbox. Its Nostr relay is at {self._core.addresses.relay}\n"
+        return web.Response(text=text, headers=headers)
+
+    async def _post(self, request: web.Request) -> web.Response:
+        status, reply = await self._management.answer(request)
+        headers = _CORS | ({"WWW-Authenticate": "Nostr"} if status == 401 else {})
+        body = encode(reply)
+        return web.Response(
+            body=body, status=status, content_type="application/json", headers=headers
+        )
+
+    async def _converse(self, request: web.Request) -> web.StreamResponse:
+        self._make_room()
+        socket = web.WebSocketResponse(
+            heartbeat=limits.PING_SECONDS,
+            compress=False,  # Frames are built once for all their readers.
+            # A message just over the limit is still read, so that its refusal can name it.
+            max_msg_size=2 * limits.MESSAGE_BYTES,
+            decode_text=False,
+            timeout=2,
+        )
+        with suppress(ConnectionError):
+            await socket.prepare(request)
+            if (transport := request.transport) is not None:
+                await Session(self._hub, Outlet(request, socket, transport)).run(socket)
+        return socket
+
+    def _make_room(self) -> None:
+        """Everyone arrives as a guest, so guests must not be able to fill the relay."""
+        connections = self._hub.connections
+        if len(connections) < limits.CONNECTIONS:
+            return
+        guest = next((c for c in connections if not c.standing.members), None)
+        if guest is None:
+            raise Unavailable(f"The relay has {limits.CONNECTIONS} connections. Try again later.")
+        guest.hang_up("rate-limited: the relay is full", WSCloseCode.TRY_AGAIN_LATER)
+
+    def _information(self) -> dict[str, Any]:
+        """NIP-11."""
+        settings = self._hub.settings
+        members_only = settings.read == settings.write == "members"
+        return {
+            "name": "agentbox",
+            "description": "The relay of a self-hosted home for AI agents.",
+            **self._hub.moderation.about,
+            "pubkey": self._core.operator,
+            "supported_nips": SUPPORTED_NIPS,
+            "software": "agentbox",
+            "version": __version__,
+            "limitation": {
+                "max_message_length": limits.MESSAGE_BYTES,
+                "max_subscriptions": limits.allowance(is_member=members_only).subscriptions,
+                "max_filters": limits.FILTERS,
+                "max_limit": limits.RESULTS,
+                "default_limit": limits.RESULTS,
+                "max_subid_length": wire.MAX_SUBSCRIPTION_ID,
+                "max_event_tags": limits.EVENT_TAGS,
+                "created_at_upper_limit": limits.FUTURE_SECONDS,
+                "auth_required": members_only,
+                "restricted_writes": settings.write == "members",
+                "payment_required": False,
+            },
+        }
+
+
+async def _preflight(_: web.Request) -> web.Response:
+    return web.Response(status=204, headers=_CORS)
