@@ -11,10 +11,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from aiohttp import web
 
 from agentbox.adapters.pods import LocalPods
+from agentbox.agents.assembly import agent_parts
 from agentbox.config import Settings
 from agentbox.config.file import load
 from agentbox.config.schema import template
 from agentbox.errors import Conflict, Unavailable
+from agentbox.governance import acsp
+from agentbox.governance.alerts import Alerts
+from agentbox.governance.desk import Desk
+from agentbox.governance.gate import Gate
 from agentbox.home import Home, write_private
 from agentbox.identity.did import did
 from agentbox.identity.keystore import KeyStore
@@ -23,11 +28,19 @@ from agentbox.management_api.access import Access
 from agentbox.management_api.http import MAX_BODY_BYTES, failures_as_json, operation_routes
 from agentbox.management_api.names import Names
 from agentbox.management_api.system import System
+from agentbox.mesh.devices import Devices
+from agentbox.mesh.inbox import Inbox
+from agentbox.mesh.indexers import Indexers
+from agentbox.mesh.outbox import Outbox
+from agentbox.mesh.post import Post
+from agentbox.mesh.reception import Reception
+from agentbox.nostr.nip59 import GIFT_WRAP
 from agentbox.nostr.nip98 import MAX_TOKEN_BYTES
 from agentbox.pod.server import PodServer
+from agentbox.relay.server import Relay
 from agentbox.runtime.addresses import Addresses
 from agentbox.runtime.core import Core, Part
-from agentbox.storage.database import Database, Transaction
+from agentbox.storage.database import Database
 
 SHUTDOWN_SECONDS = 3
 
@@ -35,13 +48,33 @@ SHUTDOWN_SECONDS = 3
 class Box:
     def __init__(self, core: Core) -> None:
         self.core = core
-        pod_server = PodServer(core)
-        self.pods = LocalPods(pod_server)
+        relay, pod_server = Relay(core), PodServer(core)
+        self.pods = pods = LocalPods(pod_server)
+
+        inbox, outbox = Inbox(core.db), Outbox(core.db)
+        post = Post(core, relay, outbox)
+        devices = Devices(core, relay, post)
+        relay.hooks[GIFT_WRAP] = Reception(core, inbox, devices).on_wrap
+
+        gate, alerts = Gate(core, post), Alerts(core, post, outbox)
+        gate.listeners.append(alerts.on_approval)
+        desk = Desk(core, gate, relay, inbox)
+        relay.hooks |= {acsp.REQUEST: desk.on_request, acsp.RESPONSE: desk.on_response}
+
+        # They start in this order and stop in reverse, so the inbox is last: it calls on the rest.
         self.parts: Sequence[Part] = [
-            pod_server,
             System(core, local_slots=["pods", "events"]),
             Names(core),
             Access(core),
+            relay,
+            pod_server,
+            outbox,
+            devices,
+            Indexers(core, relay),
+            gate,
+            desk,
+            *agent_parts(core, pods, relay, inbox, post, gate, alerts),
+            inbox,
         ]
 
 
@@ -81,6 +114,7 @@ async def _built(home: Home, settings: Settings, addresses: Addresses) -> AsyncI
         stack.push_async_callback((db := Database(home.database)).close)
         core = Core(home, settings, addresses, db)
         stack.push_async_callback(core.outbound.close)
+        stack.push_async_callback(core.sandbox.close)
         await _enrol_operator(core)
         box = Box(core)
         for part in box.parts:
@@ -89,16 +123,10 @@ async def _built(home: Home, settings: Settings, addresses: Addresses) -> AsyncI
 
 
 async def _enrol_operator(core: Core) -> None:
-    def enrol(tx: Transaction, key: str, role: Role, scope: str = "") -> None:
-        core.grants.put(tx, Grant(key=key, role=role, scope=scope, issued_at=int(time.time())))
-        core.activity.record(tx, core.operator, "grant", did(key), role=role)
-
     known = [grant.key for grant in core.grants.active(Role.OPERATOR)]
     if not known:
-        await core.db.write(lambda tx: enrol(tx, core.operator, Role.OPERATOR))
-        for name in core.settings.agents:
-            key = core.keys.agent(name).pubkey
-            await core.db.write(lambda tx: enrol(tx, key, Role.AGENT, name))  # noqa: B023
+        grant = Grant(key=core.operator, role=Role.OPERATOR, issued_at=int(time.time()))
+        await core.db.write(lambda tx: core.give(tx, core.operator, grant))
     elif known != [core.operator]:
         raise Conflict(
             f"The data in {core.home.path} belongs to {did(known[0])}, not to the operator's key "

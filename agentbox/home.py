@@ -39,6 +39,10 @@ class Home:
         return self.path / "keys"
 
     @property
+    def secrets(self) -> Path:
+        return self.path / "secrets"
+
+    @property
     def blobs(self) -> Path:
         return self.path / "blobs"
 

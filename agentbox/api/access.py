@@ -48,6 +48,22 @@ class PairDevice(Operation[Pairing]):
     seconds: Seconds = PAIRING_SECONDS
 
 
+class Invitation(Struct):
+    code: Annotated[str, Meta(description="The phone sends this to the agent, from its own key.")]
+    expires_at: int
+    agent: str
+    nprofile: str
+    relay: str
+
+
+class InviteDevice(Operation[Invitation]):
+    """Make a one-time code that pairs whichever key sends it. It replaces any earlier code."""
+
+    route = Route("POST", "/v1/devices/invitation", Right.OPERATE, status=201)
+    agent: str | None = None
+    seconds: Annotated[Seconds, Meta(description="How long the pairing lasts.")] = PAIRING_SECONDS
+
+
 class UnpairDevice(Operation[Grant]):
     """End a device's delegation at once."""
 

@@ -6,12 +6,24 @@ from typing import Annotated
 import typer
 
 from agentbox import __version__
-from agentbox.cli import access, box, config, keys, pod
+from agentbox.cli import (
+    access,
+    agents,
+    approvals,
+    box,
+    chat,
+    config,
+    doctor,
+    keys,
+    phone,
+    pod,
+    relay,
+)
 from agentbox.cli.terminal import warn
 from agentbox.errors import AgentboxError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (box, config, keys, access, pod):
+for group in (box, doctor, chat, phone, approvals, agents, pod, relay, access, config, keys):
     app.add_typer(group.commands)
 
 

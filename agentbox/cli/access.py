@@ -43,28 +43,6 @@ def list_members(as_json: AsJson = False) -> None:
     )
 
 
-@commands.command()
-def pair(
-    key: KeyArgument,
-    duration: Annotated[str, typer.Option("--for", help="Such as 12h or 30d.")] = "7d",
-    as_json: AsJson = False,
-) -> None:
-    """Let a phone's key command the agents. Pairing it again renews it."""
-    pairing = Client.local()(api.PairDevice(parse_key(key), seconds(duration)))
-    addresses = table([("relay", pairing.relay), *pairing.agents.items()])
-    text = (
-        f"Paired until {utc(pairing.expires_at)}. In the app, add the relay and message an agent:"
-    )
-    report(pairing, f"{text}\n{addresses}", as_json=as_json)
-
-
-@commands.command()
-def unpair(key: KeyArgument, as_json: AsJson = False) -> None:
-    """End a phone's pairing at once."""
-    grant = Client.local()(api.UnpairDevice(parse_key(key)))
-    report(grant, f"{npub(grant.key)} is no longer paired.", as_json=as_json)
-
-
 @token.command()
 def create(
     agent: str,

@@ -8,14 +8,12 @@ from typing import Annotated
 import msgspec
 import typer
 
-from agentbox.errors import Invalid
+from agentbox.durations import seconds as seconds
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="Hex, npub or did:nostr.")]
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_SPAN = r"([0-9]{1,9})\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)"
 
 
 def plain(text: str) -> str:
@@ -49,12 +47,3 @@ def read_secret(prompt: str) -> str:
     if sys.stdin.isatty():
         return str(typer.prompt(prompt, hide_input=True, err=True))
     return sys.stdin.buffer.readline(65536).decode("utf-8-sig").rstrip("\r\n")
-
-
-def seconds(duration: str) -> int:
-    text = duration.strip().lower()
-    if re.fullmatch(rf"(?:{_SPAN}\s*)+", text):
-        total = sum(int(count) * _UNITS[unit[0]] for count, unit in re.findall(_SPAN, text))
-        if 0 < total <= 100 * 365 * 86400:
-            return total
-    raise Invalid(f"{duration!r} is not a duration. Write one such as 90s, 30m, 12h, 7d or 2w.")

@@ -2,8 +2,9 @@
 
 from msgspec import field
 
-from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, FIRST_AGENT, AgentSettings
+from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, AgentSettings
 from agentbox.config.harness import HarnessSettings, LinkedDataSettings, PrivacyFilterSettings
+from agentbox.config.phone import PhoneSettings
 from agentbox.config.pod import PodSettings
 from agentbox.config.relay import RelaySettings
 from agentbox.config.section import BadSetting, Section
@@ -14,10 +15,11 @@ class Settings(Section, frozen=True):
     server: ServerSettings = field(default_factory=ServerSettings)
     relay: RelaySettings = field(default_factory=RelaySettings)
     pod: PodSettings = field(default_factory=PodSettings)
+    phone: PhoneSettings = field(default_factory=PhoneSettings)
     harness: HarnessSettings = field(default_factory=HarnessSettings)
     privacy_filter: PrivacyFilterSettings = field(default_factory=PrivacyFilterSettings)
     linked_data: LinkedDataSettings = field(default_factory=LinkedDataSettings)
-    agents: dict[str, AgentSettings] = field(default_factory=lambda: {FIRST_AGENT: AgentSettings()})
+    agents: dict[str, AgentSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in self.agents:

@@ -1,18 +1,25 @@
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from msgspec.structs import force_setattr
 
-from agentbox.config.section import Section, base_url
+from agentbox.config.section import BadSetting, Section, base_url
 
 FIRST_AGENT = "assistant"
 AGENT_NAME = re.compile(r"[a-z][a-z0-9_-]{0,31}")
 AGENT_NAME_RULE = "up to 32 lowercase letters, digits, - and _, starting with a letter"
+VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]{0,63}")
+VARIABLE_NAME_RULE = "capitals, digits and _, such as OPENAI_API_KEY"
+
+Preset = Literal["claude-code", "codex", "gemini", "goose"]
+Words = Annotated[tuple[str, ...], Meta(min_length=1)]
 
 
-class AgentSettings(Section, frozen=True):
-    """One table for each agent. A new name gets its key, pod and mandates at the next start."""
+class AgentSettings(Section, frozen=True, omit_defaults=True):
+    """One table for each agent, with at most one of endpoint, preset, acp and command.
+    `agentbox agent add` writes these, and needs no restart.
+    """
 
     endpoint: Annotated[
         str | None,
@@ -24,8 +31,65 @@ class AgentSettings(Section, frozen=True):
     model: Annotated[
         str | None, Meta(description="The model's name at that endpoint.", examples=["llama3.2"])
     ] = None
+    api_key_secret: Annotated[
+        str | None,
+        Meta(
+            description="The name under which `agentbox secret set` keeps the endpoint's API key.",
+            examples=["OPENAI_API_KEY"],
+        ),
+    ] = None
+    tools: Annotated[bool, Meta(description="Offer the box's tools to the agent.")] = True
+    instructions: Annotated[str, Meta(description="Given before each conversation.")] = ""
+    preset: Annotated[
+        Preset | None,
+        Meta(description="A known agent: claude-code, codex, gemini or goose.", examples=["codex"]),
+    ] = None
+    acp: Annotated[
+        Words | None,
+        Meta(
+            description="Any program that speaks the Agent Client Protocol.",
+            examples=[["my-agent", "--acp"]],
+        ),
+    ] = None
+    command: Annotated[
+        Words | None,
+        Meta(
+            description="Any program that reads a message and prints an answer.", examples=[["llm"]]
+        ),
+    ] = None
+    read_paths: Annotated[
+        tuple[str, ...], Meta(description="What the program may read, beside its workspace.")
+    ] = ()
+    write_paths: Annotated[tuple[str, ...], Meta(description="What it may also change.")] = ()
+    env: Annotated[
+        tuple[str, ...],
+        Meta(description="Its variables by name, each a secret or in the box's environment."),
+    ] = ()
 
     def __post_init__(self) -> None:
         if self.endpoint is not None:
             url = base_url("endpoint", self.endpoint).removesuffix("/chat/completions")
             force_setattr(self, "endpoint", url)
+        chosen = [key for key in ("endpoint", "preset", "acp", "command") if getattr(self, key)]
+        if len(chosen) > 1:
+            raise BadSetting(chosen[1], f"cannot stand beside {chosen[0]}; keep one of them")
+        if self.api_key_secret is not None and not VARIABLE_NAME.fullmatch(self.api_key_secret):
+            raise BadSetting("api_key_secret", f"is a name, not the key: {VARIABLE_NAME_RULE}")
+        if not all(map(VARIABLE_NAME.fullmatch, self.env)):
+            raise BadSetting("env", f"lists names, with no values: {VARIABLE_NAME_RULE}")
+        for key in ("read_paths", "write_paths"):
+            if not all(path.startswith(("/", "~")) for path in getattr(self, key)):
+                raise BadSetting(key, "lists full paths, which start with / or ~")
+
+    @property
+    def has_runtime(self) -> bool:
+        return bool(self.endpoint or self.preset or self.acp or self.command)
+
+    @property
+    def runtime(self) -> str:
+        """What answers, in a few words."""
+        if self.endpoint:
+            return f"model {self.model or '(none named)'}"
+        if program := self.acp or self.command:
+            return f"{'ACP agent' if self.acp else 'command'} {program[0].rpartition('/')[2]}"
+        return self.preset or "built-in"

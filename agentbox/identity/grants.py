@@ -25,9 +25,13 @@ class Grants:
         """A key's grants, the ended ones too."""
         return self._by_key.get(key, {}).values()
 
+    def ever(self, role: Role) -> Collection[Grant]:
+        """The grants of a role, the ended ones too."""
+        return self._by_role[role].values()
+
     def active(self, role: Role) -> list[Grant]:
         now = time.time()
-        return [grant for grant in self._by_role[role].values() if grant.active(now)]
+        return [grant for grant in self.ever(role) if grant.active(now)]
 
     def find(self, key: str, role: Role, scope: str = "") -> Grant | None:
         """One grant, whether or not it has ended."""

@@ -13,6 +13,7 @@ from agentbox.nostr.keys import HEX_32, SecretKey
 class KeyStore:
     def __init__(self, home: Home) -> None:
         self._home = home
+        self._agents: dict[str, SecretKey] = {}
         self._operator_file = home.keys / "operator.nsec"
 
     @cached_property
@@ -38,10 +39,31 @@ class KeyStore:
 
     def agent(self, name: str) -> SecretKey:
         """An agent's key, which is made on first use."""
-        path = self._home.keys / f"agent-{name}.nsec"
-        if not path.exists():
-            self._write(path, SecretKey.generate())
-        return _read(path)
+        if name not in self._agents:
+            if not (path := self.agent_file(name)).exists():
+                self._write(path, SecretKey.generate())
+            self._agents[name] = _read(path)
+        return self._agents[name]
+
+    def agent_file(self, name: str) -> Path:
+        return self._home.keys / f"agent-{name}.nsec"
+
+    @cached_property
+    def mirror(self) -> SecretKey:
+        """Sends copies of conversations to the operator's devices."""
+        return self.operator.derive_subkey("agentbox-mirror-v1")
+
+    def signer(self, pubkey: str) -> SecretKey:
+        """The secret for one of the box's own public keys."""
+        for key in (*self._agents.values(), self.operator, self.mirror):
+            if key.pubkey == pubkey:
+                return key
+        raise NotFound(f"This box holds no secret for {nip19.npub(pubkey)}.")
+
+    def load_agents(self) -> list[SecretKey]:
+        """Those of removed agents too, whose last mail may still be in the outbox."""
+        files = self._home.keys.glob(self.agent_file("*").name)
+        return [self.agent(file.stem.removeprefix("agent-")) for file in files]
 
     def _write(self, path: Path, key: SecretKey) -> None:
         self._home.keys.mkdir(0o700, exist_ok=True)

@@ -18,6 +18,9 @@ class Role(StrEnum):
     MEMBER = "member"
     MANDATE = "mandate"  # Its scope is a place in a pod, and its proof the signed mandate.
     TOKEN = "token"  # Its scope is the SHA-256 of a bearer token that stands for the key.
+    CALLER = "caller"  # May wake the agent that its scope names, and no more.
+    RULE = "rule"  # The agent needs no approval for the tool that its scope names.
+    PAUSED = "paused"  # The agent takes no turns, and its tokens are refused.
     BANNED = "banned"  # Suspends the key's other roles.
 
 

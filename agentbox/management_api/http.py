@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from agentbox.api.operation import Failure, Operation
+from agentbox.config.section import BadSetting
 from agentbox.errors import AgentboxError, Invalid, TooLarge, Unauthorized
 from agentbox.identity.rights import Right
 from agentbox.runtime.core import Core
@@ -81,6 +82,8 @@ def _parse(kind: type[Operation[Any]], request: web.Request, body: bytes) -> Any
             return msgspec.convert({**request.query, **request.match_info}, kind, strict=False)
         fields = msgspec.json.decode(body or b"{}", type=dict[str, Any])
         return msgspec.convert(fields | request.match_info, kind)
+    except BadSetting as bad:
+        raise Invalid(f"{bad.key} {bad.problem}.") from None
     except (ValueError, RecursionError) as error:
         raise Invalid(
             f"{error}. /v1/openapi.json describes the input of {kind.__name__}."

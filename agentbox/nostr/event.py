@@ -77,6 +77,11 @@ def sign(
     return Event(**msgspec.structs.asdict(rumor), sig=key.sign(bytes.fromhex(rumor.id)))
 
 
+def after(events: Iterable[Event]) -> int:
+    """Now, or as much later as it takes for a new event to replace these."""
+    return max([int(time.time()), *(event.created_at + 1 for event in events)])
+
+
 def verify(event: Event) -> None:
     """Raise `Invalid` unless the id and the signature both hold."""
     digest = event.digest()

@@ -54,12 +54,14 @@ class ActivityLog:
         outcome: Literal["ok", "skip", "error"] = "ok",
         evidence: Sequence[str] = (),
         started_at: float | None = None,
+        named: Urn | None = None,
         **details: str | int | bool | None,
     ) -> str:
         """Append to the log in the transaction that makes the change, and give the new URN.
 
         The actor is a hex key, or `None` for a caller without one, whose act is then filed under
         the operator. The log is never edited, so give names and digests, never content.
+        The URN is `named` where a contract says how to mint it.
         """
         last = tx.execute("SELECT seq, hash FROM activity ORDER BY seq DESC LIMIT 1").fetchone()
         seq, previous = (last[0] + 1, last[1]) if last else (0, GENESIS)
@@ -76,7 +78,7 @@ class ActivityLog:
             "started_at": timestamp(started_at) if started_at else now,
             "ended_at": now,
         }
-        address = content_address(_sorted_json([previous, payload]))
+        address = named.local if named else content_address(_sorted_json([previous, payload]))
         urn = payload["activity_urn"] = f"{PREFIX}activity:{owner}:{address}"
         fields = {"seq": seq, "ts": now, "kind": verb, "payload": payload}
         entry = _sorted_json(fields | {"session_id": None, "execution_id": None})

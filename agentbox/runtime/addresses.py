@@ -30,7 +30,10 @@ class Addresses:
     def urls(self, host_header: str, target: str) -> list[str]:
         """Every URL that a request's path and query may have had, the likeliest first."""
         urls = [base + target for base in (self.base_for(host_header), *self.bases)]
-        return [*urls, *self.bases] if target == "/" else urls
+        if target == "/":  # NIP-86 signs the relay's URL, and clients differ on its slash.
+            urls += map(relay_url, self.bases)
+            urls += [url.removesuffix("/") for url in urls]
+        return urls
 
     def is_relay(self, url: str) -> bool:
         try:

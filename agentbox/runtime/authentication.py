@@ -7,7 +7,7 @@ from hashlib import sha256
 from aiohttp import web
 from msgspec import Struct
 
-from agentbox.errors import Unauthorized
+from agentbox.errors import Forbidden, Unauthorized
 from agentbox.identity.grants import Grants
 from agentbox.identity.rights import Role
 from agentbox.nostr import nip98
@@ -71,5 +71,7 @@ class Authenticator:
             if grant := self._grants.find(agent.key, Role.TOKEN, wanted):
                 if not grant.active(time.time()):
                     raise Unauthorized(f"This token {grant.how_it_ended()}. Ask for a new one.")
+                if self._grants.holds(agent.key, Role.PAUSED):
+                    raise Forbidden(f"{agent.scope} is paused. Its operator can resume it.")
                 return agent.key
         raise Unauthorized("This box knows no such token. Ask its operator for a new one.")

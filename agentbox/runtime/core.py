@@ -2,20 +2,25 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from agentbox.config import Settings
-from agentbox.errors import NotFound
+from agentbox.errors import AgentboxError, NotFound
 from agentbox.home import Home
+from agentbox.identity.did import did
 from agentbox.identity.grants import Grants
 from agentbox.identity.keystore import KeyStore
-from agentbox.identity.rights import Role
+from agentbox.identity.rights import Grant, Role
+from agentbox.identity.secrets import Secrets
 from agentbox.identity.urn import Urn
+from agentbox.nostr.nip19 import npub
 from agentbox.runtime.activity import ActivityLog
 from agentbox.runtime.addresses import Addresses
 from agentbox.runtime.authentication import Authenticator
@@ -24,7 +29,7 @@ from agentbox.runtime.outbound import Outbound
 from agentbox.runtime.privacy import PrivacyFilter
 from agentbox.runtime.replay import ReplayGuard
 from agentbox.runtime.sandbox import Sandbox
-from agentbox.storage.database import Database
+from agentbox.storage.database import Database, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +39,7 @@ class Core:
         self.home, self.settings, self.addresses, self.db = home, settings, addresses, db
         self.keys = KeyStore(home)
         self.operator = self.keys.operator.pubkey
+        self.keys.load_agents()
         self.metrics = CollectorRegistry()
         self.grants = Grants(db)
         self.replay = ReplayGuard(db)
@@ -56,6 +62,44 @@ class Core:
         if (key := agents.get(name.strip().lower())) is None:
             raise NotFound(f"No agent is named {name!r:.60}. This box has: {', '.join(agents)}.")
         return key
+
+    def agent_name(self, key: str) -> str | None:
+        now = time.time()
+        held = (grant for grant in self.grants.of(key) if grant.role is Role.AGENT)
+        return next((grant.scope for grant in held if grant.active(now)), None)
+
+    def workspace(self, key: str) -> Path:
+        """Where a key's programs and kernels work. The operator may make it a link to a project."""
+        path = (self.home.workspaces / (self.agent_name(key) or "_operator")).resolve()
+        path.mkdir(0o700, parents=True, exist_ok=True)
+        return path
+
+    def secret(self, name: str) -> str | None:
+        """A stored secret, which the privacy filter then knows too."""
+        if value := Secrets(self.home).get(name):
+            self.privacy.remember(value)
+        return value
+
+    def give(self, tx: Transaction, actor: str, grant: Grant) -> Grant:
+        self.grants.put(tx, grant)
+        return self._recorded(tx, actor, "grant", grant)
+
+    def revoke(self, tx: Transaction, actor: str, key: str, role: Role, scope: str = "") -> Grant:
+        if (grant := self.grants.revoke(tx, key, role, scope)) is None:
+            raise NotFound(f"{npub(key)} has no {role} grant. `agentbox grants` lists who has.")
+        return self._recorded(tx, actor, "revoke", grant)
+
+    def _recorded(self, tx: Transaction, actor: str, verb: str, grant: Grant) -> Grant:
+        self.activity.record(
+            tx,
+            actor,
+            verb,
+            did(grant.key),
+            role=grant.role,
+            scope=grant.scope,
+            until=grant.expires_at,
+        )
+        return grant
 
 
 class Part:
@@ -101,3 +145,13 @@ class Tasks:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("background work failed", exc_info=error)
+
+
+async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
+    """Do a chore now, and again after each pause. One failure does not end that."""
+    while True:
+        try:
+            await chore()
+        except AgentboxError as error:
+            log.warning("a chore failed, and will be tried again: %s", error)
+        await asyncio.sleep(seconds)

@@ -1,0 +1,1 @@
+"""The agents: who they are, what answers for them, and their conversations."""

@@ -1,0 +1,46 @@
+"""What stops agents from answering one another for ever."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from agentbox.errors import RateLimited
+from agentbox.mesh.mail import Mail
+from agentbox.nostr.nip19 import npub
+from agentbox.runtime.rate import Bucket
+
+MAX_HOPS = 8
+TURNS_AT_ONCE, TURNS_PER_SECOND = 60, 1 / 30
+MESSAGES_AT_ONCE, MESSAGES_PER_SECOND = 1000, 1
+TELL_AGAIN_SECONDS = 3600
+
+log = logging.getLogger(__name__)
+
+
+class LoopGuard:
+    """Other agents count their hops. A stock bot does not, and runs into the rate instead."""
+
+    def __init__(self, tell_owner: Callable[[str, str], object]) -> None:
+        self._tell_owner = tell_owner
+        self._buckets: dict[tuple[str, str, bool], Bucket] = {}
+        self._told_at: dict[tuple[str, str], float] = {}
+
+    def check(self, mail: Mail, *, wakes_runtime: bool) -> None:
+        pair = mail.recipient, mail.sender
+        size = (
+            (TURNS_AT_ONCE, TURNS_PER_SECOND)
+            if wakes_runtime
+            else (MESSAGES_AT_ONCE, MESSAGES_PER_SECOND)
+        )
+        if mail.hops >= MAX_HOPS:
+            cause = f"agents have answered one another {MAX_HOPS} times in a row"
+        elif not self._buckets.setdefault((*pair, wakes_runtime), Bucket(*size)).take():
+            cause = "it is getting messages faster than a person writes them"
+        else:
+            return
+        if time.time() - self._told_at.get(pair, 0) > TELL_AGAIN_SECONDS:
+            self._told_at[pair] = time.time()
+            text = f"The agent is refusing messages from {npub(mail.sender)} for now: {cause}."
+            log.warning(text)
+            self._tell_owner(mail.recipient, text)
+        raise RateLimited(f"the agent takes no more from this key for now: {cause}")

@@ -1,0 +1,218 @@
+"""An Agent Client Protocol agent: one sandboxed process and one session for each conversation."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any, cast
+
+import acp
+from acp import schema
+
+from agentbox import __version__
+from agentbox.agents.output import Output
+from agentbox.agents.runtimes.base import Answer, Turn
+from agentbox.agents.runtimes.program import Program, copy_text, how_it_ended
+from agentbox.errors import AgentboxError, Unavailable
+from agentbox.governance.action import Action
+from agentbox.runtime.confined import Confined
+from agentbox.runtime.core import Tasks
+from agentbox.runtime.sandbox import python_module
+
+START_SECONDS, CANCEL_SECONDS, IDLE_SECONDS = 90, 3, 900
+MAX_IDLE_SESSIONS = 8
+_AUTHENTICATION_REQUIRED = -32000
+_CUT_SHORT = {
+    "max_tokens": "its model ran out of tokens",
+    "max_turn_requests": "it reached its limit of model calls",
+    "refusal": "its model refused to go on",
+    "cancelled": "it was cancelled",
+}
+
+
+class AcpRuntime:
+    """A process that is gone costs only a start: the next one gets the context from the pod."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._idle: dict[str, tuple[_Session, asyncio.Task[None]]] = {}
+        self._tasks = Tasks()
+
+    async def answer(self, turn: Turn) -> str:
+        session, text = self._take(turn.conversation), turn.text
+        if session is None or not session.alive:
+            if session:
+                await session.close()
+            session = _Session(self._program, await self._program.start({}))
+            text = turn.prompt(self._program.settings.instructions)
+        try:
+            answer = await session.prompt(turn, text)
+        except BaseException:
+            await session.close()
+            raise
+        self._idle[turn.conversation] = session, self._tasks.start(self._expire(turn.conversation))
+        if len(self._idle) > MAX_IDLE_SESSIONS:
+            await self.forget(next(iter(self._idle)))
+        return answer
+
+    async def forget(self, conversation: str) -> None:
+        if session := self._take(conversation):
+            await session.close()
+
+    async def close(self) -> None:
+        async with self._tasks:
+            await asyncio.gather(*map(self.forget, list(self._idle)))
+        await self._program.close()
+
+    def _take(self, conversation: str) -> "_Session | None":
+        session, timer = self._idle.pop(conversation, (None, None))
+        if timer:
+            timer.cancel()
+        return session
+
+    async def _expire(self, conversation: str) -> None:
+        await asyncio.sleep(IDLE_SECONDS)
+        await self._idle.pop(conversation)[0].close()
+
+
+class _Session:
+    """The client's side. It offers no files or terminal, which would lie outside the sandbox."""
+
+    def __init__(self, program: Program, process: Confined) -> None:
+        self._program, self._process = program, process
+        self._agent = acp.connect_to_agent(cast(acp.Client, self), process.stdin, process.stdout)
+        self._errors = Output()
+        self._watcher = asyncio.create_task(
+            copy_text(process.stderr, self._errors.write, program.log.write)
+        )
+        self._id: str | None = None
+        self._turn: Turn | None = None
+        self._answer = Answer()
+        self._calls: dict[str, dict[str, Any]] = {}
+
+    @property
+    def alive(self) -> bool:
+        return not self._watcher.done()
+
+    async def prompt(self, turn: Turn, text: str) -> str:
+        try:
+            self._id = self._id or await self._open()
+            await turn.acting()
+            self._turn, self._answer, self._calls = turn, Answer(), {}
+            ended = await self._until_done(self._id, text)
+        except acp.RequestError as error:
+            raise self._refusal(error) from None
+        except ConnectionError:
+            with suppress(TimeoutError):  # Let its last words and its exit code arrive.
+                await asyncio.wait_for(asyncio.shield(self._watcher), CANCEL_SECONDS)
+            self._process.kill()
+            raise how_it_ended(
+                self._process, await self._process.wait(), self._errors.tail
+            ) from None
+        except ValueError:
+            raise Unavailable("its program does not speak this Agent Client Protocol") from None
+        finally:
+            self._turn = None
+        if cause := _CUT_SHORT.get(ended.stop_reason):
+            self._answer.add(f"\n\n(The turn ended early: {cause}.)")
+        return self._answer.text
+
+    async def close(self) -> None:
+        with suppress(ConnectionError):
+            await self._agent.close()
+        await self._process.close()
+        self._watcher.cancel()
+
+    async def session_update(self, session_id: str, update: Any, **_: Any) -> None:
+        if (turn := self._turn) is None:
+            return
+        match update:
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                with suppress(AgentboxError):  # Reading `text` raises it again, for the turn.
+                    self._answer.add(text)
+                turn.show(text)
+            case schema.ToolCallStart(title=title):
+                self._call(update)
+                self._answer.end_paragraph()
+                turn.did(title, self._program.log)
+            case schema.ToolCallProgress():
+                self._call(update)
+
+    async def request_permission(
+        self,
+        session_id: str,
+        tool_call: schema.ToolCallUpdate,
+        options: list[schema.PermissionOption],
+        **_: Any,
+    ) -> schema.RequestPermissionResponse:
+        """`allow_always` is never chosen: the agent would keep a rule that we cannot revoke."""
+        call, choice = self._call(tool_call), "reject_once"
+        action = Action(
+            tool=f"acp:{call.get('kind', 'other')}",
+            title=call.get("title", "a tool call"),
+            details={key: call[key] for key in ("rawInput", "locations", "content") if key in call},
+        )
+        offered = {option.kind: option.option_id for option in options}
+        if self._turn and "allow_once" in offered:
+            try:
+                await self._turn.permit(action)
+                choice = "allow_once"
+            except AgentboxError as refusal:
+                self._program.log.write(f"{refusal}\n")
+        chosen = next((option for kind, option in offered.items() if kind == choice), None)
+        if chosen is None or self._turn is None:
+            return schema.RequestPermissionResponse(
+                outcome=schema.DeniedOutcome(outcome="cancelled")
+            )
+        outcome = schema.AllowedOutcome(outcome="selected", option_id=chosen)
+        return schema.RequestPermissionResponse(outcome=outcome)
+
+    async def _open(self) -> str:
+        servers: list[Any] = []
+        if self._program.settings.tools:
+            command, *args = python_module("agentbox", "mcp")
+            access = await self._program.box_access()
+            env = [schema.EnvVariable(name=name, value=value) for name, value in access.items()]
+            servers.append(
+                schema.McpServerStdio(name="agentbox", command=command, args=args, env=env)
+            )
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                we = schema.Implementation(name="agentbox", version=__version__)
+                hello = await self._agent.initialize(acp.PROTOCOL_VERSION, client_info=we)
+                if hello.protocol_version != acp.PROTOCOL_VERSION:
+                    raise ValueError
+                cwd = str(self._program.workspace)
+                session_id: str = (
+                    await self._agent.new_session(cwd, mcp_servers=servers)
+                ).session_id
+                return session_id
+        except TimeoutError:
+            raise Unavailable(f"its program opened no session in {START_SECONDS} s") from None
+
+    async def _until_done(self, session_id: str, text: str) -> schema.PromptResponse:
+        prompt = asyncio.ensure_future(self._agent.prompt(session_id, [acp.text_block(text)]))
+        try:
+            ended: schema.PromptResponse = await asyncio.shield(prompt)
+            return ended
+        except asyncio.CancelledError:
+            self._turn = None
+            with suppress(Exception):  # It is killed next, whatever it makes of the chance to tidy.
+                async with asyncio.timeout(CANCEL_SECONDS):
+                    await self._agent.cancel(session_id)
+                    await prompt
+            raise
+        finally:
+            prompt.cancel()
+
+    def _call(self, update: Any) -> dict[str, Any]:
+        """All that is known of a tool call. An update, and a permission request, give only news."""
+        call = self._calls.setdefault(update.tool_call_id, {})
+        call |= update.model_dump(mode="json", by_alias=True, exclude_none=True)
+        return call
+
+    def _refusal(self, error: acp.RequestError) -> Unavailable:
+        if error.code == _AUTHENTICATION_REQUIRED:
+            names = " or ".join(self._program.recipe.variables[:2]) or "NAME, listed in its env"
+            return Unavailable(
+                f"its program is not signed in ({error}). Run `agentbox secret set` for {names}"
+            )
+        return Unavailable(f"its program reported: {error}{f' {error.data}' if error.data else ''}")

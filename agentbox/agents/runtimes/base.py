@@ -1,0 +1,82 @@
+"""What a runtime is given, and what it owes."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from agentbox.agents.output import Output
+from agentbox.agents.records import Message
+from agentbox.errors import TooLarge
+from agentbox.governance.action import Action
+from agentbox.identity.did import did
+from agentbox.identity.rights import utc
+
+MAX_ANSWER_CHARACTERS = 1_000_000
+
+
+class Answer:
+    """Text that arrives in pieces."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._length = 0
+
+    def add(self, piece: str) -> None:
+        self._length += len(piece)
+        self._check()
+        self._pieces.append(piece)
+
+    def end_paragraph(self) -> None:
+        if self._pieces and not self._pieces[-1].endswith("\n"):
+            self._pieces.append("\n\n")
+
+    @property
+    def text(self) -> str:
+        self._check()
+        return "".join(self._pieces)
+
+    def _check(self) -> None:
+        if self._length > MAX_ANSWER_CHARACTERS:
+            raise TooLarge(f"its answer is over {MAX_ANSWER_CHARACTERS} characters long")
+
+
+@dataclass
+class Turn:
+    agent: str
+    conversation: str
+    history: list[Message]
+    text: str
+    show: Callable[[str], None]
+    """Adds to the run's live output."""
+    acting: Callable[[], Awaitable[None]]
+    """To be awaited before anything that a restart must not repeat."""
+    permit: Callable[[Action], Awaitable[None]]
+    """Returns once the operator approves, and raises `Forbidden` otherwise."""
+    actions: list[str] = field(default_factory=list)
+    """What was done on the way, in a few words each, for the record."""
+
+    def did(self, action: str, log: Output) -> None:
+        brief = " ".join(action[:200].split())
+        self.actions.append(brief)
+        self.show(f"\n[{brief}]\n")
+        log.write(f"{utc(time.time())} {brief}\n")
+
+    def role_of(self, message: Message) -> str:
+        return "assistant" if message.author == did(self.agent) else "user"
+
+    def prompt(self, instructions: str) -> str:
+        """The message with all that led to it, for a program that remembers nothing."""
+        earlier = "\n\n".join(f"{self.role_of(said)}: {said.content}" for said in self.history)
+        lead = f"The conversation so far:\n\n{earlier}\n\nThe new message:" if earlier else ""
+        return "\n\n".join(filter(None, [instructions, lead, self.text]))
+
+
+class Runtime(Protocol):
+    async def answer(self, turn: Turn) -> str:
+        """The answer, or an `AgentboxError` that says why there is none. Cancelling stops it."""
+
+    async def forget(self, conversation: str) -> None:
+        """Free what is held for a conversation that has ended."""
+
+    async def close(self) -> None: ...

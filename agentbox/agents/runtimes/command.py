@@ -1,0 +1,37 @@
+"""Any command as an agent: the conversation goes to its standard input, and it prints an answer."""
+
+import asyncio
+
+from agentbox.agents.output import Output
+from agentbox.agents.runtimes.base import Answer, Turn
+from agentbox.agents.runtimes.program import Program, copy_text, how_it_ended
+
+
+class CommandRuntime:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    async def answer(self, turn: Turn) -> str:
+        program, answer, errors = self._program, Answer(), Output()
+        access = await program.box_access() if program.settings.tools else {}
+        process = await program.start(access)
+        try:
+            await turn.acting()
+            if not process.stdin.is_closing():
+                process.stdin.write(turn.prompt(program.settings.instructions).encode())
+                process.stdin.close()
+            await asyncio.gather(
+                copy_text(process.stdout, answer.add, turn.show),
+                copy_text(process.stderr, errors.write, program.log.write, turn.show),
+            )
+            if code := await process.wait():
+                raise how_it_ended(process, code, errors.tail)
+        finally:
+            await process.close()
+        return answer.text
+
+    async def forget(self, conversation: str) -> None:
+        """A command holds nothing between turns."""
+
+    async def close(self) -> None:
+        await self._program.close()

@@ -1,0 +1,109 @@
+"""Starting an agent's program in the sandbox, with what its operator listed and a token."""
+
+import asyncio
+import codecs
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from agentbox.agents.output import Output
+from agentbox.agents.runtimes import installation
+from agentbox.agents.runtimes.presets import Recipe
+from agentbox.api.access import CreateToken, RevokeToken, Token
+from agentbox.config.agents import AgentSettings
+from agentbox.errors import NotFound, Unavailable
+from agentbox.runtime.confined import Confined
+from agentbox.runtime.core import Core
+from agentbox.runtime.sandbox import Policy, base_env
+
+MEMORY_MB, PROCESSES = 4096, 1024
+TOKEN_NOTE = "held by the agent's program"
+_PROC = Path("/proc")  # Node does not start without it.
+
+
+class Program:
+    def __init__(
+        self, core: Core, name: str, settings: AgentSettings, recipe: Recipe, log: Output
+    ) -> None:
+        self._core, self._name, self.recipe = core, name, recipe
+        self.settings, self.log = settings, log
+        self.workspace = core.workspace(core.agent_key(name))
+        self._token: Token | None = None
+        self._issuing = asyncio.Lock()
+
+    async def start(self, env: dict[str, str]) -> Confined:
+        word, *arguments = self.recipe.command
+        if (program := installation.locate(word)) is None:
+            cure = (
+                f"Install it with {self.recipe.install}"
+                if self.recipe.install
+                else "Give its full path"
+            )
+            raise Unavailable(f"{word} is not on the box's PATH. {cure}")
+        named_files = [Path(word) for word in arguments if installation.is_file(word)]
+        path = os.pathsep.join([*installation.search_path(program), base_env()["PATH"]])
+        policy = Policy(
+            self.workspace,
+            readable=[
+                _PROC,
+                *installation.needs(program),
+                *named_files,
+                *_paths(self.settings.read_paths),
+            ],
+            writable=_paths(self.settings.write_paths),
+            env={"PATH": path, **self.recipe.fixed, **self._variables(), **env},
+            network=True,
+            memory_mb=MEMORY_MB,
+            processes=PROCESSES,
+        )
+        return await self._core.sandbox.spawn([str(program), *arguments], policy)
+
+    async def box_access(self) -> dict[str, str]:
+        """The variables with which `agentbox mcp` and the Python client act as this agent."""
+        core = self._core
+        async with self._issuing:
+            if self._token is None:
+                order = CreateToken(self._name, note=TOKEN_NOTE)
+                self._token = await core.operations.call(core.operator, order)
+                core.privacy.remember(self._token.token)
+        return {"AGENTBOX_URL": core.addresses.local, "AGENTBOX_TOKEN": self._token.token}
+
+    async def close(self) -> None:
+        token, self._token = self._token, None
+        if token:
+            with suppress(NotFound):
+                await self._core.operations.call(self._core.operator, RevokeToken(token.id))
+
+    def _variables(self) -> dict[str, str]:
+        found = {}
+        for name in (*self.recipe.variables, *self.settings.env):
+            if value := self._core.secret(name) or os.environ.get(name):
+                found[name] = value
+            elif name in self.settings.env:
+                raise Unavailable(f"{name} is not set. Run `agentbox secret set {name}`")
+        return found
+
+
+async def copy_text(stream: asyncio.StreamReader, *into: Callable[[str], None]) -> None:
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    while chunk := await stream.read(65536):
+        text = decoder.decode(chunk)
+        for write in into:
+            write(text)
+
+
+def how_it_ended(process: Confined, code: int, errors: str) -> Unavailable:
+    last_words = " ".join(errors.strip().splitlines()[-3:])
+    cause = (
+        f"was stopped because {process.stopped}" if process.stopped else f"exited with code {code}"
+    )
+    return Unavailable(f"its program {cause}{f': {last_words}' if last_words else ''}")
+
+
+def _paths(listed: tuple[str, ...]) -> list[Path]:
+    paths = [Path(path).expanduser() for path in listed]
+    for path in paths:
+        if not path.exists():
+            raise Unavailable(f"{path}, which is listed in its settings, does not exist")
+    return paths

@@ -1,0 +1,75 @@
+"""Pairing a phone."""
+
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from agentbox.api import access as api
+from agentbox.cli.reachability import phone_problem
+from agentbox.cli.terminal import AsJson, KeyArgument, report, say, table, warn
+from agentbox.client import Client
+from agentbox.durations import seconds
+from agentbox.errors import Unavailable
+from agentbox.identity.did import parse_key
+from agentbox.identity.rights import Role, utc
+from agentbox.nostr.nip19 import npub
+
+commands = typer.Typer()
+
+
+@commands.command()
+def pair(
+    key: Annotated[str | None, typer.Argument(help="Without it, pair by a one-time code.")] = None,
+    duration: Annotated[str, typer.Option("--for", help="Such as 12h or 30d.")] = "7d",
+    agent: Annotated[str | None, typer.Option(help="The agent that takes the code.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a phone command the agents, from its own key. Pairing it again renews it."""
+    box = Client.local()
+    if key is None:
+        _invite(box, api.InviteDevice(agent, seconds(duration)), as_json)
+        return
+    pairing = box(api.PairDevice(parse_key(key), seconds(duration)))
+    addresses = table([("relay", pairing.relay), *pairing.agents.items()])
+    text = (
+        f"Paired until {utc(pairing.expires_at)}. In the app, add the relay and message an agent:"
+    )
+    report(pairing, f"{text}\n{addresses}", as_json=as_json)
+    _warn_about(pairing.relay)
+
+
+@commands.command()
+def unpair(key: KeyArgument, as_json: AsJson = False) -> None:
+    """End a phone's pairing at once, and cut its connections."""
+    grant = Client.local()(api.UnpairDevice(parse_key(key)))
+    report(grant, f"{npub(grant.key)} is no longer paired.", as_json=as_json)
+
+
+def _invite(box: Client, order: api.InviteDevice, as_json: bool) -> None:
+    before, invitation = set(box(api.ListGrants(Role.DEVICE))), box(order)
+    if not as_json:
+        import segno
+
+        segno.make(f"nostr:{invitation.nprofile}", error="L").terminal(compact=True)
+    steps = (
+        f"1. In your Nostr app, add the relay {invitation.relay}\n"
+        f"2. Scan the code above, or search for {invitation.nprofile}\n"
+        f"3. Send {invitation.agent} this private message by {utc(invitation.expires_at)}:\n\n"
+        f"   {invitation.code}\n"
+    )
+    report(invitation, steps, as_json=as_json)
+    _warn_about(invitation.relay)
+    if as_json or not sys.stdout.isatty():
+        return
+    while not (paired := set(box(api.ListGrants(Role.DEVICE))) - before):
+        if time.time() > invitation.expires_at:
+            raise Unavailable("The code ran out unused. Run `agentbox pair` for a new one.")
+        time.sleep(1)
+    say(f"Paired {npub((grant := paired.pop()).key)} until {utc(grant.ends_at)}.")
+
+
+def _warn_about(relay: str) -> None:
+    if problem := phone_problem(relay):
+        warn(f"warning: {problem}")

@@ -1,0 +1,17 @@
+"""Durations as people type them."""
+
+import re
+
+from agentbox.errors import Invalid
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_SPAN = r"([0-9]{1,9})\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)"
+
+
+def seconds(duration: str) -> int:
+    text = duration.strip().lower()
+    if re.fullmatch(rf"(?:{_SPAN}\s*)+", text):
+        total = sum(int(count) * _UNITS[unit[0]] for count, unit in re.findall(_SPAN, text))
+        if 0 < total <= 100 * 365 * 86400:
+            return total
+    raise Invalid(f"{duration!r} is not a duration. Write one such as 90s, 30m, 12h, 7d or 2w.")

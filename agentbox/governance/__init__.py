@@ -1,0 +1,1 @@
+"""ACSP panels, and the gate at which actions wait for the operator."""

@@ -1,0 +1,60 @@
+"""The stored requests for approval."""
+
+import secrets
+from typing import Any
+
+import apsw
+import msgspec
+
+from agentbox.api.governance import Approval
+from agentbox.storage.database import Transaction
+
+_CODE_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"  # None that a reader could take for another.
+_decode = msgspec.json.Decoder(Approval).decode
+
+
+def save(tx: Transaction, approval: Approval, **changes: Any) -> Approval:
+    a = msgspec.structs.replace(approval, **changes)
+    row = (a.request_event_id, a.code, a.requester_pubkey, a.digest, a.status, a.expires_at)
+    tx.execute(
+        "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
+        "SET status = excluded.status, expires_at = excluded.expires_at, record = excluded.record",
+        (*row, msgspec.json.encode(a)),
+    )
+    return a
+
+
+def new_code(db: apsw.Connection) -> str:
+    while find(db, code := "".join(secrets.choice(_CODE_LETTERS) for _ in range(6))):
+        pass
+    return code
+
+
+def find(db: apsw.Connection, id_or_code: str) -> Approval | None:
+    return _first(db, "id = ?1 OR code = ?1", id_or_code.strip().lower())
+
+
+def pending(db: apsw.Connection) -> list[Approval]:
+    """Those past their time too, until they are marked as expired."""
+    return sorted(_select(db, "status = 'pending'"), key=lambda approval: approval.created_at)
+
+
+def open_for(db: apsw.Connection, agent: str, digest: str, now: float) -> Approval | None:
+    """A request for this very action that waits, or is approved and not yet spent."""
+    where = "agent = ? AND digest = ? AND status IN ('pending', 'approved') AND expires_at > ?"
+    return _first(db, where, agent, digest, now)
+
+
+def before(db: apsw.Connection, approval: Approval) -> Approval | None:
+    """The request that the same agent made last before this one."""
+    where = "agent = ? AND rowid < (SELECT rowid FROM approvals WHERE id = ?) ORDER BY rowid DESC"
+    return _first(db, where, approval.requester_pubkey, approval.request_event_id)
+
+
+def _first(db: apsw.Connection, where: str, *bindings: Any) -> Approval | None:
+    return next(iter(_select(db, f"{where} LIMIT 1", *bindings)), None)
+
+
+def _select(db: apsw.Connection, where: str, *bindings: Any) -> list[Approval]:
+    rows = db.execute(f"SELECT record FROM approvals WHERE {where}", bindings)
+    return [_decode(record) for (record,) in rows]

@@ -1,0 +1,225 @@
+"""The approval gate: a request is bound to one exact action, settled once and spent once."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+
+from agentbox.api.governance import Approval, ApprovalStatus
+from agentbox.errors import Conflict, Forbidden, Invalid, NotFound, RateLimited
+from agentbox.governance import acsp, cases
+from agentbox.governance.action import Action, quoted
+from agentbox.identity.did import did
+from agentbox.identity.rights import Grant, Right, Role
+from agentbox.mesh.post import Post
+from agentbox.mesh.retry import persist
+from agentbox.nostr.event import Event, sign
+from agentbox.runtime.core import Core, Part, Tasks
+from agentbox.storage.database import Transaction
+
+WAIT_SECONDS = 3600
+"""How long a request waits for an answer, and then how long an approval waits to be spent."""
+MAX_PENDING_PER_AGENT = 50
+
+
+class AlreadyDecided(Conflict):
+    code = "already_decided"
+
+
+class Gate(Part):
+    def __init__(self, core: Core, post: Post) -> None:
+        self._core, self._post = core, post
+        self.listeners: list[Callable[[Transaction, Approval], None]] = []
+        """Each hears of a request when it is made and when it ends, in that transaction."""
+        self._changed = asyncio.Event()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with Tasks() as tasks:
+            tasks.start(self._expire_forever())
+            yield
+
+    async def permit(self, agent: str, action: Action) -> None:
+        """Return once the agent may take the action, this once. Raises `Forbidden` for a no."""
+        write = self._core.db.write
+        while not await write(lambda tx: self.spend(tx, agent, action)):
+            asked = await write(lambda tx: self.ask(tx, agent, action))
+            ended = await self.outcome(asked.request_event_id)
+            if ended.status not in ("approved", "spent"):
+                reason = f" ({ended.reasoning})" if ended.reasoning else ""
+                raise Forbidden(f"The request {quoted(action.title)} was {ended.status}{reason}.")
+
+    def spend(self, tx: Transaction, agent: str, action: Action) -> bool:
+        """Whether the action may go ahead: by an approval, which is used up, or a standing rule."""
+        now, digest = time.time(), action.digest(agent)
+        approval = cases.open_for(tx, agent, digest, now)
+        if approval and approval.status == "approved":
+            self._end(tx, approval, "spent", agent)
+            return True
+        if (rule := self._core.grants.find(agent, Role.RULE, action.tool)) and rule.active(now):
+            self._core.activity.record(tx, agent, "use-rule", did(agent), digest=digest)
+            return True
+        return False
+
+    def ask(
+        self,
+        tx: Transaction,
+        agent: str,
+        action: Action,
+        *,
+        seconds: int = WAIT_SECONDS,
+        request: Event | None = None,
+    ) -> Approval:
+        """Publish a request, unless the same is open. `request` is one the agent already signed."""
+        now, digest = int(time.time()), action.digest(agent)
+        if request is None and (waiting := cases.open_for(tx, agent, digest, now)):
+            return waiting
+        if sum(a.requester_pubkey == agent for a in cases.pending(tx)) >= MAX_PENDING_PER_AGENT:
+            raise RateLimited(
+                f"{MAX_PENDING_PER_AGENT} requests already wait. Let them be decided."
+            )
+        code = cases.new_code(tx)
+        request = request or self._request(agent, action, code, digest)
+        approval = Approval(
+            request_event_id=request.id,
+            code=code,
+            case_id=request.value("d") or code,
+            panel_id=request.value("d") or code,
+            requester_pubkey=agent,
+            agent=self._core.agent_name(agent) or "the operator",
+            tool=action.tool,
+            title=action.title,
+            details=action.details,
+            digest=digest,
+            priority=action.priority,
+            created_at=now,
+            expires_at=now + seconds,
+        )
+        self._post.publish(tx, request)
+        return self._changed_to(tx, cases.save(tx, approval), agent)
+
+    async def outcome(self, approval_id: str) -> Approval:
+        while (approval := self.find(approval_id)).status == "pending":
+            await self._changed.wait()
+        return approval
+
+    def find(self, approval_id: str) -> Approval:
+        if (approval := cases.find(self._core.db.reader, approval_id)) is None:
+            raise NotFound(
+                "No request has that code. `agentbox approvals` or /approvals lists them."
+            )
+        return approval
+
+    def pending(self) -> list[Approval]:
+        now = time.time()
+        return [a for a in cases.pending(self._core.db.reader) if now < a.expires_at]
+
+    def decide(
+        self,
+        tx: Transaction,
+        decider: str,
+        approval_id: str,
+        *,
+        approve: bool,
+        reasoning: str = "",
+        always_seconds: int | None = None,
+        response: Event | None = None,
+    ) -> Approval:
+        """Every way of answering ends here. `response` is a 31403 that the decider signed."""
+        approval = cases.find(tx, approval_id) or self.find(approval_id)
+        if response and response.id == approval.response_event_id:
+            return approval
+        self._check(decider, approval, approve=approve)
+        if response is None:
+            response = self._response(approval, decider, approve, reasoning)
+            self._post.publish(tx, response)
+        elif response.value("d") != approval.case_id:
+            raise Invalid("a response must repeat the d tag of its request")
+        now = int(time.time())
+        if approve and always_seconds:
+            rule = Grant(
+                key=approval.requester_pubkey,
+                role=Role.RULE,
+                scope=approval.tool,
+                issued_at=now,
+                expires_at=now + always_seconds,
+            )
+            self._core.give(tx, decider, rule)
+        decided = msgspec.structs.replace(
+            approval,
+            decided_by=did(decider),
+            response_event_id=response.id,
+            reasoning=reasoning,
+            expires_at=now + WAIT_SECONDS,
+        )
+        return self._end(tx, decided, "approved" if approve else "rejected", decider)
+
+    def withdraw(self, tx: Transaction, approval: Approval) -> None:
+        """Take back an open request that nobody needs any more."""
+        self._end(tx, approval, "withdrawn", approval.requester_pubkey)
+
+    def withdraw_all(self, tx: Transaction, agent: str, actions: Iterable[Action]) -> None:
+        for action in actions:
+            if approval := cases.open_for(tx, agent, action.digest(agent), time.time()):
+                self.withdraw(tx, approval)
+
+    def _check(self, decider: str, approval: Approval, *, approve: bool) -> None:
+        core = self._core
+        core.grants.require(decider, Right.COMMAND)
+        if decider == approval.requester_pubkey:
+            raise Forbidden("Nobody decides their own request.")
+        need_device = approve and core.settings.phone.approvals_need_device
+        if need_device and not core.grants.holds(decider, Role.DEVICE):
+            raise Forbidden("phone.approvals_need_device is on. Approve from a paired device.")
+        if approval.status != "pending" or approval.expires_at <= time.time():
+            how = {"pending": "expired", "spent": "approved"}.get(approval.status, approval.status)
+            raise AlreadyDecided(f"Request {approval.code} was already {how}. Nothing changed.")
+
+    def _request(self, agent: str, action: Action, code: str, digest: str) -> Event:
+        fields = {"tool": action.tool, "details": action.details, "digest": digest}
+        content = msgspec.json.encode(acsp.Request(fields, risk_tier=action.priority)).decode()
+        tags = [["d", code], ["title", action.title], ["priority", action.priority]]
+        return sign(self._core.keys.signer(agent), acsp.REQUEST, content, tags)
+
+    def _response(self, approval: Approval, decider: str, approve: bool, reasoning: str) -> Event:
+        """The box signs for the operator and their devices, and says which it was."""
+        word = "approve" if approve else "reject"
+        tags = [["d", approval.case_id], ["e", approval.request_event_id]]
+        tags += [["p", approval.requester_pubkey], ["decided-by", decider]]
+        content = msgspec.json.encode(acsp.Response(word, word, reasoning)).decode()
+        return sign(self._core.keys.operator, acsp.RESPONSE, content, tags)
+
+    def _end(self, tx: Transaction, old: Approval, status: ApprovalStatus, actor: str) -> Approval:
+        ended = cases.save(tx, old, status=status, ended_at=int(time.time()))
+        return self._changed_to(tx, ended, actor)
+
+    def _changed_to(self, tx: Transaction, approval: Approval, actor: str) -> Approval:
+        target = f"urn:nostr:event:{approval.request_event_id}"
+        self._core.activity.record(
+            tx, actor, "approval", target, status=approval.status, digest=approval.digest
+        )
+        for listener in self.listeners:
+            listener(tx, approval)
+        tx.after_commit(self._wake)
+        return approval
+
+    def _wake(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def _expire_forever(self) -> None:
+        def expire(tx: Transaction) -> None:
+            for approval in cases.pending(tx):
+                if approval.expires_at <= time.time():
+                    self._end(tx, approval, "expired", approval.requester_pubkey)
+
+        while True:
+            waiting = cases.pending(self._core.db.reader)
+            if any(approval.expires_at <= time.time() for approval in waiting):
+                await persist(lambda: self._core.db.write(expire), "expiring a request")
+                continue
+            # The wall clock decides, and it jumps when a laptop wakes: look again each second.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), 1 if waiting else None)

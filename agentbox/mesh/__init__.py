@@ -1,0 +1,1 @@
+"""Mail: envelopes, the durable inbox and the durable outbox."""

@@ -1,0 +1,119 @@
+"""The durable inbox: each message is stored before it is acknowledged, and handled once."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Protocol
+
+import msgspec
+
+from agentbox.errors import Invalid
+from agentbox.mesh.mail import Mail
+from agentbox.mesh.retry import persist
+from agentbox.runtime.core import Part, Tasks
+from agentbox.storage.database import Database, Transaction
+
+Job = Callable[[Transaction], object]
+
+log = logging.getLogger(__name__)
+_decode = msgspec.json.Decoder(Mail).decode
+
+
+def together(*jobs: Job) -> Job:
+    return lambda tx: [job(tx) for job in jobs]
+
+
+class Handler(Protocol):
+    def admit(self, mail: Mail) -> None:
+        """Raise the reason, if the mail is not to be accepted."""
+
+    def lane(self, mail: Mail) -> Hashable:
+        """Mail in one lane is handled in order of arrival, and lanes run side by side."""
+
+    async def handle(self, mail: Mail, interrupted: bool) -> Job:
+        """Do the work, and give the writes that belong with marking the mail as handled.
+
+        After a crash this runs again. `interrupted` says that the last try had called `acting`.
+        """
+
+
+class Inbox(Part):
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.handlers: dict[str, Handler] = {}
+        self._lanes: dict[Hashable, deque[int]] = {}
+        self._tasks = Tasks()
+        self._open = False
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self._tasks:
+            self._open = True
+            unhandled = "SELECT seq, mail FROM inbox WHERE mail IS NOT NULL ORDER BY seq"
+            for seq, mail in self._db.reader.execute(unhandled):
+                self._queue(seq, _decode(mail))
+            yield
+            self._open = False
+
+    def accept(self, mail: Mail) -> asyncio.Future[None]:
+        """Refuse mail at once, or store it. A repeat is acknowledged and changes nothing."""
+        if (handler := self.handlers.get(mail.kind)) is None:
+            raise Invalid(f"this box takes no {mail.kind} envelopes")
+        seen = "SELECT 1 FROM inbox WHERE (recipient, id) = (?, ?)"
+        if not self._db.reader.execute(seen, (mail.recipient, mail.id)).get:
+            handler.admit(mail)
+        return self._db.write(partial(self.put, mail=mail))
+
+    def put(self, tx: Transaction, mail: Mail) -> None:
+        """Store mail that needs no admission."""
+        seq = tx.execute(
+            "INSERT INTO inbox (recipient, id, arrived_at, mail) VALUES (?, ?, ?, ?) "
+            "ON CONFLICT DO NOTHING RETURNING seq",
+            (mail.recipient, mail.id, mail.arrived_at, msgspec.json.encode(mail)),
+        ).get
+        if seq is not None:
+            tx.after_commit(lambda: self._queue(seq, mail))
+
+    async def acting(self, mail: Mail) -> None:
+        """Call this before the first effect that must not be repeated blindly."""
+
+        def mark(tx: Transaction) -> None:
+            where = (mail.recipient, mail.id)
+            tx.execute("UPDATE inbox SET acted = 1 WHERE (recipient, id) = (?, ?)", where)
+
+        await self._db.write(mark)
+
+    def _queue(self, seq: int, mail: Mail) -> None:
+        if not self._open:  # It is read from the table at the next start.
+            return
+        lane = self.handlers[mail.kind].lane(mail)
+        if lane not in self._lanes:
+            self._lanes[lane] = deque()
+            self._tasks.start(self._drain(lane))
+        self._lanes[lane].append(seq)
+
+    async def _drain(self, lane: Hashable) -> None:
+        waiting = self._lanes[lane]
+        while waiting:
+            try:
+                await self._handle(waiting[0])
+            except Exception:
+                log.exception("a message could not be handled; it is kept for the next start")
+            waiting.popleft()
+        del self._lanes[lane]
+
+    async def _handle(self, seq: int) -> None:
+        async def work() -> Job:
+            stored = "SELECT mail, acted FROM inbox WHERE seq = ?"
+            body, acted = self._db.reader.execute(stored, (seq,)).get
+            return await self.handlers[(mail := _decode(body)).kind].handle(mail, bool(acted))
+
+        def finish(tx: Transaction) -> None:
+            outcome(tx)
+            tx.execute("UPDATE inbox SET mail = NULL WHERE seq = ?", (seq,))
+
+        outcome = await persist(work, "handling a message")
+        await persist(lambda: self._db.write(finish), "storing an answer")

@@ -1,0 +1,55 @@
+"""Outgoing text as NIP-17 messages that every client and relay can carry."""
+
+from collections.abc import Iterator, Sequence
+
+from agentbox.identity.did import did
+from agentbox.mesh.envelope import Envelope
+from agentbox.mesh.mail import CHAT_MESSAGE, HOPS_TAG, NOTICE_TAG, Mail
+from agentbox.nostr.event import Rumor, encode, make_rumor
+
+# The forum's relay takes a rumor of up to 28,672 bytes; the rest is for the other fields.
+PART_BYTES = 26_000
+MAX_CLOCK_LEAD_SECONDS = 60
+
+
+def split(text: str) -> Iterator[str]:
+    """Parts that fit even when escaped twice, as an envelope in a rumor is."""
+    start = 0
+    while start < len(text):
+        part = text[start : start + PART_BYTES]
+        while (size := len(encode(encode(part).decode()))) > PART_BYTES:
+            part = part[: len(part) * PART_BYTES // size]
+        yield part
+        start += len(part)
+
+
+def compose(
+    author: str,
+    recipient: str,
+    text: str,
+    now: int,
+    *,
+    answering: Mail | None = None,
+    notice: bool = False,
+    tags: Sequence[list[str]] = (),
+) -> list[Rumor]:
+    """An answer takes the form of its question: an envelope for an envelope."""
+    common = [["p", recipient], *tags, *([[NOTICE_TAG]] if notice else [])]
+    if answering:
+        common += [["e", answering.id], [HOPS_TAG, str(answering.hops + 1)]]
+        # Apps sort by the second, so an answer is dated after its question, and parts in turn.
+        now = max(now, min(answering.sent_at + 1, now + MAX_CLOCK_LEAD_SECONDS))
+    parts, rumors = list(split(text)), []
+    for index, part in enumerate(parts):
+        if answering and answering.envelope:
+            part = Envelope(
+                v=1,
+                to=did(recipient),
+                sender=did(author),
+                kind="chat",
+                body=part,
+                thread=answering.id,
+            ).encode()
+        position = [["part", str(index + 1), str(len(parts))]] if len(parts) > 1 else []
+        rumors.append(make_rumor(author, CHAT_MESSAGE, part, common + position, now + index))
+    return rumors

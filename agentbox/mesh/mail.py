@@ -1,0 +1,85 @@
+"""A message to one of the box's own keys, checked and ready to be handled."""
+
+import msgspec
+from msgspec import Struct
+
+from agentbox.errors import Invalid
+from agentbox.identity import did
+from agentbox.mesh import envelope as envelopes
+from agentbox.mesh.envelope import DEFAULT_TTL_SECONDS, Envelope
+from agentbox.nostr.event import Rumor
+from agentbox.nostr.nip26 import Delegation
+
+CHAT_MESSAGE = 14
+HOPS_TAG, NOTICE_TAG = "hops", "notice"
+
+
+class Mail(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    kind: str = "chat"
+    """Chooses the handler: the kind of an envelope, or one that a part of the box gives itself."""
+    recipient: str
+    sender: str
+    """The key that sealed it, whose grants decide."""
+    sent_at: int
+    """By the sender's own clock, or choice."""
+    arrived_at: int
+    conversation: str = ""
+    """Names a conversation apart from the sender's standing one."""
+    text: str
+    envelope: Envelope | None = None
+    hops: int = 0
+    """How many times agents have answered one another to get here."""
+    notice: bool = False
+    """An acknowledgement or an error, which nobody should answer."""
+    local: bool = False
+    """It came through the API, and so does its answer."""
+
+
+def read(rumor: Rumor, recipient: str, now: int) -> tuple[Mail, Delegation | None]:
+    """The mail in an unwrapped rumor, and the delegation that it presents, which holds now."""
+    if rumor.kind != CHAT_MESSAGE:
+        raise Invalid(f"agents read text messages (kind 14), and this is kind {rumor.kind}")
+    envelope = envelopes.parse(rumor.content)
+    delegation = _delegation(rumor, envelope, now)
+    if envelope:
+        author = delegation.delegator if delegation and envelope.delegation else rumor.pubkey
+        _check_envelope(envelope, author, recipient, rumor.created_at, now)
+    hops = rumor.value(HOPS_TAG) or ""
+    mail = Mail(
+        id=rumor.id,
+        kind=envelope.kind if envelope else "chat",
+        recipient=recipient,
+        sender=rumor.pubkey,
+        sent_at=rumor.created_at,
+        arrived_at=now,
+        text=envelope.text if envelope else rumor.content,
+        envelope=envelope,
+        hops=int(hops[:6]) if hops.isdecimal() else 0,
+        notice=any(tag[:1] == [NOTICE_TAG] for tag in rumor.tags),
+    )
+    return mail, delegation
+
+
+def _check_envelope(envelope: Envelope, author: str, recipient: str, sent: int, now: int) -> None:
+    if envelope.to != did.did(recipient):
+        raise Invalid("envelope-malformed: `to` is not the key that the wrap is for")
+    if envelope.sender != did.did(author):
+        raise Invalid("envelope-malformed: `from` is neither the sealing key nor its delegator")
+    if (sent + DEFAULT_TTL_SECONDS if envelope.ttl is None else envelope.ttl) < now:
+        raise Invalid("the envelope's ttl has passed")
+
+
+def _delegation(rumor: Rumor, envelope: Envelope | None, now: int) -> Delegation | None:
+    try:
+        found = (envelope and envelope.delegation) or Delegation.from_tags(rumor.tags)
+        if found is None:
+            return None
+        found = msgspec.structs.replace(found, delegator=found.delegator.removeprefix(did.PREFIX))
+        conditions = found.verify(rumor.pubkey)
+        # The sender chooses `created_at`, so the box's own clock must agree.
+        for at in (now, rumor.created_at):
+            conditions.check(rumor.kind, at)
+    except Invalid as error:
+        raise Invalid(f"delegation-invalid: {error}") from None
+    return found

@@ -1,0 +1,26 @@
+"""Trying again while something is down."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from agentbox.errors import RateLimited, StorageFull, Unavailable
+
+T = TypeVar("T")
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.25, 60
+
+log = logging.getLogger(__name__)
+
+
+async def persist(attempt: Callable[[], Awaitable[T]], what: str) -> T:
+    """Repeat an attempt, with growing waits, for as long as its failure may pass."""
+    wait = FIRST_WAIT_SECONDS
+    while True:
+        try:
+            return await attempt()
+        except (Unavailable, StorageFull, RateLimited) as error:
+            if wait == FIRST_WAIT_SECONDS:
+                log.warning("%s failed, and will be tried again: %s", what, error)
+        await asyncio.sleep(wait)
+        wait = min(2 * wait, LONGEST_WAIT_SECONDS)

@@ -1,0 +1,19 @@
+"""A rate limit."""
+
+import time
+
+
+class Bucket:
+    """Allows a burst at once, and then so many a second."""
+
+    __slots__ = ("_burst", "_counted_at", "_left", "_per_second")
+
+    def __init__(self, burst: float, per_second: float) -> None:
+        self._burst, self._per_second = burst, per_second
+        self._left, self._counted_at = burst, time.monotonic()
+
+    def take(self) -> bool:
+        now = time.monotonic()
+        left = min(self._burst, self._left + (now - self._counted_at) * self._per_second)
+        self._left, self._counted_at = left - (left >= 1), now
+        return left >= 1
