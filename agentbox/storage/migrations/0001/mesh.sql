@@ -26,3 +26,10 @@ CREATE TABLE pairing_warnings (
     device TEXT PRIMARY KEY,
     expires_at INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE peers (
+    alias TEXT PRIMARY KEY,
+    operator TEXT NOT NULL UNIQUE,
+    revision INTEGER NOT NULL,  -- Of the card that last changed the record.
+    record BLOB NOT NULL
+) STRICT;
