@@ -21,8 +21,9 @@ class Rule(NamedTuple):
     """Its last group, or else all of it, is the secret. It must take linear time."""
 
 
-_START = r"(?<![A-Za-z0-9])"
-_TOKEN_START = r"(?<![\w-])"
+# In JSON and in reprs, a line starts after the letter of its escape.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
+_TOKEN_START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
 _HAS_DIGIT = r"(?=[A-Za-z_-]{0,64}\d)"
 
 # Shapes that only secrets have. These refuse a write.

@@ -14,6 +14,7 @@ import pytest
 
 from agentbox.errors import Invalid, Unavailable
 from agentbox.runtime.sandbox import Policy, Sandbox
+from tests.harness.support import is_alive
 from tests.support.outside import missing
 
 ATTEMPT = """
@@ -265,13 +266,6 @@ async def test_not_even_a_daemon_outlives_a_killed_box(sandbox, home, workspace)
     assert len(family) >= 3
     while any(map(is_alive, family)):
         await asyncio.sleep(0.02)
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.mark.parametrize(

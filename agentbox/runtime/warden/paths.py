@@ -11,7 +11,7 @@ _FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share
 # fmt: off
 _SETTINGS = (
     "alternatives", "fonts", "group", "ld.so.cache", "localtime", "locale.alias", "matplotlibrc",
-    "mime.types", "nsswitch.conf", "os-release", "passwd", "ssl/openssl.cnf", "timezone",
+    "mime.types", "nsswitch.conf", "passwd", "ssl/openssl.cnf", "timezone",
 )
 _NETWORK_SETTINGS = (
     "ca-certificates", "crypto-policies", "gai.conf", "host.conf", "hosts", "pki/ca-trust",
@@ -30,6 +30,7 @@ def site_folders() -> list[str]:
 def runtime_paths(*, network: bool) -> list[str]:
     system = [f"{root}/{name}" for root in ("", "/usr", "/usr/local") for name in _FOLDERS]
     settings = [f"/etc/{name}" for name in _SETTINGS + (_NETWORK_SETTINGS if network else ())]
+    settings += map(str, [*Path("/etc").glob("*-release"), *Path("/etc").glob("*_version")])
     # Not the whole prefix, which may be a project or ~/.local.
     python = [
         f"{prefix}/{name}"

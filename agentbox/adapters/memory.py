@@ -1,0 +1,128 @@
+"""The memory slot on the box's own database."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+import apsw
+import msgspec
+
+from agentbox.adapters import memory_keywords as keywords
+from agentbox.adapters.memory_keywords import ID_BITS, Shelf, text_of
+from agentbox.api.memory import Entry, Match, Stored
+from agentbox.errors import Unavailable
+from agentbox.identity.urn import Urn
+from agentbox.runtime.activity import timestamp
+from agentbox.runtime.core import Core, Part
+from agentbox.storage.database import Database, Transaction
+
+if TYPE_CHECKING:
+    from agentbox.adapters.memory_semantic import SemanticIndex
+
+_IN_NAMESPACE = "namespace = (SELECT id FROM memory_namespaces WHERE (owner, name) = (?, ?))"
+_DELETE = f"DELETE FROM memory_entries WHERE {_IN_NAMESPACE} AND key = ?"
+
+
+class LocalMemory(Part):
+    def __init__(self, core: Core) -> None:
+        self._db, self._activity = core.db, core.activity
+        model = core.settings.harness.embedding_model
+        self._semantic = _semantic_index(core.db, model) if model else None
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self._semantic.running() if self._semantic else nullcontext():
+            yield
+
+    async def store(self, owner: str, namespace: str, key: str, value: Any) -> Stored:
+        stored = Stored(key, namespace, timestamp(time.time()), _urn(owner, namespace, key))
+        stems = keywords.stems(text_of(key, value))
+        row = (
+            key,
+            stored.stored_at,
+            len(stems),
+            keywords.spaced(stems),
+            msgspec.json.encode(value),
+        )
+
+        def store(tx: Transaction) -> int:
+            shelf, write = tx.execute(
+                "INSERT INTO memory_namespaces (owner, name, writes) VALUES (?, ?, 1) "
+                "ON CONFLICT DO UPDATE SET writes = writes + 1 RETURNING id, writes",
+                (owner, namespace),
+            ).get
+            tx.execute(_DELETE, (owner, namespace, key))
+            tx.execute(
+                "INSERT INTO memory_entries VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (shelf << ID_BITS | write, shelf, *row),
+            )
+            self._activity.record(tx, owner, "store", stored.urn)
+            return int(shelf)
+
+        shelf = await self._db.write(store)
+        if self._semantic:
+            self._semantic.catch_up(shelf)
+        return stored
+
+    async def retrieve(self, owner: str, namespace: str, key: str) -> Entry | None:
+        row = self._db.reader.execute(
+            f"SELECT stored_at, value FROM memory_entries WHERE {_IN_NAMESPACE} AND key = ?",
+            (owner, namespace, key),
+        ).get
+        urn = _urn(owner, namespace, key)
+        return Entry(key, namespace, row[0], urn, msgspec.json.decode(row[1])) if row else None
+
+    async def search(self, owner: str, namespace: str, query: str, limit: int) -> list[Match]:
+        row = self._db.reader.execute(
+            "SELECT id, entries, words FROM memory_namespaces WHERE (owner, name) = (?, ?)",
+            (owner, namespace),
+        ).get
+        if not row or not row[1] or not query.strip():
+            return []
+        shelf, stems = Shelf(*row), keywords.stems(query)
+        blend = self._semantic and await self._semantic.blender(shelf, query)
+
+        def search(reader: apsw.Connection) -> list[Match]:
+            scores = keywords.scores(reader, shelf, stems)
+            if blend:
+                scores = blend(reader, scores)
+            matches = []
+            for entry in keywords.best(scores, limit):
+                sql = "SELECT key, value FROM memory_entries WHERE id = ?"
+                key, value = reader.execute(sql, (entry,)).get
+                matches.append(Match(key, msgspec.json.decode(value), round(scores[entry], 6)))
+            return matches
+
+        return await self._db.read(search)
+
+    async def delete(self, caller: str, owner: str, namespace: str, key: str) -> bool:
+        def delete(tx: Transaction) -> bool:
+            if found := bool(tx.execute(f"{_DELETE} RETURNING 1", (owner, namespace, key)).get):
+                self._activity.record(tx, caller, "delete", _urn(owner, namespace, key))
+            return found
+
+        return await self._db.write(delete)
+
+    async def entries(self, owner: str, namespace: str, after: str, limit: int) -> list[Stored]:
+        rows = await self._db.query(
+            f"SELECT key, stored_at FROM memory_entries WHERE {_IN_NAMESPACE} AND key > ? "
+            "ORDER BY key LIMIT ?",
+            (owner, namespace, after, limit),
+        )
+        return [Stored(key, namespace, at, _urn(owner, namespace, key)) for key, at in rows]
+
+
+def _semantic_index(db: Database, model: str) -> "SemanticIndex":
+    try:
+        from agentbox.adapters.memory_semantic import SemanticIndex
+    except ModuleNotFoundError as missing:
+        raise Unavailable(
+            f"harness.embedding_model needs {missing.name}. Install agentbox with its "
+            "extra `semantic`, or take that setting out."
+        ) from None
+    return SemanticIndex(db, model)
+
+
+def _urn(owner: str, namespace: str, key: str) -> str:
+    return str(Urn.named("memory", f"{namespace}.{key}", owner))

@@ -1,0 +1,67 @@
+"""A kernel: it answers the box's requests, one at a time, until the box hangs up."""
+
+import contextlib
+import faulthandler
+import gc
+import os
+import resource
+import socket
+import sys
+
+import msgspec
+
+from agentbox.harness import wire
+from agentbox.harness.child import streams
+from agentbox.harness.child.box import Box, Line
+from agentbox.harness.child.shell import PACKAGES, Shell, failure
+
+
+def set_up(shell: Shell, setup: wire.Setup, line: Line) -> None:
+    shell.provide("box", Box(line, setup.calls, shell.user_ns))
+    # The warden would end the kernel. This raises MemoryError first, and the state survives.
+    with contextlib.suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_DATA, (setup.memory_mb << 20,) * 2)
+    sys.path[:0] = ["", PACKAGES]
+    os.environ["PYTHONPATH"] = os.pathsep.join([PACKAGES, *filter(None, [os.getenv("PYTHONPATH")])])
+    gc.freeze()
+
+
+def answer(shell: Shell, request: wire.Request, line: Line) -> wire.Answer:
+    match request:
+        case wire.Execute(code):
+            return shell.execute(code)
+        case wire.ListVars():
+            return shell.list_variables()
+        case wire.Inspect(name):
+            return shell.inspect(name)
+        case wire.Setup():
+            set_up(shell, request, line)
+            return wire.Answer()
+
+
+def main() -> None:
+    box = socket.socket(fileno=int(sys.argv.pop()))
+    box.set_inheritable(False)
+    shell, pid = Shell.make(), os.getpid()
+    line = Line(*streams.take_over())
+    faulthandler.enable(2)
+    decode = msgspec.json.Decoder(wire.Request).decode
+    while True:
+        header, pipes, _, _ = socket.recv_fds(box, wire.HEADER_BYTES, 2)
+        if not header:
+            return
+        request = decode(box.recv(int.from_bytes(header), socket.MSG_WAITALL))
+        streams.switch(pipes)
+        try:
+            with streams.INTERRUPTS.allowed():
+                reply = answer(shell, request, line)
+        except BaseException as error:
+            reply = wire.Answer(error=failure(error))
+        streams.flush()
+        if os.getpid() != pid:  # The cell forked, and this is the copy.
+            os._exit(0)
+        box.sendall(wire.frame(reply))
+
+
+if __name__ == "__main__":
+    main()

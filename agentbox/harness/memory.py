@@ -1,0 +1,86 @@
+"""The memory operations: rights, limits and the privacy filter, in front of the slot."""
+
+import msgspec
+
+from agentbox.api import memory as api
+from agentbox.errors import Forbidden, Invalid, NotFound, TooLarge
+from agentbox.identity.did import parse_key
+from agentbox.identity.urn import Urn
+from agentbox.runtime.core import Core
+from agentbox.runtime.slots.memory import Memory
+
+RESERVED = "code-harness-"
+MAX_NESTING = 100
+
+
+class MemoryApi:
+    def __init__(self, core: Core, memory: Memory) -> None:
+        self._core, self._memory = core, memory
+        core.operations.serve(api.StoreMemory, self._store)
+        core.operations.serve(api.SearchMemory, self._search)
+        core.operations.serve(api.GetMemory, self._get)
+        core.operations.serve(api.ListMemory, self._list)
+        core.operations.serve(api.DeleteMemory, self._delete)
+
+    async def _store(self, caller: str, entry: api.StoreMemory) -> api.Stored:
+        _check_writable(entry.namespace)
+        _check_nesting(entry.value)
+        encoded = msgspec.json.encode(entry.value)
+        if len(encoded) > api.MAX_VALUE_BYTES:
+            raise TooLarge(
+                f"A memory may hold {api.MAX_VALUE_BYTES >> 10} KiB. Split it, or use the pod."
+            )
+        if caller != self._core.operator:
+            text = f"{entry.namespace} {entry.key} {encoded.decode()}"
+            self._core.privacy.check(text, "this memory")
+        return await self._memory.store(caller, entry.namespace, entry.key, entry.value)
+
+    async def _search(self, caller: str, wanted: api.SearchMemory) -> api.Matches:
+        return api.Matches(
+            await self._memory.search(caller, wanted.namespace, wanted.query, wanted.limit)
+        )
+
+    async def _get(self, caller: str, wanted: api.GetMemory) -> api.Entry:
+        owner = self._owner(caller, wanted.owner)
+        if entry := await self._memory.retrieve(owner, wanted.namespace, wanted.key):
+            return entry
+        raise NotFound(f"Nothing is stored under {wanted.key!r} in namespace {wanted.namespace!r}.")
+
+    async def _list(self, caller: str, wanted: api.ListMemory) -> api.EntryPage:
+        owner, limit = self._owner(caller, wanted.owner), wanted.limit
+        items = await self._memory.entries(owner, wanted.namespace, wanted.after, limit + 1)
+        more = items[limit - 1].key if len(items) > limit else None
+        return api.EntryPage(wanted.namespace, items[:limit], more)
+
+    async def _delete(self, caller: str, wanted: api.DeleteMemory) -> api.Deleted:
+        _check_writable(wanted.namespace)
+        owner = self._owner(caller, wanted.owner)
+        return api.Deleted(await self._memory.delete(caller, owner, wanted.namespace, wanted.key))
+
+    def _owner(self, caller: str, named: str | None) -> str:
+        owner = caller if named is None else parse_key(named)
+        if caller not in (owner, self._core.operator):
+            raise Forbidden("Only the operator may reach another's memory. Leave `owner` out.")
+        return owner
+
+
+def place(urn: Urn) -> str | None:
+    namespace, _, key = urn.local.partition(".")
+    return api.GetMemory(key, namespace, urn.scope).to_http()[0] if key else None
+
+
+def _check_writable(namespace: str) -> None:
+    if namespace.startswith(RESERVED):
+        raise Forbidden(f"The box writes the namespaces {RESERVED}* itself. Choose another name.")
+
+
+def _check_nesting(value: object) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        holders = [
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        ]
+        if not holders:
+            return
+        level = [item for holder in holders for item in holder]
+    raise Invalid(f"A memory may nest {MAX_NESTING} levels deep. Flatten it.")

@@ -1,0 +1,100 @@
+"""`agentbox mcp`: one agent's tools over stdio. It is a client of the box's API."""
+
+import asyncio
+import base64
+import contextlib
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+import msgspec
+from mcp import stdio_server, types
+from mcp.server import Server, ServerRequestContext
+
+from agentbox import __version__
+from agentbox.api.harness import CellResult, KernelExec, KernelInterrupt
+from agentbox.api.harness_tools import TOOLS, description, input_schema, tool_call
+from agentbox.api.operation import Operation
+from agentbox.client.aio import AsyncClient
+from agentbox.errors import AgentboxError
+
+PROGRESS_SECONDS = 2
+READ_ONLY = ("_list_vars", "_inspect", "_view_file", "_search", "_search_repo")
+INSTRUCTIONS = (
+    "You are an agent of an agentbox. Act by running Python with kernel_exec: one cell can read "
+    "and write the pod and your memory through `box`, in place of many tool calls. Search your "
+    "memory and skills before you start, and store what will be useful again."
+)
+
+
+class Tools:
+    def __init__(self, connect: Callable[[], AsyncClient]) -> None:
+        """It connects for each call, so the box may start or restart at any time."""
+        self._connect = connect
+
+    async def list(self, *_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=name,
+                    description=description(kind),
+                    input_schema=input_schema(kind),
+                    annotations=types.ToolAnnotations(read_only_hint=name.endswith(READ_ONLY)),
+                )
+                for name, kind in TOOLS.items()
+            ]
+        )
+
+    async def call(
+        self, context: ServerRequestContext[Any], request: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        try:
+            operation = tool_call(request.name, request.arguments or {})
+            result = await self._with_progress(context, operation)
+        except AgentboxError as error:
+            failure = _text({"ok": False, "error": str(error)})
+            return types.CallToolResult(content=[failure], is_error=True)
+        pictures: list[types.ContentBlock] = []
+        if isinstance(result, CellResult):
+            while result.images:
+                image = result.images.pop(0)
+                data = base64.b64encode(image.data).decode()
+                pictures.append(types.ImageContent(data=data, mime_type=image.mime_type))
+        return types.CallToolResult(content=[_text(result), *pictures])
+
+    async def _with_progress(
+        self, context: ServerRequestContext[Any], operation: Operation[Any]
+    ) -> Any:
+        """Clients give up on a silent call, but wait while it reports progress."""
+        call = asyncio.create_task(self._send(operation))
+        try:
+            for seconds in itertools.count(PROGRESS_SECONDS, PROGRESS_SECONDS):
+                if (await asyncio.wait([call], timeout=PROGRESS_SECONDS))[0]:
+                    return call.result()
+                await context.session.report_progress(seconds, None, f"running for {seconds} s")
+        finally:
+            if call.cancel() and isinstance(operation, KernelExec):
+                with anyio.CancelScope(shield=True), contextlib.suppress(AgentboxError):
+                    await self._send(KernelInterrupt(operation.session))
+
+    async def _send(self, operation: Operation[Any]) -> Any:
+        async with self._connect() as box:
+            return await box(operation)
+
+
+def _text(value: object) -> types.TextContent:
+    return types.TextContent(text=msgspec.json.encode(value).decode())
+
+
+async def serve(connect: Callable[[], AsyncClient]) -> None:
+    tools = Tools(connect)
+    server = Server(
+        "agentbox",
+        version=__version__,
+        instructions=INSTRUCTIONS,
+        on_list_tools=tools.list,
+        on_call_tool=tools.call,
+    )
+    async with stdio_server() as (requests, responses):
+        await server.run(requests, responses, server.create_initialization_options())
