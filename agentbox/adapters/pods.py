@@ -1,9 +1,12 @@
 """The `pods` slot, served by this box's own pods without a trip through HTTP."""
 
+from collections.abc import Callable
+
 from agentbox.identity.did import did
 from agentbox.pod import paths
 from agentbox.pod.conditions import Conditions
 from agentbox.pod.server import PodServer
+from agentbox.pod.store import Change
 from agentbox.pod.upload import Upload
 from agentbox.pod.wac import Caller
 from agentbox.runtime.slots.pods import JSON_LD, Document
@@ -47,3 +50,10 @@ class LocalPods:
     async def members(self, caller: str, owner: str, container: str) -> list[str]:
         where = self._server.locate(owner, paths.as_container(container))
         return [m.path for m in await self._server.reader.members(Caller(did(caller)), where)]
+
+    def watch(self, container: str, listener: Callable[[str, str], object]) -> None:
+        def hear(change: Change) -> None:
+            if change.kind != "Delete" and change.where.path.startswith(container):
+                listener(change.where.pod, change.where.path)
+
+        self._server.listeners.append(hear)

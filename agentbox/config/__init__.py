@@ -3,6 +3,7 @@
 from msgspec import field
 
 from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, AgentSettings
+from agentbox.config.federation import FederationSettings
 from agentbox.config.harness import HarnessSettings, LinkedDataSettings, PrivacyFilterSettings
 from agentbox.config.phone import PhoneSettings
 from agentbox.config.pod import PodSettings
@@ -15,6 +16,7 @@ class Settings(Section, frozen=True):
     server: ServerSettings = field(default_factory=ServerSettings)
     relay: RelaySettings = field(default_factory=RelaySettings)
     pod: PodSettings = field(default_factory=PodSettings)
+    federation: FederationSettings = field(default_factory=FederationSettings)
     phone: PhoneSettings = field(default_factory=PhoneSettings)
     harness: HarnessSettings = field(default_factory=HarnessSettings)
     privacy_filter: PrivacyFilterSettings = field(default_factory=PrivacyFilterSettings)

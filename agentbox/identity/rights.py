@@ -16,9 +16,13 @@ class Role(StrEnum):
     AGENT = "agent"  # Its scope is the agent's name.
     DEVICE = "device"  # Its proof is the operator's NIP-26 delegation.
     MEMBER = "member"
+    PEER = "peer"  # Its scope is its box's alias, and its modes are the kinds replicated with it.
     MANDATE = "mandate"  # Its scope is a place in a pod, and its proof the signed mandate.
     TOKEN = "token"  # Its scope is the SHA-256 of a bearer token that stands for the key.
     CALLER = "caller"  # May wake the agent that its scope names, and no more.
+    INVOKER = "invoker"  # May run a tool by mail. Its scope is an agent's name and the tool's URN.
+    MODERATOR = "moderator"  # May ban and mute by mail.
+    MUTED = "muted"  # The key's mail is refused.
     RULE = "rule"  # The agent needs no approval for the tool that its scope names.
     PAUSED = "paused"  # The agent takes no turns, and its tokens are refused.
     BANNED = "banned"  # Suspends the key's other roles.

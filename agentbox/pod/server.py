@@ -30,6 +30,7 @@ class PodServer(Part):
         self._core, self._offload = core, Offload()
         self.blobs = Blobs(core.db, core.home.blobs)
         self._store = store = Store(core.db, self.blobs, core.settings.pod.quota_bytes)
+        self.listeners = store.listeners
         self._lookups = Lookups(core, store, self._offload)
         access = Access(core, store, self._lookups)
         self.reader = Reader(store, access, self._offload)

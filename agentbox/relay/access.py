@@ -1,5 +1,6 @@
 """The read rule: who a connection is, which filters it may ask, and which events it may see."""
 
+import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -67,12 +68,19 @@ class Standing:
     keys: frozenset[str] = frozenset()
     members: frozenset[str] = frozenset()
     commanders: frozenset[str] = frozenset()
+    replicated: frozenset[int] | None = None
+    """Set if its members are only peers' keys: the kinds that they get, besides their mail."""
     banned: bool = False
     ends_at: float = inf
     why_not: str = ""
 
     def refusal(self) -> AgentboxError:
         """For something that takes a member."""
+        if self.replicated is not None:
+            return Forbidden(
+                "a peer may exchange mail, and the kinds that this box's operator has named with "
+                "`agentbox peer replicate`"
+            )
         if self.keys:
             return Forbidden(self.why_not)
         return Unauthorized("this relay serves its members; answer its AUTH challenge (NIP-42)")
@@ -87,9 +95,13 @@ def standing_of(keys: frozenset[str], grants: Grants) -> Standing:
     why_not = str(decisions[min(refused)]) if refused else ""
     if banned:
         return Standing(keys, banned=True, why_not=why_not)
+    members, now = frozenset(key for key in keys if type(decisions[key]) is Grant), time.time()
+    peers = [g for key in keys for g in grants.of(key) if g.role is Role.PEER and g.active(now)]
+    replicated = frozenset(int(kind) for grant in peers for kind in grant.modes)
     return Standing(
         keys,
-        members=frozenset(key for key in keys if type(decisions[key]) is Grant),
+        members=members.union(grant.key for grant in peers),
+        replicated=replicated if peers and not members else None,
         commanders=frozenset(key for key in keys if type(commands[key]) is Grant),
         ends_at=min((grant.ends_at for grant in held), default=inf),
         why_not=why_not,
@@ -97,11 +109,12 @@ def standing_of(keys: frozenset[str], grants: Grants) -> Standing:
 
 
 def may_read(standing: Standing, settings: RelaySettings) -> bool:
-    return bool(standing.members) or (settings.read == "anyone" and not standing.banned)
+    is_member = bool(standing.members) and standing.replicated is None
+    return is_member or (settings.read == "anyone" and not standing.banned)
 
 
 def viewer_for(standing: Standing, settings: RelaySettings) -> Viewer:
-    if not may_read(standing, settings):
+    if not (standing.members or may_read(standing, settings)):
         return Viewer()
     return Viewer(standing.keys, Audience.PARTIES if standing.commanders else Audience.READERS)
 
@@ -126,6 +139,21 @@ def public_parts(
     is_wallet = any(keys and keys.issubset(wallets) for keys in named)
     if is_wallet and filter.kinds and filter.kinds <= WALLET_KINDS:
         yield filter
+
+
+def peer_part(filter: Filter, replicated: frozenset[int]) -> Filter | None:
+    """What a peer may have of a filter. Its viewer then keeps it to its own wraps."""
+    allowed = replicated | WRAP_KINDS
+    kinds = allowed if filter.kinds is None else allowed & filter.kinds
+    return replace(filter, kinds=kinds) if kinds else None
+
+
+def peer_may_send(event: Event, replicated: frozenset[int], grants: Grants) -> bool:
+    """Mail for this box or for another of its peers, and the kinds that are replicated."""
+    if event.kind not in WRAP_KINDS:
+        return event.kind in replicated
+    roles = (Role.OPERATOR, Role.AGENT, Role.PEER)
+    return all(any(grants.holds(key, role) for role in roles) for key in event.values("p"))
 
 
 def is_own_mailbox(filter: Filter, standing: Standing) -> bool:

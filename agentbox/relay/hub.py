@@ -56,6 +56,7 @@ class Hub:
         """No connection's standing runs out before this."""
         self.sync_records, self.sync_lock = 0, asyncio.Lock()
         self.hooks: dict[int, Hook] = {}
+        self.watchers: list[Callable[[Event], object]] = []
         self.guest_hook: Hook | None = None
         self.refusals: dict[tuple[str, str], Refusal] = {}
         core.grants.listeners.append(lambda grant: self._review(grant.key))
@@ -135,3 +136,5 @@ class Hub:
             heard = self.subscriptions.announce(entry.event, entry.body, entry.seq)
             if heard and entry.event.kind == kinds.GIFT_WRAP:
                 self.upkeep.note_delivered([entry.seq])
+            for watcher in self.watchers:
+                watcher(entry.event)

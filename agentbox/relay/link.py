@@ -24,6 +24,7 @@ from agentbox.runtime.outbound import is_public
 FilterObject = Mapping[str, Any]
 ANSWER_SECONDS = 30
 _WINDOW = 256
+_NOTICES = "notices"
 _MOST_UNREAD_BYTES = 256 * 1024 * 1024
 _MOST_DIFFERENCES = 2_000_000
 _Inbox = asyncio.Queue[tuple[list[Any], int] | None]
@@ -138,7 +139,7 @@ class RelayLink:
         need: dict[str, None] = {}
         name, retried = next(self._names), False
         opening = ("NEG-OPEN", name, filter, negentropy.initiate(records).hex())
-        with self._inbox([name]) as inbox:
+        with self._inbox([name, _NOTICES]) as inbox:
             await self._send(*opening)
             while len(need) <= _MOST_DIFFERENCES:
                 match await self._next(inbox, ANSWER_SECONDS):
@@ -153,6 +154,8 @@ class RelayLink:
                     case ["NEG-ERR" | "CLOSED", _, *words]:
                         await self._resend_or_raise(words, retried, *opening)
                         retried = True
+                    case ["NOTICE", *_]:  # How most relays answer a verb that they do not know.
+                        raise Forbidden(f"{self.url} does not sync by NIP-77{self._notice}")
         raise Unavailable(f"Over {_MOST_DIFFERENCES} events differ. Sync by since and until.")
 
     def _advance(self, records: negentropy.Records, reply: str) -> negentropy.Step:
@@ -260,10 +263,14 @@ class RelayLink:
                     self._challenged.set()
             case ["NOTICE", *words]:
                 self._notice = f"; it said: {_reason(words)}"
+                self._pass_on(_NOTICES, message, size)
             case [str(), str(subject), *_]:
-                for inbox in self._inboxes.get(subject, ()):
-                    self._unread += size
-                    inbox.put_nowait((message, size))
+                self._pass_on(subject, message, size)
+
+    def _pass_on(self, subject: str, message: list[Any], size: int) -> None:
+        for inbox in self._inboxes.get(subject, ()):
+            self._unread += size
+            inbox.put_nowait((message, size))
 
 
 def _reason(words: list[Any]) -> str:

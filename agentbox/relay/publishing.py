@@ -9,7 +9,7 @@ from agentbox.errors import AgentboxError, RateLimited
 from agentbox.nostr import kinds
 from agentbox.nostr.event import Event
 from agentbox.relay import limits, policy
-from agentbox.relay.access import WALLET_KINDS, Standing
+from agentbox.relay.access import WALLET_KINDS, Standing, peer_may_send
 from agentbox.relay.answers import Outcome, answer_for
 from agentbox.relay.hub import Hub
 from agentbox.relay.outlet import Outlet
@@ -28,7 +28,11 @@ class Publishing:
     async def take(self, event: Event, size: int, standing: Standing) -> None:
         """Raises a refusal. Otherwise the OK follows once the event is on disk."""
         hub = self._hub
-        stores = bool(standing.members) or await self._admit_guest(event, standing)
+        admitted = bool(standing.members) and (
+            standing.replicated is None
+            or peer_may_send(event, standing.replicated, hub.core.grants)
+        )
+        stores = admitted or await self._admit_guest(event, standing)
         if refusal := policy.first_refusal(policy.SOCKET_RULES, event, self.context):
             raise refusal
         hook = hub.hooks.get(event.kind) if stores else hub.guest_hook

@@ -48,6 +48,11 @@ class Reading:
             parts = list(access.public_parts(filter, agents, hub.settings.wallet_keys))
             if pairing and access.is_own_mailbox(filter, standing):
                 parts = [filter]  # It stays empty until the key has a grant.
+            if standing.replicated is not None and (
+                part := access.peer_part(filter, standing.replicated)
+            ):
+                allowed += [part, *parts]
+                continue
             allowed += parts
             whole = whole and filter in parts
         return allowed, None if whole else standing.refusal()

@@ -21,6 +21,7 @@ from agentbox.relay.hub import Hook, Hub
 from agentbox.relay.management import Management
 from agentbox.relay.outlet import Outlet
 from agentbox.relay.reads import seq_of
+from agentbox.relay.replica import Replica
 from agentbox.relay.session import Session
 from agentbox.relay.transfer import Transfer
 from agentbox.runtime.core import Core, Part
@@ -42,6 +43,7 @@ class Relay(Part):
         self._core, self._hub = core, (hub := Hub(core))
         self._management = Management(hub)
         Transfer(hub)
+        self.replica = Replica(hub)
         self.hooks = hub.hooks
         """By kind: called with each verified, admitted event from a socket, before it is stored.
 

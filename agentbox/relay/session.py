@@ -63,6 +63,8 @@ class Session:
             self.hang_up(f"restricted: {why}")
         elif now.banned and not before.banned:
             self.hang_up(reason_for(now.refusal()))
+        elif now.replicated is not None and before.members and now.replicated != before.replicated:
+            self.hang_up("restricted: the kinds that this peer may read have changed")
 
     def hang_up(self, reason: str, code: int = WSCloseCode.POLICY_VIOLATION) -> None:
         self._hub.connections.pop(self, None)

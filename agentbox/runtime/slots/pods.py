@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Protocol
 
 from msgspec import Struct
@@ -39,3 +40,6 @@ class Pods(Protocol):
 
     async def members(self, caller: str, owner: str, container: str) -> list[str]:
         """The paths in a container."""
+
+    def watch(self, container: str, listener: Callable[[str, str], object]) -> None:
+        """The listener gets the owner and path of what is written there, in any of the pods."""
