@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
+from agentbox.adapters.memory import LocalMemory
 from agentbox.adapters.pods import LocalPods
 from agentbox.agents.assembly import agent_parts
 from agentbox.config import Settings
@@ -20,6 +21,7 @@ from agentbox.governance import acsp
 from agentbox.governance.alerts import Alerts
 from agentbox.governance.desk import Desk
 from agentbox.governance.gate import Gate
+from agentbox.harness.server import Harness
 from agentbox.home import Home, write_private
 from agentbox.identity.did import did
 from agentbox.identity.keystore import KeyStore
@@ -50,6 +52,7 @@ class Box:
         self.core = core
         relay, pod_server = Relay(core), PodServer(core)
         self.pods = pods = LocalPods(pod_server)
+        memory = LocalMemory(core)
 
         inbox, outbox = Inbox(core.db), Outbox(core.db)
         post = Post(core, relay, outbox)
@@ -63,7 +66,7 @@ class Box:
 
         # They start in this order and stop in reverse, so the inbox is last: it calls on the rest.
         self.parts: Sequence[Part] = [
-            System(core, local_slots=["pods", "events"]),
+            System(core, local_slots=["pods", "memory", "events"]),
             Names(core),
             Access(core),
             relay,
@@ -73,6 +76,8 @@ class Box:
             Indexers(core, relay),
             gate,
             desk,
+            memory,
+            Harness(core, pods, memory, outbox),
             *agent_parts(core, pods, relay, inbox, post, gate, alerts),
             inbox,
         ]

@@ -14,6 +14,7 @@ from agentbox.cli import (
     chat,
     config,
     doctor,
+    harness,
     keys,
     phone,
     pod,
@@ -23,7 +24,20 @@ from agentbox.cli.terminal import warn
 from agentbox.errors import AgentboxError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (box, doctor, chat, phone, approvals, agents, pod, relay, access, config, keys):
+for group in (
+    box,
+    doctor,
+    chat,
+    phone,
+    approvals,
+    agents,
+    harness,
+    pod,
+    relay,
+    access,
+    config,
+    keys,
+):
     app.add_typer(group.commands)
 
 
