@@ -110,8 +110,10 @@ def _check(value: Any, key: Key) -> None:
 
 def _problem(error: msgspec.ValidationError, kind: Any) -> str:
     problem = re.sub("|".join(map(re.escape, _TOML_WORDS)), lambda m: _TOML_WORDS[m[0]], str(error))
-    if choices := msgspec.json.schema(kind).get("enum"):
-        return f"choose from {', '.join(map(repr, choices))}"
+    schema = msgspec.json.schema(kind)
+    for option in schema.get("anyOf", [schema]):
+        if "enum" in option:
+            return f"choose from {', '.join(map(repr, option['enum']))}"
     return problem[0].lower() + problem[1:]
 
 

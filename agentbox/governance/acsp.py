@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
@@ -97,23 +98,31 @@ def content(event: Rumor) -> Any:
 
 
 def panels(events: Iterable[Event]) -> list[Panel]:
-    """Fold the newest event of each kind into panels. Malformed events count for nothing."""
-    newest: defaultdict[tuple[str, str], dict[int, Event]] = defaultdict(dict)
-    for event in sorted(events, key=lambda event: (-event.created_at, event.id)):
-        try:
-            content(event)
-        except Invalid:
-            continue
-        newest[event.pubkey, event.value("d") or ""].setdefault(event.kind, event)
+    """Fold events into the panels that are not retired."""
     found = []
-    for (author, name), of_kind in sorted(newest.items()):
+    for (author, name), of_kind in sorted(_newest(events).items()):
         if DEFINITION in of_kind and not _follows(of_kind, RETIRED, DEFINITION):
             state = content(of_kind[STATE]) if STATE in of_kind else {}
-            if _follows(of_kind, UPDATE, STATE):
-                state |= content(of_kind[UPDATE])
             definition = msgspec.to_builtins(content(of_kind[DEFINITION]))
+            state |= unapplied_update(of_kind.values())
             found.append(Panel(name, did(author), definition, state))
     return found
+
+
+def unapplied_update(events: Iterable[Event]) -> dict[str, Any]:
+    """Among one panel's events, the update that came after its last whole state."""
+    of_kind = next(iter(_newest(events).values()), {})
+    return content(of_kind[UPDATE]) if _follows(of_kind, UPDATE, STATE) else {}
+
+
+def _newest(events: Iterable[Event]) -> dict[tuple[str, str], dict[int, Event]]:
+    """By author and panel, then by kind. Malformed events count for nothing."""
+    newest: defaultdict[tuple[str, str], dict[int, Event]] = defaultdict(dict)
+    for event in sorted(events, key=lambda event: (-event.created_at, event.id)):
+        with suppress(Invalid):
+            content(event)
+            newest[event.pubkey, event.value("d") or ""].setdefault(event.kind, event)
+    return newest
 
 
 def _follows(of_kind: dict[int, Event], later: int, earlier: int) -> bool:

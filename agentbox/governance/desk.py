@@ -108,17 +108,19 @@ class Desk(Part):
         core = self._core
         if draft.kind == acsp.RESPONSE:
             core.grants.require(caller, Right.COMMAND)
-        content = "" if draft.content is None else encode(draft.content).decode()
+        earlier = await self._relay.query(
+            {"kinds": list(acsp.KINDS), "authors": [caller], "#d": [draft.d]}
+        )
+        fields = draft.content
+        if draft.kind == acsp.UPDATE and fields is not None:
+            fields = acsp.unapplied_update(earlier) | fields  # Relays keep only the newest.
+        content = "" if fields is None else encode(fields).decode()
         tags = [["d", draft.d], *(tag for tag in draft.tags if tag[:1] != ["d"])]
         if not all(tags) or len(whole := encode([content, tags])) > MAX_EVENT_BYTES:
             raise Invalid(f"An event has no empty tag, and at most {MAX_EVENT_BYTES} bytes.")
         if caller != core.operator:
             core.privacy.check(whole, "this event")
-        # Each follows the panel's last event, so that the order holds within one second too.
-        last = await self._relay.query(
-            {"kinds": list(acsp.KINDS), "authors": [caller], "#d": [draft.d], "limit": 1}
-        )
-        event = sign(core.keys.signer(caller), draft.kind, content, tags, after(last))
+        event = sign(core.keys.signer(caller), draft.kind, content, tags, after(earlier))
         acsp.content(event)
         hook = {acsp.REQUEST: self.on_request, acsp.RESPONSE: self.on_response}.get(event.kind)
         if hook and (effect := hook(event)):

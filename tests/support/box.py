@@ -38,6 +38,8 @@ def eventually(probe, seconds=20):
 class BoxHome:
     """A home, and the ways in which users reach the box in it."""
 
+    command = AGENTBOX
+
     def __init__(self, path, config=None):
         self.home, self.port = Home(path), 0
         self.environment = os.environ | {"AGENTBOX_HOME": str(path)}
@@ -81,7 +83,7 @@ class BoxHome:
     def cli(self, *arguments, stdin="", fails=False):
         """Through the real command. Gives its output, or its error if it is meant to fail."""
         done = subprocess.run(
-            [*AGENTBOX, *map(str, arguments)],
+            [*self.command, *map(str, arguments)],
             input=stdin,
             capture_output=True,
             text=True,
@@ -140,7 +142,6 @@ class BoxProcess(BoxHome):
     """`agentbox up` itself, for signals and crashes."""
 
     process = None
-    command = AGENTBOX
 
     def start(self):
         self._log = self.home.path.with_suffix(".log")

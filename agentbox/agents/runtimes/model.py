@@ -1,6 +1,7 @@
 """A model behind an OpenAI-compatible chat endpoint, with a loop over the box's tools."""
 
 import re
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from agentbox.agents.output import Output
 from agentbox.agents.runtimes.base import Turn
+from agentbox.api import harness_tools as tools
 from agentbox.config.agents import AgentSettings
 from agentbox.errors import AgentboxError, Invalid, Unavailable
 from agentbox.runtime.core import Core
@@ -90,6 +92,8 @@ class ModelRuntime:
 
     async def _complete(self, messages: list[dict[str, Any]]) -> tuple[_Choice, _Message]:
         request: dict[str, Any] = {"model": self._settings.model, "messages": messages}
+        if self._offer_tools:
+            request["tools"] = _tool_list()
         url = f"{self._settings.endpoint}/chat/completions"
         reply = await self._core.outbound.request(
             "POST",
@@ -122,7 +126,8 @@ class ModelRuntime:
         """The model hears of a failure as a result, so that it can correct itself."""
         turn.did(function.name, self._log)
         try:
-            raise Invalid("This box offers no tools.")
+            operation = tools.tool_call(function.name, function.parsed())
+            result = msgspec.json.encode(await self._core.operations.call(turn.agent, operation))
         except AgentboxError as error:
             result = msgspec.json.encode({"ok": False, "error": str(error)})
         text = result.decode()
@@ -145,3 +150,16 @@ class ModelRuntime:
 
 def _complaint(body: bytes) -> str:
     return " ".join(body[:2000].decode(errors="replace").split())
+
+
+@cache
+def _tool_list() -> list[dict[str, Any]]:
+    functions = (
+        {
+            "name": name,
+            "description": tools.description(kind),
+            "parameters": tools.input_schema(kind),
+        }
+        for name, kind in tools.TOOLS.items()
+    )
+    return [{"type": "function", "function": function} for function in functions]

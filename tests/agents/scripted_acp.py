@@ -1,0 +1,75 @@
+"""A scripted agent on the official ACP SDK. The last line of a prompt says what it does."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+import acp
+from acp import schema
+
+OPTIONS = [
+    schema.PermissionOption(option_id=kind, name=kind, kind=kind)
+    for kind in ("allow_always", "allow_once", "reject_once")
+]
+
+
+class Scripted:
+    def on_connect(self, client):
+        self.client = client
+
+    async def initialize(self, protocol_version, **_):
+        return acp.InitializeResponse(protocol_version=protocol_version)
+
+    async def new_session(self, cwd, mcp_servers=None, **_):
+        self.servers = mcp_servers
+        return acp.NewSessionResponse(session_id="only")
+
+    async def cancel(self, session_id, **_):
+        Path("cancelled").touch()
+        self.cancelled.set()
+
+    async def prompt(self, session_id, prompt, **_):
+        self.cancelled, text = asyncio.Event(), prompt[0].text
+        verb, _, rest = text.splitlines()[-1].partition(" ")
+        action = getattr(self, f"do_{verb}", None)
+        answer = await action(rest) if action else f"heard: {text}"
+        for piece in (answer[:3], answer[3:]):
+            await self.client.session_update(session_id, acp.update_agent_message_text(piece))
+        return acp.PromptResponse(stop_reason="end_turn")
+
+    async def do_create(self, name):
+        call = acp.start_tool_call("t1", f"Create {name}", kind="edit", raw_input={"path": name})
+        await self.client.session_update("only", call)
+        reply = await self.client.request_permission(
+            session_id="only", tool_call=schema.ToolCallUpdate(tool_call_id="t1"), options=OPTIONS
+        )
+        if getattr(reply.outcome, "option_id", None) != "allow_once":
+            return f"not allowed to create {name}"
+        Path(name).touch()
+        return f"created {name}"
+
+    async def do_remember(self, value):
+        from mcp import Client, StdioServerParameters
+
+        (server,) = self.servers
+        env = {variable.name: variable.value for variable in server.env}
+        async with Client(
+            StdioServerParameters(command=server.command, args=server.args, env=env)
+        ) as box:
+            return (
+                (await box.call_tool("memory_store", {"key": "k", "value": value})).content[0].text
+            )
+
+    async def do_wait(self, _):
+        Path("waiting").touch()
+        await self.cancelled.wait()
+        return "gave up"
+
+    async def do_crash(self, _):
+        print("out of cheese", file=sys.stderr, flush=True)
+        os._exit(3)
+
+
+if __name__ == "__main__":
+    asyncio.run(acp.run_agent(Scripted()))
