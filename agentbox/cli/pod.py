@@ -4,6 +4,9 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from http.client import HTTPResponse
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +15,7 @@ import typer
 from agentbox.api import pod as api
 from agentbox.cli.terminal import AsJson, KeyArgument, plain, report, seconds, table
 from agentbox.client import Client
-from agentbox.errors import Invalid
+from agentbox.errors import Invalid, NotFound, Unavailable
 from agentbox.home import Home
 from agentbox.identity.did import parse_key, pubkey_of
 from agentbox.identity.keystore import KeyStore
@@ -46,14 +49,14 @@ def get(
 ) -> None:
     """Print a resource."""
     wanted = {"Accept": media.essence(accept) if accept != "*/*" else accept}
-    with Client.local().request("GET", _target(path, owner), headers=wanted) as response:
+    with _request("GET", _target(path, owner), wanted) as response:
         if sys.stdout.isatty():
             while line := response.readline(1 << 20):
                 print(plain(line.decode(errors="replace")), end="")
         else:
             shutil.copyfileobj(response, sys.stdout.buffer, 1 << 20)
         if response.length:
-            raise Invalid("The box hung up before the end of the resource. Get it again.")
+            raise Unavailable("The box hung up before the end of the resource. Get it again.")
 
 
 @pod.command()
@@ -87,7 +90,7 @@ def put(
 @pod.command()
 def rm(path: PodPath, owner: Owner = None, as_json: AsJson = False) -> None:
     """Delete a document or an empty container."""
-    with Client.local().request("DELETE", _target(path, owner)):
+    with _request("DELETE", _target(path, owner), {}):
         report({"path": _path(path)}, f"Deleted {_path(path)}.", as_json=as_json)
 
 
@@ -133,6 +136,22 @@ def import_(folder: Folder, owner: Owner = None, as_json: AsJson = False) -> Non
     """Read an export, or any folder, into the pod. Equal paths are overwritten."""
     moved = Client.local()(api.ImportPod(str(folder.absolute()), owner))
     report(moved, f"Imported {moved.resources} resources from {folder}.", as_json=as_json)
+
+
+@contextmanager
+def _request(method: str, target: str, headers: dict[str, str]) -> Iterator[HTTPResponse]:
+    """As in a shell, a container may be named without its final slash."""
+    client = Client.local()
+    with ExitStack() as stack:
+        try:
+            response = stack.enter_context(client.request(method, target, headers=headers))
+        except NotFound as missing:
+            try:
+                retry = client.request(method, paths.as_container(target), headers=headers)
+                response = stack.enter_context(retry)
+            except (NotFound, Invalid):
+                raise missing from None
+        yield response
 
 
 def _path(typed: str) -> str:

@@ -23,7 +23,7 @@ class Contents:
         if media.essence(content.content_type) not in media.RDF:
             return content
         body = None if content.blob else content.body
-        bases = moves.bases_in(body, where.base, self._known(old, former))
+        bases = moves.bases_in(body, where.base, self._bases, [*_bases_of(old), *former])
         return replace(content, bases=bases) if bases else content
 
     async def container(
@@ -46,7 +46,7 @@ class Contents:
         from agentbox.pod.rdf import jobs
 
         media_type = _rdf_type(content_type, "An ACL")
-        bases = self._known(self._store.get(where), former)
+        bases = [*self._bases, *_bases_of(self._store.get(where)), *former]
         content = _small(Content(content_type, len(body), body), acl.MAX_BYTES, "An ACL")
         rules = await self._offload.run(jobs.acl_rules, body, media_type, where, bases)
         acl.check(rules, where)
@@ -57,7 +57,7 @@ class Contents:
         if not paths.is_container(container):
             raise Unprocessable(f"Only containers are delegated. Use {container}/{paths.ACL}.")
         acls = self._store.acls(where.pod)
-        rules: Sequence[wac.Rule] | None = acls.get(where.path)
+        rules: Sequence[wac.Rule] | None = self._store.rules(where)
         if rules is None:
             own = wac.effective_rules(acls, container)
             rules = acl.inheriting(own, wac.inherited_rules(acls, container))
@@ -83,8 +83,9 @@ class Contents:
             raise Conflict(f"The stored document cannot be patched. {error}") from None
         return body, media_type
 
-    def _known(self, old: Resource | None, former: Sequence[str]) -> list[str]:
-        return [*self._bases, *(old.bases.split() if old else ()), *former]
+
+def _bases_of(old: Resource | None) -> list[str]:
+    return old.bases.split() if old else []
 
 
 def _type_of_new(path: str) -> str:

@@ -1,5 +1,6 @@
 """What every HTTP request to a pod shares: who sent it, its body, and CORS on whatever answers."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 import msgspec
@@ -17,6 +18,8 @@ from agentbox.pod.upload import Upload
 from agentbox.pod.wac import PUBLIC, Caller
 from agentbox.runtime.authentication import Proof
 from agentbox.runtime.core import Core
+
+STALLED_SECONDS = 60
 
 _UNCONDITIONAL = Conditions()
 _CONDITIONS = ("If-Match", "If-None-Match", "If-Unmodified-Since", "If-Modified-Since")
@@ -83,10 +86,14 @@ class Exchange:
             nip98.check_body(self._proof.event, body_sha256)
 
     async def _chunks(self) -> AsyncIterator[bytes]:
+        content = self.request.content
         try:
-            while chunk := await self.request.content.readany():
+            while not content.is_eof():
+                async with asyncio.timeout(STALLED_SECONDS):  # An upload holds quota meanwhile.
+                    chunk = await content.readany()
                 yield chunk
-        except (web.RequestPayloadError, ConnectionError):
+            yield content.read_nowait()
+        except (web.RequestPayloadError, ConnectionError, TimeoutError):
             raise Invalid("The body broke off, and nothing was stored. Send it again.") from None
 
     async def _webid(self) -> str:

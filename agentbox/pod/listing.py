@@ -1,8 +1,10 @@
-"""A container's members, and the Turtle that lists them."""
+"""A container's members, and the RDF that lists them."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from functools import lru_cache
+
+import msgspec
 
 from agentbox.identity.rights import utc
 from agentbox.pod import media, paths
@@ -13,14 +15,18 @@ PAGE = 1000
 
 Row = tuple[str, str, int, int]
 
-_PREFIXES = """\
-@prefix ldp: <http://www.w3.org/ns/ldp#> .
-@prefix dc: <http://purl.org/dc/terms/> .
-@prefix stat: <http://www.w3.org/ns/posix/stat#> .
-@prefix xsd: <http://www.w3.org/2001/XMLSchema#> .
-"""
-_CONTAINER = "ldp:BasicContainer, ldp:Container, ldp:Resource"
-_STORAGE = "<http://www.w3.org/ns/pim/space#Storage>"
+_NAMESPACES = {
+    "ldp": "http://www.w3.org/ns/ldp#",
+    "pim": "http://www.w3.org/ns/pim/space#",
+    "dc": "http://purl.org/dc/terms/",
+    "stat": "http://www.w3.org/ns/posix/stat#",
+    "xsd": "http://www.w3.org/2001/XMLSchema#",
+}
+_PREFIXES = "".join(f"@prefix {name}: <{iri}> .\n" for name, iri in _NAMESPACES.items())
+_CONTEXT = _NAMESPACES | {"dc:modified": {"@type": "xsd:dateTime"}}
+_CONTAINER = ("ldp:BasicContainer", "ldp:Container", "ldp:Resource")
+
+_date = lru_cache(maxsize=64)(utc)
 
 
 async def pages(store: Store, container: Location) -> AsyncIterator[list[Row]]:
@@ -34,28 +40,54 @@ async def pages(store: Store, container: Location) -> AsyncIterator[list[Row]]:
 
 async def turtle(store: Store, container: Location) -> bytes:
     """With the members' metadata (Solid Protocol, Contained Resource Metadata)."""
-    types = f"{_CONTAINER}, {_STORAGE}" if container.path == "/" else _CONTAINER
-    parts = [f"{_PREFIXES}<> a {types} .\n"]
+    parts = [f"{_PREFIXES}<> a {', '.join(_types(container))} .\n"]
     prefixes: dict[str, str] = {}
     async for page in pages(store, container):
         names = [f"<./{name}>" if ":" in name else f"<{name}>" for name, *_ in page]
         parts.append(f"<> ldp:contains {','.join(names)} .\n")
         for name, (_, content_type, size, modified) in zip(names, page, strict=True):
             if paths.is_container(name[:-1]):  # Its time would change without this container's.
-                parts.append(f"{name} a {_CONTAINER} .\n")
+                parts.append(f"{name} a {', '.join(_CONTAINER)} .\n")
                 continue
             if (prefix := prefixes.get(content_type)) is None:
                 prefix = prefixes[content_type] = f"t{len(prefixes)}:"
                 parts.append(f"@prefix {prefix} <{_vocabulary(content_type)}> .\n")
-            parts.append(f"{name} a {prefix}Resource;stat:size {size};{_time(modified)}.\n")
+            parts.append(
+                f"{name} a {prefix}Resource;stat:size {size};stat:mtime {modified};"
+                f'dc:modified "{_date(modified)}"^^xsd:dateTime.\n'
+            )
     return "".join(parts).encode()
 
 
-def _vocabulary(content_type: str) -> str:
-    name = "/".join(map(paths.escape, media.essence(content_type).split("/")))
-    return f"http://www.w3.org/ns/iana/media-types/{name}#"
+async def json_ld(store: Store, container: Location, own: bytes) -> bytes:
+    """The same triples as `turtle`. `own` is a JSON array of the container's other statements."""
+    url = container.url
+
+    def member(name: str, content_type: str, size: int, modified: int) -> dict[str, object]:
+        if paths.is_container(name):
+            return {"@id": url + name, "@type": _CONTAINER}
+        return {
+            "@id": url + name,
+            "@type": f"{_vocabulary(content_type)}Resource",
+            "stat:size": size,
+            "stat:mtime": modified,
+            "dc:modified": _date(modified),
+        }
+
+    encode = msgspec.json.encode
+    listed = [
+        encode([member(*row) for row in page])[1:-1] async for page in pages(store, container)
+    ]
+    members = msgspec.Raw(b"[%s]" % b",".join(listed))
+    node = {"@context": _CONTEXT, "@id": url, "@type": _types(container), "ldp:contains": members}
+    return encode([node, *others] if (others := msgspec.json.decode(own)) else node)
+
+
+def _types(container: Location) -> tuple[str, ...]:
+    return (*_CONTAINER, "pim:Storage") if container.path == "/" else _CONTAINER
 
 
 @lru_cache(maxsize=64)
-def _time(at: int) -> str:
-    return f'stat:mtime {at};dc:modified "{utc(at)}"^^xsd:dateTime'
+def _vocabulary(content_type: str) -> str:
+    name = "/".join(map(paths.escape, media.essence(content_type).split("/")))
+    return f"http://www.w3.org/ns/iana/media-types/{name}#"

@@ -12,7 +12,7 @@ from agentbox.errors import AgentboxError, Forbidden, Unavailable
 from agentbox.pod import media, moves, paths
 from agentbox.pod.offload import Offload
 from agentbox.pod.paths import Location
-from agentbox.pod.store import Resource, Store
+from agentbox.pod.store import Store
 from agentbox.runtime.core import Core
 from agentbox.runtime.outbound import Reply
 
@@ -30,9 +30,15 @@ log = logging.getLogger(__name__)
 
 
 class Lookups:
-    def __init__(self, core: Core, store: Store, offload: Offload) -> None:
-        self._core, self._store, self._offload = core, store, offload
+    def __init__(self, core: Core, store: Store) -> None:
+        self._core, self._store = core, store
+        # Any stranger can have a profile parsed, which must not hold up the pod's own work.
+        self._offload = Offload()
+        self._trusted = [base_url("", issuer) for issuer in core.settings.pod.trusted_issuers]
         self._remembered: dict[Hashable, tuple[float, asyncio.Future[Any]]] = {}
+
+    async def close(self) -> None:
+        await self._offload.close()
 
     async def in_group(self, agent: str, group: str) -> bool:
         """A group that cannot be read has no members."""
@@ -44,7 +50,7 @@ class Lookups:
             if where is None or (found := self._store.get(where)) is None:
                 return False
             groups = await self.remember(
-                (where.name, found.version), lambda: self._own_groups(where, found)
+                (where.name, found.version), lambda: self._own_groups(where)
             )
             return agent in groups.get(group, ())
         except AgentboxError as error:
@@ -67,10 +73,14 @@ class Lookups:
         return (await self.remember((url, predicate), read)).get(subject, frozenset())
 
     async def fetch(self, url: str, accept: str) -> Reply:
-        trusted = self._core.settings.pod.trusted_issuers
         self._require_tls(url)
         reply = await self._core.outbound.request(
-            "GET", url, headers={"Accept": accept}, trusted=trusted, max_bytes=MAX_BYTES, seconds=5
+            "GET",
+            url,
+            headers={"Accept": accept},
+            trusted=self._trusted,
+            max_bytes=MAX_BYTES,
+            seconds=5,
         )
         self._require_tls(reply.url)
         if reply.status != 200:
@@ -95,13 +105,14 @@ class Lookups:
 
     def _require_tls(self, url: str) -> None:
         """These documents decide who gets in, so they must not be forgeable on their way."""
-        trusted = (base_url("", issuer) for issuer in self._core.settings.pod.trusted_issuers)
-        if not url.startswith(("https://", *(urljoin(issuer, "/") for issuer in trusted))):
+        if not url.startswith(("https://", *(urljoin(issuer, "/") for issuer in self._trusted))):
             raise Forbidden(f"{url!r:.200} is not an https URL")
 
-    async def _own_groups(self, where: Location, found: Resource) -> Statements:
+    async def _own_groups(self, where: Location) -> Statements:
         from agentbox.pod.rdf import syntax
 
+        if (found := self._store.get(where)) is None:
+            return {}
         media_type = _rdf_type(where.path, found.content_type)
         body = await self._store.rdf_body(found)
         groups = await self._offload.run(syntax.objects, body, media_type, where.url, _HAS_MEMBER)

@@ -38,8 +38,7 @@ class Mandates:
 
         def create(tx: Transaction) -> event.Event:
             # The agent can then POST to its container at once.
-            containers = self._writer.missing(tx, where.at(f"{where.path}_"))
-            self._writer.make_containers(tx, containers)
+            self._writer.provide(tx, where.at(where.path[: where.path.rfind("/") + 1]))
             return self._keep(tx, record, "grant")
 
         signed = await self._core.db.write(create)

@@ -10,6 +10,8 @@ TURTLE = "text/turtle"
 JSON_LD = "application/ld+json"
 N_TRIPLES = "application/n-triples"
 RDF = (TURTLE, JSON_LD, N_TRIPLES)
+HTML = "text/html"
+RDFA = (HTML, "application/xhtml+xml")
 BYTES = "application/octet-stream"
 
 N3_PATCH = "text/n3"

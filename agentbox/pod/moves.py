@@ -4,16 +4,23 @@ Such a document is stored as it came, beside the URLs that meant this box at the
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from agentbox.identity.did import did
 from agentbox.pod import paths
 from agentbox.pod.store import Resource
 
 
-def bases_in(body: bytes | None, written_by: str, known: Iterable[str]) -> str:
+def bases_in(
+    body: bytes | None, written_by: str, current: Sequence[str], former: Sequence[str]
+) -> str:
     """What to store beside a body; one too large to search is taken to have them all."""
-    found = [base for base in known if body is None or f"{base}/".encode() in body]
+    known = dict.fromkeys([*current, *former])
+    if body is None:
+        return " ".join(known)
+    found = [base for base in known if f"{base}/".encode() in body]
+    if retired := [base for base in found if base not in current]:
+        return " ".join(retired)  # It has moved already, whichever name it is read by.
     return " ".join(dict.fromkeys([written_by, *found])) if found else ""
 
 

@@ -51,7 +51,7 @@ class Offload:
             if self._idle:
                 self._idle.cancel()
             try:
-                outcome = await self._ask(pickle.dumps((job, args, kwargs)))
+                outcome = await self._ask(pickle.dumps((job, args, kwargs, TIME_LIMIT_SECONDS)))
             except (asyncio.IncompleteReadError, ConnectionError):
                 self._dismiss()
                 raise Unprocessable(
@@ -78,6 +78,7 @@ class Offload:
                 *(sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"),
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.DEVNULL,  # Parsers' warnings would quote documents.
                 env={"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                 start_new_session=True,  # Ctrl-C is for the box, which then ends its worker.
             )
@@ -97,19 +98,20 @@ def serve() -> None:
     """The worker's main loop, which ends when the box closes the pipe or dies."""
     global _in_worker
     _in_worker = True
+    answers, sys.stdout = sys.stdout.buffer, sys.stderr
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError):  # macOS has no such limit.
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT_BYTES, MEMORY_LIMIT_BYTES))
     while True:
         try:
-            job, args, kwargs = pickle.load(sys.stdin.buffer)
+            job, args, kwargs, seconds = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
-        signal.alarm(TIME_LIMIT_SECONDS)  # Unhandled, so it ends even a call into Rust.
+        signal.alarm(seconds)  # Unhandled, so it ends even a call into Rust.
         try:
             answer = pickle.dumps(job(*args, **kwargs))
         except AgentboxError as error:
             answer = pickle.dumps(error)
         signal.alarm(0)
-        sys.stdout.buffer.write(len(answer).to_bytes(8) + answer)
-        sys.stdout.buffer.flush()
+        answers.write(len(answer).to_bytes(8) + answer)
+        answers.flush()

@@ -6,7 +6,7 @@ from io import BufferedReader
 from msgspec import Struct
 
 from agentbox.api.pod import Member
-from agentbox.errors import AgentboxError, Invalid, NotFound, TooLarge, Unprocessable
+from agentbox.errors import AgentboxError, Conflict, Invalid, NotFound, TooLarge, Unprocessable
 from agentbox.pod import listing, media, moves, paths, wac
 from agentbox.pod.access import Access
 from agentbox.pod.offload import Offload
@@ -61,6 +61,8 @@ class Reader:
 
     async def members(self, caller: Caller, container: Location) -> list[Member]:
         await self._access.admit(caller, container, wac.READ)
+        if container.path != "/" and self._store.get(container.at(paths.twin(container.path))):
+            raise Conflict(f"{container.path[:-1]} is a document, with no members. Get it instead.")
         self.find(container)
         return [
             Member(container.path + name, content_type, size, modified)
@@ -70,16 +72,18 @@ class Reader:
 
     async def represent(self, where: Location, found: Resource, accept: str) -> Representation:
         stored_type = media.essence(found.content_type)
-        if stored_type not in media.RDF:
-            return self._as_stored(found)
         wanted = media.acceptable(accept, stored_type)
+        # A page is more than its triples, so it is converted only for those who cannot take it.
+        for_its_rdfa = stored_type in media.RDFA and wanted and stored_type not in wanted
+        if stored_type not in media.RDF and not for_its_rdfa:
+            return self._as_stored(found)
         if not wanted:
             raise NotAcceptable(f"This resource comes as {', '.join(media.RDF)}. Accept one.")
         try:
             return await self._as(wanted[0], where, found)
         except (Invalid, TooLarge, Unprocessable) as error:
             if stored_type in wanted:
-                return await self._as(stored_type, where, self.find(where))
+                return await self.represent(where, self.find(where), stored_type)
             raise NotAcceptable(
                 f"This resource cannot be given as {wanted[0]}; accept {stored_type} to get it as "
                 f"it was stored. {error}"
@@ -94,15 +98,25 @@ class Reader:
         if (cached := self._cache.get(key)) and cached.etag == etag:
             return cached
         body = moves.rebased(await self._store.rdf_body(found), found, where.base)
-        if paths.is_container(where.path):
+        if not paths.is_container(where.path):
+            body = await self._convert(body, stored_type, media_type, where)
+        elif media_type == media.JSON_LD:
+            own = await self._convert(body, stored_type, media_type, where) if body else b"[]"
+            body = await listing.json_ld(self._store, where, own)
+        else:
             body = await listing.turtle(self._store, where) + body
-        if media_type != stored_type:
-            from agentbox.pod.rdf import syntax
-
-            body = await self._offload.run(syntax.convert, body, stored_type, media_type, where.url)
+            body = await self._convert(body, stored_type, media_type, where)
         made = Representation(media_type, etag, len(body), body)
-        self._remember(key, made)
+        if made.size < CACHE_BYTES // 2:
+            self._remember(key, made)
         return made
+
+    async def _convert(self, body: bytes, source: str, target: str, where: Location) -> bytes:
+        if source == target:
+            return body
+        from agentbox.pod.rdf import syntax
+
+        return await self._offload.run(syntax.convert, body, source, target, where.url)
 
     def _as_stored(self, found: Resource) -> Representation:
         file = self._store.blobs.open(found.blob) if found.blob else None

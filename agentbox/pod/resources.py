@@ -102,7 +102,10 @@ def _requested_part(exchange: Exchange, chosen: Representation) -> range | None:
     # A date in If-Range never matches: two versions may share one second.
     if "Range" not in sent or sent.get("If-Range", chosen.etag) != chosen.etag:
         return None
-    if (part := byte_range(sent["Range"], chosen.size)) is None:
+    if (
+        exchange.request.method == "HEAD"
+        or (part := byte_range(sent["Range"], chosen.size)) is None
+    ):
         return None
     if not part:
         exchange.headers["Content-Range"] = f"bytes */{chosen.size}"

@@ -31,7 +31,7 @@ class PodServer(Part):
         self.blobs = Blobs(core.db, core.home.blobs)
         self._store = store = Store(core.db, self.blobs, core.settings.pod.quota_bytes)
         self.listeners = store.listeners
-        self._lookups = Lookups(core, store, self._offload)
+        self._lookups = Lookups(core, store)
         access = Access(core, store, self._lookups)
         self.reader = Reader(store, access, self._offload)
         self.writer = Writer(core, store, access, self._offload)
@@ -65,6 +65,7 @@ class PodServer(Part):
             yield
         finally:
             await self._offload.close()
+            await self._lookups.close()
 
     async def hang_up(self) -> None:
         self._channels.hang_up()

@@ -85,6 +85,12 @@ class Store:
         )
         return Resource(*found) if (found := row.get) else None
 
+    def rules(self, where: Location) -> tuple[Rule, ...] | None:
+        """An ACL's rules, at least as new as what `get` gave; `acls` may trail a commit briefly."""
+        sql = f"SELECT rules FROM pod_resources WHERE {_AT}"
+        stored = self._db.reader.execute(sql, self._key(where)).get
+        return None if stored is None else _decode_rules(stored)
+
     def is_taken(self, tx: Transaction, where: Location) -> bool:
         """Whether a name is in use, with or without a slash, or has a sidecar waiting for it."""
         pod, parent, name = self._key(where)

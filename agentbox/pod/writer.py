@@ -140,20 +140,24 @@ class Writer:
 
         await self._core.db.write(delete)
 
-    def make_containers(self, tx: Transaction, containers: Sequence[Location]) -> None:
-        """Create what `missing` gave."""
-        self._refuse_twins(tx, containers)
-        for container in reversed(containers):
-            self._store.put(tx, container, EMPTY_CONTAINER, None)
+    def provide(self, tx: Transaction, container: Location) -> None:
+        """Make a container for the box's own purposes, which a full pod must not hinder."""
+        self._make_containers(tx, self._missing(tx, container), past_quota=True)
 
-    def missing(self, tx: Transaction, where: Location) -> list[Location]:
-        """The containers above a path that do not exist yet, nearest first."""
+    def _missing(self, tx: Transaction, container: Location) -> list[Location]:
+        """Which of a container and those above it do not exist yet, nearest first."""
         found = []
-        for path in paths.ancestors(where.path):
-            if self._store.get(where.at(path), tx):
-                break
-            found.append(where.at(path))
+        while container.path and not self._store.get(container, tx):
+            found.append(container)
+            container = container.at(paths.parent(container.path))
         return found
+
+    def _make_containers(
+        self, tx: Transaction, missing: Sequence[Location], *, past_quota: bool = False
+    ) -> None:
+        self._refuse_twins(tx, missing)
+        for container in reversed(missing):
+            self._store.put(tx, container, EMPTY_CONTAINER, None, past_quota=past_quota)
 
     def _refuse_twins(self, tx: Transaction, new: Sequence[Location]) -> None:
         """Solid Protocol, URI Slash Semantics."""
@@ -217,11 +221,11 @@ class Writer:
         for mode in needed:
             self._access.require(caller, where, mode)
         if (old := self._store.get(where, tx)) is None:
-            containers = self.missing(tx, where)
+            containers = self._missing(tx, where.at(paths.parent(where.path)))
             itself = [] if paths.is_auxiliary(where.path) else [where]
             self._access.require_creation(caller, where, [*itself, *containers])
             self._refuse_twins(tx, itself)
-            self.make_containers(tx, containers)
+            self._make_containers(tx, containers)
         conditions.check_write(old)
         return old
 

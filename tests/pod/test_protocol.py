@@ -163,6 +163,7 @@ def test_post_makes_a_container_when_the_link_header_asks(shared, folder):
 def test_a_listing_gives_the_same_members_and_metadata_in_each_type(shared, folder):
     shared.store(f"{folder}a.txt", "12345", "text/plain; charset=utf-8")
     shared.store(f"{folder}sub/")
+    shared.store(folder, "<> <urn:title> 'Mine' .")
     listing, member = shared.graph(folder), rdflib.URIRef(shared.url(f"{folder}a.txt"))
 
     assert listing.value(member, rdflib.URIRef("http://www.w3.org/ns/posix/stat#size")).value == 5

@@ -13,7 +13,7 @@ from agentbox.errors import Invalid, Unprocessable
 from agentbox.pod import media, paths
 from agentbox.pod.offload import costly
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf import contexts
+from agentbox.pod.rdf import contexts, rdfa
 
 MAX_JSON_DEPTH = 100
 
@@ -56,7 +56,10 @@ def read(body: bytes, media_type: str, url: str) -> Document:
 def write(quads: Iterable[Quad], media_type: str, prefixes: Mapping[str, str]) -> bytes:
     # Only Turtle gains from prefixes, and the JSON-LD writer would not apply them.
     used = dict(prefixes) if media_type == media.TURTLE else None
-    return serialize(quads, format=_FORMATS[media_type], prefixes=used) or b""
+    try:
+        return serialize(quads, format=_FORMATS[media_type], prefixes=used) or b""
+    except (OSError, ValueError) as error:
+        raise Unprocessable(f"These triples cannot be written as {media_type}: {error}.") from None
 
 
 def write_portably(document: Document, media_type: str, where: Location) -> bytes:
@@ -64,35 +67,37 @@ def write_portably(document: Document, media_type: str, where: Location) -> byte
     if media_type == media.N_TRIPLES:  # It has no relative IRIs.
         return write(document.quads, media_type, {})
     # The writer takes only absolute IRIs, so relative ones pass through it behind a marker.
-    marker, inside = f"urn:x{secrets.token_hex(8)}:", f"{where.root}/"
+    marker, inside = f"x{secrets.token_hex(8)}:", f"{where.root}/"
 
     def shorten(iri: str) -> str:
         return marker + paths.relative(iri.removeprefix(where.root), where.path)
 
+    shortened: dict[str, NamedNode] = {}
+
     def portable(term: Term) -> Term | NamedNode:
-        if isinstance(term, NamedNode) and term.value.startswith(inside):
-            return NamedNode(shorten(term.value))
+        if isinstance(term, NamedNode) and (iri := term.value).startswith(inside):
+            return shortened.get(iri) or shortened.setdefault(iri, NamedNode(shorten(iri)))
         return term
 
-    quads = (
-        Quad(
-            portable(quad.subject),
-            # JSON-LD never resolves a property against the document's own address.
-            quad.predicate if media_type == media.JSON_LD else portable(quad.predicate),
-            portable(quad.object),
-            portable(quad.graph_name),
-        )
-        for quad in document.quads
-    )
+    def moved(quad: Quad) -> Quad:
+        # JSON-LD never resolves a property against the document's own address.
+        predicate = quad.predicate if media_type == media.JSON_LD else portable(quad.predicate)
+        terms = portable(quad.subject), predicate, portable(quad.object)
+        if (graph := quad.graph_name) == DEFAULT_GRAPH:  # Naming it would double the cost.
+            return Quad(*terms)
+        return Quad(*terms, portable(graph))
+
     prefixes = {
         name: shorten(iri) if iri.startswith(inside) else iri
         for name, iri in document.prefixes.items()
         if not iri.startswith(inside) or iri.endswith("#")
     }
-    return write(quads, media_type, prefixes).replace(marker.encode(), b"")
+    return write(map(moved, document.quads), media_type, prefixes).replace(marker.encode(), b"")
 
 
 def convert(body: bytes, source: str, target: str, url: str) -> bytes:
+    if source in media.RDFA:
+        body, source = rdfa.as_n_triples(body, source, url), media.N_TRIPLES
     document = read(body, source, url)
     if target != media.JSON_LD and any(q.graph_name != DEFAULT_GRAPH for q in document.quads):
         raise Unprocessable(f"The document has named graphs, which {target} cannot hold.")

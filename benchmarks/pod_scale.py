@@ -1,0 +1,85 @@
+"""What size costs a pod: a 1 GB body, and a container of 100,000 members.
+
+python -m benchmarks.pod_scale
+"""
+
+import asyncio
+import hashlib
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from agentbox.client import Client
+from benchmarks import pod_load
+from tests.pod.support import JSON_LD, TURTLE, Pod, rule
+from tests.support.box import BoxProcess
+
+MEMBERS = 100_000
+MEGABYTES = 1024
+
+
+def memory(pod: Pod, field: str) -> float:
+    """A figure of the box's process in MB, as Linux reports it."""
+    status = Path(f"/proc/{pod.box.process.pid}/status").read_text()
+    return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+
+
+@contextmanager
+def timed(what: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    print(f"{what}: {time.perf_counter() - start:.3f} s", flush=True)
+
+
+def large_body(pod: Pod, client: Client) -> None:
+    target, before = pod.url("/large").removeprefix(pod.box.url), memory(pod, "VmRSS")
+    with tempfile.TemporaryFile() as file:
+        for _ in range(MEGABYTES):
+            file.write(os.urandom(1 << 20))
+        with timed("1 GB up, signed"), client.request("PUT", target, file, {"Content-Type": "a/b"}):
+            pass
+        with timed("1 GB down"), client.request("GET", target) as response:
+            received = hashlib.file_digest(response, "sha256")
+        file.seek(0)
+        assert received.digest() == hashlib.file_digest(file, "sha256").digest()
+    print(f"peak memory over the {before:.0f} MB before: {memory(pod, 'VmHWM') - before:.1f} MB")
+
+
+def large_container(pod: Pod) -> None:
+    pod.share("/", rule("acl:agentClass foaf:Agent", "RW", "accessTo default"))
+    load = pod_load.Pod("127.0.0.1", pod.box.port, None, connections=16, setup_seconds=300)
+
+    def puts(container: str, count: int) -> list[pod_load.Call]:
+        names = (f"{container}{os.urandom(8).hex()}" for _ in range(count))
+        return [pod_load.Call("PUT", pod.url(name), body=pod_load.DOC) for name in names]
+
+    def milliseconds(calls: list[pod_load.Call]) -> float:
+        alone = pod_load.Pod(load.host, load.port, None, connections=1, setup_seconds=300)
+        return asyncio.run(alone.send(calls, 30))[1] / len(calls) * 1000
+
+    empty = statistics.median(milliseconds(puts(f"/empty-{n}/", 100)) for n in range(9))
+    asyncio.run(load.send_all(puts("/full/", MEMBERS)))
+    full = statistics.median(milliseconds(puts("/full/", 100)) for _ in range(9))
+    print(f"PUT: {empty:.3f} ms into an empty container, {full:.3f} ms into {MEMBERS:,} members")
+    for media_type in (TURTLE, TURTLE, JSON_LD):
+        with timed(f"listing them as {media_type}"):
+            pod.get("/full/", Accept=media_type).raise_for_status()
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        pod = Pod(BoxProcess(Path(folder, "home")).start())
+        try:
+            with Client(pod.box.url, pod.box.operator) as client:
+                large_body(pod, client)
+            large_container(pod)
+        finally:
+            pod.box.stop()
+
+
+if __name__ == "__main__":
+    main()
