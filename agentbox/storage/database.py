@@ -51,13 +51,15 @@ class _Write:
 
     def run(self, tx: Transaction) -> None:
         tx.effects = self.effects
+        tx.execute("SAVEPOINT job")
         try:
-            with tx:
-                self.result = self.job(tx)
+            self.result = self.job(tx)
         except Exception as error:
             if not tx.in_transaction:  # A full disk rolls back the other jobs too.
                 raise
             self.error = error
+            tx.execute("ROLLBACK TO job")
+        tx.execute("RELEASE job")
 
     def settle(self, failure: Exception | None) -> None:
         error = failure or self.error
@@ -205,9 +207,9 @@ def _open_writer(path: Path) -> Transaction:
     writer.pragma("foreign_keys", True)
     writer.pragma("temp_store", "memory")
     writer.pragma("cache_size", -32_000)
-    # A page that many commits touch is copied to the database once for all of them.
-    writer.pragma("wal_autocheckpoint", 16_000)
-    writer.pragma("journal_size_limit", 1 << 27)
+    # A longer log copies a busy page less often, but a checkpoint stops all writes while it runs.
+    writer.pragma("wal_autocheckpoint", 4000)
+    writer.pragma("journal_size_limit", 1 << 26)
     return writer
 
 
