@@ -21,7 +21,7 @@ class QueryEvents(Operation[Events]):
 
     route = Route("POST", "/v1/relay/query", Right.RELAY)
     filter: FilterObject = field(default_factory=dict)
-    after: Annotated[int, Meta(ge=0, lt=2**63, description="The last page's `next`.")] = 0
+    after: Annotated[int, Meta(ge=0, le=2**53, description="The last page's `next`.")] = 0
 
 
 class ExportEvents(Operation[Events]):
@@ -29,7 +29,7 @@ class ExportEvents(Operation[Events]):
 
     route = Route("POST", "/v1/relay/export", Right.OPERATE)
     filter: FilterObject = field(default_factory=dict)
-    after: Annotated[int, Meta(ge=0, lt=2**63, description="The last page's `next`.")] = 0
+    after: Annotated[int, Meta(ge=0, le=2**53, description="The last page's `next`.")] = 0
 
 
 class Rejected(Struct):

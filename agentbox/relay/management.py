@@ -24,7 +24,7 @@ from agentbox.errors import (
     Unauthorized,
     UnsupportedMediaType,
 )
-from agentbox.identity.did import did, parse_key
+from agentbox.identity.did import parse_key
 from agentbox.identity.rights import Grant, Right, Role
 from agentbox.nostr.event import Kind
 from agentbox.nostr.keys import HEX_32
@@ -137,11 +137,12 @@ class Management:
         if key == core.operator or key in core.agents().values():
             raise Conflict("That key is one of the box's own, and cannot be banned.")
         ban = Grant(key=key, role=Role.BANNED, issued_at=int(time.time()), note=reason or "")
-        await self._change(caller, "ban", did(key), lambda tx: core.grants.put(tx, ban))
+        await core.db.write(lambda tx: core.give(tx, caller, ban))
 
     async def _unban_key(self, caller: str, key: str, reason: Reason = None) -> None:
-        key, revoke = parse_key(key), self._core.grants.revoke
-        await self._change(caller, "unban", did(key), lambda tx: revoke(tx, key, Role.BANNED))
+        core, key = self._core, parse_key(key)
+        with suppress(NotFound):
+            await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.BANNED))
 
     async def _ban_event(self, caller: str, id: str, reason: Reason = None) -> None:
         id = _event_id(id)

@@ -1,7 +1,7 @@
 """The sending half of a WebSocket: one socket write per loop turn, and a bound on what waits."""
 
 import asyncio
-from collections.abc import Iterable
+from functools import lru_cache
 from struct import Struct
 from typing import Any
 
@@ -15,6 +15,7 @@ _FAREWELL_SECONDS = 10
 SLOW_READER = "error: this connection reads too slowly; reconnect and ask again with `since`"
 
 
+@lru_cache(maxsize=4096)
 def _header(size: int) -> bytes:
     """Of an unmasked, unfragmented text frame (RFC 6455, 5.2)."""
     if size < 126:
@@ -30,11 +31,11 @@ def event_frame(prefix: bytes, body: bytes) -> bytes:
     return b"".join((_header(len(prefix) + len(body) + 1), prefix, body, b"]"))
 
 
-def event_frames(prefix: bytes, bodies: Iterable[bytes]) -> bytes:
-    parts: list[bytes] = []
+def event_frames(prefix: bytes, bodies: list[bytes]) -> bytes:
     extra = len(prefix) + 1
-    for body in bodies:
-        parts += (_header(len(body) + extra), prefix, body, b"]")
+    parts = [b"", prefix, b"", b"]"] * len(bodies)
+    parts[0::4] = [_header(size + extra) for size in map(len, bodies)]
+    parts[2::4] = bodies
     return b"".join(parts)
 
 
@@ -81,7 +82,6 @@ class Outlet:
 
     async def drain(self) -> None:
         """Let others run, and wait while the client is behind."""
-        self.flush()
         await asyncio.sleep(0)
         while self.open and self.is_backed_up:
             unread = self._transport.get_write_buffer_size()

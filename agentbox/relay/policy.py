@@ -14,7 +14,7 @@ from agentbox.relay.access import ACSP_KINDS, WRAP_KINDS
 from agentbox.relay.answers import Blocked
 from agentbox.relay.moderation import Moderation
 
-ACTION_RESPONSE = 31403
+ACTION_REQUEST, ACTION_RESPONSE = 31402, 31403
 PROTECTED = ["-"]
 _REPOSTS = (6, 16)
 
@@ -96,10 +96,18 @@ def acsp_roles(event: Event, context: Context) -> AgentboxError | None:
     """The two refusals are worded as the other relays of the ecosystem word them."""
     if event.kind not in ACSP_KINDS:
         return None
+    grants = context.grants
+    commands = not isinstance(grants.decide(event.pubkey, Right.COMMAND), Forbidden)
+    # People may not open cases, except to put a request to an agent that they may wake.
+    asks_an_agent = (
+        event.kind == ACTION_REQUEST
+        and (commands or grants.holds(event.pubkey, Role.CALLER))
+        and any(grants.holds(key, Role.AGENT) for key in event.values("p"))
+    )
     if event.kind == ACTION_RESPONSE:
-        if isinstance(context.grants.decide(event.pubkey, Right.COMMAND), Forbidden):
+        if not commands:
             return Blocked("admin-only governance action response")
-    elif not context.grants.holds(event.pubkey, Role.AGENT):
+    elif not (asks_an_agent or grants.holds(event.pubkey, Role.AGENT)):
         return Blocked("pubkey not in agent registry")
     if not event.value("d"):
         return Invalid("an ACSP event needs a d tag that names its panel or case")

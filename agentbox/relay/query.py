@@ -1,6 +1,7 @@
 """A filter and a viewer as SQL. No I/O: `reads.py` runs what this builds."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from agentbox.nostr.event import encode
@@ -14,6 +15,11 @@ _MOST_PAIRS = 2048
 # Up to this many values, probing the index is cheaper than reading an event's own terms.
 _MOST_PROBES = 4
 _TERMS_OF_ROW = "relay_terms o WHERE o.place = t.place AND o.seq = t.seq"
+_HOLDS = f"EXISTS (SELECT 1 FROM {_TERMS_OF_ROW} AND o.term IN (SELECT value FROM json_each(?)))"
+_READABLE = (
+    f"(t.audience <= ? OR {_HOLDS} OR t.audience = {Audience.PARTIES:d} AND {_HOLDS}) "
+    "AND (t.expires_at IS NULL OR t.expires_at > ?)"
+)
 ID_OF_ROW = "(SELECT id FROM relay_events e WHERE e.seq = t.seq)"
 
 
@@ -127,12 +133,10 @@ def also(selection: Selection, condition: Condition) -> None:
 
 def readable(selection: Selection, viewer: Viewer, hashes: Terms, now: int) -> None:
     """`Viewer.sees` in SQL, and NIP-40."""
-    holds = f"EXISTS (SELECT 1 FROM {_TERMS_OF_ROW} AND o.term IN (SELECT value FROM json_each(?)))"
-    selection.where(
-        f"(t.audience <= ? OR {holds} OR t.audience = {Audience.PARTIES:d} AND {holds}) "
-        "AND (t.expires_at IS NULL OR t.expires_at > ?)",
-        viewer.clearance,
-        as_json([hashes.tag("p", key) for key in viewer.keys]),
-        as_json([hashes.author(key) for key in viewer.keys]),
-        now,
-    )
+    selection.where(_READABLE, viewer.clearance, *_party_terms(viewer.keys, hashes), now)
+
+
+@lru_cache(maxsize=256)
+def _party_terms(keys: frozenset[str], hashes: Terms) -> tuple[str, str]:
+    """As an addressee, and as an author."""
+    return as_json([hashes.tag("p", key) for key in keys]), as_json([*map(hashes.author, keys)])

@@ -21,8 +21,10 @@ Hit = tuple[int, int, int]
 """An event's place, seq and audience."""
 
 _HIT = "t.place, t.seq, t.audience"
-_PAGE_EVENTS, _PAGE_BYTES = 512, 512 * 1024
-_CACHE_BYTES, _LARGEST_CACHED = 24 * 1024 * 1024, 4096
+# With a bare parameter here, SQLite would plan the statement again each time it is run.
+_LIMIT = "LIMIT +?"
+_PAGE_EVENTS, _PAGE_BYTES = 256, 512 * 1024
+_CACHE_BYTES, _LARGEST_CACHED = 48 * 1024 * 1024, 4096
 _SAMPLED_TERMS, _SAMPLED_EVENTS = 4, 256
 _place, seq_of, audience_in = itemgetter(0), itemgetter(1), itemgetter(2)
 
@@ -132,7 +134,7 @@ class Reads:
         if filter.words is not None:
             sql = selection.select(_HIT, "ORDER BY bm25(relay_search), t.place DESC LIMIT ?")
             return await self._rows(sql, [*selection.params, limit], slow=True)
-        sql = selection.select(_HIT, "ORDER BY t.place DESC LIMIT ?")
+        sql = selection.select(_HIT, f"ORDER BY t.place DESC {_LIMIT}")
         hits = await self._rows(sql, [*selection.params, limit + 1])
         if len(set(map(_place, hits))) == len(hits):
             return hits[:limit]

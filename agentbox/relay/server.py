@@ -1,7 +1,5 @@
 """The relay as a part of the box: its address, and what the other parts call."""
 
-import asyncio
-import logging
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -24,7 +22,7 @@ from agentbox.relay.reads import seq_of
 from agentbox.relay.replica import Replica
 from agentbox.relay.session import Session
 from agentbox.relay.transfer import Transfer
-from agentbox.runtime.core import Core, Part
+from agentbox.runtime.core import Core, Part, every
 
 SUPPORTED_NIPS = (1, 9, 11, 17, 40, 42, 45, 50, 59, 62, 70, 77, 86)
 TICK_SECONDS = 1
@@ -34,8 +32,6 @@ _CORS = {
     "Access-Control-Allow-Headers": "Accept, Authorization, Content-Type",
     "Access-Control-Allow-Methods": "GET, POST, OPTIONS",
 }
-
-log = logging.getLogger(__name__)
 
 
 class Relay(Part):
@@ -93,8 +89,8 @@ class Relay(Part):
     async def running(self) -> AsyncIterator[None]:
         hub = self._hub
         async with hub.tasks:
-            hub.tasks.start(self._cut_off_expired())
-            hub.tasks.start(self._keep_up())
+            hub.tasks.start(every(TICK_SECONDS, self._cut_off_expired))
+            hub.tasks.start(every(TICK_SECONDS, hub.upkeep.run_once))
             yield
         with suppress(AgentboxError):
             await hub.upkeep.mark_delivered()
@@ -104,18 +100,7 @@ class Relay(Part):
             connection.hang_up("error: the relay is stopping", WSCloseCode.GOING_AWAY)
 
     async def _cut_off_expired(self) -> None:
-        while True:
-            await asyncio.sleep(TICK_SECONDS)
-            self._hub.enforce_expiry()
-
-    async def _keep_up(self) -> None:
-        while True:
-            await asyncio.sleep(TICK_SECONDS)
-            try:
-                await self._hub.upkeep.run_once()
-            except AgentboxError as error:
-                log.warning("the relay's upkeep pauses for a minute: %s", error)
-                await asyncio.sleep(60)
+        self._hub.enforce_expiry()
 
     async def _get(self, request: web.Request) -> web.StreamResponse:
         if request.headers.get("Upgrade", "").strip().lower() == "websocket":

@@ -19,6 +19,7 @@ from agentbox.relay.outlet import Outlet
 from agentbox.relay.publishing import Publishing
 from agentbox.relay.reading import Reading, parse_filters
 from agentbox.relay.syncing import Syncing
+from agentbox.runtime.rate import Bucket
 
 # How long one connection may keep the event loop. Commits are started and answered in between.
 TURN_SECONDS = 0.0002
@@ -32,7 +33,7 @@ class Session:
         self._reading = Reading(hub, outlet)
         self._syncing = Syncing(hub, outlet)
         self._challenge = secrets.token_hex(16)
-        self._credit, self._credited_at = float(limits.GUEST_BURST), time.monotonic()
+        self._guest_rate = Bucket(limits.GUEST_BURST, limits.GUEST_MESSAGES_PER_SECOND)
 
     async def run(self, socket: web.WebSocketResponse[Any]) -> None:
         outlet = self._outlet
@@ -88,8 +89,9 @@ class Session:
             self._hub.enforce_expiry()
             if len(text) > limits.MESSAGE_BYTES:
                 raise TooLarge(f"a message may have {limits.MESSAGE_BYTES} bytes")
-            if not self.standing.members:
-                self._charge_guest()
+            if not (self.standing.members or self._guest_rate.take()):
+                rate = limits.GUEST_MESSAGES_PER_SECOND
+                raise RateLimited(f"only members may send over {rate} messages a second")
             message = wire.decode_message(text)
             if type(message) is wire.Publish:
                 await self._publishing.take(message.event, len(text), self.standing)
@@ -149,14 +151,6 @@ class Session:
         self._outlet.send("OK", event.id, True, "")
         self.standing = replace(self.standing, keys=keys)
         self.review()
-
-    def _charge_guest(self) -> None:
-        now, rate = time.monotonic(), limits.GUEST_MESSAGES_PER_SECOND
-        self._credit = min(self._credit + (now - self._credited_at) * rate, limits.GUEST_BURST)
-        self._credited_at = now
-        if self._credit < 1:
-            raise RateLimited(f"only members may send over {rate} messages a second")
-        self._credit -= 1
 
     def _refuse(
         self, text: bytes, message: wire.ClientMessage | None, error: AgentboxError

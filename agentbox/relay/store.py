@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from math import inf
 
 from agentbox.errors import AgentboxError
 from agentbox.nostr import kinds
@@ -12,10 +13,11 @@ from agentbox.relay import batch, terms
 from agentbox.relay.access import audience_of
 from agentbox.relay.answers import Outcome
 from agentbox.relay.batch import Done, Entry
+from agentbox.relay.query import as_json
 from agentbox.storage.database import Database, Transaction
 
 # Indexing costs far less in bulk, so it may lag by this many events while nobody is reading.
-MOST_UNINDEXED = 4096
+MOST_UNINDEXED = 2048
 READING_SECONDS = 1
 _Waiters = list[asyncio.Future[None]]
 
@@ -34,7 +36,7 @@ class Store:
         """The seq of the last event that was announced."""
         self.assigned: int = newest
         """The seq of the last event that was offered."""
-        self.read_at = self.written_at = -float("inf")
+        self.read_at, self.written_at = -inf, time.monotonic()
         self.readers = 0
         self._unindexed: int = newest - indexed
         self._waiting: list[Entry] = []
@@ -47,12 +49,20 @@ class Store:
         hashes, now, body = self.terms, int(time.time()), encode(event)
         place, own_terms, name = terms.place(event), hashes.of_event(event), kinds.address(event)
         address = None if name is None else hashes.address(name)
-        deleters = list(map(hashes.author, kinds.deleters(event)))
+        deleters = [*map(hashes.author, kinds.deleters(event))]
         claims = (event.id, place, address, hashes.author(event.pubkey), deleters)
         row = (
-            *(seq, bytes.fromhex(event.id), place, event.kind, int(audience_of(event))),
-            *(kinds.expiry(event), address, now, now if delivered else None),
-            *(encode(own_terms).decode(), body),
+            seq,
+            bytes.fromhex(event.id),
+            place,
+            event.kind,
+            audience_of(event),
+            kinds.expiry(event),
+            address,
+            now,
+            now if delivered else None,
+            as_json(own_terms),
+            body,
         )
         self._waiting.append(Entry(event, body, seq, address, claims, row, done, vanishes))
         self._wake()

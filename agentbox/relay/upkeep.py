@@ -15,6 +15,8 @@ EVIDENCE_KINDS = (*range(8640, 8656), 1985)
 RETENTION_PASS_SECONDS = 3600
 _QUIET_SECONDS = 1
 _STEP = 1000
+# So that a relay which is never quiet does not leave all the indexing to its next search.
+_ROUNDS_PER_BUSY_STEP = 10
 _KEPT = ",".join(map(str, (*EVIDENCE_KINDS, kinds.DELETION, kinds.VANISH)))
 _PAST_RETENTION = f"""
     seq > ?1 AND seq <= ?2 AND arrived_at < ?3 AND address IS NULL AND kind NOT IN ({_KEPT})
@@ -26,7 +28,7 @@ class Upkeep:
     def __init__(self, db: Database, store: Store, search: SearchIndex, days: int) -> None:
         self._db, self._store, self._search, self._days = db, store, search, days
         self._delivered: set[int] = set()
-        self._retained_at = 0.0
+        self._retained_at, self._rounds = 0.0, 0
 
     def note_delivered(self, seqs: Iterable[int]) -> None:
         """A mark lost in a crash only keeps its wrap for longer."""
@@ -39,8 +41,9 @@ class Upkeep:
             await self._apply_retention()
         if not self._store.is_indexed and self._is_quiet():
             await self._store.catch_up()
-        # A relay that is never quiet still takes one step each time.
-        await self._search.advance()
+        self._rounds += 1
+        if self._rounds % _ROUNDS_PER_BUSY_STEP == 0:
+            await self._search.advance()
         while self._search.is_behind and self._is_quiet():
             await self._search.advance()
 
