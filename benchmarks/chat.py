@@ -89,9 +89,8 @@ def measure(box, peers):
         print(f"{size:6} agentbox, WebSocket  {ours:7.1f} ms")
         python = timed(lambda text=text: client(Chat("assistant", text)), MESSAGES)
         print(f"{size:6} agentbox, Python     {python:7.1f} ms")
-        print(
-            f"{size:6} agentbox, CLI        {timed(lambda text=text: box.cli('chat', text), 5):7.1f} ms"
-        )
+        shell = timed(lambda text=text: box.cli("chat", text), 5)
+        print(f"{size:6} agentbox, CLI        {shell:7.1f} ms")
         for name, url in peers.items():
             with echo_bot(url) as bot:
                 theirs = round_trip(url, SecretKey.generate(), bot, text, text)

@@ -1,9 +1,12 @@
+import os
 import time
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.box import BoxHome, BoxProcess, ThreadedBox
+
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each command would compile every module anew.
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck

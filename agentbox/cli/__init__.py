@@ -1,47 +1,47 @@
 """The `agentbox` command. Apart from starting a box and editing its home, it is an API client."""
 
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from agentbox import __version__
-from agentbox.cli import (
-    access,
-    agents,
-    approvals,
-    box,
-    chat,
-    config,
-    doctor,
-    harness,
-    keys,
-    phone,
-    pod,
-    relay,
-)
 from agentbox.cli.terminal import warn
 from agentbox.errors import AgentboxError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (
-    box,
-    doctor,
-    chat,
-    phone,
-    approvals,
-    agents,
-    harness,
-    pod,
-    relay,
-    access,
-    config,
-    keys,
-):
-    app.add_typer(group.commands)
+MODULES = (
+    "box",
+    "doctor",
+    "chat",
+    "phone",
+    "approvals",
+    "agents",
+    "pod",
+    "harness",
+    "relay",
+    "access",
+    "config",
+    "keys",
+)
 
 
-@app.callback(invoke_without_command=True)
+def build(command: str | None = None) -> typer.Typer:
+    """All commands, or just the module with this one, which spares importing the rest."""
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True)(_options)
+    groups = []
+    for module in MODULES:
+        groups.append(group := import_module(f"{__name__}.{module}").commands)
+        names = [each.name or each.callback.__name__ for each in group.registered_commands]
+        if command in [*names, *(each.name for each in group.registered_groups)]:
+            groups = [group]
+            break
+    for group in groups:
+        app.add_typer(group)
+    return app
+
+
 def _options(
     version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
 ) -> None:
@@ -53,7 +53,7 @@ def _options(
 
 def main() -> None:
     try:
-        app(prog_name="agentbox")
+        build(*sys.argv[1:2])(prog_name="agentbox")
     except AgentboxError as error:
         warn(f"error: {error}")
         sys.exit(1)
