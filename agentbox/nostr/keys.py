@@ -3,9 +3,10 @@
 import hmac
 import re
 import secrets
+from functools import lru_cache
 from typing import Self
 
-from btclib_secp256k1 import ecdh, ssa
+from btclib_secp256k1 import ecdh, ssa, xonly
 
 from agentbox.errors import Invalid
 
@@ -52,8 +53,15 @@ class SecretKey:
 def verify_signature(digest: bytes, pubkey: str, sig: str) -> bool:
     """Nostr spells keys and signatures in lowercase hex, so any other spelling fails."""
     try:
-        key, signature = bytes.fromhex(pubkey), bytes.fromhex(sig)
-        canonical = len(key) == 32 and key.hex() == pubkey and signature.hex() == sig
-        return canonical and ssa.verify(digest, key, signature)
+        signature = bytes.fromhex(sig)
+        return signature.hex() == sig and ssa.verify(digest, _point(pubkey), signature)
     except ValueError:
         return False
+
+
+@lru_cache(maxsize=4096)
+def _point(pubkey: str) -> bytes:
+    """Finding a key's y takes a tenth of a verification, and most authors sign more than once."""
+    if not HEX_32.fullmatch(pubkey):
+        raise ValueError
+    return xonly.to_pubkey(bytes.fromhex(pubkey), compressed=False)
