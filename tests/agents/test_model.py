@@ -3,10 +3,17 @@ import json
 import pytest
 
 from agentbox.agents import turns
+from agentbox.agents.runtimes import endpoint
 from agentbox.api.agents import Chat
 from agentbox.nostr import nip19
 from tests.support.box import eventually
 from tests.support.phone import Phone
+
+THINKING = {"content": "<think>Let me see"}
+OVERFLOWS = {
+    "OpenAI": (400, {"error": {"message": "Too long.", "code": "context_length_exceeded"}}),
+    "llama.cpp": (400, {"error": {"message": "Too long.", "type": "exceed_context_size_error"}}),
+}
 
 
 def said(request):
@@ -50,6 +57,9 @@ def test_the_api_key_comes_from_the_secret_store_and_never_shows(start_box, mode
         ((500, b"out of memory"), "HTTP 500: out of memory"),
         ((200, b"<html>"), "did not send a chat completion"),
         ((200, {"choices": []}), "did not send a chat completion"),
+        ((429, {"error": {"code": "insufficient_quota", "message": "Pay."}}), "HTTP 429: Pay."),
+        ((429, b"slow down", {"Retry-After": "3600"}), "HTTP 429: slow down"),
+        ((200, {"choices": [{"message": THINKING, "finish_reason": "length"}]}), "out of tokens"),
         ({"content": " "}, "nothing to say"),
         ({"content": nip19.encode("nsec", b"\x02" * 32)}, "privacy filter"),
     ],
@@ -77,6 +87,45 @@ def test_a_model_that_cannot_use_tools_is_asked_without_them(start_box, model):
     model.script = [(400, {"error": {"message": "tiny does not support tools"}})]
     assert start_box(model.config).call(Chat("assistant", "hi")).text == "echo: hi"
     assert ["tools" in request for request in model.asked] == [True, False]
+
+
+@pytest.mark.parametrize("server", OVERFLOWS)
+def test_a_full_context_costs_the_oldest_exchanges_and_then_the_tools(start_box, model, server):
+    box = start_box(model.config)
+    for text in "abc":
+        box.call(Chat("assistant", text))
+    model.script = [OVERFLOWS[server]]
+    assert box.call(Chat("assistant", "d")).text == "echo: d"
+    assert said(model.asked[-1]) == ["c", "echo: c", "d"]
+    model.script = [OVERFLOWS[server]] * 5
+    assert "Too long. Ask for less" in box.call(Chat("assistant", "e")).text
+    assert (said(model.asked[-1]), "tools" in model.asked[-1]) == (["e"], False)
+    box.call(Chat("assistant", "f"))
+    assert "tools" in model.asked[-1]
+
+
+def test_a_tool_result_that_overflows_the_context_keeps_its_start_and_end(start_box, model):
+    printing = json.dumps({"code": "print('start', 'x' * 9000, 'end')"})
+    model.script = [tool_call("kernel_exec", printing), OVERFLOWS["OpenAI"]]
+    answer = start_box(model.config).call(Chat("assistant", "go")).text
+    assert ("start x" in answer, "x end" in answer, len(answer) < 5000) == (True, True, True)
+
+
+def test_a_busy_or_loading_server_is_asked_again_a_few_times(start_box, model, monkeypatch):
+    monkeypatch.setattr(endpoint, "RETRY_SECONDS", (0, 0))
+    box, loading = start_box(model.config), (503, {"error": {"message": "Loading model"}})
+    model.script = [(429, b"", {"Retry-After": "0"}), loading]
+    assert box.call(Chat("assistant", "hi")).text == "echo: hi"
+    model.script = [loading] * 3
+    assert "HTTP 503: Loading model" in box.call(Chat("assistant", "hi")).text
+
+
+@pytest.mark.parametrize(
+    "content", ["<think>hm</think>Yes.", [{"type": "thinking"}, {"type": "text", "text": "Yes."}]]
+)
+def test_a_models_thinking_is_left_out_of_its_answer(start_box, model, content):
+    model.script = [{"content": content}]
+    assert start_box(model.config).call(Chat("assistant", "hi")).text == "Yes."
 
 
 def test_a_long_turn_says_that_it_is_working_and_stop_ends_it(start_box, model, monkeypatch):

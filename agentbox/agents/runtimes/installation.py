@@ -6,6 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 _INTERPRETER_DEPTH = 3
+# A virtual environment, a conda environment, and a runtime as nvm, pyenv or uv unpack it.
+_MARKS_OF_A_PREFIX = ("pyvenv.cfg", "conda-meta", "include")
+# Never the whole prefix: `python -m venv .` makes one of a project.
+_PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "ssl", "pyvenv.cfg")
 
 
 def locate(program: str) -> Path | None:
@@ -21,29 +25,37 @@ def is_file(word: str) -> bool:
 
 
 def needs(program: Path, depth: int = _INTERPRETER_DEPTH) -> Iterator[Path]:
-    """The program, the package or environment that it belongs to, and its interpreter's too."""
+    """The program, the packages or environment that it belongs to, and its interpreter's too."""
     real = program.resolve()
-    yield program
-    yield real
     yield from [folder for folder in real.parents if folder.name == "node_modules"][-1:]
-    if ((environment := program.parent.parent) / "pyvenv.cfg").exists():
-        yield environment
-    # The libraries of an installed runtime, as under pyenv, nvm or conda.
-    if real.parent.name == "bin" and (libraries := real.parent.with_name("lib")).is_dir():
-        yield libraries
-    if depth and (interpreter := _interpreter(real)):
+    for file in (program, real):
+        yield file
+        if file.parent.name == "bin" and _is_prefix(prefix := file.parent.parent):
+            yield from (prefix / part for part in _PARTS_OF_A_PREFIX)
+    if depth and (interpreter := _interpreter(program)):
         yield from needs(interpreter, depth - 1)
 
 
 def search_path(program: Path) -> list[str]:
-    """The folders in which a script's `#!/usr/bin/env` line finds what it finds outside."""
-    interpreter = _interpreter(program.resolve())
+    """The folders in which a script's `#!/usr/bin/env` line finds its interpreter."""
+    interpreter = _interpreter(program)
     return [str(interpreter.parent)] if interpreter else []
 
 
+def _is_prefix(folder: Path) -> bool:
+    """A user's ~/bin and ~/.local/bin hold their own scripts, and belong to no one installation."""
+    home = Path.home().resolve()
+    personal = folder.resolve() in (home, home / ".local")
+    return not personal and any((folder / mark).exists() for mark in _MARKS_OF_A_PREFIX)
+
+
 def _interpreter(script: Path) -> Path | None:
-    with script.open("rb") as file:
+    line = ""
+    with suppress(OSError), script.open("rb") as file:  # A program may be executable only.
         line = file.readline(512).decode(errors="replace")
-    words = [word for word in line[2:].split() if not word.startswith("-")]
+    words = [word for word in line[2:].split() if not word.startswith("-") and "=" not in word]
     names = [word for word in words if Path(word).name != "env"]
-    return locate(names[0]) if line.startswith("#!") and names else None
+    if not line.startswith("#!") or not names or "\0" in line:
+        return None
+    # The Node that installed a package lies beside it, and the first on PATH may be older.
+    return locate(str(script.parent / names[0])) or locate(names[0])

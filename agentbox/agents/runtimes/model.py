@@ -1,87 +1,81 @@
 """A model behind an OpenAI-compatible chat endpoint, with a loop over the box's tools."""
 
-import re
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from agentbox.agents.output import Output
 from agentbox.agents.runtimes.base import Turn
-from agentbox.api import harness_tools as tools
+from agentbox.agents.runtimes.endpoint import Completion, Endpoint, Function, NoTools, TooLong
+from agentbox.api import harness_tools
+from agentbox.api.harness import CellResult
 from agentbox.config.agents import AgentSettings
-from agentbox.errors import AgentboxError, Invalid, Unavailable
+from agentbox.errors import AgentboxError, Unavailable
+from agentbox.runtime.clip import clip
 from agentbox.runtime.core import Core
 
 MAX_ROUNDS = 25
-MAX_RESULT_CHARACTERS = 16_000
-MAX_REPLY_BYTES = 8 * 1024 * 1024
-REPLY_SECONDS = 600
-_NO_TOOLS = re.compile(rb"not support tools|tools param requires|--enable-auto-tool-choice")
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+MAX_RESULT_BYTES = 16_000
+_SHORTEST_RESULT_BYTES = 1000
 
 
-class _Function(Struct):
-    name: str
-    arguments: str | dict[str, Any] = "{}"
+@dataclass
+class _Prompt:
+    system: str
+    history: list[dict[str, Any]]
+    exchange: list[dict[str, Any]]
+    """The new message, and the tool calls and results that have followed it."""
+    tools: list[dict[str, Any]]
 
-    def parsed(self) -> dict[str, Any]:
-        if isinstance(self.arguments, dict):
-            return self.arguments
-        try:
-            return msgspec.json.decode(self.arguments or "{}", type=dict[str, Any])
-        except (ValueError, RecursionError) as error:
-            raise Invalid(f"The arguments are not a JSON object: {error}") from None
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        return [{"role": "system", "content": self.system}, *self.history, *self.exchange]
 
-
-class _ToolCall(Struct):
-    function: _Function
-    id: str = ""
-
-
-class _Message(Struct):
-    content: str | None = None
-    refusal: str | None = None
-    tool_calls: list[_ToolCall] | None = None
-
-
-class _Choice(Struct):
-    message: dict[str, Any]
-    finish_reason: str | None = None
-
-
-class _Completion(Struct):
-    choices: tuple[_Choice, ...]
+    def shorten(self) -> str | None:
+        """Give up what matters least, and say what that was."""
+        if self.history:
+            older_exchanges = (len(self.history) + 3) // 4
+            del self.history[: 2 * older_exchanges]
+            return "the older half of the conversation"
+        results = [said for said in self.exchange if said["role"] == "tool"]
+        if long := [said for said in results if len(said["content"]) > _SHORTEST_RESULT_BYTES]:
+            for said in long:
+                said["content"] = clip(said["content"], len(said["content"]) // 2)
+            return "the middle of long tool results"
+        if self.tools and not results:
+            self.tools = []
+            return "the tools"
+        return None
 
 
 class ModelRuntime:
     def __init__(self, core: Core, name: str, settings: AgentSettings, log: Output) -> None:
-        self._core, self._name, self._settings, self._log = core, name, settings, log
-        self._offer_tools = settings.tools
+        self._core, self._log = core, log
+        self._endpoint = Endpoint(core, name, settings)
+        self._tools = _tool_list() if settings.tools else []
+        self._system = (
+            settings.instructions
+            or f"You are {name}, an agent in your operator's agentbox, answering in a chat."
+        )
 
     async def answer(self, turn: Turn) -> str:
-        if not self._settings.model:
-            raise Unavailable(f"no model is named. Set agents.{self._name}.model, and restart")
-        role = f"You are {self._name}, an agent in your operator's agentbox, answering in a chat."
-        messages: list[dict[str, Any]] = [
-            {"role": "system", "content": self._settings.instructions or role},
-            *({"role": turn.role_of(said), "content": said.content} for said in turn.history),
-            {"role": "user", "content": turn.text},
-        ]
+        history = [{"role": turn.role_of(said), "content": said.content} for said in turn.history]
+        exchange: list[dict[str, Any]] = [{"role": "user", "content": turn.text}]
+        prompt = _Prompt(self._system, history, exchange, self._tools)
         for _ in range(MAX_ROUNDS):
-            choice, said = await self._complete(messages)
+            said = await self._complete(prompt)
             if not said.tool_calls:
-                text = _THINKING.sub("", said.content or said.refusal or "")
-                turn.show(text)
-                cut = text and choice.finish_reason == "length"
-                return text + ("\n\n(The model ran out of tokens.)" if cut else "")
+                turn.show(said.text)
+                if said.cut_short and not said.text.strip():
+                    raise Unavailable("its model ran out of tokens before it began to answer")
+                return said.text + ("\n\n(The model ran out of tokens.)" if said.cut_short else "")
             await turn.acting()
-            # Whole, since some providers need their own extra fields back.
-            messages.append({"role": "assistant"} | choice.message)
+            exchange.append(said.message | {"role": "assistant"})
             for call in said.tool_calls:
                 result = await self._use(turn, call.function)
-                messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+                exchange.append({"role": "tool", "tool_call_id": call.id or "", "content": result})
         raise Unavailable(f"its model was still calling tools after {MAX_ROUNDS} rounds")
 
     async def forget(self, conversation: str) -> None:
@@ -90,66 +84,31 @@ class ModelRuntime:
     async def close(self) -> None:
         """Its connections belong to the box's outbound client."""
 
-    async def _complete(self, messages: list[dict[str, Any]]) -> tuple[_Choice, _Message]:
-        request: dict[str, Any] = {"model": self._settings.model, "messages": messages}
-        if self._offer_tools:
-            request["tools"] = _tool_list()
-        url = f"{self._settings.endpoint}/chat/completions"
-        reply = await self._core.outbound.request(
-            "POST",
-            url,
-            headers={"Content-Type": "application/json", **self._authorization()},
-            body=msgspec.json.encode(request),
-            trusted=[url],
-            max_bytes=MAX_REPLY_BYTES,
-            seconds=REPLY_SECONDS,
-        )
-        if reply.status != 200:
-            # Ollama, llama.cpp and vLLM each refuse tools for a model that cannot use them.
-            if "tools" in request and reply.status in (400, 500) and _NO_TOOLS.search(reply.body):
-                self._offer_tools = False
-                self._log.write(f"going on without tools: {_complaint(reply.body)}\n")
-                return await self._complete(messages)
-            raise Unavailable(
-                f"{url} answered HTTP {reply.status}: {_complaint(reply.body)[:500]}"
-                f"{self._cure(reply.status)}"
-            )
-        try:
-            choice = msgspec.json.decode(reply.body, type=_Completion).choices[0]
-            return choice, msgspec.convert(choice.message, _Message)
-        except (ValueError, IndexError, RecursionError):
-            raise Unavailable(
-                f"{url} did not send a chat completion: {_complaint(reply.body)}"
-            ) from None
+    async def _complete(self, prompt: _Prompt) -> Completion:
+        while True:
+            try:
+                return await self._endpoint.complete(prompt.messages, prompt.tools)
+            except NoTools as refusal:
+                if not prompt.tools:
+                    raise
+                prompt.tools = self._tools = []
+                self._log.write(f"going on without tools: {refusal}\n")
+            except TooLong:
+                if (lost := prompt.shorten()) is None:
+                    raise
+                self._log.write(f"the model's context is full: leaving out {lost}\n")
 
-    async def _use(self, turn: Turn, function: _Function) -> str:
+    async def _use(self, turn: Turn, function: Function) -> str:
         """The model hears of a failure as a result, so that it can correct itself."""
         turn.did(function.name, self._log)
         try:
-            operation = tools.tool_call(function.name, function.parsed())
-            result = msgspec.json.encode(await self._core.operations.call(turn.agent, operation))
+            operation = harness_tools.tool_call(function.name, function.parsed())
+            result = await self._core.operations.call(turn.agent, operation)
         except AgentboxError as error:
-            result = msgspec.json.encode({"ok": False, "error": str(error)})
-        text = result.decode()
-        return text[:MAX_RESULT_CHARACTERS] + (
-            " (cut short)" if text[MAX_RESULT_CHARACTERS:] else ""
-        )
-
-    def _authorization(self) -> dict[str, str]:
-        if (name := self._settings.api_key_secret) is None:
-            return {}
-        if (key := self._core.secret(name)) is None:
-            raise Unavailable(f"its API key is missing. Run `agentbox secret set {name}`")
-        return {"Authorization": f"Bearer {key}"}
-
-    def _cure(self, status: int) -> str:
-        if status in (401, 403):
-            return f". Check agents.{self._name}.api_key_secret, and the key under that name"
-        return ". Check the model's name; an endpoint usually ends in /v1" if status == 404 else ""
-
-
-def _complaint(body: bytes) -> str:
-    return " ".join(body[:2000].decode(errors="replace").split())
+            result = {"ok": False, "error": str(error)}
+        if isinstance(result, CellResult):  # A tool's result can only be text.
+            result = msgspec.structs.replace(result, images=[])
+        return clip(msgspec.json.encode(result).decode(), MAX_RESULT_BYTES)
 
 
 @cache
@@ -157,9 +116,9 @@ def _tool_list() -> list[dict[str, Any]]:
     functions = (
         {
             "name": name,
-            "description": tools.description(kind),
-            "parameters": tools.input_schema(kind),
+            "description": harness_tools.description(kind),
+            "parameters": harness_tools.input_schema(kind),
         }
-        for name, kind in tools.TOOLS.items()
+        for name, kind in harness_tools.TOOLS.items()
     )
     return [{"type": "function", "function": function} for function in functions]

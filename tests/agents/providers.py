@@ -1,0 +1,99 @@
+"""The streaming APIs of Anthropic, OpenAI and Google, with one scripted model behind them.
+
+Told `use TOOL ARGUMENTS`, the model calls the tool whose name ends so, and then repeats the result.
+"""
+
+import json
+import re
+from itertools import count
+
+_ORDER = re.compile(r"use (\w+) (\{.*\})\s*$", re.MULTILINE)
+_ids = count()
+
+
+def respond(request):
+    path = request.path.partition("?")[0]
+    for ending, api in (("/messages", _anthropic), ("/responses", _openai), ("Content", _google)):
+        if path.endswith(ending) and request.body:
+            events = api(json.loads(request.body))
+            if path.endswith(":generateContent"):
+                return 200, events[0], {"Content-Type": "application/json"}
+            stream = "".join(map(_server_sent, events))
+            return 200, stream.encode(), {"Content-Type": "text/event-stream"}
+    return 404, {}
+
+
+def _server_sent(event):
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
+
+
+def _think(said, result, tools):
+    """Text, or a tool's name and arguments."""
+    if result is not None:
+        return f"result: {json.dumps(result)[:600]}"
+    if not (orders := _ORDER.findall(said)) or not tools:
+        return "pong"
+    wanted, arguments = orders[-1]
+    found = [name for name in tools if name.endswith(wanted)]
+    return (found[0], json.loads(arguments)) if found else f"no {wanted} among {list(tools)}"
+
+
+def _anthropic(asked):
+    last = [message for message in asked["messages"] if message["role"] == "user"][-1]["content"]
+    blocks = [{"text": last}] if isinstance(last, str) else last
+    said = "\n".join(block.get("text", "") for block in blocks)
+    results = [block["content"] for block in blocks if "tool_use_id" in block]
+    result = results[-1] if results and not _ORDER.search(said) else None
+    step = _think(said, result, [tool["name"] for tool in asked.get("tools", [])])
+    if isinstance(step, str):
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}
+    else:
+        block = {"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": step[0], "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(step[1])}
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "content": []}
+    stop = {"stop_reason": "end_turn" if isinstance(step, str) else "tool_use"}
+    return [
+        {"type": "message_start", "message": message | {"model": asked["model"], "usage": usage}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": stop, "usage": usage},
+        {"type": "message_stop"},
+    ]
+
+
+def _openai(asked):
+    last, tools = asked["input"][-1], {}
+    for tool in asked.get("tools", []):
+        space = {"namespace": tool["name"]} if "tools" in tool else {}
+        tools |= {inner.get("name", ""): space for inner in tool.get("tools", [tool])}
+    said = "\n".join(part.get("text", "") for part in last.get("content", []))
+    step, number = _think(said, last.get("output"), tools), next(_ids)
+    if isinstance(step, str):
+        item = {"type": "message", "role": "assistant", "id": f"msg_{number}", "content": []}
+        middle = [
+            {"type": "response.output_item.added", "item": item},
+            {"type": "response.output_text.delta", "item_id": item["id"], "delta": step},
+        ]
+        item = item | {"content": [{"type": "output_text", "text": step}]}
+    else:
+        item = {"type": "function_call", "call_id": f"call_{number}", "name": step[0]}
+        item, middle = item | tools[step[0]] | {"arguments": json.dumps(step[1])}, []
+    return [
+        {"type": "response.created", "response": {"id": f"resp_{number}"}},
+        *middle,
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": {"id": f"resp_{number}"}},
+    ]
+
+
+def _google(asked):
+    parts = asked["contents"][-1]["parts"]
+    tools = [f["name"] for t in asked.get("tools", []) for f in t.get("functionDeclarations", [])]
+    said = "\n".join(part.get("text", "") for part in parts)
+    step = _think(said, parts[0].get("functionResponse"), tools)
+    call = isinstance(step, tuple) and {"functionCall": {"name": step[0], "args": step[1]}}
+    content = {"role": "model", "parts": [call or {"text": step}]}
+    return [{"candidates": [{"content": content, "finishReason": "STOP"}]}]
