@@ -16,6 +16,8 @@ from agentbox.api.harness import MAX_VIEW_LINES, AciEditFile, AciViewFile, FileE
 from agentbox.errors import Forbidden, Invalid, NotFound, TooLarge
 from agentbox.home import sync
 from agentbox.runtime.clip import clip
+from agentbox.runtime.warden.paths import runtime_paths
+from agentbox.runtime.warden.plan import changeable_in, within
 
 MAX_FILE_BYTES = 16 << 20
 CONTEXT_LINES = 3
@@ -61,6 +63,14 @@ class Workspace:
     def _locate(self, name: str) -> Path:
         return self._checked(Path(os.path.realpath(self._root / name)))
 
+    def _check_changeable(self, path: Path) -> None:
+        runtime = [Path(name) for name in runtime_paths(network=False)]
+        if not within(path, changeable_in(self._root, self._home, runtime)):
+            raise Forbidden(
+                "That would change the box's own code, or a folder that holds it or the box's "
+                "home. Use another folder."
+            )
+
     def _checked(self, path: Path) -> Path:
         home_is_inside = self._home.is_relative_to(self._root)
         if not path.is_relative_to(self._root) or (
@@ -95,8 +105,10 @@ class Workspace:
     def _write(self, path: Path, data: bytes, mode: int) -> None:
         for missing in reversed([folder for folder in path.parents if not folder.exists()]):
             with self._pinned(missing.parent) as parent:
+                self._check_changeable(parent.readlink() / missing.name)
                 (parent / missing.name).mkdir(exist_ok=True)
         with self._pinned(path.parent) as folder:
+            self._check_changeable(folder.readlink() / path.name)
             draft = folder / f".edit-{secrets.token_hex(8)}"
             try:
                 with draft.open("xb") as file:

@@ -13,7 +13,7 @@ import shutil
 import socket
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -22,15 +22,16 @@ from agentbox.errors import Invalid, Unavailable
 from agentbox.runtime.confined import Confined, Finished
 from agentbox.runtime.warden.paths import PACKAGE, runtime_paths, site_folders
 from agentbox.runtime.warden.plan import Backend, Plan
+from agentbox.runtime.warden.scratch import remove
 
 PROBE_SECONDS = 60
 UNCONFINED = "none: code runs unconfined, and can read this box's keys"
 
 # Finds the package by its own folder, since the folder above it may be the user's project.
-_BOOT = (
-    "import runpy, sys; package = sys.modules['agentbox'] = type(sys)('agentbox'); "
-    "package.__path__ = [sys.argv.pop(1)]; runpy.run_module(sys.argv.pop(1), None, '__main__')"
-)
+_BOOT = """import importlib.util as util, runpy, sys
+spec = util.spec_from_file_location('agentbox', sys.argv.pop(1) + '/__init__.py')
+spec.loader.exec_module(sys.modules.setdefault('agentbox', util.module_from_spec(spec)))
+runpy.run_module(sys.argv.pop(1), None, '__main__')"""
 _PROBE = "import os, sys\ntry: os.listdir(sys.argv[1])\nexcept OSError: print('confined')"
 
 
@@ -111,10 +112,15 @@ class Sandbox:
         process = await self.spawn(command, policy)
         return await process.finish(stdin, timeout=timeout)
 
-    def scratch_workspace(self) -> "tempfile.TemporaryDirectory[str]":
+    @contextlib.contextmanager
+    def scratch_workspace(self) -> Iterator[str]:
         """An empty workspace, for a run that must leave nothing and find nothing."""
         self._scratch.mkdir(0o700, exist_ok=True)
-        return tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
+        folder = tempfile.mkdtemp(dir=self._scratch)
+        try:
+            yield folder
+        finally:
+            remove(folder)
 
     async def _spawn(
         self, backend: Backend, command: Sequence[str], policy: Policy, pass_fds: Sequence[int] = ()
@@ -135,7 +141,7 @@ class Sandbox:
                 raise Invalid(
                     f"{path} is in the box's home, which no sandbox may see. Move it elsewhere."
                 )
-        if not command or any("\0" in word for word in (*command, *policy.env.values())):
+        if not command or "\0" in "".join([*command, *policy.env, *policy.env.values()]):
             raise Invalid("A command needs a program to run, and cannot contain NUL characters.")
         workspace = str(policy.workspace.resolve())
         scratch = str(self._scratch / secrets.token_hex(8))

@@ -39,7 +39,9 @@ def test_git_can_apply_the_diff_of_any_edit(tmp_path_factory, old, new, data):
     end = data.draw(st.integers(start, len(old)))
     root, text = tmp_path_factory.mktemp("edit"), "".join(f"{line}\n" for line in old)
     (root / "f").write_text(text)
-    edit = Workspace(root, root / "home").edit(api.AciEditFile("f", start + 1, end, "\n".join(new)))
+    edit = Workspace(root, root.parent / "home").edit(
+        api.AciEditFile("f", start + 1, end, "\n".join(new))
+    )
     assert (root / "f").read_text().splitlines() == old[:start] + new + old[end:]
     undo = ["git", "apply", "--reverse", "--unidiff-zero"]
     subprocess.run(undo, input=edit.diff.encode(), cwd=root, check=True)
@@ -71,6 +73,9 @@ def test_a_workspace_that_is_a_project_holding_the_home_still_hides_it(new_agent
     assert agent.cell(f"open({key!r})").exception.type in ("PermissionError", "FileNotFoundError")
     with pytest.raises(Forbidden):
         agent(api.AciViewFile(key))
+    assert agent(api.AciEditFile("README", 1, 1, "changed")).exit_kind == "ok"
+    with pytest.raises(Forbidden, match="Use another folder"):
+        agent(api.AciEditFile("aiohttp.py", 1, 0, "x"))
 
 
 def test_what_is_not_a_text_file_is_refused_with_its_cause(agent):

@@ -10,6 +10,7 @@ from agentbox.api import harness as api
 from agentbox.api.pod import CreateMandate
 from agentbox.api.system import CheckAuditChain, GetStatus, ListActivity
 from agentbox.errors import Forbidden, NotFound
+from agentbox.harness import session
 from tests.harness.support import API_KEY
 from tests.support.box import eventually
 
@@ -123,7 +124,9 @@ def test_a_timeout_interrupts_first_and_the_state_survives(agent, wait):
     assert agent.value("go.set(); await asyncio.sleep(0.01); kept") == "1"
 
 
-def test_a_cell_that_ignores_the_interrupt_is_killed_and_says_so(agent):
+def test_a_cell_that_ignores_the_interrupt_is_killed_and_says_so(agent, monkeypatch):
+    monkeypatch.setattr(session, "INTERRUPT_AGAIN_SECONDS", 0.1)
+    monkeypatch.setattr(session, "KILL_SECONDS", 0.2)
     agent.value("import signal, time; kept = 1")
     result = agent.cell("signal.signal(2, signal.SIG_IGN); print(1); time.sleep(60)", timeout_s=0.3)
     assert (result.outcome, result.state_survived, result.stdout) == ("timeout", False, "1\n")

@@ -239,6 +239,14 @@ async def test_a_long_lived_process_talks_over_pipes_and_can_be_interrupted(sand
     await process.close()
 
 
+async def test_temporary_files_are_removed_even_when_locked(sandbox, home):
+    script = "for d in . $TMPDIR; do mkdir $d/a; touch $d/a/b; chmod 0 $d/a; done"
+    with sandbox.scratch_workspace() as workspace:
+        done = await sandbox.run(["sh", "-ec", script], Policy(Path(workspace)), timeout=60)
+    assert done.exit_code == 0
+    assert [path.name for path in (home / "scratch").iterdir()] == ["canary"]
+
+
 async def test_a_missing_program_is_named(sandbox, workspace):
     result = await sandbox.run(["no-such-program"], Policy(workspace), timeout=60)
     assert result.exit_code != 0

@@ -6,7 +6,6 @@ import json
 import os
 import resource
 import select
-import shutil
 import signal
 import socket
 import sys
@@ -16,7 +15,7 @@ from typing import NoReturn
 
 from seccompy.notify import Listener
 
-from agentbox.runtime.warden import bubblewrap, landlock, metadata
+from agentbox.runtime.warden import bubblewrap, landlock, metadata, scratch
 from agentbox.runtime.warden.plan import INTERRUPT, Access, Plan, access_for
 from agentbox.runtime.warden.tree import Tree
 
@@ -129,7 +128,7 @@ def main() -> int:
         return Warden(plan, box).watch()
     finally:
         Tree().end()
-        shutil.rmtree(plan.scratch, ignore_errors=True)
+        scratch.remove(plan.scratch)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ Backend = Literal["landlock", "bubblewrap", "none"]
 
 INTERRUPT = b"i"
 MAX_LINKS = 40
+DEV = Path("/dev")  # Root owns the disks there, on which the home lies.
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
 
@@ -54,13 +55,16 @@ def access_for(plan: Plan) -> Access:
 
     readable, writable = trusted(plan.readable), [*own, *trusted(plan.writable)]
     everything = [*runtime, *readable, *writable]
-    # Code that could rewrite the box's own code would be free after the next restart.
-    unchangeable = [home, *real(runtime)]
     return Access(
-        readable=[part for path in real(everything) for part in without(path, [home])],
-        writable=[part for path in real(writable) for part in without(path, unchangeable)],
+        readable=[part for path in real(everything) for part in without(path, [home, DEV])],
+        writable=[part for path in real(writable) for part in changeable_in(path, home, runtime)],
         links=sorted({link for path in everything for link in links_to(path)}),
     )
+
+
+def changeable_in(path: Path, home: Path, runtime: list[Path]) -> Iterator[Path]:
+    """Code that could rewrite the box's own code would be free after the next restart."""
+    return without(path, [home, DEV, Path("/proc"), Path("/sys"), *real(runtime)])
 
 
 def real(paths: Iterable[Path]) -> list[Path]:
