@@ -1,5 +1,6 @@
 """The messages that a client sends to a relay (NIP-01, 42, 45 and 77)."""
 
+import json
 from typing import Annotated
 
 import msgspec
@@ -51,11 +52,6 @@ ClientMessage = Publish | Authenticate | Request | Count | Close | SyncOpen | Sy
 
 _decode = msgspec.json.Decoder(ClientMessage).decode
 _decode_parts = msgspec.json.Decoder(list[Raw]).decode
-_decode_text = msgspec.json.Decoder(str).decode
-
-
-class _Identified(Struct):
-    id: Annotated[str, Meta(max_length=128)]
 
 
 def decode_message(text: bytes) -> ClientMessage:
@@ -77,14 +73,19 @@ def filter_parts(text: bytes) -> list[Raw]:
 def rejection(text: bytes, reason: str) -> list[object]:
     """The answer that the sender of this message waits for, however little of it can be read."""
     try:
-        verb, subject, *_ = _decode_parts(text)
-        match _decode_text(verb):
-            case "EVENT" | "AUTH":
-                return ["OK", msgspec.json.decode(subject, type=_Identified).id, False, reason]
-            case "REQ" | "COUNT":
-                return ["CLOSED", _decode_text(subject), reason]
-            case "NEG-OPEN" | "NEG-MSG":
-                return ["NEG-ERR", _decode_text(subject), reason]
+        # The laxer parser: it reads past half an emoji, which JavaScript clients do send.
+        message = json.loads(text.decode(errors="replace"))
     except (ValueError, RecursionError):
-        pass
+        message = None
+    match message:
+        case ["EVENT" | "AUTH", {"id": str(id)}, *_]:
+            return ["OK", _echo(id), False, reason]
+        case ["REQ" | "COUNT", str(name), *_]:
+            return ["CLOSED", _echo(name), reason]
+        case ["NEG-OPEN" | "NEG-MSG", str(name), *_]:
+            return ["NEG-ERR", _echo(name), reason]
     return ["NOTICE", reason]
+
+
+def _echo(subject: str) -> str:
+    return subject[:256].encode(errors="replace").decode()
