@@ -51,9 +51,15 @@ class LocalPods:
         where = self._server.locate(owner, paths.as_container(container))
         return [m.path for m in await self._server.reader.members(Caller(did(caller)), where)]
 
-    def watch(self, container: str, listener: Callable[[str, str], object]) -> None:
+    async def readable(self, caller: str, owner: str, container: str) -> dict[str, bool]:
+        where = self._server.locate(owner, container)
+        return await self._server.reader.readable(Caller(did(caller)), where)
+
+    def watch(
+        self, container: str, listener: Callable[[str, str], object], *, deletions: bool = False
+    ) -> None:
         def hear(change: Change) -> None:
-            if change.kind != "Delete" and change.where.path.startswith(container):
+            if (deletions or change.kind != "Delete") and change.where.path.startswith(container):
                 listener(change.where.pod, change.where.path)
 
         self._server.listeners.append(hear)

@@ -5,6 +5,7 @@ from msgspec import field
 from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, AgentSettings
 from agentbox.config.federation import FederationSettings
 from agentbox.config.harness import HarnessSettings, LinkedDataSettings, PrivacyFilterSettings
+from agentbox.config.host import HostSettings
 from agentbox.config.phone import PhoneSettings
 from agentbox.config.pod import PodSettings
 from agentbox.config.relay import RelaySettings
@@ -21,6 +22,7 @@ class Settings(Section, frozen=True):
     harness: HarnessSettings = field(default_factory=HarnessSettings)
     privacy_filter: PrivacyFilterSettings = field(default_factory=PrivacyFilterSettings)
     linked_data: LinkedDataSettings = field(default_factory=LinkedDataSettings)
+    host: HostSettings = field(default_factory=HostSettings)
     agents: dict[str, AgentSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

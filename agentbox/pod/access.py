@@ -65,6 +65,20 @@ class Access:
             self.require(caller, new, wac.APPEND)
             self.require(caller, new.at(paths.parent(new.path)), wac.APPEND)
 
+    async def readable(self, caller: Caller, container: Location) -> dict[str, bool]:
+        """Whether the caller may read documents, at each place below where that can change."""
+        pod = container.at("").name
+        subjects = map(paths.subject, self._store.acls(container.pod))
+        mandated = (g.scope for g in self._grants.of(caller.key or "") if g.role is Role.MANDATE)
+        places = {container.path, *(s.removeprefix(pod) for s in mandated)}
+        places |= {path for s in subjects for path in (s, paths.as_container(s))}
+        found = {}
+        for place in sorted(p for p in places if p.startswith(container.path)):
+            # No document can be named with a space, so this one has no rules of its own.
+            where = container.at(f"{place} " if paths.is_container(place) else place)
+            found[place] = wac.READ in self.modes(await self.with_groups(caller, where), where)
+        return found
+
     def owns(self, caller: Caller, pod: str) -> bool:
         return caller.key in (pod, self._operator) and self._store.has_pod(pod)
 

@@ -70,6 +70,9 @@ class Reader:
             for name, content_type, size, modified in page
         ]
 
+    async def readable(self, caller: Caller, container: Location) -> dict[str, bool]:
+        return await self._access.readable(caller, container)
+
     async def represent(self, where: Location, found: Resource, accept: str) -> Representation:
         stored_type = media.essence(found.content_type)
         wanted = media.acceptable(accept, stored_type)

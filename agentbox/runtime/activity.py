@@ -1,5 +1,6 @@
 """The activity log: one PROV-O record for each change of state, chained by hash."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -43,6 +44,7 @@ def timestamp(at: float) -> str:
 class ActivityLog:
     def __init__(self, db: Database, operator: str) -> None:
         self._db, self._operator = db, operator
+        self._grown = asyncio.Event()
 
     def record(
         self,
@@ -84,7 +86,19 @@ class ActivityLog:
         entry = _sorted_json(fields | {"session_id": None, "execution_id": None})
         row = (seq, _number(address), chain_hash(previous, entry), entry)
         tx.execute("INSERT INTO activity VALUES (?, ?, ?, ?)", row)
+        tx.after_commit(self._grown.set)
         return urn
+
+    def last_seq(self, tx: Transaction | None = None) -> int:
+        """-1 while the log is empty."""
+        sql = "SELECT coalesce(max(seq), -1) FROM activity"
+        return int((tx or self._db.reader).execute(sql).get)
+
+    async def beyond(self, seq: int) -> None:
+        """Return once an entry after `seq` is committed."""
+        while self.last_seq() <= seq:
+            self._grown.clear()
+            await self._grown.wait()
 
     def page(self, limit: int, after: int | None = None) -> list[dict[str, Any]]:
         """The entries that follow `after`, or else the latest, oldest first."""

@@ -41,5 +41,13 @@ class Pods(Protocol):
     async def members(self, caller: str, owner: str, container: str) -> list[str]:
         """The paths in a container."""
 
-    def watch(self, container: str, listener: Callable[[str, str], object]) -> None:
+    async def readable(self, caller: str, owner: str, container: str) -> dict[str, bool]:
+        """Which documents below a container the caller may read now, found without a walk.
+
+        A document's own entry holds, or else its nearest container's. `container` has one.
+        """
+
+    def watch(
+        self, container: str, listener: Callable[[str, str], object], *, deletions: bool = False
+    ) -> None:
         """The listener gets the owner and path of what is written there, in any of the pods."""
