@@ -45,6 +45,7 @@ from agentbox.runtime.core import Core, Part
 from agentbox.storage.database import Database
 
 SHUTDOWN_SECONDS = 3
+from agentbox.runtime.responses import MAX_BODY_BYTES
 
 
 class Box:
