@@ -27,21 +27,24 @@ from agentbox.identity.did import did
 from agentbox.identity.keystore import KeyStore
 from agentbox.identity.rights import Grant, Role
 from agentbox.management_api.access import Access
-from agentbox.management_api.http import MAX_BODY_BYTES, failures_as_json, operation_routes
+from agentbox.management_api.http import failures_as_json, operation_routes
 from agentbox.management_api.names import Names
 from agentbox.management_api.system import System
 from agentbox.mesh.devices import Devices
 from agentbox.mesh.inbox import Inbox
 from agentbox.mesh.indexers import Indexers
 from agentbox.mesh.outbox import Outbox
+from agentbox.mesh.peers import Peers
 from agentbox.mesh.post import Post
 from agentbox.mesh.reception import Reception
 from agentbox.nostr.nip59 import GIFT_WRAP
 from agentbox.nostr.nip98 import MAX_TOKEN_BYTES
+from agentbox.payments.assembly import payment_parts
 from agentbox.pod.server import PodServer
 from agentbox.relay.server import Relay
 from agentbox.runtime.addresses import Addresses
 from agentbox.runtime.core import Core, Part
+from agentbox.runtime.responses import MAX_BODY_BYTES
 from agentbox.storage.database import Database
 
 SHUTDOWN_SECONDS = 3
@@ -55,6 +58,7 @@ class Box:
         self.pods = pods = LocalPods(pod_server)
         memory = LocalMemory(core)
 
+        peers = Peers(core)
         inbox, outbox = Inbox(core.db), Outbox(core.db)
         post = Post(core, relay, outbox)
         devices = Devices(core, relay, post)
@@ -77,6 +81,7 @@ class Box:
             Indexers(core, relay),
             gate,
             desk,
+            *payment_parts(core, gate, peers, pod_server),
             memory,
             Harness(core, pods, memory, outbox),
             *agent_parts(core, pods, relay, inbox, post, gate, alerts),

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from agentbox.api import harness, memory
+from agentbox.api import harness, memory, payments
 from agentbox.api import harness_learning as learning
 from agentbox.api.operation import Operation
 from agentbox.errors import Invalid, NotFound
@@ -29,6 +29,7 @@ TOOLS: dict[str, type[Operation[Any]]] = {
     "lesson_submit": learning.SubmitLesson,
     "skill_store": learning.StoreSkill,
     "skill_search": learning.SearchSkills,
+    "pay_fetch": payments.PayFetch,
 }
 
 CELL_CALLS: dict[str, type[Operation[Any]]] = {
@@ -46,6 +47,10 @@ CELL_CALLS: dict[str, type[Operation[Any]]] = {
     "skills.load": learning.UseSkill,
     "skills.adopt": learning.ImportSkill,
     "traces.get": harness.GetTrace,
+    "pay_fetch": payments.PayFetch,
+    "pay.budget": payments.GetBudget,
+    "pay.receipts": payments.ListReceipts,
+    "pay.top_up": payments.TopUp,
 }
 
 

@@ -19,6 +19,7 @@ MODULES = (
     "agents",
     "pod",
     "harness",
+    "payments",
     "relay",
     "access",
     "config",

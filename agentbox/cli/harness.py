@@ -46,7 +46,7 @@ def run(
     """Run a cell in an agent's sandboxed kernel. Variables last between runs."""
     source = sys.stdin.buffer.read().decode("utf-8-sig") if code == "-" else code
     cell = tool_call("kernel_exec", {"code": source, "timeout_s": timeout, "session": session})
-    box = _as_agent(Client, agent)
+    box = as_agent(Client, agent)
     if reset:
         box(api.KernelReset(session))
     try:
@@ -67,16 +67,16 @@ def run(
 def mcp(agent: Agent = None) -> None:
     """Serve an agent's tools to an MCP client, on standard input and output."""
     with suppress(Unavailable):  # The box may start later, but a wrong name stays wrong.
-        _as_agent(Client, agent)
+        as_agent(Client, agent)
     import asyncio
 
     from agentbox import mcp_server
     from agentbox.client.aio import AsyncClient
 
-    asyncio.run(mcp_server.serve(lambda: _as_agent(AsyncClient, agent)))
+    asyncio.run(mcp_server.serve(lambda: as_agent(AsyncClient, agent)))
 
 
-def _as_agent(kind: type[AnyClient], name: str | None) -> AnyClient:
+def as_agent(kind: type[AnyClient], name: str | None) -> AnyClient:
     """A client with an agent's credential, and never the operator's."""
     url, token = (os.environ.get(key, "").strip() for key in (URL_VARIABLE, TOKEN_VARIABLE))
     if url and not token:

@@ -7,5 +7,6 @@
 """
 
 from agentbox.client.blocking import Client
+from agentbox.client.pay import pay_fetch
 
-__all__ = ["Client"]
+__all__ = ["Client", "pay_fetch"]

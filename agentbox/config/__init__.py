@@ -6,6 +6,7 @@ from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, AgentSettings
 from agentbox.config.federation import FederationSettings
 from agentbox.config.harness import HarnessSettings, LinkedDataSettings, PrivacyFilterSettings
 from agentbox.config.host import HostSettings
+from agentbox.config.payments import PaymentSettings
 from agentbox.config.phone import PhoneSettings
 from agentbox.config.pod import PodSettings
 from agentbox.config.relay import RelaySettings
@@ -19,6 +20,7 @@ class Settings(Section, frozen=True):
     pod: PodSettings = field(default_factory=PodSettings)
     federation: FederationSettings = field(default_factory=FederationSettings)
     phone: PhoneSettings = field(default_factory=PhoneSettings)
+    payments: PaymentSettings = field(default_factory=PaymentSettings)
     harness: HarnessSettings = field(default_factory=HarnessSettings)
     privacy_filter: PrivacyFilterSettings = field(default_factory=PrivacyFilterSettings)
     linked_data: LinkedDataSettings = field(default_factory=LinkedDataSettings)

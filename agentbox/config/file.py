@@ -153,7 +153,7 @@ def _typed_value(text: str, kind: Any) -> Any:
     if not readings:
         raise Invalid(f"""{text} is not a TOML value. Quote a list for the shell: '["a", "b"]'.""")
     for reading in readings:
-        with suppress(msgspec.ValidationError):
+        with suppress(msgspec.ValidationError, BadSetting):
             msgspec.convert(reading, kind)
             return reading
     return readings[0]

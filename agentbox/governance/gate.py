@@ -168,7 +168,7 @@ class Gate(Part):
     def _check(self, decider: str, approval: Approval, *, approve: bool) -> None:
         core = self._core
         core.grants.require(decider, Right.COMMAND)
-        if decider == approval.requester_pubkey:
+        if decider == approval.requester_pubkey != core.operator:
             raise Forbidden("Nobody decides their own request.")
         need_device = approve and core.settings.phone.approvals_need_device
         if need_device and not core.grants.holds(decider, Role.DEVICE):

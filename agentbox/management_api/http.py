@@ -10,19 +10,13 @@ from aiohttp.typedefs import Handler
 
 from agentbox.api.operation import Failure, Operation
 from agentbox.config.section import BadSetting
-from agentbox.errors import AgentboxError, Invalid, TooLarge, Unauthorized
+from agentbox.errors import AgentboxError, Invalid, Unauthorized
 from agentbox.identity.rights import Right
 from agentbox.runtime.core import Core
 from agentbox.runtime.operations import ANONYMOUS
-
-MAX_BODY_BYTES = 16 * 1024 * 1024
+from agentbox.runtime.responses import json_response, read_body
 
 log = logging.getLogger(__name__)
-
-
-def json_response(value: object, status: int = 200, **headers: str) -> web.Response:
-    headers = {"Content-Type": "application/json", **headers}
-    return web.Response(body=msgspec.json.encode(value), status=status, headers=headers)
 
 
 def operation_routes(core: Core) -> list[web.RouteDef]:
@@ -57,23 +51,12 @@ def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:
         if route.right is not Right.PUBLIC:
             proof = core.auth.require_proof(request)
             core.grants.require(proof.key, route.right)  # Before a stranger's body costs memory.
-            body = await _read(request)
+            body = await read_body(request)
             caller = await proof.confirm(sha256(body).hexdigest())
         result = await core.operations.call(caller, _parse(kind, request, body))
         return json_response(result, route.status)
 
     return handle
-
-
-async def _read(request: web.Request) -> bytes:
-    try:
-        return await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        raise TooLarge(f"An API request may hold {MAX_BODY_BYTES} bytes. Send less.") from None
-    except (web.RequestPayloadError, ConnectionError):
-        raise Invalid(
-            "The request's body broke off or is wrongly encoded. Send it again."
-        ) from None
 
 
 def _parse(kind: type[Operation[Any]], request: web.Request, body: bytes) -> Any:

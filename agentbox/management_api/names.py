@@ -9,9 +9,9 @@ from agentbox.errors import Invalid, NotFound
 from agentbox.identity import did
 from agentbox.identity.rights import Right
 from agentbox.identity.urn import Urn
-from agentbox.management_api.http import json_response
 from agentbox.runtime.addresses import relay_url
 from agentbox.runtime.core import Core, Part
+from agentbox.runtime.responses import json_response
 
 DOCUMENTS = "/.well-known/did/nostr/"
 

@@ -13,10 +13,10 @@ from agentbox.api import system as api
 from agentbox.identity.did import did
 from agentbox.identity.rights import utc
 from agentbox.identity.urn import Urn
-from agentbox.management_api.http import json_response
 from agentbox.management_api.openapi import openapi
 from agentbox.runtime.activity import PROV_CONTEXT
 from agentbox.runtime.core import Core, Part
+from agentbox.runtime.responses import json_response
 from agentbox.storage.migrate import FORMAT_VERSION
 
 SLOT_VERSIONS = {

@@ -56,6 +56,13 @@ class Access:
             raise self._refusal(caller, where, needed)
         return modes
 
+    def price(self, caller: Caller, where: Location, needed: str) -> int | None:
+        """What a caller who lacks a mode would have to pay for it. Sidecars are not sold."""
+        if paths.is_auxiliary(where.path) or needed in self.modes(caller, where):
+            return None
+        rules = wac.effective_rules(self._store.acls(where.pod), where.path)
+        return wac.asking_price(rules, caller, needed)
+
     def require_creation(self, caller: Caller, where: Location, made: Iterable[Location]) -> None:
         """Each new resource and container needs Append on what it is added to (WAC)."""
         # Whoever gave a mandate or Control meant it to be usable before its place exists.

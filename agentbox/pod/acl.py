@@ -93,11 +93,13 @@ def document(rules: Sequence[Rule], where: Location, target: str) -> Content:
             "acl:accessTo": [target] * rule.access_to,
             "acl:default": [target] * rule.default,
         }
+        payment = {"@type": "acl:PaymentCondition", "acl:costSats": rule.price}
         return {
             "@id": f"#{unique(rule.name)}",
             "@type": "acl:Authorization",
             **{name: _references(iris) for name, iris in links.items() if iris},
             "acl:mode": [{"@id": f"acl:{mode}"} for mode in wac.MODES if mode in rule.modes],
+            **({"acl:condition": payment} if rule.price else {}),
         }
 
     graph = {"@context": {"acl": wac.NAMESPACE}, "@graph": [node(rule) for rule in rules]}

@@ -28,7 +28,7 @@ _CONDITIONS = ("If-Match", "If-None-Match", "If-Unmodified-Since", "If-Modified-
 class Exchange:
     def __init__(self, core: Core, lookups: Lookups, request: web.Request) -> None:
         self._core, self._lookups, self.request = core, lookups, request
-        self._proof: Proof | None = None
+        self.proof: Proof | None = None
         self.base = core.addresses.base_for(request.host)
         self.headers = headers.for_every_answer(request.headers)
         """Those of the answer, be it a success or a refusal."""
@@ -43,7 +43,7 @@ class Exchange:
             origin = None if own else origin.lower()
         if (proof := self._core.auth.proof(request)) is None:
             return Caller(await self._webid(), origin)
-        self._proof = proof
+        self.proof = proof
         # A write's commit comes no sooner than that of its token's use, so it need not wait twice.
         return Caller(
             did(proof.key if with_body else await proof.confirm(nip98.EMPTY_BODY)), origin
@@ -51,8 +51,8 @@ class Exchange:
 
     async def settled(self) -> None:
         """For a request with a body that writes nothing: wait until its token's use is on disk."""
-        if self._proof and self._proof.spent:
-            await self._proof.spent
+        if self.proof and self.proof.spent:
+            await self.proof.spent
 
     def upload(self) -> Upload:
         sent = self.request.headers
@@ -82,8 +82,8 @@ class Exchange:
         return self.answer(status, msgspec.json.encode(value))
 
     def _verify(self, body_sha256: str) -> None:
-        if self._proof and self._proof.event:
-            nip98.check_body(self._proof.event, body_sha256)
+        if self.proof and self.proof.event:
+            nip98.check_body(self.proof.event, body_sha256)
 
     async def _chunks(self) -> AsyncIterator[bytes]:
         content = self.request.content

@@ -20,7 +20,7 @@ _PATCH_TYPES = ", ".join(media.PATCHES)
 _EXPOSED = (
     "Accept-Patch, Accept-Post, Accept-Put, Accept-Ranges, Allow, Content-Length, Content-Range, "
     "Content-Security-Policy, Date, ETag, Last-Modified, Link, Location, Server, Vary, WAC-Allow, "
-    "WWW-Authenticate, X-Content-Type-Options"
+    "WWW-Authenticate, X-Content-Type-Options, X-Balance, X-Cost, X-Pay-Currency, X-Pay-Receipt"
 )
 CHALLENGE = 'Nostr, DPoP scope="openid webid"'
 

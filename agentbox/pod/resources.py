@@ -1,19 +1,29 @@
 """The Solid Protocol's methods on a pod's resources."""
 
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from io import BufferedReader
+from weakref import finalize
 
 from aiohttp import web
+from aiohttp.abc import AbstractStreamWriter
+from msgspec.structs import replace
 
-from agentbox.errors import AgentboxError, NotFound
+from agentbox.errors import AgentboxError, Forbidden, NotFound, Unauthorized
 from agentbox.pod import headers, media, paths, wac
 from agentbox.pod.access import Access
 from agentbox.pod.conditions import byte_range
 from agentbox.pod.exchange import Exchange
 from agentbox.pod.paths import Location
 from agentbox.pod.reader import Reader, Representation
+from agentbox.pod.wac import Caller
 from agentbox.pod.writer import MethodNotAllowed, Writer
+from agentbox.runtime.authentication import Proof
 from agentbox.storage.blobs import chunks_of
+
+Answer = Awaitable[web.StreamResponse]
+_NEEDS = {"GET": wac.READ, "HEAD": wac.READ, "POST": wac.APPEND, "PATCH": wac.APPEND}
+_NEEDS |= {"PUT": wac.WRITE, "DELETE": wac.WRITE}
 
 
 class RangeNotSatisfiable(AgentboxError):
@@ -23,24 +33,29 @@ class RangeNotSatisfiable(AgentboxError):
 class Resources:
     def __init__(self, access: Access, reader: Reader, writer: Writer) -> None:
         self._access, self._reader, self._writer = access, reader, writer
+        self.sell: Callable[[web.Request, Proof | None, int, Callable[[], Answer]], Answer] | None
+        self.sell = None
+        """Takes a price for an answer. Without it, priced rules give nothing."""
 
     async def serve(self, exchange: Exchange) -> web.StreamResponse:
         request = exchange.request
         if (where := paths.from_target(exchange.base, request.rel_url.raw_path)) is None:
             raise NotFound("A pod's URL is /pods/<its owner's key in lowercase hex>/.")
         try:
-            match request.method:
-                case "GET" | "HEAD":
-                    return await self._get(exchange, where)
-                case "PUT" | "POST" | "PATCH":
-                    return await self._write(exchange, where)
-                case "DELETE":
-                    await self._writer.delete(await exchange.caller(), where, exchange.conditions())
-                case "OPTIONS":  # It needs no access, so it tells only what the URL does.
-                    exchange.headers |= headers.describing(where, True)
-                case _:
-                    raise MethodNotAllowed("A pod has no such method. See the Allow header.")
-            return exchange.answer(204)
+            if (
+                request.method == "OPTIONS"
+            ):  # It needs no access, so it tells only what the URL does.
+                exchange.headers |= headers.describing(where, True)
+                return exchange.answer(204)
+            if request.method not in _NEEDS:
+                raise MethodNotAllowed("A pod has no such method. See the Allow header.")
+            caller = await exchange.caller(with_body=request.method in ("PUT", "POST", "PATCH"))
+            try:
+                return await self._act(exchange, caller, where)
+            except (Unauthorized, Forbidden):
+                if (sold := await self._offer(exchange, caller, where)) is None:
+                    raise
+                return sold
         except MethodNotAllowed:
             exchange.headers |= headers.describing(where, True)
             raise
@@ -48,8 +63,33 @@ class Resources:
             exchange.headers["Link"] = ", ".join(headers.sidecar_links(where))
             raise
 
-    async def _get(self, exchange: Exchange, where: Location) -> web.StreamResponse:
-        caller = await self._access.with_groups(await exchange.caller(), where)
+    async def _act(self, exchange: Exchange, caller: Caller, where: Location) -> web.StreamResponse:
+        match exchange.request.method:
+            case "GET" | "HEAD":
+                return await self._get(exchange, caller, where)
+            case "DELETE":
+                await self._writer.delete(caller, where, exchange.conditions())
+                return exchange.answer(204)
+        return await self._write(exchange, caller, where)
+
+    async def _offer(
+        self, exchange: Exchange, caller: Caller, where: Location
+    ) -> web.StreamResponse | None:
+        """Sell what was refused, if a rule puts a price on it."""
+        caller = await self._access.with_groups(caller, where)
+        price = self._access.price(caller, where, _NEEDS[exchange.request.method])
+        if price is None or self.sell is None:
+            return None
+        usual, paying = dict(exchange.headers), replace(caller, paid=price)
+        answer = await self.sell(
+            exchange.request, exchange.proof, price, lambda: self._act(exchange, paying, where)
+        )
+        for name, value in usual.items():
+            answer.headers.setdefault(name, value)
+        return answer
+
+    async def _get(self, exchange: Exchange, caller: Caller, where: Location) -> web.StreamResponse:
+        caller = await self._access.with_groups(caller, where)
         modes = self._access.require(caller, where, wac.READ)
         public = self._access.modes(wac.PUBLIC, where) if caller.agent else modes
         answer, conditions = exchange.headers, exchange.conditions()
@@ -57,7 +97,9 @@ class Resources:
         conditions.check_unchanged(found := self._reader.find(where))
         accept = exchange.request.headers.get("Accept", "")
         chosen = await self._reader.represent(where, found, accept)
-        try:
+        with ExitStack() as held:
+            if chosen.file:
+                held.enter_context(chosen.file)
             answer |= headers.describing(where, media.essence(found.content_type) in media.RDF)
             answer["ETag"], answer["Last-Modified"] = chosen.etag, headers.date(found.modified)
             answer["Accept-Ranges"] = "bytes"
@@ -66,17 +108,15 @@ class Resources:
             answer["Content-Type"] = chosen.content_type
             part = _requested_part(exchange, chosen)
             if chosen.file:
-                return await _stream(exchange, chosen.file, part or range(chosen.size), bool(part))
+                held.pop_all()
+                return _Streamed(exchange, chosen.file, part or range(chosen.size), bool(part))
             if part:
                 return exchange.answer(206, chosen.body[part.start : part.stop])
             return exchange.answer(200, chosen.body)
-        finally:
-            if chosen.file:
-                chosen.file.close()
 
-    async def _write(self, exchange: Exchange, where: Location) -> web.Response:
+    async def _write(self, exchange: Exchange, caller: Caller, where: Location) -> web.Response:
         request = exchange.request
-        asked = (await exchange.caller(with_body=True), where, exchange.upload())
+        asked = (caller, where, exchange.upload())
         if request.method == "PUT":
             written = await self._writer.put(*asked, exchange.conditions())
         elif request.method == "PATCH":
@@ -114,15 +154,21 @@ def _requested_part(exchange: Exchange, chosen: Representation) -> range | None:
     return part
 
 
-async def _stream(
-    exchange: Exchange, file: BufferedReader, part: range, partial: bool
-) -> web.StreamResponse:
-    response = web.StreamResponse(status=206 if partial else 200, headers=exchange.headers)
-    response.content_length = len(part)
-    with suppress(ConnectionError):
-        await response.prepare(exchange.request)
-        if exchange.request.method == "GET":
-            file.seek(part.start)
-            async for chunk in chunks_of(file, len(part)):
-                await response.write(chunk)
-    return response
+class _Streamed(web.StreamResponse):
+    """Sends its file only after the handler has returned it, so a sale can be stored first."""
+
+    def __init__(
+        self, exchange: Exchange, file: BufferedReader, part: range, partial: bool
+    ) -> None:
+        super().__init__(status=206 if partial else 200, headers=exchange.headers)
+        self._file, self._part, self.content_length = file, part, len(part)
+        finalize(self, file.close)
+
+    async def prepare(self, request: web.BaseRequest) -> AbstractStreamWriter | None:
+        with self._file as file:
+            writer = await super().prepare(request)
+            if request.method == "GET":
+                file.seek(self._part.start)
+                async for chunk in chunks_of(file, len(self._part)):
+                    await self.write(chunk)
+        return writer

@@ -9,7 +9,7 @@ from aiohttp import web
 from agentbox.api import pod as api
 from agentbox.errors import Invalid, NotFound
 from agentbox.identity.did import did, parse_key
-from agentbox.pod import archive, exchange, headers, notifications, paths, template
+from agentbox.pod import archive, exchange, headers, notifications, paths, template, wac
 from agentbox.pod.access import Access
 from agentbox.pod.lookups import Lookups
 from agentbox.pod.mandates import Mandates
@@ -35,7 +35,7 @@ class PodServer(Part):
         access = Access(core, store, self._lookups)
         self.reader = Reader(store, access, self._offload)
         self.writer = Writer(core, store, access, self._offload)
-        self._resources = Resources(access, self.reader, self.writer)
+        self.resources = Resources(access, self.reader, self.writer)
         self._channels = notifications.Notifications(core.addresses, store, access, self._offload)
         Mandates(core, store, self.writer)
         core.operations.serve(api.ListContainer, self._list)
@@ -47,7 +47,7 @@ class PodServer(Part):
             headers.STORAGE_DESCRIPTIONS + "{pod:[0-9a-f]{64}}": self._channels.describe_storage,
             notifications.SERVICE: self._channels.subscribe,
             notifications.SERVICE + "{token}": self._channels.connect,
-            r"/pods/{path:[\s\S]*}": self._resources.serve,
+            r"/pods/{path:[\s\S]*}": self.resources.serve,
         }
         return [
             web.route("*", path, exchange.handler(self._core, self._lookups, serve))
@@ -80,6 +80,16 @@ class PodServer(Part):
 
         if not self._store.has_pod(owner):
             await core.db.write(create)
+
+    def on_sale(self) -> Iterator[tuple[str, int]]:
+        """The path and price of what anyone may pay to read, where an ACL sets that price."""
+        for pod in (self._core.operator, *self._core.agents().values()):
+            for path, rules in self._store.acls(pod).items():
+                for rule in rules:
+                    where = self.locate(pod, paths.subject(path))
+                    for_all = not rule.classes.isdisjoint({wac.EVERYONE, wac.AUTHENTICATED})
+                    if rule.price and for_all and wac.READ in rule.modes and self._store.get(where):
+                        yield where.name, rule.price
 
     def locate(self, owner: str, path: str) -> Location:
         return Location(self._core.addresses.public, owner, paths.canonical(path))

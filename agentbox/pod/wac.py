@@ -26,6 +26,8 @@ class Caller(msgspec.Struct, frozen=True):
     groups: frozenset[str] = frozenset()
     unrestricted: bool = False
     """The box itself, importing for its operator."""
+    paid: int = 0
+    """The sats that this request has paid."""
 
     @property
     def key(self) -> str | None:
@@ -54,12 +56,16 @@ class Rule(msgspec.Struct, frozen=True, omit_defaults=True):
     """The IRI of a group elsewhere, or `/pods/<hex>/<path>#<name>` for one on this box."""
     classes: frozenset[str] = frozenset()
     origins: frozenset[str] = frozenset()
+    price: int = 0
+    """Its acl:PaymentCondition: it gives nothing to a request that has paid fewer sats."""
 
     @property
     def names_anyone(self) -> bool:
         return bool(self.agents or self.groups or self.classes)
 
     def names(self, caller: Caller) -> bool:
+        if self.price > caller.paid:
+            return False
         if EVERYONE in self.classes:
             return True
         return caller.agent is not None and (
@@ -99,10 +105,23 @@ def allowed(rules: Sequence[Rule], caller: Caller) -> Modes:
     for_origin = _granted(
         rule
         for rule in rules
-        if EVERYONE in rule.classes
-        or (caller.origin in rule.origins and (rule.names(caller) or not rule.names_anyone))
+        if rule.price <= caller.paid
+        and (
+            EVERYONE in rule.classes
+            or (caller.origin in rule.origins and (rule.names(caller) or not rule.names_anyone))
+        )
     )
     return modes & for_origin
+
+
+def asking_price(rules: Sequence[Rule], caller: Caller, needed: str) -> int | None:
+    """The least that buys a caller a mode. One who has not signed is quoted as anyone would be."""
+    prices = sorted(r.price for r in rules if r.price and needed in implied(r.modes))
+    signed = msgspec.structs.replace(caller, agent=caller.agent or AUTHENTICATED)
+    for price in prices:
+        if needed in allowed(rules, msgspec.structs.replace(signed, paid=price)):
+            return price
+    return prices[0] if prices and caller.agent is None else None
 
 
 def implied(modes: Modes) -> Modes:

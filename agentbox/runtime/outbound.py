@@ -13,7 +13,7 @@ from yarl import URL
 from agentbox.errors import Forbidden, Invalid, TooLarge, Unavailable
 
 MAX_REDIRECTS = 5
-_REDIRECTS = (301, 302, 303, 307, 308)
+REDIRECTS = (301, 302, 303, 307, 308)
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -55,28 +55,40 @@ class Outbound:
         body: bytes | None = None,
         trusted: Collection[str] = (),
         max_bytes: int = 1024 * 1024,
+        cut_at: Mapping[int, int] | None = None,
         seconds: float = 10,
+        follow: bool = True,
+        resend: bool = True,
     ) -> Reply:
         """Private addresses are reached only on the origins of the `trusted` URLs.
 
         Only a GET follows redirects, and it leaves its Authorization header behind when it does.
+        For a status in `cut_at`, reading stops once the body is over that many bytes.
+        Without `resend`, a request whose connection drops is not sent a second time.
         """
         origins, sent, target = (
-            {_http(t).origin() for t in trusted},
+            {http_url(t).origin() for t in trusted},
             dict(headers or {}),
-            _http(url),
+            http_url(url),
         )
         try:
             async with asyncio.timeout(seconds):
                 for _ in range(MAX_REDIRECTS + 1):
                     async with self._session(target.origin() in origins).request(
-                        method, target, headers=sent, data=body, allow_redirects=False
+                        method,
+                        target,
+                        headers=sent,
+                        data=body,
+                        allow_redirects=False,
+                        middlewares=() if resend else (_only_once,),
                     ) as response:
                         location = response.headers.get("Location")
-                        if method != "GET" or response.status not in _REDIRECTS or not location:
-                            content = await _read(response, max_bytes)
+                        moves = follow and method == "GET" and response.status in REDIRECTS
+                        if not (moves and location):
+                            enough = (cut_at or {}).get(response.status, max_bytes)
+                            content = await _read(response, max_bytes, enough)
                             return Reply(str(target), response.status, response.headers, content)
-                    target = _http(location, target)
+                    target = http_url(location, target)
                     sent = {k: v for k, v in sent.items() if k.lower() != "authorization"}
         except TimeoutError:
             raise Unavailable(f"{target.origin()} did not answer in {seconds:g} s") from None
@@ -102,7 +114,7 @@ class Outbound:
         return self._sessions[trusted]
 
 
-def _http(text: str, base: URL | None = None) -> URL:
+def http_url(text: str, base: URL | None = None) -> URL:
     try:
         url = base.join(URL(text)) if base else URL(text)
         if url.scheme in ("http", "https") and url.host and url.port:
@@ -112,10 +124,21 @@ def _http(text: str, base: URL | None = None) -> URL:
     raise Invalid(f"{text!r:.200} is not an http or https URL")
 
 
-async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
+async def _only_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):  # aiohttp retries on these.
+        raise Unavailable(f"the connection to {request.url.origin()} failed") from None
+
+
+async def _read(response: aiohttp.ClientResponse, max_bytes: int, enough: int) -> bytes:
     body = bytearray()
     async for chunk in response.content.iter_any():
         body += chunk
         if len(body) > max_bytes:
             raise TooLarge(f"{response.url.origin()} sent more than the limit of {max_bytes} bytes")
+        if len(body) > enough:
+            break
     return bytes(body)

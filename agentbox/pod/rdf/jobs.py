@@ -1,7 +1,8 @@
 """What the pod asks of RDF when it writes. Arguments and results can cross to the worker."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import urljoin
 
 from pyoxigraph import NamedNode, Quad
@@ -72,10 +73,15 @@ def acl_rules(
 ) -> tuple[wac.Rule, ...]:
     """The authorizations in an ACL that bear on its own resource."""
     nodes: dict[object, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    conditions: dict[object, set[object]] = defaultdict(set)
     for quad in syntax.read(body, media_type, where.url).quads:
         if quad.graph_name == syntax.DEFAULT_GRAPH:
             values = nodes[quad.subject][quad.predicate.value.removeprefix(wac.NAMESPACE)]
             values.update([quad.object.value] if isinstance(quad.object, NamedNode) else [])
+            if quad.predicate.value == f"{wac.NAMESPACE}condition":
+                conditions[quad.subject].add(quad.object)
+            elif quad.predicate.value == f"{wac.NAMESPACE}costSats":
+                values.add(getattr(quad.object, "value", ""))
     subject = paths.subject(where.path)
     container = paths.as_container(subject)
     rules = (
@@ -88,12 +94,23 @@ def acl_rules(
             groups=frozenset(moves.lasting_group(group, bases) for group in said["agentGroup"]),
             classes=frozenset(said["agentClass"]),
             origins=frozenset(origin.lower().removesuffix("/") for origin in said["origin"]),
+            price=price,
         )
         for node, said in nodes.items()
-        # Conditions are not evaluated, and ignoring one would grant more than its author meant.
-        if f"{wac.NAMESPACE}Authorization" in said[_TYPE] and "condition" not in said
+        if f"{wac.NAMESPACE}Authorization" in said[_TYPE]
+        and (price := _price([nodes.get(name, {}) for name in conditions[node]])) is not None
     )
     return tuple(rule for rule in rules if rule.modes and (rule.access_to or rule.default))
+
+
+def _price(conditions: Sequence[Mapping[str, set[str]]]) -> int | None:
+    """`None` for any other condition, since ignoring one would grant more than its author meant."""
+    if not all(f"{wac.NAMESPACE}PaymentCondition" in said.get(_TYPE, ()) for said in conditions):
+        return None
+    costs = [cost for said in conditions for cost in said.get("costSats") or [""]]
+    if len(costs) > 1 or not all(re.fullmatch("[0-9]{1,15}", cost) for cost in costs):
+        raise Unprocessable("A priced rule needs one acl:costSats, a whole number of satoshis.")
+    return int(costs[0]) if costs else 0
 
 
 def _names(iris: set[str], target: Location, bases: Sequence[str]) -> bool:

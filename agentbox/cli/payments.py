@@ -1,0 +1,299 @@
+"""Buying, the receipts and the budget, the ledger, and the wallet."""
+
+import secrets
+import sys
+import time
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+import typer
+
+from agentbox.api import payments as api
+from agentbox.cli.harness import as_agent
+from agentbox.cli.terminal import AsJson, plain, read_secret, report, say, seconds, table, warn
+from agentbox.client import Client, pay_fetch
+from agentbox.config import file as config
+from agentbox.config.payments import WALLET_SECRET
+from agentbox.errors import Invalid, TooLarge
+from agentbox.home import Home
+from agentbox.identity.rights import utc
+from agentbox.identity.secrets import Secrets
+
+T = TypeVar("T")
+MAX_DATA_BYTES = 11 * 1024 * 1024  # As base64, it must fit an API request.
+
+commands = typer.Typer()
+ledger = typer.Typer(no_args_is_help=True)
+commands.add_typer(ledger, name="ledger", help="Manage the accounts of those who buy here.")
+wallet = typer.Typer(no_args_is_help=True)
+commands.add_typer(wallet, name="wallet", help="Use a Lightning wallet by Nostr Wallet Connect.")
+
+Account = Annotated[
+    str, typer.Argument(metavar="KEY", help="Hex, npub, did:nostr, or a peer's ALIAS[/AGENT].")
+]
+Sats = Annotated[int, typer.Argument(min=1, max=api.MAX_SATS)]
+Memo = Annotated[str, typer.Option(help="A note to keep with it.")]
+Key = Annotated[str | None, typer.Option(help="Repeat a payment's key, and it is not paid twice.")]
+Wait = Annotated[str, typer.Option(help="How long to wait for approval, such as 30s; 0 for not.")]
+Limit = Annotated[int, typer.Option(min=1, max=10_000, help="How many to show.")]
+
+
+@commands.command()
+def fetch(
+    url: str,
+    method: Annotated[str | None, typer.Option("--method", "-X")] = None,
+    header: Annotated[list[str] | None, typer.Option("--header", "-H", help="Name: value.")] = None,
+    data: Annotated[
+        str | None, typer.Option("--data", "-d", help="The body, or - for standard input.")
+    ] = None,
+    agent: Annotated[str | None, typer.Option(help="Buy as this agent, on its budget.")] = None,
+    key: Key = None,
+    wait: Wait = "2m",
+    as_json: AsJson = False,
+) -> None:
+    """Print what a URL answers, paying for it under the spend policy."""
+    if not all(":" in line for line in header or []):
+        raise Invalid("Give each header as 'Name: value'.")
+    headers = dict(line.split(":", 1) for line in header or [])
+    body = sys.stdin.buffer.read(MAX_DATA_BYTES + 1) if data == "-" else data
+    if body and len(body) > MAX_DATA_BYTES:
+        raise TooLarge(f"A request's body may have {MAX_DATA_BYTES} bytes. Send less.")
+    verb = method or ("GET" if data is None else "POST")
+    box = as_agent(Client, agent) if agent else None
+
+    def attempt(key: str, patience: int) -> tuple[api.Fetched, api.Receipt | None]:
+        got = pay_fetch(
+            url, verb, headers=headers, content=body, key=key, wait_seconds=patience, box=box
+        )
+        return got, got.receipt
+
+    got, receipt = _patiently(attempt, key, wait)
+    if as_json:
+        report(got, "", as_json=True)
+    elif got.ok or not receipt or receipt.outcome == "paid":
+        _write(got.content)
+    if receipt:
+        warn(_summary(receipt))
+    if not got.ok:
+        if not receipt or receipt.outcome == "paid":
+            warn(f"error: {got.url} answered HTTP {got.status}.")
+        raise typer.Exit(1)
+
+
+@commands.command()
+def receipts(
+    agent: Annotated[str | None, typer.Option(help="Only this agent's, or `operator`.")] = None,
+    key: Annotated[str | None, typer.Option(help="Only the attempts under this key.")] = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List the attempts to pay, newest first."""
+    found = Client.local()(api.ListReceipts(agent, key, limit))
+    rows = (
+        (
+            utc(r.created_at),
+            r.agent or "operator",
+            _cost(r),
+            r.outcome,
+            r.memo,
+            r.key,
+            r.reason or "",
+        )
+        for r in found
+    )
+    report(found, table(rows) or "Nothing has been bought yet.", as_json=as_json)
+
+
+@commands.command()
+def budget(as_json: AsJson = False) -> None:
+    """Show the spend policy, who spent what today and where, and what is left."""
+    b = Client.local()(api.GetBudget())
+    lines = [] if b.enabled else ["Spending is off; payments.consumer.enabled turns it on."]
+    held = f" ({b.held_sats} held for unknown outcomes)" if b.held_sats else ""
+    lines += [
+        f"{b.day} UTC: {b.spent_sats} of {b.daily_budget_sats} sats spent{held}, "
+        f"{b.left_sats} left.",
+        f"At most {b.max_sats_per_call} sats a call; "
+        f"over {b.approval_threshold_sats} needs approval.",
+        f"Sellers: {', '.join(b.allow_origins) or 'none yet'}.",
+        table(
+            (
+                payer.agent or "operator",
+                f"{payer.spent_sats} spent",
+                f"{payer.left_sats} left",
+                ", ".join(f"{sats} to {origin}" for origin, sats in payer.by_origin.items()),
+            )
+            for payer in b.payers
+        ),
+    ]
+    report(b, "\n".join(lines), as_json=as_json)
+
+
+@ledger.command()
+def credit(
+    key: Account,
+    sats: Sats,
+    memo: Memo = "",
+    reference: Annotated[
+        str | None, typer.Option(help="Credit it once, however often run.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add to what a key may spend here."""
+    _show(Client.local()(api.CreditAccount(key, sats, memo, reference)), as_json)
+
+
+@ledger.command()
+def debit(key: Account, sats: Sats, memo: Memo = "", as_json: AsJson = False) -> None:
+    """Take back a credit that was a mistake, or that you have paid out."""
+    _show(Client.local()(api.CreditAccount(key, -sats, memo)), as_json)
+
+
+@ledger.command("limit")
+def credit_limit(
+    key: Account,
+    sats: Annotated[int, typer.Argument(min=0, max=api.MAX_SATS)],
+    as_json: AsJson = False,
+) -> None:
+    """Let a key, or a peer with all its agents, owe up to so much."""
+    _show(Client.local()(api.SetCreditLimit(key, sats)), as_json)
+
+
+@ledger.command()
+def balance(key: Account, as_json: AsJson = False) -> None:
+    """Show what a key holds here."""
+    _show(Client.local()(api.GetBalance(key)), as_json)
+
+
+@ledger.command()
+def accounts(as_json: AsJson = False) -> None:
+    """List every account. The balances add up to zero."""
+    found = Client.local()(api.ListBalances())
+    rows = ((held.account, _holding(held)) for held in found)
+    report(found, table(rows) or "The ledger is empty.", as_json=as_json)
+
+
+@ledger.command()
+def entries(
+    key: Annotated[str | None, typer.Argument(help="Only this key's or peer's.")] = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List the entries, newest first."""
+    found = Client.local()(api.ListEntries(key, limit))
+    rows = (
+        (utc(e.at), e.kind, f"{e.sats} sats", f"{e.source} > {e.target}", e.memo) for e in found
+    )
+    report(found, table(rows) or "There are no entries.", as_json=as_json)
+
+
+@wallet.command()
+def connect() -> None:
+    """Store a wallet's nostr+walletconnect:// link, which is read from standard input."""
+    from agentbox.nostr import nip47
+    from agentbox.runtime.addresses import Addresses
+
+    home, uri = Home.default(), read_secret("Connection")
+    connection, settings = nip47.parse_connection(uri), config.load(home.config)
+    Secrets(home).set(WALLET_SECRET, uri)
+    say("The wallet is stored. `agentbox wallet status` checks it.")
+    server, running = settings.server, home.running_url()
+    port = int(running.rpartition(":")[2]) if running else server.port
+    here = Addresses(server.host, port, server.public_urls)
+    keys = list(
+        dict.fromkeys([*settings.relay.wallet_keys, connection.wallet, connection.client.pubkey])
+    )
+    if any(map(here.is_relay, connection.relays)) and keys != list(settings.relay.wallet_keys):
+        config.change(home.config, {("relay", "wallet_keys"): keys})
+        say("It uses this box's relay, so its keys are now in relay.wallet_keys. Restart the box.")
+
+
+@wallet.command()
+def disconnect() -> None:
+    """Forget the wallet. Revoke the connection in the wallet too."""
+    Secrets(Home.default()).remove(WALLET_SECRET)
+    say("The wallet is forgotten.")
+
+
+@wallet.command()
+def status(as_json: AsJson = False) -> None:
+    """Reach the wallet, and show its balance."""
+    found = Client.local()(api.GetWallet())
+    held = "its balance is hidden" if found.balance_sats is None else f"{found.balance_sats} sats"
+    report(found, f"The wallet answers on {', '.join(found.relays)}: {held}.", as_json=as_json)
+
+
+@wallet.command()
+def invoice(sats: Sats, memo: Memo = "", as_json: AsJson = False) -> None:
+    """Print a Lightning invoice that pays into the wallet."""
+    made = Client.local()(api.MakeInvoice(sats, memo))
+    report(made, made.invoice, as_json=as_json)
+
+
+@wallet.command("top-up")
+def top_up(
+    seller: Annotated[str, typer.Argument(help="A peer's alias, or a box's URL.")],
+    sats: Sats,
+    key: Key = None,
+    wait: Wait = "2m",
+    as_json: AsJson = False,
+) -> None:
+    """Pay into your account on another box's ledger, under the spend policy."""
+
+    def attempt(key: str, patience: int) -> tuple[api.Receipt, api.Receipt]:
+        receipt = Client.local()(api.TopUp(seller, sats, key, patience))
+        return receipt, receipt
+
+    receipt, _ = _patiently(attempt, key, wait)
+    paid = receipt.outcome == "paid"
+    report(receipt, _summary(receipt) if paid else "", as_json=as_json)
+    if not paid:
+        warn(_summary(receipt))
+        raise typer.Exit(1)
+
+
+def _patiently(
+    attempt: Callable[[str, int], tuple[T, api.Receipt | None]], key: str | None, wait: str
+) -> tuple[T, api.Receipt | None]:
+    key = (key or secrets.token_hex(8)).strip()
+    deadline = time.monotonic() + (0 if wait.strip() == "0" else seconds(wait))
+    try:
+        result, receipt = attempt(key, 0)
+        while receipt and receipt.outcome == "pending-approval":
+            if (left := round(deadline - time.monotonic())) < 1:
+                break
+            warn(f"{_cost(receipt)} needs approval: `agentbox approve {receipt.approval}`.")
+            result, receipt = attempt(key, min(left, 600))
+    except KeyboardInterrupt:
+        warn(f"The box may still pay. To go on without paying twice, add --key {key}.")
+        raise
+    return result, receipt
+
+
+def _summary(receipt: api.Receipt) -> str:
+    if receipt.outcome == "paid":
+        return f"Paid {_cost(receipt)} to {receipt.origin} (--key {receipt.key})."
+    again = "" if receipt.settled else f" (--key {receipt.key})"
+    return f"{receipt.outcome}, {receipt.reason}: {receipt.message}{again}"
+
+
+def _cost(receipt: api.Receipt) -> str:
+    return f"{receipt.amount_sats} sats" + (
+        f" + {receipt.fee_sats} fee" if receipt.fee_sats else ""
+    )
+
+
+def _write(body: bytes) -> None:
+    if sys.stdout.isatty():
+        body = plain(body.decode(errors="replace")).removesuffix("\n").encode() + b"\n"
+    sys.stdout.buffer.write(body)
+    sys.stdout.flush()
+
+
+def _holding(held: api.Balance) -> str:
+    limit = f", and may owe {held.credit_limit_sats}" if held.credit_limit_sats else ""
+    return f"{held.balance_sats} sats{limit}"
+
+
+def _show(held: api.Balance, as_json: bool) -> None:
+    report(held, _holding(held), as_json=as_json)

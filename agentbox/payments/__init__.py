@@ -1,0 +1,1 @@
+"""Buying under a spend policy, and selling against a ledger."""

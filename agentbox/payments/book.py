@@ -1,0 +1,147 @@
+"""The stored attempts to pay, and the totals that budgets are judged by."""
+
+import time
+from hashlib import sha256
+from typing import Any
+
+import apsw
+import msgspec
+from msgspec.structs import replace
+
+from agentbox.api.payments import Receipt
+from agentbox.identity.did import PREFIX as DID_PREFIX
+from agentbox.identity.urn import Urn, content_address
+from agentbox.storage.database import Transaction
+
+DAY_SECONDS = 86400
+_OPEN = "outcome IN ('pending', 'pending-approval')"  # As its index spells it.
+_sorted_json = msgspec.json.Encoder(order="sorted").encode
+
+
+class Payment(Receipt, frozen=True, kw_only=True, omit_defaults=True):
+    """A receipt, with what it takes to finish the payment after a restart."""
+
+    seq: int | None = None
+    attempt: int = 1
+    request: str = ""
+    """A digest of what the key stands for."""
+    counted: int = 0
+    """What it takes from the budgets of the day on which it was created."""
+    url: str = ""
+    trusted: bool = False
+    """Whether the seller may have a private address."""
+    seller: str | None = None
+    """The key that signs the seller's receipts."""
+    sales_url: str | None = None
+    wallet: str | None = None
+    payment_hash: str | None = None
+    macaroon: str | None = None
+
+    @property
+    def payer(self) -> str:
+        return self.owner_did.removeprefix(DID_PREFIX)
+
+    @property
+    def receipt(self) -> Receipt:
+        return Receipt(**{name: getattr(self, name) for name in Receipt.__struct_fields__})
+
+    def mint(self, kind: str, **named: str) -> Urn:
+        facts = {
+            "origin": self.origin,
+            "amount_sats": self.amount_sats,
+            "outcome": self.outcome,
+            "idempotency_key": self.idempotency_key,
+        }
+        return Urn(kind, self.payer, content_address(_sorted_json(facts | named)))
+
+
+_decode = msgspec.json.Decoder(Payment).decode
+
+
+def digest(*parts: object) -> str:
+    return sha256(msgspec.json.encode(parts)).hexdigest()
+
+
+def today() -> int:
+    return int(time.time()) // DAY_SECONDS
+
+
+def save(tx: Transaction, payment: Payment, counted: int) -> Payment:
+    """Store a payment as it now stands, with so many sats of it counted as spent."""
+    if change := counted - payment.counted:
+        tx.execute(
+            "INSERT INTO spending VALUES (?, ?, ?, ?) "
+            "ON CONFLICT DO UPDATE SET sats = sats + excluded.sats",
+            (payment.created_at // DAY_SECONDS, payment.payer, payment.origin, change),
+        )
+    urn = payment.mint("receipt", scheme=payment.scheme)
+    activity = payment.mint("activity", type=f"pay-{payment.scheme}")
+    seq = payment.seq or tx.execute("SELECT ifnull(max(seq), 0) + 1 FROM payments").get
+    p = replace(payment, seq=seq, urn=str(urn), activity=str(activity), counted=counted)
+    payment_hash = p.payment_hash if p.outcome in ("paid", "pending") else None
+    opens = p.url if p.macaroon and p.outcome == "paid" else None
+    tx.execute(
+        "INSERT INTO payments VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (seq) DO UPDATE "
+        "SET (outcome, address, payment_hash, credential_for, record) = (?4, ?5, ?6, ?7, ?8)",
+        (seq, p.payer, p.key, p.outcome, urn.local, payment_hash, opens, msgspec.json.encode(p)),
+    )
+    return p
+
+
+def spent(db: apsw.Connection, payer: str, day: int) -> tuple[int, int]:
+    """By the whole box, and by one payer."""
+    sums = "SELECT sum(sats), sum(sats) FILTER (WHERE payer = ?) FROM spending WHERE day = ?"
+    by_box, by_payer = db.execute(sums, (payer, day)).get
+    return by_box or 0, by_payer or 0
+
+
+def spending(db: apsw.Connection, day: int) -> dict[str, dict[str, int]]:
+    """Sats by payer and origin."""
+    found: dict[str, dict[str, int]] = {}
+    rows = db.execute("SELECT payer, origin, sats FROM spending WHERE day = ? AND sats", (day,))
+    for payer, origin, sats in rows:
+        found.setdefault(payer, {})[origin] = sats
+    return found
+
+
+def latest(db: apsw.Connection, payer: str, key: str) -> Payment | None:
+    return _newest(db, "key = ? AND payer = ?", key, payer)
+
+
+def numbered(db: apsw.Connection, seq: int | None) -> Payment:
+    return _select(db, "seq = ?", seq)[0]
+
+
+def named(db: apsw.Connection, urn: Urn) -> Payment | None:
+    return _newest(db, "address = ? AND +payer = ?", urn.local, urn.scope)
+
+
+def of_invoice(db: apsw.Connection, payment_hash: str) -> Payment | None:
+    return _newest(db, "payment_hash = ?", payment_hash)
+
+
+def with_credential(db: apsw.Connection, payer: str, url: str) -> Payment | None:
+    return _newest(db, "credential_for = ? AND payer = ?", url, payer)
+
+
+def unsettled(db: apsw.Connection, outcome: str) -> list[Payment]:
+    return _select(db, f"{_OPEN} AND outcome = ?", outcome)
+
+
+def page(
+    db: apsw.Connection, payer: str | None, key: str | None, limit: int, offset: int
+) -> list[Payment]:
+    wanted = {column: value for column, value in (("key", key), ("payer", payer)) if value}
+    where = " AND ".join(f"{column} = ?" for column in wanted) or "true"
+    return _select(
+        db, f"{where} ORDER BY seq DESC LIMIT ? OFFSET ?", *wanted.values(), limit, offset
+    )
+
+
+def _newest(db: apsw.Connection, where: str, *bindings: Any) -> Payment | None:
+    return next(iter(_select(db, f"{where} ORDER BY seq DESC LIMIT 1", *bindings)), None)
+
+
+def _select(db: apsw.Connection, where: str, *bindings: Any) -> list[Payment]:
+    rows = db.execute(f"SELECT record FROM payments WHERE {where}", bindings)
+    return [_decode(record) for (record,) in rows]

@@ -1,0 +1,228 @@
+"""Selling one answer: the challenge, the debit, the refund, and the signed receipt."""
+
+import asyncio
+import re
+import time
+from collections.abc import Awaitable, Callable
+from urllib.parse import urlsplit
+
+from aiohttp import web
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentbox.api.operation import Failure
+from agentbox.api.payments import KEY_PATTERN
+from agentbox.errors import AgentboxError, Conflict, Forbidden, Invalid, TooLarge
+from agentbox.identity.did import did
+from agentbox.identity.rights import Role
+from agentbox.mesh.peers import Peers
+from agentbox.nostr.nip98 import EMPTY_BODY
+from agentbox.payments import book, ledger, sales, verdict
+from agentbox.payments.classifier import LEDGER
+from agentbox.payments.deposits import DEPOSIT_PATH
+from agentbox.payments.sales import Delivery
+from agentbox.payments.verdict import Sale
+from agentbox.runtime.authentication import Proof
+from agentbox.runtime.core import Core
+from agentbox.runtime.responses import json_response
+from agentbox.storage.database import Transaction
+
+INFO_PATH = "/v1/pay/info"
+_KEY = re.compile(KEY_PATTERN + r"(~[0-9]{1,9})?")
+_NUMBER = re.compile(r"[0-9]{1,18}")
+
+Serve = Callable[[], Awaitable[web.StreamResponse]]
+
+
+class Gone(Conflict):
+    status, code = 410, "gone"
+
+
+class Order(Struct, frozen=True):
+    """What a buyer has signed."""
+
+    buyer: str
+    key: str
+    sats: int
+    request: str
+    max_bytes: int | None
+
+
+def checked_key(key: str) -> str:
+    if not _KEY.fullmatch(key):
+        raise Invalid("An idempotency key is 1 to 160 letters, digits and ._:-, such as a UUID.")
+    return key
+
+
+class Till:
+    def __init__(self, core: Core, peers: Peers) -> None:
+        self._core, self._peers = core, peers
+
+    async def sell(
+        self, request: web.Request, proof: Proof | None, price: int, serve: Serve
+    ) -> web.StreamResponse:
+        """`serve` must check the body against the proof, and give an answer not yet sent."""
+        if proof and self._core.grants.holds(proof.key, Role.BANNED):
+            raise Forbidden("This key is banned from this box; only its operator can lift that.")
+        if (order := _order(proof)) is None:
+            if proof and proof.spent:
+                await proof.spent
+            return self._challenge(request, price, proof.key if proof else None, agreed=False)
+        # This commits no sooner than the token's use, so a refusal holds for that token for good.
+        opening = self._core.db.write(lambda tx: self._open(tx, order, price, request.path))
+        sale, is_new = await opening
+        if not is_new:
+            return await self._repeat(sale, order, serve)
+        if sale.outcome == "void":
+            refusal = self._challenge(request, price, order.buyer, agreed=order.sats == price)
+            return self.attested(refusal, sale)
+        try:
+            answer = await _answer(serve, order.max_bytes)
+            delivery = _delivery(answer) if _delivers(answer.status) else None
+            sale = await self._core.db.write(lambda tx: self.finish(tx, sale, delivery))
+        except BaseException:
+            await asyncio.shield(self._core.db.write(lambda tx: self.finish(tx, sale, None)))
+            raise
+        return self._billed(answer, sale, sale.sats if delivery else 0)
+
+    def finish(self, tx: Transaction, opened: Sale, delivery: Delivery | None) -> Sale:
+        """Keep the money for a delivery, and give it back for none. Only the first call counts."""
+        if (sale := sales.find(tx, opened.buyer, opened.key) or opened).outcome != "pending":
+            return sale
+        if delivery:
+            sale = replace(sale, outcome="paid", delivery=sales.keep(tx, delivery))
+        else:
+            sale = replace(sale, outcome="refunded")
+            ledger.transfer(tx, "refund", ledger.SALES, sale.account, sale.sats, sale.key)
+        self._core.activity.record(
+            tx,
+            sale.buyer,
+            "sale",
+            did(sale.account),
+            outcome="ok" if delivery else "error",
+            amount_sats=sale.sats,
+            idempotency_key=sale.key,
+        )
+        return sales.save(tx, sale)
+
+    def attested(self, answer: web.StreamResponse, sale: Sale) -> web.StreamResponse:
+        receipt = verdict.attest(self._core.keys.operator, sale)
+        answer.headers[verdict.HEADER] = verdict.to_header(receipt)
+        answer.headers["Cache-Control"] = "private, no-store"
+        return answer
+
+    def terms(self, request: web.Request) -> dict[str, object]:
+        """How to pay here, as the end of an entry of `accepts`."""
+        root = urlsplit(self._core.addresses.base_for(request.host)).path
+        return {
+            "pay_to": did(self._core.operator),
+            "ledger": "web-ledger",
+            "deposit": root + DEPOSIT_PATH,
+            "info": root + INFO_PATH,
+            "sales": root + verdict.SALES_PATH,
+        }
+
+    def _open(self, tx: Transaction, order: Order, price: int, path: str) -> tuple[Sale, bool]:
+        if earlier := sales.find(tx, order.buyer, order.key):
+            return earlier, False
+        sale = Sale(order.buyer, order.key, "void", int(time.time()))
+        peer = self._peers.of(order.buyer)
+        accounts = (order.buyer, peer.operator) if peer else (order.buyer,)
+        account = next((a for a in accounts if ledger.covers(tx, a, price)), None)
+        if order.sats != price or account is None:
+            return sale, True  # Not stored: anyone can sign, and a refusal must cost no disk.
+        ledger.transfer(tx, "sale", account, ledger.SALES, price, f"{order.key} {path!a:.200}")
+        sale = replace(sale, outcome="pending", request=order.request, account=account, sats=price)
+        return sales.save(tx, sale), True
+
+    async def _repeat(self, sale: Sale, order: Order, serve: Serve) -> web.StreamResponse:
+        if sale.request and sale.request != order.request:
+            raise Conflict(f"The key {sale.key} was used for another request. Use a new key.")
+        answer = await _answer(lambda: self._redeliver(sale, serve), None)
+        return self._billed(answer, sale, 0)
+
+    async def _redeliver(self, sale: Sale, serve: Serve) -> web.StreamResponse:
+        if sale.outcome == "pending":
+            raise Conflict(f"The request with the key {sale.key} is being served. Ask again soon.")
+        if sale.outcome != "paid":
+            raise Conflict(f"The key {sale.key} is {sale.outcome} and cost nothing. Use a new key.")
+        if kept := sales.kept(self._core.db.reader, sale.delivery):
+            if kept.body is not None:
+                return web.Response(status=kept.status, headers=kept.headers, body=kept.body)
+            if (fresh := await serve()).headers.get("ETag") == kept.headers.get("ETag"):
+                return fresh
+        raise Gone("This was paid and answered, and that answer is no longer kept. Buy it anew.")
+
+    def _billed(self, answer: web.StreamResponse, sale: Sale, sats: int) -> web.StreamResponse:
+        answer.headers.update(_money_headers(sats, self._balance(sale.buyer)))
+        return self.attested(answer, sale)
+
+    def _balance(self, buyer: str | None) -> int:
+        return ledger.balance(self._core.db.reader, buyer).balance_sats if buyer else 0
+
+    def _challenge(
+        self, request: web.Request, price: int, buyer: str | None, *, agreed: bool
+    ) -> web.Response:
+        """Older buyers compare the fields before `accepts` byte for byte."""
+        held = self._balance(buyer)
+        message = (
+            f"Insufficient balance. This request costs {price} sats; "
+            f"current balance is {held} sats."
+        )
+        if not agreed and held >= price:
+            message = (
+                f"This request costs {price} sats. To agree, sign it by NIP-98 with the tags "
+                f'["price","{price}"] and ["idempotency",KEY].'
+            )
+        challenge = {
+            "error": "payment-required",
+            "message": message,
+            "cost_sats": price,
+            "balance_sats": held,
+            "currency": "sats",
+            "deposit_endpoint": DEPOSIT_PATH,
+            "info_endpoint": INFO_PATH,
+            "accepts": [
+                {"scheme": LEDGER, "currency": "sats", "amount": price, **self.terms(request)}
+            ],
+        }
+        return json_response(challenge, 402, **_money_headers(price, held))
+
+
+def _order(proof: Proof | None) -> Order | None:
+    if proof is None or (event := proof.event) is None:
+        return None
+    sats, key, most = (event.value(tag) or "" for tag in ("price", "idempotency", "max_bytes"))
+    if not (_NUMBER.fullmatch(sats) and key):
+        return None
+    method, payload = (event.value("method") or "").upper(), event.value("payload") or EMPTY_BODY
+    request = book.digest(method, event.value("u"), payload)
+    max_bytes = int(most) if _NUMBER.fullmatch(most) else None
+    return Order(proof.key, checked_key(key), int(sats), request, max_bytes)
+
+
+async def _answer(serve: Serve, max_bytes: int | None) -> web.StreamResponse:
+    try:
+        answer = await serve()
+        if max_bytes is not None and (answer.content_length or 0) > max_bytes:
+            raise TooLarge(f"The answer is over the {max_bytes} bytes that the buyer can take.")
+    except AgentboxError as error:
+        message = str(error).encode(errors="replace").decode()
+        return json_response(Failure(error.code, message), error.status)
+    return answer
+
+
+def _delivers(status: int) -> bool:
+    """302 and 303 point to the result of work that is done; other redirects only misdirect."""
+    return 200 <= status < 300 or status in (302, 303)
+
+
+def _delivery(answer: web.StreamResponse) -> Delivery:
+    headers = {str(name): value for name, value in answer.headers.items()}
+    if not isinstance(answer, web.Response):
+        return Delivery(answer.status, headers, None)
+    return Delivery(answer.status, headers, answer.body if isinstance(answer.body, bytes) else b"")
+
+
+def _money_headers(cost: int, balance: int) -> dict[str, str]:
+    return {"X-Cost": str(cost), "X-Pay-Currency": "sats", "X-Balance": str(balance)}
