@@ -1,0 +1,15 @@
+"""Side workspaces: an agent's turn can have a folder of its own, apart from the agent's usual one.
+
+The turn's program and its tool calls all work there. A program's calls say so by adding a dot and
+the workspace's name to its token.
+"""
+
+import re
+from contextvars import ContextVar
+
+SIDE_NAME = re.compile("[a-z0-9-]{1,64}")
+SIDE_HOME = ".agentbox"
+"""A program's `HOME` in a side workspace, so that its settings and logins stay out of the work."""
+
+side_workspace: ContextVar[str] = ContextVar("side_workspace", default="")
+"""The name of the one that the current turn or request works in, if any."""
