@@ -107,12 +107,12 @@ class Replies(Part):
             tx.after_commit(lambda: self._runs.begin(name, mail))
             self._inbox.put(tx, mail)
 
-        mail = self._mail(caller, order.agent, order.task, apart=True)
+        mail = self._mail(caller, order.agent, order.task, apart=True, workspace=order.workspace)
         name = self._core.agent_name(mail.recipient) or order.agent
         await self._core.db.write(start)
         return api.AcceptedRun(mail.id)
 
-    def _mail(self, caller: str, name: str, text: str, *, apart: bool) -> Mail:
+    def _mail(self, caller: str, name: str, text: str, *, apart: bool, workspace: str = "") -> Mail:
         now, mail_id = int(time.time()), secrets.token_hex(32)
         return Mail(
             id=mail_id,
@@ -121,6 +121,7 @@ class Replies(Part):
             sent_at=now,
             arrived_at=now,
             conversation=f"task:{mail_id}" if apart else "",
+            workspace=workspace,
             text=text,
             local=True,
         )

@@ -21,6 +21,7 @@ from agentbox.mesh.inbox import Inbox
 from agentbox.mesh.mail import Mail
 from agentbox.mesh.post import Post
 from agentbox.runtime.core import Core
+from agentbox.runtime.workspaces import side_workspace
 from agentbox.storage.database import Transaction
 
 FIRST_NOTICE_SECONDS, NEXT_NOTICE_SECONDS = 20, 600
@@ -80,7 +81,7 @@ class Turns:
             acting=lambda: self._inbox.acting(mail),
             permit=permit,
         )
-        work = asyncio.create_task(self._answer(talk.name, turn))
+        work = asyncio.create_task(self._answer(talk.name, turn, mail.workspace))
         stop = asyncio.create_task(run.stop.wait())
         try:
             await self._watch(work, stop, mail, asked)
@@ -110,7 +111,8 @@ class Turns:
                     await self._core.db.write(say_so)
                 pause = NEXT_NOTICE_SECONDS
 
-    async def _answer(self, name: str, turn: Turn) -> Reply:
+    async def _answer(self, name: str, turn: Turn, workspace: str) -> Reply:
+        side_workspace.set(workspace)
         try:
             async with self._places[name], asyncio.timeout(LONGEST_TURN_SECONDS):
                 runtime = await self._roster.runtime(name)

@@ -131,6 +131,9 @@ class StartRun(Operation[AcceptedRun]):
     agent: str
     task: Text
     provider: Annotated[str | None, Meta(description="Ignored: the agent's config decides.")] = None
+    workspace: Annotated[
+        str, Meta(max_length=64, description="A side workspace that the box has made for a task.")
+    ] = ""
 
 
 class RunList(Struct, rename="camel"):

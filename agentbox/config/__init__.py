@@ -12,6 +12,7 @@ from agentbox.config.pod import PodSettings
 from agentbox.config.relay import RelaySettings
 from agentbox.config.section import BadSetting, Section
 from agentbox.config.server import ServerSettings
+from agentbox.config.work import WorkSettings
 
 
 class Settings(Section, frozen=True):
@@ -25,6 +26,7 @@ class Settings(Section, frozen=True):
     privacy_filter: PrivacyFilterSettings = field(default_factory=PrivacyFilterSettings)
     linked_data: LinkedDataSettings = field(default_factory=LinkedDataSettings)
     host: HostSettings = field(default_factory=HostSettings)
+    work: WorkSettings = field(default_factory=WorkSettings)
     agents: dict[str, AgentSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -13,6 +13,7 @@ from agentbox.config.agents import FIRST_AGENT
 from agentbox.config.section import BadSetting, Section
 
 Key = tuple[str, ...]
+_FIRST_ENTRIES = {"agents": FIRST_AGENT, "checks": "pytest"}
 
 
 def is_section(kind: Any) -> TypeGuard[type[Section]]:
@@ -62,7 +63,7 @@ def _sections(section: type[Section], key: Key) -> Iterator[tuple[Key, type[Sect
         if is_section(kind):
             yield from _sections(kind, (*key, name))
         elif get_origin(kind) is dict:
-            yield from _sections(get_args(kind)[1], (*key, name, FIRST_AGENT))
+            yield from _sections(get_args(kind)[1], (*key, name, _FIRST_ENTRIES[name]))
 
 
 def _hint(key: Key, siblings: dict[str, Any]) -> str:

@@ -21,6 +21,7 @@ from agentbox.harness.traces import Traces
 from agentbox.identity.rights import Grant, Right
 from agentbox.runtime.core import Core, Tasks
 from agentbox.runtime.sandbox import base_env, python_module
+from agentbox.runtime.workspaces import side_workspace
 
 T = TypeVar("T")
 MAX_SESSIONS = 16
@@ -51,6 +52,7 @@ class Kernels:
         self._clean_turns = asyncio.Semaphore(MAX_CLEAN_KERNELS)
         self._stopping = False
         core.grants.listeners.append(self._grant_changed)
+        core.on_side_workspace_end.append(self._side_workspace_ended)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -72,14 +74,14 @@ class Kernels:
             await asyncio.wait(self._work)
 
     def session(self, caller: str, name: str) -> Session | None:
-        seat = self._seats.get(caller, {}).get(name)
+        seat = self._seats.get(caller, {}).get(_seat_name(name))
         return seat.session if seat and seat.session and seat.session.kernel.alive else None
 
     async def use(
         self, caller: str, name: str, work: Callable[[Session, Repairs], Awaitable[T]]
     ) -> T:
         """Wait for the session's turn. If the caller stops waiting, the work is interrupted."""
-        seat = self._seat(caller, name)
+        seat = self._seat(caller, name := _seat_name(name))
         try:
             await seat.turn.acquire()
         except asyncio.CancelledError:
@@ -94,6 +96,7 @@ class Kernels:
             raise
 
     async def reset(self, caller: str, name: str) -> None:
+        name = _seat_name(name)
         if (seat := self._seats.get(caller, {}).get(name)) is None:
             return
         if seat.session:
@@ -173,7 +176,7 @@ class Kernels:
             await asyncio.wait([task], timeout=0.05)
 
     async def _fresh(self, caller: str) -> Kernel:
-        if spare := self._spares.pop(caller, None):
+        if not side_workspace.get() and (spare := self._spares.pop(caller, None)):
             if (kernel := await spare).alive:
                 return kernel
             await self._close(kernel)
@@ -219,11 +222,21 @@ class Kernels:
         await kernel.close()
         self._live.discard(kernel)
 
+    def _side_workspace_ended(self, caller: str, side: str) -> None:
+        for name in self._seats.get(caller, {}):
+            if name.endswith(f"@{side}"):
+                self._tasks.start(self.reset(caller, name))
+
     def _grant_changed(self, grant: Grant) -> None:
         if not isinstance(self._core.grants.decide(grant.key, Right.ACT), Grant):
             for seat in self._seats.get(grant.key, {}).values():
                 if seat.session:
                     seat.session.kernel.kill("its agent's grant ended")
+
+
+def _seat_name(session: str) -> str:
+    """A kernel is confined to one workspace, so each side workspace has sessions of its own."""
+    return f"{session}@{side}" if (side := side_workspace.get()) else session
 
 
 async def _compile_kernel() -> None:

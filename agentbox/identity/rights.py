@@ -23,6 +23,7 @@ class Role(StrEnum):
     INVOKER = "invoker"  # May run a tool by mail. Its scope is an agent's name and the tool's URN.
     MODERATOR = "moderator"  # May ban and mute by mail.
     MUTED = "muted"  # The key's mail is refused.
+    SPACE = "space"  # The key's space, its scope, may give work to the local keys in its modes.
     RULE = "rule"  # The agent needs no approval for the tool that its scope names.
     PAUSED = "paused"  # The agent takes no turns, and its tokens are refused.
     BANNED = "banned"  # Suspends the key's other roles.

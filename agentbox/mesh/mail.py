@@ -26,6 +26,8 @@ class Mail(Struct, frozen=True, kw_only=True, omit_defaults=True):
     arrived_at: int
     conversation: str = ""
     """Names a conversation apart from the sender's standing one."""
+    workspace: str = ""
+    """The side workspace in which the agent takes this turn."""
     text: str
     envelope: Envelope | None = None
     hops: int = 0

@@ -21,15 +21,13 @@ from agentbox.pod.store import Store
 from agentbox.pod.wac import Caller
 from agentbox.pod.writer import Writer
 from agentbox.runtime.core import Core, Part
-from agentbox.storage.blobs import Blobs
 from agentbox.storage.database import Transaction
 
 
 class PodServer(Part):
     def __init__(self, core: Core) -> None:
         self._core, self._offload = core, Offload()
-        self.blobs = Blobs(core.db, core.home.blobs)
-        self._store = store = Store(core.db, self.blobs, core.settings.pod.quota_bytes)
+        self._store = store = Store(core.db, core.blobs, core.settings.pod.quota_bytes)
         self.listeners = store.listeners
         self._lookups = Lookups(core, store)
         access = Access(core, store, self._lookups)
@@ -55,7 +53,7 @@ class PodServer(Part):
         ]
 
     async def prepare(self) -> None:
-        self.blobs.sweep()
+        self._core.blobs.sweep()
         for owner in (self._core.operator, *self._core.agents().values()):
             await self.create(owner)
 

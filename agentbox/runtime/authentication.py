@@ -14,6 +14,7 @@ from agentbox.nostr import nip98
 from agentbox.nostr.event import Event
 from agentbox.runtime.addresses import Addresses
 from agentbox.runtime.replay import ReplayGuard
+from agentbox.runtime.workspaces import side_workspace
 
 TOKEN_PREFIX = "abx_"
 
@@ -62,6 +63,8 @@ class Authenticator:
             spent = self._replay.spend(event.id, event.created_at + nip98.WINDOW_SECONDS)
             return Proof(event.pubkey, event, spent)
         if scheme == "bearer" and token.startswith(TOKEN_PREFIX):
+            token, _, side = token.partition(".")
+            side_workspace.set(side)
             return Proof(self._bearer(token))
         return None
 

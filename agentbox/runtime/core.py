@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
+from contextvars import Context
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ from agentbox.runtime.outbound import Outbound
 from agentbox.runtime.privacy import PrivacyFilter
 from agentbox.runtime.replay import ReplayGuard
 from agentbox.runtime.sandbox import Sandbox
+from agentbox.runtime.workspaces import SIDE_NAME, side_workspace
+from agentbox.storage.blobs import Blobs
 from agentbox.storage.database import Database, Transaction
 
 log = logging.getLogger(__name__)
@@ -46,12 +49,15 @@ class Core:
         self.auth = Authenticator(addresses, self.grants, self.replay)
         self.activity = ActivityLog(db, self.operator)
         self.operations = Operations(self.grants, self.metrics)
+        self.blobs = Blobs(db, home.blobs)
         self.outbound = Outbound()
         self.sandbox = Sandbox(home.path, settings.harness.sandbox)
         self.privacy = PrivacyFilter(refuse_writes=settings.privacy_filter.refuse_writes)
         self.privacy.remember(self.keys.operator.secret.hex())
         self.places: dict[str, Callable[[Urn], str | None]] = {}
         """For each kind of URN, what gives the path at which the box serves the thing named."""
+        self.on_side_workspace_end: list[Callable[[str, str], object]] = []
+        """Each gets an agent's key and the name of a side workspace that is being removed."""
 
     def agents(self) -> dict[str, str]:
         """Each agent's hex key, by name."""
@@ -70,9 +76,16 @@ class Core:
 
     def workspace(self, key: str) -> Path:
         """Where a key's programs and kernels work. The operator may make it a link to a project."""
+        if side := side_workspace.get():
+            if not (SIDE_NAME.fullmatch(side) and self.side_path(key, side).is_dir()):
+                raise NotFound("That side workspace is gone, since its task has ended.")
+            return self.side_path(key, side)
         path = (self.home.workspaces / (self.agent_name(key) or "_operator")).resolve()
         path.mkdir(0o700, parents=True, exist_ok=True)
         return path
+
+    def side_path(self, key: str, side: str) -> Path:
+        return self.home.workspaces.resolve() / f"{self.agent_name(key)}@{side}"
 
     def secret(self, name: str) -> str | None:
         """A stored secret, which the privacy filter then knows too."""
@@ -128,7 +141,8 @@ class Tasks:
         self._running: set[asyncio.Task[Any]] = set()
 
     def start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        self._running.add(task := asyncio.create_task(work))
+        """In a fresh context, so that it does not inherit the side workspace of a request."""
+        self._running.add(task := asyncio.create_task(work, context=Context()))
         task.add_done_callback(self._ended)
         return task
 

@@ -16,6 +16,7 @@ from agentbox.errors import NotFound, Unavailable
 from agentbox.runtime.confined import Confined
 from agentbox.runtime.core import Core
 from agentbox.runtime.sandbox import Policy, base_env
+from agentbox.runtime.workspaces import SIDE_HOME, side_workspace
 
 MEMORY_MB, PROCESSES = 4096, 1024
 TOKEN_NOTE = "held by the agent's program"
@@ -28,9 +29,12 @@ class Program:
     ) -> None:
         self._core, self._name, self.recipe = core, name, recipe
         self.settings, self.log = settings, log
-        self.workspace = core.workspace(core.agent_key(name))
         self._token: Token | None = None
         self._issuing = asyncio.Lock()
+
+    @property
+    def workspace(self) -> Path:
+        return self._core.workspace(self._core.agent_key(self._name))
 
     async def start(self, env: dict[str, str]) -> Confined:
         word, *arguments = self.recipe.command
@@ -43,6 +47,7 @@ class Program:
             raise Unavailable(f"{word} is not on the box's PATH. {cure}")
         named_files = [Path(word) for word in arguments if installation.is_file(word)]
         path = os.pathsep.join([*installation.search_path(program), base_env()["PATH"]])
+        home = self.workspace / (SIDE_HOME if side_workspace.get() else "")
         policy = Policy(
             self.workspace,
             readable=[
@@ -52,7 +57,7 @@ class Program:
                 *_paths(self.settings.read_paths),
             ],
             writable=_paths(self.settings.write_paths),
-            env={"PATH": path, **self.recipe.fixed, **self._variables(), **env},
+            env={"PATH": path, "HOME": str(home), **self.recipe.fixed, **self._variables(), **env},
             network=True,
             memory_mb=MEMORY_MB,
             processes=PROCESSES,
@@ -67,7 +72,8 @@ class Program:
                 order = CreateToken(self._name, note=TOKEN_NOTE)
                 self._token = await core.operations.call(core.operator, order)
                 core.privacy.remember(self._token.token)
-        return {"AGENTBOX_URL": core.addresses.local, "AGENTBOX_TOKEN": self._token.token}
+        token = ".".join(filter(None, [self._token.token, side_workspace.get()]))
+        return {"AGENTBOX_URL": core.addresses.local, "AGENTBOX_TOKEN": token}
 
     async def close(self) -> None:
         token, self._token = self._token, None
