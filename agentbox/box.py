@@ -48,7 +48,6 @@ from agentbox.runtime.responses import MAX_BODY_BYTES
 from agentbox.storage.database import Database
 
 SHUTDOWN_SECONDS = 3
-from agentbox.runtime.responses import MAX_BODY_BYTES
 
 
 class Box:
