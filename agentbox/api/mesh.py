@@ -11,6 +11,7 @@ EnvelopeKind = Literal[
     "chat", "tool_invoke", "tool_result", "knowledge_link", "moderation", "mesh_ping"
 ]
 State = Literal["queued", "accepted", "admitted", "refused", "expired"]
+PeerState = Literal["up", "waiting", "down", "off"]
 LinkState = Literal["up", "down", "off"]
 Address = Annotated[
     str,
@@ -52,7 +53,7 @@ class LinkStatus(Struct):
 
 class PeerStatus(Peer, frozen=True):
     state: Annotated[
-        Literal["up", "waiting", "down", "off"],
+        PeerState,
         Meta(description="`waiting`: a relay takes its mail, but the peer is not answering."),
     ]
     backlog: Annotated[int, Meta(description="Messages that it has not yet admitted or refused.")]
@@ -119,6 +120,13 @@ class ListPeers(Operation[list[PeerStatus]]):
     """The enrolled boxes and their agents, with the state of each link."""
 
     route = Route("GET", "/v1/peers", Right.OBSERVE)
+
+
+class ResolveAddress(Operation[str]):
+    """The hex key that an address stands for."""
+
+    route = Route("GET", "/v1/mesh/key", Right.OBSERVE)
+    address: Address
 
 
 class ListLinks(Operation[list[LinkStatus]]):

@@ -1,12 +1,13 @@
 """IS-Envelope v1: the structured message that boxes and agents exchange."""
 
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
+from agentbox.api.mesh import EnvelopeKind
 from agentbox.errors import Invalid
-from agentbox.identity.did import pubkey_of
+from agentbox.identity.did import did, pubkey_of
 from agentbox.nostr.jcs import canonical
 from agentbox.nostr.nip26 import Delegation
 
@@ -14,8 +15,7 @@ MAX_VIA = 4
 MAX_BODY_BYTES = 65_536
 DEFAULT_TTL_SECONDS = 7 * 86400
 
-Kind = Literal["chat", "tool_invoke", "tool_result", "knowledge_link", "moderation", "mesh_ping"]
-_REQUIRED_STRINGS: dict[Kind, tuple[str, ...]] = {
+_REQUIRED_STRINGS: dict[EnvelopeKind, tuple[str, ...]] = {
     "chat": ("text",),
     "tool_invoke": ("tool",),
     "tool_result": ("status",),
@@ -29,7 +29,7 @@ class Envelope(Struct, frozen=True, kw_only=True, omit_defaults=True):
     v: int
     to: str
     sender: str = field(name="from")
-    kind: Kind
+    kind: EnvelopeKind
     body: str | dict[str, Any]
     via: tuple[str, ...] = ()
     subj: str | None = None
@@ -48,6 +48,13 @@ class Envelope(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return canonical(msgspec.to_builtins(self)).decode()
 
 
+def make(
+    author: str, recipient: str, kind: EnvelopeKind, body: str | dict[str, Any], **more: Any
+) -> Envelope:
+    fields = {"v": 1, "to": did(recipient), "from": did(author), "kind": kind, "body": body}
+    return validate(fields | more)
+
+
 def parse(content: str) -> Envelope | None:
     """The envelope in a message, or `None` if the message is ordinary text or other JSON."""
     try:
@@ -58,7 +65,7 @@ def parse(content: str) -> Envelope | None:
 
 
 def validate(fields: dict[str, Any]) -> Envelope:
-    if fields.get("v") != 1:
+    if fields.get("v") != 1 or fields["v"] is True:
         raise Invalid(f"envelope-unsupported-version: {fields.get('v')!r:.20}; send version 1")
     try:
         envelope = msgspec.convert({k: v for k, v in fields.items() if v is not None}, Envelope)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import asynccontextmanager
@@ -9,6 +10,7 @@ from functools import partial
 from typing import Protocol
 
 import msgspec
+from apsw import Connection
 
 from agentbox.errors import Invalid
 from agentbox.mesh.mail import Mail
@@ -60,12 +62,27 @@ class Inbox(Part):
 
     def accept(self, mail: Mail) -> asyncio.Future[None]:
         """Refuse mail at once, or store it. A repeat is acknowledged and changes nothing."""
-        if (handler := self.handlers.get(mail.kind)) is None:
-            raise Invalid(f"this box takes no {mail.kind} envelopes")
-        seen = "SELECT 1 FROM inbox WHERE (recipient, id) = (?, ?)"
-        if not self._db.reader.execute(seen, (mail.recipient, mail.id)).get:
-            handler.admit(mail)
+        if self.verdict(self._db.reader, mail.recipient, mail.id) is None:
+            self.admit(mail)
         return self._db.write(partial(self.put, mail=mail))
+
+    def admit(self, mail: Mail) -> None:
+        if (handler := self.handlers.get(mail.kind)) is None:
+            raise Invalid(f"this box takes no {mail.kind} messages")
+        handler.admit(mail)
+
+    def verdict(self, db: Connection, recipient: str, mail_id: str) -> str | None:
+        """`None` for new mail. For a repeat, why it was refused, or nothing if it was not."""
+        seen = "SELECT coalesce(refusal, '') FROM inbox WHERE (recipient, id) = (?, ?)"
+        verdict: str | None = db.execute(seen, (recipient, mail_id)).get
+        return verdict
+
+    def remember(self, tx: Transaction, recipient: str, mail_id: str, refusal: str = "") -> None:
+        """Note mail that no handler is to get, so that a repeat is known for one."""
+        tx.execute(
+            "INSERT INTO inbox (recipient, id, arrived_at, refusal) VALUES (?, ?, ?, ?)",
+            (recipient, mail_id, int(time.time()), refusal or None),
+        )
 
     def put(self, tx: Transaction, mail: Mail) -> None:
         """Store mail that needs no admission."""

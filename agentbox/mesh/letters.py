@@ -1,11 +1,13 @@
 """Outgoing text as NIP-17 messages that every client and relay can carry."""
 
+import secrets
 from collections.abc import Iterator, Sequence
 
-from agentbox.identity.did import did
-from agentbox.mesh.envelope import Envelope
-from agentbox.mesh.mail import CHAT_MESSAGE, HOPS_TAG, NOTICE_TAG, Mail
-from agentbox.nostr.event import Rumor, encode, make_rumor
+from agentbox.mesh import envelope
+from agentbox.mesh.mail import CHAT_MESSAGE, HOPS_TAG, NOTICE_TAG, PART_TAG, Mail
+from agentbox.nostr import nip59
+from agentbox.nostr.event import Event, Rumor, encode, make_rumor
+from agentbox.nostr.keys import SecretKey
 
 # The forum's relay takes a rumor of up to 28,672 bytes; the rest is for the other fields.
 PART_BYTES = 26_000
@@ -42,14 +44,13 @@ def compose(
     parts, rumors = list(split(text)), []
     for index, part in enumerate(parts):
         if answering and answering.envelope:
-            part = Envelope(
-                v=1,
-                to=did(recipient),
-                sender=did(author),
-                kind="chat",
-                body=part,
-                thread=answering.id,
-            ).encode()
-        position = [["part", str(index + 1), str(len(parts))]] if len(parts) > 1 else []
+            part = envelope.make(author, recipient, "chat", part, thread=answering.id).encode()
+        position = [[PART_TAG, str(index + 1), str(len(parts))]] if len(parts) > 1 else []
         rumors.append(make_rumor(author, CHAT_MESSAGE, part, common + position, now + index))
     return rumors
+
+
+def wrap(rumor: Rumor, author: SecretKey, recipient: str, keep_until: int) -> Event:
+    # An exact expiry would give away the time that the wrap's date hides.
+    until = keep_until + secrets.randbelow(nip59.BACKDATE_SECONDS)
+    return nip59.wrap(rumor, author, recipient, [["expiration", str(until)]])

@@ -1,5 +1,7 @@
 """A message to one of the box's own keys, checked and ready to be handled."""
 
+from functools import partial
+
 import msgspec
 from msgspec import Struct
 
@@ -7,11 +9,13 @@ from agentbox.errors import Invalid
 from agentbox.identity import did
 from agentbox.mesh import envelope as envelopes
 from agentbox.mesh.envelope import DEFAULT_TTL_SECONDS, Envelope
-from agentbox.nostr.event import Rumor
+from agentbox.nostr.event import Event, Rumor, decode, verify
 from agentbox.nostr.nip26 import Delegation
 
 CHAT_MESSAGE = 14
-HOPS_TAG, NOTICE_TAG = "hops", "notice"
+RECORD_MESSAGE, RECORD = 8631, "record"
+"""The kind of a rumor whose content is a signed event, and the kind of mail that it makes."""
+HOPS_TAG, NOTICE_TAG, PART_TAG, PROGRESS_TAG = "hops", "notice", "part", "progress"
 
 
 class Mail(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -30,16 +34,31 @@ class Mail(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The side workspace in which the agent takes this turn."""
     text: str
     envelope: Envelope | None = None
+    record: Event | None = None
+    """The nested event, verified. Its signer need not be the sender."""
     hops: int = 0
     """How many times agents have answered one another to get here."""
     notice: bool = False
     """An acknowledgement or an error, which nobody should answer."""
     local: bool = False
     """It came through the API, and so does its answer."""
+    numbered: bool = False
+    """It came in order from a peer or from this box, and so does its answer."""
 
 
 def read(rumor: Rumor, recipient: str, now: int) -> tuple[Mail, Delegation | None]:
     """The mail in an unwrapped rumor, and the delegation that it presents, which holds now."""
+    arrived = partial(
+        Mail,
+        id=rumor.id,
+        recipient=recipient,
+        sender=rumor.pubkey,
+        sent_at=rumor.created_at,
+        arrived_at=now,
+    )
+    if rumor.kind == RECORD_MESSAGE:
+        verify(record := decode(rumor.content))
+        return arrived(kind=RECORD, text="", record=record), None
     if rumor.kind != CHAT_MESSAGE:
         raise Invalid(f"agents read text messages (kind 14), and this is kind {rumor.kind}")
     envelope = envelopes.parse(rumor.content)
@@ -48,13 +67,8 @@ def read(rumor: Rumor, recipient: str, now: int) -> tuple[Mail, Delegation | Non
         author = delegation.delegator if delegation and envelope.delegation else rumor.pubkey
         _check_envelope(envelope, author, recipient, rumor.created_at, now)
     hops = rumor.value(HOPS_TAG) or ""
-    mail = Mail(
-        id=rumor.id,
+    mail = arrived(
         kind=envelope.kind if envelope else "chat",
-        recipient=recipient,
-        sender=rumor.pubkey,
-        sent_at=rumor.created_at,
-        arrived_at=now,
         text=envelope.text if envelope else rumor.content,
         envelope=envelope,
         hops=int(hops[:6]) if hops.isdecimal() else 0,
@@ -68,6 +82,8 @@ def _check_envelope(envelope: Envelope, author: str, recipient: str, sent: int, 
         raise Invalid("envelope-malformed: `to` is not the key that the wrap is for")
     if envelope.sender != did.did(author):
         raise Invalid("envelope-malformed: `from` is neither the sealing key nor its delegator")
+    if envelope.to in envelope.via or len(set(envelope.via)) < len(envelope.via):
+        raise Invalid("envelope-malformed: `via` shows that it has gone round in a loop")
     if (sent + DEFAULT_TTL_SECONDS if envelope.ttl is None else envelope.ttl) < now:
         raise Invalid("the envelope's ttl has passed")
 

@@ -46,13 +46,22 @@ class Outbox(Part):
         message_id: str,
         payload: bytes,
         expires_at: int | None = None,
-    ) -> None:
+    ) -> int:
+        """Gives the seq by which `waiting` finds it."""
         tx.execute(
             "INSERT INTO outbox (courier, destination, id, expires_at, payload) "
             "VALUES (?, ?, ?, ?, ?)",
             (courier, destination, message_id, expires_at, payload),
         )
         tx.after_commit(lambda: self._wake(courier, destination))
+        return tx.last_insert_rowid()
+
+    def waiting(self, seq: int) -> bytes | None:
+        """A payload, until it is delivered."""
+        payload: bytes | None = self._db.reader.execute(
+            "SELECT payload FROM outbox WHERE seq = ?", (seq,)
+        ).get
+        return payload
 
     def _wake(self, courier: str, destination: str) -> None:
         if self._open and (courier, destination) not in self._draining:

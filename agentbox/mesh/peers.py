@@ -35,6 +35,7 @@ class Peers:
         """Each gets the keys that are ceasing to be a peer's, in the transaction that does it."""
         self._load()
         core.operations.serve(api.GetCard, self._get_card)
+        core.operations.serve(api.ResolveAddress, self._resolve)
         core.operations.serve(api.AddPeer, self._add)
         core.operations.serve(api.RemovePeer, self._remove)
 
@@ -98,15 +99,23 @@ class Peers:
         self._grant(tx, actor, peer, peer.keys, kinds)
         tx.after_commit(self._load)
 
-    def follow_roster(self, tx: Transaction, operator: str, fields: Any) -> None:
+    async def follow_roster(self, peer: Peer, fields: Any) -> None:
         """Take the agents of a peer's newer card. Only the operator can add addresses to dial."""
-        peer, revision = self._stored(tx, operator)
+
+        def follow(tx: Transaction) -> None:
+            before, revision = self._stored(tx, peer.operator)
+            if newer > revision:
+                self._store(tx, peer.operator, replace(before, agents=shown.agents), newer, before)
+
         shown, newer = card.read(peer.alias, fields)
-        if shown.operator == operator and newer > revision and shown.agents != peer.agents:
-            self._store(tx, operator, replace(peer, agents=shown.agents), newer, peer)
+        if shown.operator == peer.operator and shown.agents != peer.agents:
+            await self._core.db.write(follow)
 
     async def _get_card(self, *_: object) -> dict[str, Any]:
         return msgspec.structs.asdict(self.card())
+
+    async def _resolve(self, _: str, asked: api.ResolveAddress) -> str:
+        return self.resolve(asked.address)
 
     async def _add(self, caller: str, order: api.AddPeer) -> Peer:
         def add(tx: Transaction) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from agentbox.errors import RateLimited, StorageFull, Unavailable
@@ -11,6 +12,19 @@ T = TypeVar("T")
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.25, 60
 
 log = logging.getLogger(__name__)
+
+
+def may_pass(reason: str) -> bool:
+    """Whether a relay's refusal is worth another try."""
+    return reason.startswith(("rate-limited:", "error:"))
+
+
+async def pause(until: asyncio.Event, seconds: float) -> None:
+    """Wait for the event, but no longer than this, and then reset it."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await until.wait()
+    until.clear()
 
 
 async def persist(attempt: Callable[[], Awaitable[T]], what: str) -> T:

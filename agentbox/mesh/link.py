@@ -1,0 +1,127 @@
+"""A standing link to one relay: it redials, collects the box's mail and replicates."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from itertools import compress
+from typing import TYPE_CHECKING, NamedTuple
+
+from agentbox.api.mesh import LinkStatus
+from agentbox.errors import AgentboxError, StorageFull, Unavailable
+from agentbox.mesh.feeds import CATCH_UP_SECONDS, Checkpoint, Feed
+from agentbox.mesh.replication import Replication
+from agentbox.mesh.retry import FIRST_WAIT_SECONDS, pause
+from agentbox.nostr.event import Event
+from agentbox.nostr.kinds import GIFT_WRAP
+from agentbox.relay.answers import Answer
+from agentbox.relay.server import Relay
+from agentbox.runtime.core import Core
+
+if TYPE_CHECKING:
+    from agentbox.relay.link import RelayLink
+
+LONGEST_WAIT_SECONDS = 30
+
+log = logging.getLogger(__name__)
+
+
+class Plan(NamedTuple):
+    """A link starts over when any of this changes."""
+
+    url: str
+    keys: tuple[str, ...]
+    kinds: tuple[int, ...]
+
+
+class Link:
+    def __init__(self, core: Core, relay: Relay, plan: Plan, on_up: Callable[[str], None]) -> None:
+        self._core, self._relay, self._plan, self._on_up = core, relay, plan, on_up
+        self.status = LinkStatus(plan.url, "down", int(time.time()), replicates=list(plan.kinds))
+        self._open: RelayLink | None = None
+        self._redial = asyncio.Event()
+
+    async def run(self) -> None:
+        await self._keep_trying(self._serve, self._redial)
+
+    def redial(self) -> None:
+        """Cut the wait short, if it is down."""
+        if self._open is None:
+            self._redial.set()
+
+    async def publish(self, events: Sequence[Event]) -> list[Answer]:
+        if self._open is None:
+            raise Unavailable(f"The link to {self._plan.url} is down")
+        return await self._open.publish(events)
+
+    async def _keep_trying(self, work: Callable[[], Awaitable[None]], now: asyncio.Event) -> None:
+        wait, clock = FIRST_WAIT_SECONDS, asyncio.get_running_loop().time
+        while True:
+            started = clock()
+            try:
+                await work()
+            except* Exception as failures:
+                self._note(failures)
+            lasted = clock() - started > LONGEST_WAIT_SECONDS
+            wait = FIRST_WAIT_SECONDS if lasted else min(1.5 * wait, LONGEST_WAIT_SECONDS)
+            await pause(now, wait)
+
+    def _note(self, failure: BaseException) -> None:
+        while isinstance(failure, BaseExceptionGroup):
+            failure = failure.exceptions[0]
+        if not isinstance(failure, AgentboxError):
+            log.error("the link to %s failed", self._plan.url, exc_info=failure)
+        self.status.last_error = str(failure) or "the link failed; see the box's log"
+
+    async def _serve(self) -> None:
+        from agentbox.relay.link import RelayLink
+
+        core, (url, keys, kinds) = self._core, self._plan
+        signers = list(map(core.keys.signer, keys))
+        async with RelayLink(url, signers, private=True) as link, asyncio.TaskGroup() as group:
+            mailbox = Feed(
+                *(link, self.status, self._relay.replica, Checkpoint(core.db, url, "mail")),
+                filter={"kinds": [GIFT_WRAP], "#p": keys},
+                take=self._collect,
+                own_keys=keys,
+            )
+            await mailbox.listen(group)
+            try:
+                self._become(link)
+                if kinds:
+                    group.create_task(
+                        self._keep_trying(lambda: self._replicate(link), asyncio.Event())
+                    )
+                while True:
+                    await mailbox.catch_up(mailbox.resumes_at)
+                    await asyncio.sleep(CATCH_UP_SECONDS)
+            finally:
+                self._become(None)
+
+    def _replicate(self, link: "RelayLink") -> Awaitable[None]:
+        keys = list(self._plan.keys)
+        return Replication(self._core, self._relay.replica, link, self.status, keys).run()
+
+    def _become(self, link: "RelayLink | None") -> None:
+        self._open, status = link, self.status
+        status.state, status.since = "up" if link else "down", int(time.time())
+        if link:
+            status.last_error = None
+            self._on_up(status.url)
+
+    async def _collect(self, gifts: list[Event]) -> None:
+        """Anyone can leave a wrap on another relay, so only those that are taken are kept."""
+
+        async def is_taken(gift: Event) -> bool:
+            try:
+                if taking := self._relay.hooks[GIFT_WRAP](gift):
+                    await taking
+            except (Unavailable, StorageFull):
+                raise
+            except AgentboxError as error:
+                log.debug("mail from %s was refused: %s", self._plan.url, error)
+                return False
+            return taking is not None
+
+        taken = await asyncio.gather(*map(is_taken, gifts))
+        await self._relay.replica.store(list(compress(gifts, taken)), delivered=True)
