@@ -30,14 +30,7 @@ from agentbox.management_api.access import Access
 from agentbox.management_api.http import failures_as_json, operation_routes
 from agentbox.management_api.names import Names
 from agentbox.management_api.system import System
-from agentbox.mesh.devices import Devices
-from agentbox.mesh.inbox import Inbox
-from agentbox.mesh.indexers import Indexers
-from agentbox.mesh.outbox import Outbox
-from agentbox.mesh.peers import Peers
-from agentbox.mesh.post import Post
-from agentbox.mesh.reception import Reception
-from agentbox.nostr.nip59 import GIFT_WRAP
+from agentbox.mesh.assembly import Mesh
 from agentbox.nostr.nip98 import MAX_TOKEN_BYTES
 from agentbox.payments.assembly import payment_parts
 from agentbox.pod.server import PodServer
@@ -57,11 +50,8 @@ class Box:
         self.pods = pods = LocalPods(pod_server)
         memory = LocalMemory(core)
 
-        peers = Peers(core)
-        inbox, outbox = Inbox(core.db), Outbox(core.db)
-        post = Post(core, relay, outbox)
-        devices = Devices(core, relay, post)
-        relay.hooks[GIFT_WRAP] = Reception(core, inbox, devices).on_wrap
+        self.mesh = mesh = Mesh(core, relay, pods)
+        inbox, outbox, post = mesh.inbox, mesh.outbox, mesh.post
 
         gate, alerts = Gate(core, post), Alerts(core, post, outbox)
         gate.listeners.append(alerts.on_approval)
@@ -75,16 +65,14 @@ class Box:
             Access(core),
             relay,
             pod_server,
-            outbox,
-            devices,
-            Indexers(core, relay),
+            *mesh.sending,
             gate,
             desk,
-            *payment_parts(core, gate, peers, pod_server),
+            *payment_parts(core, gate, mesh.peers, pod_server),
             memory,
             Harness(core, pods, memory, outbox),
             *agent_parts(core, pods, relay, inbox, post, gate, alerts),
-            inbox,
+            *mesh.receiving,
         ]
 
 

@@ -161,7 +161,8 @@ class Roster(Part):
 
     async def _remove(self, caller: str, order: api.RemoveAgent) -> api.AgentInfo:
         def end_grants(tx: Transaction) -> None:
-            callers = [grant for grant in core.grants.active(Role.CALLER) if grant.scope == name]
+            given = [*core.grants.active(Role.CALLER), *core.grants.active(Role.INVOKER)]
+            callers = [grant for grant in given if grant.scope.split()[0] == name]
             for grant in [*core.grants.of(key), *callers]:
                 if grant.active(time.time()):
                     core.revoke(tx, caller, grant.key, grant.role, grant.scope)

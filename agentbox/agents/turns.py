@@ -18,7 +18,7 @@ from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
 from agentbox.identity.rights import utc
 from agentbox.mesh.inbox import Inbox
-from agentbox.mesh.mail import Mail
+from agentbox.mesh.mail import PROGRESS_TAG, Mail
 from agentbox.mesh.post import Post
 from agentbox.runtime.core import Core
 from agentbox.runtime.workspaces import side_workspace
@@ -100,7 +100,8 @@ class Turns:
     ) -> None:
         def say_so(tx: Transaction) -> None:
             text = "Still working. /stop stops me."
-            self._post.send(tx, mail.recipient, mail.sender, text, answering=mail, notice=True)
+            to, tags = mail.sender, [[PROGRESS_TAG]]
+            self._post.send(tx, mail.recipient, to, text, answering=mail, notice=True, tags=tags)
 
         pause = FIRST_NOTICE_SECONDS
         while not (await asyncio.wait([work, stop], timeout=pause, return_when="FIRST_COMPLETED"))[

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from agentbox.api import harness, memory, payments
+from agentbox.api import harness, memory, mesh, payments
 from agentbox.api import harness_learning as learning
 from agentbox.api.operation import Operation
 from agentbox.errors import Invalid, NotFound
@@ -30,6 +30,8 @@ TOOLS: dict[str, type[Operation[Any]]] = {
     "skill_store": learning.StoreSkill,
     "skill_search": learning.SearchSkills,
     "pay_fetch": payments.PayFetch,
+    "mesh_send": mesh.Send,
+    "mesh_inbox": mesh.ListInbox,
 }
 
 CELL_CALLS: dict[str, type[Operation[Any]]] = {
@@ -46,6 +48,10 @@ CELL_CALLS: dict[str, type[Operation[Any]]] = {
     "skills.get": learning.GetSkill,
     "skills.load": learning.UseSkill,
     "skills.adopt": learning.ImportSkill,
+    "mesh.send": mesh.Send,
+    "mesh.sent": mesh.GetSent,
+    "mesh.inbox": mesh.ListInbox,
+    "mesh.peers": mesh.ListPeers,
     "traces.get": harness.GetTrace,
     "pay_fetch": payments.PayFetch,
     "pay.budget": payments.GetBudget,

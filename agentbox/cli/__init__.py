@@ -19,6 +19,7 @@ MODULES = (
     "agents",
     "pod",
     "harness",
+    "mesh",
     "payments",
     "relay",
     "access",

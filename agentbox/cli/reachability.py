@@ -10,11 +10,15 @@ CURE = (
 )
 
 
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
 def phone_problem(relay: str) -> str | None:
     url = urlsplit(relay)
-    loopback = url.hostname == "localhost"
-    with suppress(ValueError):
-        loopback = ipaddress.ip_address(url.hostname or "").is_loopback
-    if loopback:
+    if is_loopback(relay):
         return f"{relay} is reachable from this machine only. {CURE}"
     return f"Phone apps refuse {relay}, which has no TLS. {CURE}" if url.scheme != "wss" else None

@@ -2,17 +2,20 @@
 
 import asyncio
 import logging
-import secrets
 import time
 from collections.abc import Sequence
+from typing import Any
 
+from agentbox.api.mesh import EnvelopeKind
 from agentbox.errors import Unavailable
 from agentbox.identity.rights import Role
-from agentbox.mesh import letters
-from agentbox.mesh.mail import Mail
+from agentbox.mesh import envelope, letters
+from agentbox.mesh.envelope import DEFAULT_TTL_SECONDS
+from agentbox.mesh.mail import CHAT_MESSAGE, RECORD, RECORD_MESSAGE, Mail
 from agentbox.mesh.outbox import Outbox
-from agentbox.nostr import nip59
-from agentbox.nostr.event import Event, decode, encode
+from agentbox.mesh.retry import may_pass
+from agentbox.mesh.sent import SentMail
+from agentbox.nostr.event import Event, Rumor, decode, encode, make_rumor
 from agentbox.relay.server import Relay
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
@@ -22,14 +25,13 @@ MAX_INBOX_RELAYS = 5
 WRAP_SECONDS = 30 * 86400
 """Relays may drop a wrap after this; the pod has the lasting transcript."""
 GIVE_UP_SECONDS = 7 * 86400
-_PASSING_REFUSALS = ("rate-limited:", "error:")
 
 log = logging.getLogger(__name__)
 
 
 class Post:
-    def __init__(self, core: Core, relay: Relay, outbox: Outbox) -> None:
-        self._core, self._relay, self._outbox = core, relay, outbox
+    def __init__(self, core: Core, relay: Relay, outbox: Outbox, sent: SentMail) -> None:
+        self._core, self._relay, self._outbox, self._sent = core, relay, outbox, sent
         outbox.couriers["relay"] = self._to_own_relay
         outbox.couriers["mail"] = self._to_recipient
         outbox.couriers["link"] = self._to_other_relay
@@ -55,18 +57,57 @@ class Post:
         tags: Sequence[list[str]] = (),
     ) -> None:
         """Send a NIP-17 message from one of the box's keys. A notice wakes no agent."""
-        key, now = self._core.keys.signer(author), int(time.time())
+        now = int(time.time())
         for rumor in letters.compose(
             author, recipient, text, now, answering=answering, notice=notice, tags=tags
         ):
-            # An exact expiry would give away the time that the wrap's date hides.
-            until = now + WRAP_SECONDS + secrets.randbelow(nip59.BACKDATE_SECONDS)
-            gift = nip59.wrap(rumor, key, recipient, [["expiration", str(until)]])
-            self._outbox.put(tx, "mail", f"{author} {recipient}", rumor.id, encode(gift), until)
+            if self._is_numbered(recipient, answering):
+                self._sent.put(tx, rumor, recipient, "chat", now + DEFAULT_TTL_SECONDS)
+            else:
+                self._send_once(tx, rumor, recipient)
+
+    def send_envelope(
+        self,
+        tx: Transaction,
+        author: str,
+        recipient: str,
+        kind: EnvelopeKind,
+        body: str | dict[str, Any],
+        *,
+        thread: str | None = None,
+        seconds: int = DEFAULT_TTL_SECONDS,
+        answering: Mail | None = None,
+    ) -> str:
+        """Send to a key of a peer or of this box, or answer any key. Gives the message's id."""
+        until, thread = int(time.time()) + seconds, answering.id if answering else thread
+        content = envelope.make(author, recipient, kind, body, thread=thread, ttl=until).encode()
+        rumor = make_rumor(author, CHAT_MESSAGE, content, [["p", recipient]])
+        if answering and not self._is_numbered(recipient, answering):
+            return self._send_once(tx, rumor, recipient)
+        return self._sent.put(tx, rumor, recipient, kind, until)
+
+    def send_record(self, tx: Transaction, author: str, recipient: str, record: Event) -> str:
+        """Send a signed event whole to a key of a peer or of this box. Gives the message's id."""
+        rumor = make_rumor(author, RECORD_MESSAGE, encode(record).decode(), [["p", recipient]])
+        return self._sent.put(tx, rumor, recipient, RECORD, rumor.created_at + WRAP_SECONDS)
 
     def tell_devices(self, tx: Transaction, author: str, text: str) -> None:
         for device in self._core.grants.active(Role.DEVICE):
             self.send(tx, author, device.key, text, notice=True)
+
+    def _is_numbered(self, recipient: str, answering: Mail | None) -> bool:
+        """An operator's key may also be in an app, so an answer goes the way its question came."""
+        holds = self._core.grants.holds
+        if answering and answering.numbered:
+            return self._sent.reaches(recipient)
+        return holds(recipient, Role.PEER) and not holds(recipient, Role.DEVICE)
+
+    def _send_once(self, tx: Transaction, rumor: Rumor, recipient: str) -> str:
+        """An app sends no receipts, so a relay's OK is the end of it."""
+        until = int(time.time()) + WRAP_SECONDS
+        gift = letters.wrap(rumor, self._core.keys.signer(rumor.pubkey), recipient, until)
+        self._outbox.put(tx, "mail", f"{rumor.pubkey} {recipient}", rumor.id, encode(gift), until)
+        return rumor.id
 
     async def _to_own_relay(self, _: str, payloads: list[bytes]) -> None:
         await asyncio.gather(*(self._relay.publish(decode(payload)) for payload in payloads))
@@ -98,6 +139,6 @@ class Post:
         async with RelayLink(url, [self._core.keys.signer(as_key)], private=True) as link:
             verdicts = await link.publish([decode(payload) for payload in payloads])
         for reason in {reason for accepted, reason in verdicts if not accepted}:
-            if reason.startswith(_PASSING_REFUSALS):
+            if may_pass(reason):
                 raise Unavailable(f"{url} says {reason!r:.200}")
             log.warning("%s refused an event for good: %.200r", url, reason)

@@ -1,39 +1,77 @@
-"""Opening the gift wraps that reach the relay for an agent, before they are acknowledged."""
+"""Opening the gift wraps that come for the box's own keys, before they are acknowledged."""
 
 import time
 from collections.abc import Awaitable
+from dataclasses import dataclass
+from functools import partial
 
-from agentbox.errors import Forbidden
-from agentbox.identity.rights import Right
+from agentbox.errors import Invalid
+from agentbox.identity.rights import Role
 from agentbox.mesh import mail as mails
+from agentbox.mesh import numbering
+from agentbox.mesh.arrivals import Arrivals
+from agentbox.mesh.channels import Channels
 from agentbox.mesh.devices import Devices
-from agentbox.mesh.inbox import Inbox
 from agentbox.mesh.mail import Mail
+from agentbox.mesh.peers import Peers
 from agentbox.nostr import nip59
-from agentbox.nostr.event import Event
+from agentbox.nostr.event import Event, Rumor
 from agentbox.nostr.nip26 import Delegation
 from agentbox.runtime.core import Core
 
+_WRITE_TO_THE_OPERATOR = (Role.PEER, Role.DEVICE, Role.MODERATOR)
 
+
+@dataclass
 class Reception:
-    def __init__(self, core: Core, inbox: Inbox, devices: Devices) -> None:
-        self._core, self._inbox, self._devices = core, inbox, devices
+    core: Core
+    peers: Peers
+    devices: Devices
+    arrivals: Arrivals
+    channels: Channels
 
     def on_wrap(self, gift: Event) -> Awaitable[object] | None:
         """A wrap's author is a throwaway key, so the key that sealed it is the one judged."""
-        core = self._core
-        if (agent := next(filter(core.agent_name, gift.values("p")), None)) is None:
+        if (recipient := next(filter(self.peers.is_own, gift.values("p")), None)) is None:
             return None
-        rumor = nip59.unwrap(gift, core.keys.signer(agent))
-        if rumor.pubkey == agent:  # A copy of what the agent itself sent.
+        if (rumor := self._open(gift, recipient)) is None:
             return None
-        if self._devices.is_code(rumor, agent):
-            return self._devices.redeem(rumor, agent)
-        mail, delegation = mails.read(rumor, agent, int(time.time()))
-        if delegation and isinstance(core.grants.decide(mail.sender, Right.COMMAND), Forbidden):
-            return self._accept_delegated(mail, delegation)
-        return self._inbox.accept(mail)
+        if self.devices.is_code(rumor, recipient):
+            return self.devices.redeem(rumor, recipient)
+        peer = self.peers.of(rumor.pubkey)
+        if peer and (place := numbering.place_of(rumor, recipient)):
+            return self.arrivals.take(*place, rumor, gift)
+        if peer and rumor.kind == numbering.REPORT:
+            return self.channels.on_report(peer, numbering.read_report(rumor))
+        mail, delegation = mails.read(rumor, recipient, int(time.time()))
+        if peer and mail.kind == "mesh_ping":
+            return self.channels.on_ping(peer, mail)
+        if delegation and not (peer or self.arrivals.commands(mail.sender)):
+            return self._accept_delegated(mail, rumor, gift, delegation)
+        return self._accept(mail, rumor, gift)
 
-    async def _accept_delegated(self, mail: Mail, delegation: Delegation) -> None:
-        await self._devices.adopt(mail.sender, delegation)
-        await self._inbox.accept(mail)
+    def _open(self, gift: Event, recipient: str) -> Rumor | None:
+        """`None` for what is only to be stored: the operator's key may be in an app, too."""
+        core, to_agent = self.core, recipient != self.core.operator
+        try:
+            rumor = nip59.unwrap(gift, core.keys.signer(recipient))
+        except Invalid:
+            if to_agent:
+                raise
+            return None
+        if rumor.pubkey == recipient:  # A copy of what that key itself sent.
+            return None
+        if to_agent:
+            return rumor
+        known = any(core.grants.holds(rumor.pubkey, role) for role in _WRITE_TO_THE_OPERATOR)
+        ours = rumor.kind in (mails.CHAT_MESSAGE, mails.RECORD_MESSAGE, numbering.REPORT)
+        return rumor if known and ours else None
+
+    def _accept(self, mail: Mail, rumor: Rumor, gift: Event) -> Awaitable[object]:
+        return self.core.db.write(partial(self.arrivals.admit, mail=mail, rumor=rumor, gift=gift))
+
+    async def _accept_delegated(
+        self, mail: Mail, rumor: Rumor, gift: Event, delegation: Delegation
+    ) -> None:
+        await self.devices.adopt(mail.sender, delegation)
+        await self._accept(mail, rumor, gift)

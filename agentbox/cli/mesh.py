@@ -1,0 +1,257 @@
+"""Peers, and mail between boxes."""
+
+import re
+import sys
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from agentbox.api import mesh as api
+from agentbox.api.agents import AllowCaller, DisallowCaller
+from agentbox.cli.reachability import is_loopback
+from agentbox.cli.terminal import AsJson, report, say, seconds, table, warn
+from agentbox.client import Client
+from agentbox.config.agents import FIRST_AGENT
+from agentbox.errors import AgentboxError, Invalid
+from agentbox.identity.rights import utc
+from agentbox.nostr.nip19 import npub
+
+commands = typer.Typer()
+peer = typer.Typer(no_args_is_help=True)
+commands.add_typer(peer, name="peer", help="Connect this box to others.")
+moderator = typer.Typer(no_args_is_help=True)
+commands.add_typer(moderator, name="moderator", help="Manage who may ban and mute by mail.")
+
+Address = Annotated[str, typer.Argument(metavar="ALIAS", help="ALIAS, ALIAS/AGENT, or a key.")]
+Lasting = Annotated[str | None, typer.Option("--for", help="Such as 12h or 30d.")]
+Agent = Annotated[str, typer.Option(help="The agent of this box.")]
+Tool = Annotated[str | None, typer.Option(help="A tool or stored skill, in place of waking it.")]
+Limit = Annotated[int, typer.Option(min=1, max=1000)]
+_MAX_INPUT_BYTES = 1024 * 1024
+_STATES = {
+    "queued": "queued: no relay has it yet, and the box keeps trying",
+    "accepted": "accepted by a relay, and not yet by the peer; the box keeps trying",
+    "admitted": "admitted by the recipient's box",
+}
+
+
+@peer.command()
+def card(as_json: AsJson = False) -> None:
+    """Print this box's signed card, for the other operator's `peer add`."""
+    signed = Client.local()(api.GetCard())
+    say(msgspec.json.encode(signed).decode())
+    if sys.stderr.isatty() and all(
+        map(is_loopback, msgspec.json.decode(signed["content"])["relays"])
+    ):
+        warn(
+            "This card's address works on this machine only. A box elsewhere can still be reached "
+            "if this one can dial it; otherwise set server.public_urls or federation.relays."
+        )
+
+
+@peer.command()
+def add(alias: str, as_json: AsJson = False) -> None:
+    """Check the card on standard input, and enrol its box."""
+    if sys.stdin.isatty():
+        warn("Paste the other box's `agentbox peer card`, then press Enter and Ctrl-D.")
+    try:  # A card has no white space but what mail programs and terminals add.
+        fields = msgspec.json.decode(re.sub(r"\s", "", _read_input()), type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        raise Invalid(
+            "Standard input holds no card. Give all that `agentbox peer card` printed on the other "
+            f"box, as in: agentbox peer add {alias} < card.json"
+        ) from None
+    box = Client.local()
+    added = box(api.AddPeer(alias, fields))
+    lines = [
+        f"Enrolled {added.alias}: {npub(added.operator)}",
+        f"Agents: {', '.join(added.agents) or 'none'}. Relays: {', '.join(added.relays)}",
+        "Its operator must add this box's card too.",
+    ]
+    if any(known.state == "off" for known in box(api.ListPeers())):
+        lines.append("To dial it: `agentbox config set federation.mode client`, and restart.")
+    report(added, "\n".join(lines), as_json=as_json)
+
+
+@peer.command("list")
+def list_peers(as_json: AsJson = False) -> None:
+    """Show each peer's state, backlog and last error."""
+    box = Client.local()
+    peers, rows = box(api.ListPeers()), []
+    for known in peers:
+        trip = (
+            f", {known.round_trip_ms:g} ms" if known.state == "up" and known.round_trip_ms else ""
+        )
+        agents = ", ".join(f"{known.alias}/{name}" for name in known.agents)
+        rows.append((known.alias, known.state + trip, f"backlog {known.backlog}", agents))
+        rows += [(f"  {link.url}", link.state, "", _remarks(link)) for link in known.links]
+        if known.last_error and all(known.last_error != link.last_error for link in known.links):
+            rows.append(("", "", "", known.last_error))
+    rows += [(link.url, link.state, "", _remarks(link)) for link in box(api.ListLinks())]
+    report(peers, table(rows) or "No peers yet: `agentbox peer add ALIAS`.", as_json=as_json)
+
+
+@peer.command()
+def remove(alias: str, as_json: AsJson = False) -> None:
+    """Cut a peer's links and end its grants. Mail that waits for it is given up."""
+    removed = Client.local()(api.RemovePeer(alias))
+    report(removed, f"{removed.alias} is no longer a peer.", as_json=as_json)
+
+
+@peer.command()
+def replicate(
+    target: Annotated[str, typer.Argument(metavar="ALIAS", help="Or one of federation.relays.")],
+    kinds: Annotated[list[str], typer.Argument(help="Event kinds, such as 1 30023, or `none`.")],
+    as_json: AsJson = False,
+) -> None:
+    """Choose the kinds to exchange. The other operator must choose them too."""
+    words = " ".join(kinds).lower().replace(",", " ").split()
+    if words != ["none"] and not (words and all(re.fullmatch("[0-9]{1,5}", w) for w in words)):
+        raise Invalid("Give kinds as numbers, such as 1 30023, or `none` to stop.")
+    chosen = Client.local()(api.Replicate(target, [int(w) for w in words if w != "none"]))
+    named = ", ".join(map(str, chosen)) or "none"
+    report(chosen, f"Kinds replicated with {target}: {named}.", as_json=as_json)
+
+
+@peer.command()
+def allow(
+    address: Address,
+    agent: Agent = FIRST_AGENT,
+    tool: Tool = None,
+    duration: Lasting = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let one of a peer's keys wake an agent, or run one tool as that agent."""
+    box, lasting = Client.local(), seconds(duration) if duration else None
+    key = box(api.ResolveAddress(address))
+    grant = box(
+        api.AllowTool(agent, tool, key, lasting) if tool else AllowCaller(agent, key, lasting)
+    )
+    report(grant, f"{address} may {f'run {tool} as' if tool else 'wake'} {agent}.", as_json=as_json)
+
+
+@peer.command()
+def disallow(
+    address: Address, agent: Agent = FIRST_AGENT, tool: Tool = None, as_json: AsJson = False
+) -> None:
+    """End what `peer allow` gave."""
+    key = (box := Client.local())(api.ResolveAddress(address))
+    grant = box(api.DisallowTool(agent, tool, key) if tool else DisallowCaller(agent, key))
+    report(grant, "The grant is revoked.", as_json=as_json)
+
+
+@moderator.command("add")
+def add_moderator(address: Address, duration: Lasting = None, as_json: AsJson = False) -> None:
+    """Apply this key's `moderation` envelopes."""
+    key = (box := Client.local())(api.ResolveAddress(address))
+    grant = box(api.AddModerator(key, seconds(duration) if duration else None))
+    report(grant, f"{address} may moderate.", as_json=as_json)
+
+
+@moderator.command("remove")
+def remove_moderator(address: Address, as_json: AsJson = False) -> None:
+    """End a key's right to moderate. What it has ruled stays."""
+    key = (box := Client.local())(api.ResolveAddress(address))
+    report(box(api.RemoveModerator(key)), f"{address} may no longer moderate.", as_json=as_json)
+
+
+@commands.command()
+def send(
+    address: Address,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]")] = None,
+    kind: Annotated[api.EnvelopeKind, typer.Option(help="Other than chat, TEXT is JSON.")] = "chat",
+    thread: Annotated[str | None, typer.Option(help="The id of the message answered.")] = None,
+    ttl: Annotated[str, typer.Option(help="How long to keep trying.")] = "7d",
+    reply: Annotated[bool, typer.Option("--reply", help="Wait for the answer.")] = False,
+    wait: Annotated[
+        float | None, typer.Option(min=0, max=3600, help="Seconds: 5, or 120 with --reply.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send TEXT, or standard input, to a peer's operator or agent, and show how far it got."""
+    text = " ".join(words) if words else "" if sys.stdin.isatty() else _read_input().strip()
+    body: str | dict[str, Any] = text
+    if kind != "chat":
+        try:
+            body = msgspec.json.decode(text or "{}", type=dict[str, Any])
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise Invalid(f"The body of a {kind} is a JSON object: {error}.") from None
+    wait, thread = (
+        (120 if reply else 5) if wait is None else wait,
+        thread and thread.strip().lower(),
+    )
+    sent = Client.local()(api.Send(address, body, kind, thread, seconds(ttl), wait, reply))
+    _show(sent, wants_reply=reply, as_json=as_json)
+
+
+@commands.command()
+def outbox(
+    message_id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Show what became of the latest messages that were sent, or of one."""
+    if message_id:
+        _show(Client.local()(api.GetSent(message_id)), wants_reply=False, as_json=as_json)
+        return
+    messages = Client.local()(api.ListSent(limit))
+    rows = [
+        (
+            utc(m.sent_at),
+            m.id,
+            m.recipient_name or npub(m.recipient),
+            m.kind,
+            m.state,
+            m.reason or "",
+        )
+        for m in messages
+    ]
+    report(messages, table(rows) or "Nothing was sent yet.", as_json=as_json)
+
+
+@commands.command()
+def inbox(
+    limit: Limit = 50,
+    after: Annotated[int | None, typer.Option(min=0, help="Go on from this `seq`.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the latest mail for the operator and the agents."""
+    messages = Client.local()(api.ListInbox(limit, after))
+    report(messages, "\n".join(map(_letter, messages)) or "No mail yet.", as_json=as_json)
+
+
+def _show(sent: api.Sent, *, wants_reply: bool, as_json: bool) -> None:
+    state = f"{sent.id} {_STATES.get(sent.state, f'{sent.state}: {sent.reason}')}"
+    failure = None
+    if sent.state not in _STATES:
+        failure = state
+    elif wants_reply and not sent.reply:
+        failure = f"{state}. No reply came in time; `agentbox inbox` will show a later one."
+    if as_json or not failure:
+        report(sent, f"{state}\n{_letter(sent.reply)}" if sent.reply else state, as_json=as_json)
+    if failure:
+        raise AgentboxError(failure)
+
+
+def _letter(mail: api.Received) -> str:
+    """The text is indented, so that no message can pose as another's heading."""
+    sender, to = mail.sender_name or npub(mail.sender), mail.recipient_name or npub(mail.recipient)
+    heading = f"{utc(mail.arrived_at)}  {sender} -> {to}  {mail.kind}  {mail.id}"
+    return "\n    ".join([heading, *mail.text.splitlines()])
+
+
+def _remarks(link: api.LinkStatus) -> str:
+    remarks = [
+        link.replicates and f"replicates {', '.join(map(str, link.replicates))}",
+        link.gaps and f"may lack events dated {', '.join(map(utc, link.gaps[-3:]))}",
+        link.last_error,
+    ]
+    return "; ".join(remark for remark in remarks if remark)
+
+
+def _read_input() -> str:
+    if len(data := sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1)) > _MAX_INPUT_BYTES:
+        raise Invalid(f"Standard input holds over {_MAX_INPUT_BYTES} bytes, which is too much.")
+    is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")  # As PowerShell saves what it redirects.
+    return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")

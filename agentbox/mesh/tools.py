@@ -1,0 +1,142 @@
+"""`tool_invoke`: running a tool or a stored skill as an agent, for a key that was granted it."""
+
+import re
+import time
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from agentbox.api import mesh as api
+from agentbox.api.harness import KernelExec
+from agentbox.api.harness_learning import GetSkill
+from agentbox.api.harness_tools import TOOLS, tool_call
+from agentbox.errors import AgentboxError, Conflict, Forbidden, Invalid, TooLarge, Unprocessable
+from agentbox.identity.did import parse_key
+from agentbox.identity.rights import Grant, Role
+from agentbox.identity.urn import PREFIX
+from agentbox.mesh.envelope import MAX_BODY_BYTES
+from agentbox.mesh.handlers import EnvelopeHandler, body_as, grant_for
+from agentbox.mesh.inbox import Inbox, Job
+from agentbox.mesh.mail import Mail
+from agentbox.mesh.peers import Peers
+from agentbox.mesh.post import Post
+from agentbox.nostr.event import encode
+from agentbox.nostr.jcs import canonical
+from agentbox.runtime.core import Core
+from agentbox.storage.database import Transaction
+
+_TOOL, _SKILL = f"{PREFIX}mcp:", f"{PREFIX}skill:"
+_SKILL_NAME = re.compile(r"([A-Za-z_][A-Za-z0-9_]{0,63})(?:\.v([1-9][0-9]{0,8}))?")
+_MAX_RESULT_BYTES = MAX_BODY_BYTES - 1000
+# The arguments go in as a string literal, so they stay data.
+_CELL = """\
+import json
+result = box.skills.load({name!r}, {version!r})(**json.loads({arguments!r}))
+print(); print(json.dumps(result, default=repr, ensure_ascii=False))"""
+
+
+class _Call(Struct):
+    tool: str
+    args: dict[str, Any] | None = None
+
+
+def urn_of(tool: str) -> str:
+    """A bare name is one of the built-in tools if there is one, and else a skill."""
+    tool = tool.strip()
+    if (name := tool.removeprefix(_TOOL)) in TOOLS:
+        return _TOOL + name
+    if _SKILL_NAME.fullmatch(name := tool.removeprefix(_SKILL)):
+        return _SKILL + name
+    raise Invalid(
+        f"{tool!r:.100} names no tool. Give a skill's name, or one of: {', '.join(TOOLS)}"
+    )
+
+
+class Tools(EnvelopeHandler):
+    def __init__(self, core: Core, peers: Peers, post: Post, inbox: Inbox) -> None:
+        super().__init__(core, peers, post)
+        self._inbox = inbox
+        core.operations.serve(api.AllowTool, self._allow)
+        core.operations.serve(api.DisallowTool, self._disallow)
+
+    def admit(self, mail: Mail) -> None:
+        urn, agent = urn_of(body_as(mail, _Call).tool), self.core.agent_name(mail.recipient)
+        if agent is None:
+            raise Forbidden("tools run as an agent; send this to ALIAS/AGENT")
+        for granted in (urn, urn.rsplit(".v", 1)[0]):  # A skill's name covers all its versions.
+            grant = self.core.grants.find(mail.sender, Role.INVOKER, f"{agent} {granted}")
+            if grant and grant.active(time.time()):
+                return
+        raise Forbidden(
+            f"this key has no grant to run {urn} as {agent}; the operator can give one with "
+            "`agentbox peer allow`"
+        )
+
+    async def handle(self, mail: Mail, interrupted: bool) -> Job:
+        def finish(tx: Transaction) -> None:
+            body = {"tool": call.tool.strip(), "in_reply_to": mail.id, **outcome}
+            self.post.send_envelope(
+                tx, mail.recipient, mail.sender, "tool_result", body, answering=mail
+            )
+            self.record(tx, mail, "invoke", call.tool.strip(), outcome=outcome["status"])
+
+        call = body_as(mail, _Call)
+        outcome: dict[str, Any]
+        try:
+            self._check_still_due(mail, interrupted)
+            await self._inbox.acting(mail)
+            result = await self._run(mail.recipient, urn_of(call.tool), call.args or {})
+            self.core.privacy.check((text := canonical(result)).decode(), "the result")
+            if len(text) > _MAX_RESULT_BYTES:
+                raise TooLarge(f"The tool ran, but its result is over {_MAX_RESULT_BYTES} bytes.")
+            outcome = {"status": "ok", "result": result}
+        except AgentboxError as error:
+            message = self.core.privacy.mask(str(error))[:2000]
+            outcome = {"status": "error", "error": {"code": error.code, "message": message}}
+        return finish
+
+    def _check_still_due(self, mail: Mail, interrupted: bool) -> None:
+        self.admit(mail)
+        if interrupted:
+            raise Conflict("The box restarted while the tool ran, so it may have acted in part.")
+        if mail.envelope and mail.envelope.ttl is not None and mail.envelope.ttl < time.time():
+            raise Conflict("The envelope's ttl passed while it waited, so the tool was not run.")
+        if self.core.grants.holds(mail.recipient, Role.PAUSED):
+            raise Conflict("That agent is paused, so the tool was not run.")
+
+    async def _run(self, agent: str, urn: str, arguments: dict[str, Any]) -> Any:
+        call = self.core.operations.call
+        if urn.startswith(_TOOL):
+            return msgspec.to_builtins(await call(agent, tool_call(urn[len(_TOOL) :], arguments)))
+        skill = await call(agent, _skill(urn))
+        code = _CELL.format(
+            name=skill.name, version=skill.version, arguments=encode(arguments).decode()
+        )
+        cell = await call(agent, KernelExec(code, session="mesh"))
+        if cell.outcome != "ok":
+            error = cell.exception
+            raise Unprocessable(f"{error.type}: {error.message}" if error else cell.outcome)
+        try:
+            return msgspec.json.decode(cell.stdout.rstrip("\n").rpartition("\n")[2])
+        except (ValueError, RecursionError):
+            raise TooLarge("The skill ran, but its result is no JSON, or is over 32 kB.") from None
+
+    async def _allow(self, caller: str, order: api.AllowTool) -> Grant:
+        core, urn = self.core, urn_of(order.tool)
+        if urn.startswith(_SKILL):  # So that a misspelt tool is not taken for a skill to come.
+            await core.operations.call(core.agent_key(order.agent), _skill(urn))
+        grant = grant_for(order.key, Role.INVOKER, self._scope(order), order.seconds)
+        return await core.db.write(lambda tx: core.give(tx, caller, grant))
+
+    async def _disallow(self, caller: str, order: api.DisallowTool) -> Grant:
+        core, key, scope = self.core, parse_key(order.key), self._scope(order)
+        return await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.INVOKER, scope))
+
+    def _scope(self, order: api.AllowTool | api.DisallowTool) -> str:
+        return f"{self.core.agent_name(self.core.agent_key(order.agent))} {urn_of(order.tool)}"
+
+
+def _skill(urn: str) -> GetSkill:
+    name, _, version = urn.removeprefix(_SKILL).partition(".v")
+    return GetSkill(name, int(version) if version else None)
