@@ -122,7 +122,7 @@ def _shortlist(reader: apsw.Connection, shelf: Shelf, terms: list[Term]) -> set[
         return shortlist
     # A common word's list is cut short, so ask for it together with others: with the rare words,
     # and without them, since a rare word may be just the asker's own way of putting things.
-    common = terms[len(rare) :] if terms[: len(rare)] == rare else terms
+    common = [term for term in terms if len(term.newest) == POSTINGS]
     for group in (terms, common) if rare else (terms,):
         together: set[int] = set()
         for count in range(len(group), 0, -1):

@@ -10,6 +10,7 @@ from agentbox.harness.session import Cell
 MAX_CODE_CHARS = 8000
 MAX_CELLS_TO_REPAIR = 3
 MAX_REPAIR_LINES = 5
+MAX_CHANGE, MAX_COMPARISONS = 0.25, 10_000
 SIMILAR = 0.6
 ERROR_CHARS = 90
 
@@ -57,13 +58,24 @@ def repair_lines(failed: str, between: list[str], worked: str) -> list[str]:
     if old == new:
         added = [line for code in between for line in lines_of(code)]
     else:
-        before, after = _TOKEN.findall(failed), _TOKEN.findall(worked)
-        blocks = SequenceMatcher(None, before, after).get_matching_blocks()
-        # One token says too little, and a part of the old code only avoids the failure.
-        if len(before) < 3 or sum(block.size for block in blocks) <= 0.75 * len(before):
+        added = _without(new, old)
+        removed, fresh, whole = _tokens(_without(old, new)), _tokens(added), _tokens(old)
+        # A token or two say too little, and comparing a great many takes too long.
+        if len(whole) < 3 or len(removed) * len(fresh) > MAX_COMPARISONS:
             return []
-        added = [line for line in new if line not in old]
+        blocks = SequenceMatcher(None, removed, fresh, autojunk=False).get_matching_blocks()
+        if len(removed) - sum(block.size for block in blocks) >= MAX_CHANGE * len(whole):
+            return []
     return added if len(added) <= MAX_REPAIR_LINES else []
+
+
+def _without(lines: list[str], others: list[str]) -> list[str]:
+    known = set(others)
+    return [line for line in lines if line not in known]
+
+
+def _tokens(lines: list[str]) -> list[str]:
+    return _TOKEN.findall("\n".join(lines))
 
 
 def rule_for(error: str, added: list[str]) -> str:

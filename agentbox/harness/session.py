@@ -68,8 +68,8 @@ class Session:
         if self._stopped_by and not (answer.error and answer.error.type == "KeyboardInterrupt"):
             await asyncio.sleep(SIGNAL_SECONDS)  # A signal on its way must not hit the next cell.
         if self._stopped_by == "timeout":
-            state = "was interrupted; its variables remain" if self.kernel.alive else _KILLED
-            message = f"The cell ran past its timeout of {timeout:g} s, and the kernel {state}."
+            state = "remain" if self.kernel.alive else "are lost, since it had to be killed"
+            message = f"The cell ran past its timeout of {timeout:g} s. The variables {state}."
             lines = answer.error.traceback if answer.error else []
             answer.error = CellError("TimeoutError", message, lines)
         return answer
@@ -80,7 +80,7 @@ class Session:
             self.kernel.interrupt()
         return self._running
 
-    def _overdue(self, seconds: int) -> None:
+    def _overdue(self, seconds: float) -> None:
         self._stopped_by = "timeout"
         if seconds >= KILL_SECONDS:
             self.kernel.kill("it ignored the interrupt")
@@ -88,6 +88,3 @@ class Session:
         self.kernel.interrupt()
         later = KILL_SECONDS if seconds else INTERRUPT_AGAIN_SECONDS
         self._timer = asyncio.get_running_loop().call_later(later - seconds, self._overdue, later)
-
-
-_KILLED = "did not survive; its variables are lost"

@@ -61,7 +61,7 @@ def test_cells_are_ipython(agent, code, stdout, result):
         ("  a\n b\nc d", "IndentationError"),
         ("%no_such_magic", "UsageError"),
         ("input()", "EOFError"),
-        ("raise SystemExit(3)", "SystemExit"),
+        ("exit()", "SystemExit"),
         ("def f(): f()\nf()", "RecursionError"),
     ],
 )

@@ -75,6 +75,7 @@ class Shell(InteractiveShell):
             display_pub_class=_Displays,
         )
         shell.execute("0")  # Whatever the first cell would import, a spare kernel has ready.
+        shell.execution_count = 1
         return shell
 
     def provide(self, name: str, value: object) -> None:
@@ -92,6 +93,7 @@ class Shell(InteractiveShell):
             result = _await(work)
         else:
             result = _run_at_once(work)
+        self.execution_count += 1  # Tracebacks name cells by it.
         self.events.trigger("post_execute")
         self.events.trigger("post_run_cell", result)
         for error in (result.error_before_exec, result.error_in_exec):
@@ -136,6 +138,10 @@ class Shell(InteractiveShell):
         """The error goes into the answer."""
 
     showsyntaxerror = showindentationerror = showtraceback
+
+    def ask_exit(self) -> None:
+        """`exit()` ends the cell. Only a reset ends the kernel."""
+        raise SystemExit
 
     def enable_gui(self, gui: object = None) -> None:
         """`%matplotlib inline` calls this, and needs no event loop."""

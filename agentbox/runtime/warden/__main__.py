@@ -45,7 +45,7 @@ def become(plan: Plan, access: Access, warden: socket.socket) -> NoReturn:
             listener = landlock.confine(access, network=plan.network)
             socket.send_fds(warden, [b"."], [listener.fileno()])
         os.execvpe(plan.command[0], plan.command, plan.env)
-    except (OSError, ValueError) as error:
+    except Exception as error:
         reason = getattr(error, "strerror", None) or error
         print(f"cannot run {plan.command[0]}: {reason}", file=sys.stderr, flush=True)
     finally:

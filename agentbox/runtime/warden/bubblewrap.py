@@ -18,11 +18,11 @@ def command(plan: Plan, access: Access) -> list[str]:
         options.append("--share-net")
     options += _mounts(access)
     options += ["--chdir", plan.workspace]
-    options += ["--seccomp", _descriptor(syscall_filter(network=plan.network).program)]
+    options += ["--seccomp", _descriptor(plan, syscall_filter(network=plan.network).program)]
     for name, value in plan.env.items():
         options += ["--setenv", name, value]
     packed = b"".join(os.fsencode(option) + b"\0" for option in options)
-    return [plan.bwrap, "--args", _descriptor(packed), "--", *plan.command]
+    return [plan.bwrap, "--args", _descriptor(plan, packed), "--", *plan.command]
 
 
 def _mounts(access: Access) -> list[str]:
@@ -35,14 +35,14 @@ def _mounts(access: Access) -> list[str]:
         if not within(link, [*OWN, *access.readable]):
             options += ["--symlink", str(link.readlink()), str(link)]
     # The new root and /dev live in memory, so writing there would escape the memory limit.
-    return [*options, "--proc", "/proc", "--dev", "/dev", *_read_only("/dev"), *_read_only("/")]
+    options += ["--proc", "/proc", "--dev", "/dev"]
+    return [*options, "--remount-ro", "/dev", "--remount-ro", "/"]
 
 
-def _read_only(path: str) -> list[str]:
-    return ["--remount-ro", path]
-
-
-def _descriptor(content: bytes) -> str:
-    fd = os.memfd_create("bwrap", 0)
-    os.pwrite(fd, content, 0)
+def _descriptor(plan: Plan, content: bytes) -> str:
+    """Not a memfd, which some builds of Python lack."""
+    path = Path(plan.scratch, "bwrap")
+    path.write_bytes(content)
+    os.set_inheritable(fd := os.open(path, os.O_RDONLY), True)
+    path.unlink()
     return str(fd)
