@@ -116,6 +116,8 @@ async def _built(home: Home, settings: Settings, addresses: Addresses) -> AsyncI
         await _enrol_operator(core)
         box = Box(core)
         for part in box.parts:
+            if core.hold:
+                await db.write(part.restored)
             await part.prepare()
         yield box
 

@@ -51,6 +51,11 @@ class Home:
         return self.path / "workspaces"
 
     @property
+    def hold(self) -> Path:
+        """Exists from a restore until the operator resumes."""
+        return self.path / "on-hold"
+
+    @property
     def _lock(self) -> Path:
         return self.path / "agentbox.lock"
 
@@ -58,12 +63,15 @@ class Home:
     def _address(self) -> Path:
         return self.path / "agentbox.url"
 
+    def is_new(self) -> bool:
+        return set(self.path.iterdir()) <= {self.config, self._lock}
+
     def make(self) -> None:
         try:
             self.path.mkdir(0o700, parents=True, exist_ok=True)
             # A folder that holds other things, such as /tmp, is not ours to close.
             # What we put in it is owner-only either way.
-            if set(self.path.iterdir()) <= {self.config}:
+            if self.is_new():
                 self.path.chmod(self.path.stat().st_mode & 0o700)
             self._lock.touch(0o600)
         except OSError as error:

@@ -67,6 +67,7 @@ class Status(Struct):
     pod: str
     api: str
     sandbox: str
+    on_hold: Annotated[bool, Meta(description="Restored from a backup, and not yet resumed.")]
     version: str
     uptime: float
 
@@ -75,6 +76,16 @@ class GetStatus(Operation[Status]):
     """The DIDs of the operator and the agents, and the box's addresses."""
 
     route = Route("GET", "/v1/status", Right.OBSERVE)
+
+
+class Resumed(Struct):
+    was_held: bool
+
+
+class Resume(Operation[Resumed]):
+    """After a restore, let the box spend, send and federate again."""
+
+    route = Route("POST", "/v1/system/resume", Right.OPERATE)
 
 
 class ActivityPage(Struct):

@@ -25,6 +25,7 @@ MODULES = (
     "access",
     "config",
     "keys",
+    "backup",
 )
 
 

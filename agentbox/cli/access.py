@@ -39,7 +39,9 @@ def list_members(as_json: AsJson = False) -> None:
     """List the members."""
     members = Client.local()(api.ListGrants(Role.MEMBER))
     report(
-        members, _table(members) or "No members yet: `agentbox member add KEY`.", as_json=as_json
+        members,
+        grants_table(members) or "No members yet: `agentbox member add KEY`.",
+        as_json=as_json,
     )
 
 
@@ -69,10 +71,10 @@ def revoke(
 def grants(as_json: AsJson = False) -> None:
     """List every key that has a right here, and until when."""
     found = Client.local()(api.ListGrants())
-    report(found, _table(found), as_json=as_json)
+    report(found, grants_table(found), as_json=as_json)
 
 
-def _table(grants: list[Grant]) -> str:
+def grants_table(grants: list[Grant]) -> str:
     return table(
         (
             grant.role,

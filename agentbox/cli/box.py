@@ -47,7 +47,7 @@ def init(as_json: AsJson = False) -> None:
     """Make the home without serving. What is already there is kept."""
     from agentbox.cli import foreground
 
-    status = foreground.prepare(home := Home.default())
+    status = foreground.prepare(home := Home.default(), GetStatus())
     report(status, f"{_describe(status, home)}\n\nStart it with `agentbox up`.", as_json=as_json)
 
 
@@ -68,6 +68,10 @@ def _describe(status: Status, home: Home) -> str:
             ("pod", status.pod),
             ("api", f"{status.api}openapi.json"),
             *([("sandbox", status.sandbox)] if status.sandbox != "starting" else []),
+            *(
+                [("on hold", "restored from a backup; `agentbox resume` ends that")]
+                * status.on_hold
+            ),
             ("home", str(home.path)),
         ]
     )

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import os
 import resource
 import signal
@@ -12,19 +11,12 @@ from contextlib import suppress
 import uvloop
 
 from agentbox import box
+from agentbox.api.operation import Operation, Result
 from agentbox.api.system import GetStatus, Status
-from agentbox.cli.terminal import plain
+from agentbox.cli.logs import start_logging
 from agentbox.home import Home
-from agentbox.runtime.privacy import PrivacyFilter
 
 OPEN_FILES = 65536
-
-
-class _PlainFormatter(logging.Formatter):
-    privacy = PrivacyFilter()
-
-    def format(self, record: logging.LogRecord) -> str:
-        return plain(self.privacy.mask(super().format(record)))
 
 
 def serve(home: Home, port: int | None, greet: Callable[[Status], None]) -> None:
@@ -33,26 +25,29 @@ def serve(home: Home, port: int | None, greet: Callable[[Status], None]) -> None
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
         async with box.running(home, port) as running:
-            _PlainFormatter.privacy = running.core.privacy
+            log.privacy = running.core.privacy
             gc.freeze()  # Spares every later collection a walk through the imported modules.
-            greet(await _status(running))
+            greet(await _ask(running, GetStatus()))
             await stop.wait()
 
     _set_up_process()
+    log = start_logging()
     uvloop.run(main())
 
 
-def prepare(home: Home) -> Status:
-    async def main() -> Status:
+def prepare(home: Home, question: Operation[Result]) -> Result:
+    """Make all that a first run would, and ask the box one thing without serving."""
+
+    async def main() -> Result:
         async with box.prepared(home) as prepared:
-            return await _status(prepared)
+            return await _ask(prepared, question)
 
     _set_up_process()
     return uvloop.run(main())
 
 
-async def _status(of: box.Box) -> Status:
-    return await of.core.operations.call(of.core.operator, GetStatus())
+async def _ask(of: box.Box, question: Operation[Result]) -> Result:
+    return await of.core.operations.call(of.core.operator, question)
 
 
 def _set_up_process() -> None:
@@ -61,7 +56,3 @@ def _set_up_process() -> None:
     with suppress(ValueError):  # macOS has a lower ceiling than it reports.
         wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    handler = logging.StreamHandler()
-    handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("agentbox").setLevel(logging.INFO)

@@ -1,11 +1,9 @@
 """Bringing the operator's key in, and taking a copy out."""
 
-import sys
 
 import typer
 
-from agentbox.cli.terminal import AsJson, read_secret, report
-from agentbox.errors import Invalid
+from agentbox.cli.terminal import AsJson, new_password, read_secret, report
 from agentbox.home import Home
 from agentbox.identity.did import did
 from agentbox.identity.keystore import KeyStore, parse_secret
@@ -35,9 +33,5 @@ def export(as_json: AsJson = False) -> None:
     from agentbox.nostr import nip49
 
     secret = KeyStore(Home.default()).operator
-    if not (password := read_secret("Password")):
-        raise Invalid("The password is empty. Type one, or pipe one to standard input.")
-    if sys.stdin.isatty() and read_secret("Again") != password:
-        raise Invalid("The two passwords differ. Try again.")
-    ncryptsec = nip49.encrypt(secret, password)
+    ncryptsec = nip49.encrypt(secret, new_password())
     report({"operator": did(secret.pubkey), "ncryptsec": ncryptsec}, ncryptsec, as_json=as_json)

@@ -9,6 +9,7 @@ import msgspec
 import typer
 
 from agentbox.durations import seconds as seconds
+from agentbox.errors import Invalid
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="Hex, npub or did:nostr.")]
@@ -47,3 +48,17 @@ def read_secret(prompt: str) -> str:
     if sys.stdin.isatty():
         return str(typer.prompt(prompt, hide_input=True, err=True))
     return sys.stdin.buffer.readline(65536).decode("utf-8-sig").rstrip("\r\n")
+
+
+def new_password() -> str:
+    if not (password := read_secret("Password")):
+        raise Invalid("The password is empty. Type one, or pipe one to standard input.")
+    if sys.stdin.isatty() and read_secret("Again") != password:
+        raise Invalid("The two passwords differ. Try again.")
+    return password
+
+
+def progress(text: str) -> None:
+    """Rewrite one line, for a person who is watching. The empty text clears it."""
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

@@ -39,6 +39,10 @@ def pending(db: apsw.Connection) -> list[Approval]:
     return sorted(_select(db, "status = 'pending'"), key=lambda approval: approval.created_at)
 
 
+def unspent(db: apsw.Connection) -> list[Approval]:
+    return _select(db, "status IN ('pending', 'approved')")
+
+
 def open_for(db: apsw.Connection, agent: str, digest: str, now: float) -> Approval | None:
     """A request for this very action that waits, or is approved and not yet spent."""
     where = "agent = ? AND digest = ? AND status IN ('pending', 'approved') AND expires_at > ?"

@@ -41,6 +41,10 @@ class Gate(Part):
             tasks.start(self._expire_forever())
             yield
 
+    def restored(self, tx: Transaction) -> None:
+        for approval in cases.unspent(tx):
+            self._end(tx, approval, "expired", approval.requester_pubkey)
+
     async def permit(self, agent: str, action: Action) -> None:
         """Return once the agent may take the action, this once. Raises `Forbidden` for a no."""
         write = self._core.db.write

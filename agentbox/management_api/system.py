@@ -38,6 +38,7 @@ class System(Part):
         core.operations.serve(api.GetHealth, self._health)
         core.operations.serve(api.GetMeta, self._meta)
         core.operations.serve(api.GetStatus, self._status)
+        core.operations.serve(api.Resume, self._resume)
         core.operations.serve(api.ListActivity, self._activity)
         core.operations.serve(api.CheckAuditChain, lambda *_: core.activity.check())
         core.places["activity"] = self._place_activity
@@ -83,10 +84,18 @@ class System(Part):
             relay=core.addresses.relay,
             pod=core.addresses.pod(core.operator),
             api=f"{core.addresses.public}/v1/",
+            on_hold=bool(core.hold),
             sandbox=core.sandbox.status,
             version=__version__,
             uptime=self._uptime,
         )
+
+    async def _resume(self, caller: str, _: api.Resume) -> api.Resumed:
+        core = self._core
+        if held := bool(core.hold):
+            await core.db.write(lambda tx: core.activity.record(tx, caller, "resume", did(caller)))
+            core.hold.release()
+        return api.Resumed(held)
 
     async def _activity(self, _: str, wanted: api.ListActivity) -> api.ActivityPage:
         log = self._core.activity

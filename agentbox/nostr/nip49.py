@@ -19,7 +19,7 @@ _STORED_UNENCRYPTED = b"\x00"
 
 def encrypt(key: SecretKey, password: str) -> str:
     salt, nonce = secrets.token_bytes(16), secrets.token_bytes(24)
-    sealed = _cipher(password, salt, _LOG_N).encrypt(key.secret, _STORED_UNENCRYPTED, nonce)
+    sealed = Aead(stretch(password, salt, _LOG_N)).encrypt(key.secret, _STORED_UNENCRYPTED, nonce)
     head = bytes([_VERSION, _LOG_N]) + salt + nonce + _STORED_UNENCRYPTED
     return nip19.encode("ncryptsec", head + sealed.ciphertext)
 
@@ -30,11 +30,12 @@ def decrypt(ncryptsec: str, password: str) -> SecretKey:
         raise Invalid("That ncryptsec is of an unknown version or strength. Export it again.")
     log_n, salt, nonce, handling, sealed = data[1], data[2:18], data[18:42], data[42:43], data[43:]
     try:
-        return SecretKey(_cipher(password, salt, log_n).decrypt(sealed, handling, nonce))
+        return SecretKey(Aead(stretch(password, salt, log_n)).decrypt(sealed, handling, nonce))
     except CryptoError:
         raise Invalid("That password does not open this key. Check it and try again.") from None
 
 
-def _cipher(password: str, salt: bytes, log_n: int) -> Aead:
+def stretch(password: str, salt: bytes, log_n: int) -> bytes:
+    """The same key for a password, however its accents were typed."""
     normal = unicodedata.normalize("NFKC", password).encode()
-    return Aead(Scrypt(salt, length=32, n=2**log_n, r=8, p=1).derive(normal))
+    return Scrypt(salt, length=32, n=2**log_n, r=8, p=1).derive(normal)

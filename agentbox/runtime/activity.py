@@ -111,7 +111,7 @@ class ActivityLog:
         return [entry for entry in found if entry["payload"]["activity_urn"] == str(urn)]
 
     async def check(self) -> ChainCheck:
-        return await self._db.read(_check_chain)
+        return await self._db.read(check_chain)
 
     def _entries(self, clauses: str, *bindings: int) -> list[dict[str, Any]]:
         rows = self._db.reader.execute(
@@ -129,7 +129,7 @@ def _number(address: str) -> int:
     return int(address.removeprefix(ADDRESS_PREFIX), 16)
 
 
-def _check_chain(reader: apsw.Connection) -> ChainCheck:
+def check_chain(reader: apsw.Connection) -> ChainCheck:
     tail, checked = GENESIS, 0
     for seq, digest, entry in reader.execute("SELECT seq, hash, entry FROM activity ORDER BY seq"):
         if seq != checked or digest != chain_hash(tail, entry):

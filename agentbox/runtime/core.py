@@ -25,6 +25,7 @@ from agentbox.nostr.nip19 import npub
 from agentbox.runtime.activity import ActivityLog
 from agentbox.runtime.addresses import Addresses
 from agentbox.runtime.authentication import Authenticator
+from agentbox.runtime.hold import Hold
 from agentbox.runtime.operations import Operations
 from agentbox.runtime.outbound import Outbound
 from agentbox.runtime.privacy import PrivacyFilter
@@ -43,6 +44,7 @@ class Core:
         self.keys = KeyStore(home)
         self.operator = self.keys.operator.pubkey
         self.keys.load_agents()
+        self.hold = Hold(home)
         self.metrics = CollectorRegistry()
         self.grants = Grants(db)
         self.replay = ReplayGuard(db)
@@ -121,6 +123,9 @@ class Part:
     def routes(self) -> Sequence[web.RouteDef]:
         """Routes that are not operations, because another protocol defines them."""
         return ()
+
+    def restored(self, tx: Transaction) -> None:
+        """The data is from a backup: give up whatever may have been done since it was made."""
 
     async def prepare(self) -> None:
         """Store what a first run or a changed config needs. `init` does this too."""

@@ -1,3 +1,4 @@
+import json
 import signal
 import socket
 import stat
@@ -8,6 +9,7 @@ import pytest
 from agentbox.identity.did import did
 from agentbox.nostr import nip19
 from agentbox.nostr.keys import SecretKey
+from tests.governance.test_gate import ask
 from tests.support.box import BoxHome, eventually
 from tests.support.phone import Phone
 
@@ -90,3 +92,20 @@ def test_members_come_and_go_by_any_spelling_of_their_key(box):
     assert nip19.npub(key) in listed
     box.cli("member", "remove", did(key))
     assert box.cli_json("member", "list") == []
+
+
+def test_the_log_is_json_lines_with_no_secret_in_it(start_box):
+    box = start_box(process=True)
+    with socket.create_connection(("127.0.0.1", box.port)) as client:
+        client.sendall(f"{box.operator.secret.hex()} \x1b[2J\r\n\r\n".encode())
+        client.recv(1)
+    ask(box)
+    lines = [json.loads(line) for line in box.output().splitlines() if line.startswith("{")]
+    assert "waits for approval" in lines[-1]["message"]
+    assert box.operator.secret.hex() not in box.output()
+
+
+def test_the_shell_completes_commands(new_home):
+    new_home.environment |= {"_AGENTBOX_COMPLETE": "complete_bash", "COMP_CWORD": "2"}
+    new_home.environment["COMP_WORDS"] = "agentbox pod gr"
+    assert "grant" in new_home.cli().split()

@@ -1,0 +1,36 @@
+"""The box's log: lines for a person at a terminal, and JSON Lines for anything else."""
+
+import logging
+import sys
+
+import msgspec
+
+from agentbox.cli.terminal import plain
+from agentbox.runtime.activity import timestamp
+from agentbox.runtime.privacy import PrivacyFilter
+
+
+class Formatter(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.privacy = PrivacyFilter()
+        """Replaced by the box's own filter, which also knows its keys and secrets."""
+        self._for_a_person = sys.stderr.isatty()
+
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "time": timestamp(record.created),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": self.privacy.mask(super().format(record)).encode(errors="replace").decode(),
+        }
+        as_text = "{time} {level} {message}".format_map(fields)
+        return plain(as_text if self._for_a_person else msgspec.json.encode(fields).decode())
+
+
+def start_logging() -> Formatter:
+    (handler := logging.StreamHandler()).setFormatter(formatter := Formatter())
+    logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(True)
+    logging.getLogger("agentbox").setLevel(logging.INFO)
+    return formatter
