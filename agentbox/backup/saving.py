@@ -101,7 +101,7 @@ def _add(archive: tarfile.TarFile, path: str, name: str, parent: int) -> None:
         archive.addfile(entry)
     elif stat.S_ISREG(found.st_mode):
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-        with open(os.open(name, flags, dir_fd=parent), "rb") as file:
+        with os.fdopen(os.open(name, flags, dir_fd=parent), "rb") as file:
             entry.size = os.fstat(file.fileno()).st_size
             archive.addfile(entry, _Padded(file))
 
@@ -112,5 +112,5 @@ class _Padded:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
-    def read(self, size: int, /) -> bytes:
+    def read(self, size: int = 0, /) -> bytes:
         return self._file.read(size).ljust(size, b"\0")

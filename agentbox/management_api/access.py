@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from operator import attrgetter
 
 from agentbox.api import access as api
 from agentbox.errors import NotFound
@@ -22,7 +23,8 @@ class Access(Part):
 
     async def _list(self, _: str, wanted: api.ListGrants) -> list[Grant]:
         roles = [wanted.role] if wanted.role else Role
-        return [grant for role in roles for grant in self._core.grants.active(role)]
+        active, oldest_first = self._core.grants.active, attrgetter("issued_at", "key", "scope")
+        return [grant for role in roles for grant in sorted(active(role), key=oldest_first)]
 
     async def _add_member(self, caller: str, member: api.AddMember) -> Grant:
         core, key = self._core, parse_key(member.key)
