@@ -1,13 +1,13 @@
 """The streaming APIs of Anthropic, OpenAI and Google, with one scripted model behind them.
 
-Told `use TOOL ARGUMENTS`, the model calls the tool whose name ends so, and then repeats the result.
+Told `use TOOL ARGUMENTS`, the model calls that tool, and then repeats the result.
 """
 
 import json
 import re
 from itertools import count
 
-_ORDER = re.compile(r"use (\w+) (\{.*\})\s*$", re.MULTILINE)
+_ORDER = re.compile(r'use (\w+) ([{"].*[}"])\s*$', re.MULTILINE)
 _ids = count()
 
 
@@ -20,7 +20,7 @@ def respond(request):
                 return 200, events[0], {"Content-Type": "application/json"}
             stream = "".join(map(_server_sent, events))
             return 200, stream.encode(), {"Content-Type": "text/event-stream"}
-    return 404, {}
+    return 426 if request.headers["Upgrade"] else 404, {}
 
 
 def _server_sent(event):
@@ -28,15 +28,12 @@ def _server_sent(event):
     return f"{name}data: {json.dumps(event)}\n\n"
 
 
-def _think(said, result, tools):
+def _think(said, result):
     """Text, or a tool's name and arguments."""
     if result is not None:
         return f"result: {json.dumps(result)[:600]}"
-    if not (orders := _ORDER.findall(said)) or not tools:
-        return "pong"
-    wanted, arguments = orders[-1]
-    found = [name for name in tools if name.endswith(wanted)]
-    return (found[0], json.loads(arguments)) if found else f"no {wanted} among {list(tools)}"
+    orders = _ORDER.findall(said)
+    return (orders[-1][0], json.loads(orders[-1][1])) if orders else "pong"
 
 
 def _anthropic(asked):
@@ -45,7 +42,7 @@ def _anthropic(asked):
     said = "\n".join(block.get("text", "") for block in blocks)
     results = [block["content"] for block in blocks if "tool_use_id" in block]
     result = results[-1] if results and not _ORDER.search(said) else None
-    step = _think(said, result, [tool["name"] for tool in asked.get("tools", [])])
+    step = _think(said, result)
     if isinstance(step, str):
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}
     else:
@@ -65,12 +62,10 @@ def _anthropic(asked):
 
 
 def _openai(asked):
-    last, tools = asked["input"][-1], {}
-    for tool in asked.get("tools", []):
-        space = {"namespace": tool["name"]} if "tools" in tool else {}
-        tools |= {inner.get("name", ""): space for inner in tool.get("tools", [tool])}
+    """Codex's models reach every tool through one that runs JavaScript."""
+    last, number = asked["input"][-1], next(_ids)
     said = "\n".join(part.get("text", "") for part in last.get("content", []))
-    step, number = _think(said, last.get("output"), tools), next(_ids)
+    step = _think(said, last.get("output"))
     if isinstance(step, str):
         item = {"type": "message", "role": "assistant", "id": f"msg_{number}", "content": []}
         middle = [
@@ -79,8 +74,8 @@ def _openai(asked):
         ]
         item = item | {"content": [{"type": "output_text", "text": step}]}
     else:
-        item = {"type": "function_call", "call_id": f"call_{number}", "name": step[0]}
-        item, middle = item | tools[step[0]] | {"arguments": json.dumps(step[1])}, []
+        code, middle = f"text(await tools.{step[0]}({json.dumps(step[1])}))", []
+        item = {"type": "custom_tool_call", "call_id": f"c{number}", "name": "exec", "input": code}
     return [
         {"type": "response.created", "response": {"id": f"resp_{number}"}},
         *middle,
@@ -91,9 +86,8 @@ def _openai(asked):
 
 def _google(asked):
     parts = asked["contents"][-1]["parts"]
-    tools = [f["name"] for t in asked.get("tools", []) for f in t.get("functionDeclarations", [])]
     said = "\n".join(part.get("text", "") for part in parts)
-    step = _think(said, parts[0].get("functionResponse"), tools)
+    step = _think(said, parts[0].get("functionResponse"))
     call = isinstance(step, tuple) and {"functionCall": {"name": step[0], "args": step[1]}}
     content = {"role": "model", "parts": [call or {"text": step}]}
     return [{"candidates": [{"content": content, "finishReason": "STOP"}]}]

@@ -49,6 +49,30 @@ class Scripted:
         Path(name).touch()
         return f"created {name}"
 
+    async def do_call(self, name):
+        """As goose does: every tool is of kind `other`, and its name is in the first update."""
+        call = acp.start_tool_call("t1", "a tool", kind="other")
+        call.field_meta = {"goose": {"toolCall": {"toolName": name}}}
+        await self.client.session_update("only", call)
+        reply = await self.client.request_permission(
+            session_id="only", tool_call=schema.ToolCallUpdate(tool_call_id="t1"), options=OPTIONS
+        )
+        return reply.outcome.option_id
+
+    async def do_edit(self, _):
+        old = "".join(f"line {number}\n" for number in range(20_000))
+        change = acp.tool_diff_content("big.txt", old.replace("line 777\n", "changed\n"), old)
+        call = schema.ToolCallUpdate(tool_call_id="t1", kind="edit", content=[change])
+        reply = await self.client.request_permission(
+            session_id="only", tool_call=call, options=OPTIONS
+        )
+        return reply.outcome.option_id
+
+    async def do_babble(self, _):
+        lines = ["Loading...", "[1]", '{"jsonrpc": "2.0", "method": "auth/status_update"}']
+        os.write(1, "".join(f"{line}\n" for line in lines).encode())
+        return "done"
+
     async def do_remember(self, value):
         from mcp import Client, StdioServerParameters
 

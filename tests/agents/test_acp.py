@@ -44,6 +44,7 @@ def test_with_nostr_tools_pair_by_code_approve_deny_and_read_the_record(box):
     (session,) = box.cli_json("pod", "ls", "/sessions/assistant/")
     items = json.loads(box.cli("pod", "get", session["path"]))["orderedItems"]
     assert (items[1]["content"], items[1]["actions"]) == ("created yes.txt", ["Create yes.txt"])
+    assert items[3]["actions"] == ["Refused: Create no.txt"]
 
 
 def test_an_approval_is_for_one_use_and_a_standing_rule_lasts_until_it_is_revoked(box):
@@ -58,6 +59,30 @@ def test_an_approval_is_for_one_use_and_a_standing_rule_lasts_until_it_is_revoke
     asked = phone.send("create c.txt")
     box.cli("deny", shown_code(phone))
     assert phone.answer_to(asked) == "not allowed to create c.txt"
+
+
+def test_a_standing_rule_for_one_tool_does_not_cover_another_of_its_kind(box):
+    phone = Phone(box)
+    asked = phone.send("call read")
+    phone.ask(f"/approve {shown_code(phone)} always")
+    assert (phone.answer_to(asked), phone.ask("call read")) == ("allow_once", "allow_once")
+    asked = phone.send("call shell")
+    phone.ask(f"/deny {shown_code(phone)}")
+    assert phone.answer_to(asked) == "reject_once"
+
+
+def test_an_edit_of_a_large_file_is_shown_as_the_lines_that_change(box):
+    phone = Phone(box)
+    asked, shown = phone.send("edit"), phone.told("asks for approval")
+    assert re.findall(r'"([-+].*)"', shown) == ["-line 777", "+changed"]
+    phone.ask("/approve")
+    assert phone.answer_to(asked) == "allow_once"
+
+
+def test_stray_output_and_unknown_notifications_do_no_harm(box, caplog):
+    assert box.call(Chat("assistant", "babble")).text == "done"
+    assert "Loading..." in box.cli("agent", "logs", "assistant")
+    assert "Traceback" not in caplog.text
 
 
 def test_expiry_means_no_and_says_so(box, skip_ahead):

@@ -9,10 +9,11 @@ from acp import schema
 
 from agentbox import __version__
 from agentbox.agents.output import Output
+from agentbox.agents.runtimes.acp_calls import ToolCall
+from agentbox.agents.runtimes.acp_pipe import Pipe
 from agentbox.agents.runtimes.base import Answer, Turn
 from agentbox.agents.runtimes.program import Program, copy_text, how_it_ended
 from agentbox.errors import AgentboxError, Unavailable
-from agentbox.governance.action import Action
 from agentbox.runtime.confined import Confined
 from agentbox.runtime.core import Tasks
 from agentbox.runtime.sandbox import python_module
@@ -41,7 +42,9 @@ class AcpRuntime:
         if session is None or not session.alive:
             if session:
                 await session.close()
-            session = _Session(self._program, await self._program.start({}))
+            model = self._program.settings.model
+            variables = self._program.recipe.choose_model(model) if model else {}
+            session = _Session(self._program, await self._program.start(variables))
             text = turn.prompt(self._program.settings.instructions)
         try:
             answer = await session.prompt(turn, text)
@@ -78,7 +81,7 @@ class _Session:
 
     def __init__(self, program: Program, process: Confined) -> None:
         self._program, self._process = program, process
-        self._agent = acp.connect_to_agent(cast(acp.Client, self), process.stdin, process.stdout)
+        self._agent = acp.connect_to_agent(cast(acp.Client, self), Pipe(process, program.log))
         self._errors = Output()
         self._watcher = asyncio.create_task(
             copy_text(process.stderr, self._errors.write, program.log.write)
@@ -86,7 +89,7 @@ class _Session:
         self._id: str | None = None
         self._turn: Turn | None = None
         self._answer = Answer()
-        self._calls: dict[str, dict[str, Any]] = {}
+        self._calls: dict[str, ToolCall] = {}
 
     @property
     def alive(self) -> bool:
@@ -111,7 +114,9 @@ class _Session:
             raise Unavailable("its program does not speak this Agent Client Protocol") from None
         finally:
             self._turn = None
-        if cause := _CUT_SHORT.get(ended.stop_reason):
+        if ended.stop_reason == "cancelled" and any(call.refused for call in self._calls.values()):
+            self._answer.add("\n\nI stopped, since my request was refused.")
+        elif cause := _CUT_SHORT.get(ended.stop_reason):
             self._answer.add(f"\n\n(The turn ended early: {cause}.)")
         return self._answer.text
 
@@ -129,12 +134,11 @@ class _Session:
                 with suppress(AgentboxError):  # Reading `text` raises it again, for the turn.
                     self._answer.add(text)
                 turn.show(text)
-            case schema.ToolCallStart(title=title):
-                self._call(update)
-                self._answer.end_paragraph()
-                turn.did(title, self._program.log)
-            case schema.ToolCallProgress():
-                self._call(update)
+            case schema.ToolCallStart() | schema.ToolCallProgress():
+                if (call := self._call(update)).begun:
+                    self._record(call)
+                if isinstance(update, schema.ToolCallStart):
+                    self._answer.end_paragraph()
 
     async def request_permission(
         self,
@@ -145,19 +149,17 @@ class _Session:
     ) -> schema.RequestPermissionResponse:
         """`allow_always` is never chosen: the agent would keep a rule that we cannot revoke."""
         call, choice = self._call(tool_call), "reject_once"
-        action = Action(
-            tool=f"acp:{call.get('kind', 'other')}",
-            title=call.get("title", "a tool call"),
-            details={key: call[key] for key in ("rawInput", "locations", "content") if key in call},
-        )
-        offered = {option.kind: option.option_id for option in options}
+        offered: dict[str, str] = {option.kind: option.option_id for option in reversed(options)}
+        action = await asyncio.to_thread(call.action)
         if self._turn and "allow_once" in offered:
             try:
                 await self._turn.permit(action)
                 choice = "allow_once"
             except AgentboxError as refusal:
                 self._program.log.write(f"{refusal}\n")
-        chosen = next((option for kind, option in offered.items() if kind == choice), None)
+                call.refused = True
+            self._record(call)
+        chosen = offered.get(choice)
         if chosen is None or self._turn is None:
             return schema.RequestPermissionResponse(
                 outcome=schema.DeniedOutcome(outcome="cancelled")
@@ -180,13 +182,21 @@ class _Session:
                 hello = await self._agent.initialize(acp.PROTOCOL_VERSION, client_info=we)
                 if hello.protocol_version != acp.PROTOCOL_VERSION:
                     raise ValueError
-                cwd = str(self._program.workspace)
-                session_id: str = (
-                    await self._agent.new_session(cwd, mcp_servers=servers)
-                ).session_id
-                return session_id
+                await self._sign_in()
+                cwd, mode = str(self._program.workspace), self._program.recipe.mode
+                opened = await self._agent.new_session(cwd, mcp_servers=servers)
+                if mode and not (opened.modes and opened.modes.current_mode_id == mode):
+                    await self._agent.set_session_mode(opened.session_id, mode)
+                return str(opened.session_id)
         except TimeoutError:
             raise Unavailable(f"its program opened no session in {START_SECONDS} s") from None
+
+    async def _sign_in(self) -> None:
+        if method := self._program.recipe.sign_in:
+            try:
+                await self._agent.authenticate(method)
+            except acp.RequestError as error:
+                raise self._not_signed_in(error) from None
 
     async def _until_done(self, session_id: str, text: str) -> schema.PromptResponse:
         prompt = asyncio.ensure_future(self._agent.prompt(session_id, [acp.text_block(text)]))
@@ -203,16 +213,22 @@ class _Session:
         finally:
             prompt.cancel()
 
-    def _call(self, update: Any) -> dict[str, Any]:
-        """All that is known of a tool call. An update, and a permission request, give only news."""
-        call = self._calls.setdefault(update.tool_call_id, {})
-        call |= update.model_dump(mode="json", by_alias=True, exclude_none=True)
+    def _call(self, update: Any) -> ToolCall:
+        call = self._calls.setdefault(update.tool_call_id, ToolCall())
+        call.update(update.model_dump(mode="json", by_alias=True, exclude_none=True))
         return call
+
+    def _record(self, call: ToolCall) -> None:
+        if self._turn and not call.recorded:
+            call.recorded = True
+            self._turn.did(f"{'Refused: ' if call.refused else ''}{call.title}", self._program.log)
 
     def _refusal(self, error: acp.RequestError) -> Unavailable:
         if error.code == _AUTHENTICATION_REQUIRED:
-            names = " or ".join(self._program.recipe.variables[:2]) or "NAME, listed in its env"
-            return Unavailable(
-                f"its program is not signed in ({error}). Run `agentbox secret set` for {names}"
-            )
+            return self._not_signed_in(error)
         return Unavailable(f"its program reported: {error}{f' {error.data}' if error.data else ''}")
+
+    def _not_signed_in(self, error: acp.RequestError) -> Unavailable:
+        names = self._program.recipe.variables or self._program.settings.env
+        cure = f"`agentbox secret set {names[0]}`" if names else "`agentbox agent add` with --env"
+        return Unavailable(f"its program is not signed in ({str(error).rstrip('.')}). Run {cure}")

@@ -1,0 +1,63 @@
+"""An ACP agent's tool call, as the operator is shown it."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentbox.governance.action import Action
+
+
+@dataclass
+class ToolCall:
+    """An update, and a permission request, give only what is new."""
+
+    known: dict[str, Any] = field(default_factory=dict)
+    name: str | None = None
+    recorded: bool = False
+    refused: bool = False
+
+    def update(self, news: dict[str, Any]) -> None:
+        self.known |= news
+        meta = news.get("_meta", {})
+        if meta.get("is_mcp_tool_call"):  # Codex gives these the kind of a shell command.
+            self.name = self.name or self.title[:200]
+        self.name = self.name or next(_tool_names(meta), None)
+
+    @property
+    def title(self) -> str:
+        return self.known.get("title") or "a tool call"
+
+    @property
+    def begun(self) -> bool:
+        """While it is pending, its title may be a placeholder, and it may yet be refused."""
+        return self.known.get("status", "pending") != "pending"
+
+    def action(self) -> Action:
+        """A standing rule covers one tool, so those of kind `other` do not share a name."""
+        kind = self.known.get("kind", "other")
+        tool = self.name or (self.title[:200] if kind == "other" else kind)
+        details = {
+            "rawInput": self.known.get("rawInput"),
+            "locations": self.known.get("locations"),
+            "content": list(_reviewable(self.known.get("content", []))),
+        }
+        return Action(f"acp:{tool}", self.title, {k: v for k, v in details.items() if v})
+
+
+def _reviewable(content: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for item in content:
+        if item["type"] == "diff":  # Two whole files, in which nobody could find the change.
+            old, new = (item[k].split("\n") if item.get(k) else [] for k in ("oldText", "newText"))
+            rest = {key: item[key] for key in item if key not in ("oldText", "newText")}
+            yield rest | {"lines": list(difflib.unified_diff(old, new, lineterm=""))[2:]}
+        elif item["type"] != "terminal":  # Its id is new each time, and would not match a retry.
+            yield item
+
+
+def _tool_names(meta: Any) -> Iterator[str]:
+    """The protocol has no field for it. Claude Code, Gemini CLI and goose each nest their own."""
+    for key, value in meta.items() if isinstance(meta, dict) else ():
+        if key in ("toolName", "tool_name") and isinstance(value, str):
+            yield value[:200]
+        yield from _tool_names(value)
