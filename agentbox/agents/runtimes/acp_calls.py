@@ -31,7 +31,7 @@ class ToolCall:
     @property
     def begun(self) -> bool:
         """While it is pending, its title may be a placeholder, and it may yet be refused."""
-        return self.known.get("status", "pending") != "pending"
+        return self.known.get("status") in ("in_progress", "completed", "failed")
 
     def action(self) -> Action:
         """A standing rule covers one tool, so those of kind `other` do not share a name."""
@@ -48,11 +48,15 @@ class ToolCall:
 def _reviewable(content: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for item in content:
         if item["type"] == "diff":  # Two whole files, in which nobody could find the change.
-            old, new = (item[k].split("\n") if item.get(k) else [] for k in ("oldText", "newText"))
+            old, new = _lines(item.get("oldText")), _lines(item.get("newText"))
             rest = {key: item[key] for key in item if key not in ("oldText", "newText")}
             yield rest | {"lines": list(difflib.unified_diff(old, new, lineterm=""))[2:]}
         elif item["type"] != "terminal":  # Its id is new each time, and would not match a retry.
             yield item
+
+
+def _lines(text: str | None) -> list[str]:
+    return text.split("\n") if text else []
 
 
 def _tool_names(meta: Any) -> Iterator[str]:
