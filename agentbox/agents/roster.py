@@ -124,7 +124,7 @@ class Roster(Part):
         core, name, settings = self._core, order.name.strip().lower(), order.settings
         if not AGENT_NAME.fullmatch(name):
             raise Invalid(f"An agent's name is {AGENT_NAME_RULE}.")
-        if bool(settings.endpoint) != bool(settings.model):
+        if bool(settings.endpoint) != bool(settings.model) and not settings.preset:
             raise Invalid("A model needs both --endpoint and --model.")
         async with self._changing:
             if (

@@ -37,7 +37,7 @@ def add(
         str | None, typer.Option(help="Any command line that prints an answer.")
     ] = None,
     endpoint: Annotated[str | None, typer.Option(help="An OpenAI-compatible base URL.")] = None,
-    model: Annotated[str | None, typer.Option(help="The model at that endpoint.")] = None,
+    model: Annotated[str | None, typer.Option(help="The endpoint's or preset's model.")] = None,
     api_key_secret: Annotated[str | None, typer.Option(help="The name of its secret.")] = None,
     instructions: Annotated[str, typer.Option(help="Given before each conversation.")] = "",
     tools: Annotated[bool, typer.Option(help="Offer the box's tools.")] = True,

@@ -208,10 +208,13 @@ def _visit(url: str, operator: str) -> None:
         ) from None
     if found != operator:
         raise Unavailable(f"{url} leads to another relay. Check server.public_urls.")
-    try:
-        with connect(url.replace("http", "ws", 1), open_timeout=ANSWER_SECONDS):
-            pass
-    except (OSError, WebSocketException) as error:
-        raise Unavailable(
-            f"{url} takes no WebSocket ({error}). Make the proxy pass the Upgrade header."
-        ) from None
+    relay = url.replace("http", "ws", 1).removesuffix("/")
+    for address, cure in (
+        (f"{relay}/", "Make the proxy pass the Upgrade header"),
+        (relay, "Apps drop the last slash, so make the proxy take this URL too"),
+    ):
+        try:
+            with connect(address, open_timeout=ANSWER_SECONDS):
+                pass
+        except (OSError, WebSocketException) as error:
+            raise Unavailable(f"{address} takes no WebSocket ({error}). {cure}.") from None

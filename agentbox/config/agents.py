@@ -29,7 +29,7 @@ class AgentSettings(Section, frozen=True, omit_defaults=True):
         ),
     ] = None
     model: Annotated[
-        str | None, Meta(description="The model's name at that endpoint.", examples=["llama3.2"])
+        str | None, Meta(description="The endpoint's or preset's model.", examples=["llama3.2"])
     ] = None
     api_key_secret: Annotated[
         str | None,

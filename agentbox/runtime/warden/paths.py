@@ -10,8 +10,8 @@ PACKAGE = Path(agentbox.__path__[0])
 _FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
 # fmt: off
 _SETTINGS = (
-    "alternatives", "fonts", "group", "ld.so.cache", "localtime", "locale.alias", "matplotlibrc",
-    "mime.types", "nsswitch.conf", "passwd", "ssl/openssl.cnf", "timezone",
+    "alternatives", "bash.bashrc", "fonts", "group", "ld.so.cache", "localtime", "locale.alias",
+    "matplotlibrc", "mime.types", "nsswitch.conf", "passwd", "ssl/openssl.cnf", "timezone",
 )
 _NETWORK_SETTINGS = (
     "ca-certificates", "crypto-policies", "gai.conf", "host.conf", "hosts", "pki/ca-trust",
