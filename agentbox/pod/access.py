@@ -64,12 +64,13 @@ class Access:
         return wac.asking_price(rules, caller, needed)
 
     def require_creation(self, caller: Caller, where: Location, made: Iterable[Location]) -> None:
-        """Each new resource and container needs Append on what it is added to (WAC)."""
+        """Beyond access to `where` itself, each new resource needs Append on its container."""
         # Whoever gave a mandate or Control meant it to be usable before its place exists.
         if paths.is_acl(where.path) or wac.APPEND in self._mandated(caller, where):
             return
         for new in made:
-            self.require(caller, new, wac.APPEND)
+            if new != where:
+                self.require(caller, new, wac.APPEND)
             self.require(caller, new.at(paths.parent(new.path)), wac.APPEND)
 
     async def readable(self, caller: Caller, container: Location) -> dict[str, bool]:
@@ -114,7 +115,9 @@ class Access:
         return wac.implied(frozenset(mode for m in mandates if m.active(now) for mode in m.modes))
 
     def _mandates(self, caller: Caller, where: Location) -> list[Grant]:
-        grants, name = self._grants.of(caller.key or ""), where.name
+        if not (grants := self._grants.of(caller.key or "")):
+            return []
+        name = where.name
         return [g for g in grants if g.role is Role.MANDATE and paths.covers(g.scope, name)]
 
     def _refusal(self, caller: Caller, where: Location, needed: str) -> AgentboxError:

@@ -1,7 +1,7 @@
 """The pods' tables. Callers have checked access; this keeps quota, blobs and containment right."""
 
 import asyncio
-import os
+import random
 import time
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
@@ -253,4 +253,4 @@ def _charge(size: int) -> int:
 
 
 def _new_version() -> str:
-    return os.urandom(8).hex()
+    return f"{random.getrandbits(64):016x}"

@@ -1,6 +1,6 @@
 """The Web Access Control decision: rules and a caller in, access modes out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -97,21 +97,26 @@ def inherited_rules(acls: Mapping[str, Sequence[Rule]], container: str) -> list[
 
 
 def allowed(rules: Sequence[Rule], caller: Caller) -> Modes:
-    modes = _granted(rule for rule in rules if rule.names(caller))
+    modes = NOTHING
+    for rule in rules:
+        if rule.names(caller):
+            modes |= rule.modes
+    modes = implied(modes)
     # WAC, Web Origin Authorization. Rules that name no origin trust them all: a browser
     # attaches no credentials here by itself, and Solid apps write ACLs without origins.
     if caller.origin is None or not any(rule.origins for rule in rules):
         return modes
-    for_origin = _granted(
-        rule
+    for_origin = frozenset(
+        mode
         for rule in rules
         if rule.price <= caller.paid
         and (
             EVERYONE in rule.classes
             or (caller.origin in rule.origins and (rule.names(caller) or not rule.names_anyone))
         )
+        for mode in rule.modes
     )
-    return modes & for_origin
+    return modes & implied(for_origin)
 
 
 def asking_price(rules: Sequence[Rule], caller: Caller, needed: str) -> int | None:
@@ -127,10 +132,3 @@ def asking_price(rules: Sequence[Rule], caller: Caller, needed: str) -> int | No
 def implied(modes: Modes) -> Modes:
     """Append is a kind of Write (WAC, Access Mode Classes)."""
     return modes | {APPEND} if WRITE in modes else modes
-
-
-def _granted(rules: Iterable[Rule]) -> Modes:
-    modes = NOTHING
-    for rule in rules:
-        modes |= rule.modes
-    return implied(modes)
