@@ -16,6 +16,7 @@ from agentbox.agents.assembly import agent_parts
 from agentbox.config import Settings
 from agentbox.config.file import load
 from agentbox.config.schema import template
+from agentbox.console.server import Console
 from agentbox.errors import Conflict, Unavailable
 from agentbox.governance import acsp
 from agentbox.governance.alerts import Alerts
@@ -62,6 +63,7 @@ class Box:
         self.parts: Sequence[Part] = [
             System(core, local_slots=["pods", "memory", "events"]),
             Names(core),
+            Console(core),
             Access(core),
             relay,
             pod_server,

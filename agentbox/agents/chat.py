@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from agentbox.agents import commands, records
 from agentbox.agents.commands import Commands
-from agentbox.agents.conversations import Conversation, Conversations, lane_of
+from agentbox.agents.conversations import Conversation, Conversations, lane_of, party_of
 from agentbox.agents.endings import Endings
 from agentbox.agents.limits import LoopGuard
 from agentbox.agents.records import Message, Page
@@ -65,7 +65,7 @@ class Chat:
         if command in commands.URGENT:
             return self.replies.send(mail, await self._obey(command, mail, argument))
         if command == "new":
-            ending = await self.endings.end(self.conversations.find(name, mail))
+            ending = await self.endings.end(self.conversations.find(name, party_of(mail)))
             reply = Reply("Started a new conversation.", "command")
             return together(ending, self.replies.send(mail, reply))
         if command in (None, "retry") and self.roster.settings[name].has_runtime:

@@ -8,6 +8,7 @@ import msgspec
 
 from agentbox.agents import records
 from agentbox.agents.records import Message, Page
+from agentbox.api.agents import GetConversation, Said
 from agentbox.errors import Forbidden, NotFound, PreconditionFailed
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
@@ -63,11 +64,12 @@ class Conversation:
 class Conversations:
     def __init__(self, core: Core, pods: Pods, post: Post) -> None:
         self._core, self._pods, self._post = core, pods, post
+        core.operations.serve(GetConversation, self._show)
 
-    def find(self, name: str, mail: Mail) -> Conversation | None:
+    def find(self, name: str, party: str) -> Conversation | None:
         row = self._core.db.reader.execute(
             "SELECT * FROM conversations WHERE (agent, party) = (?, ?)",
-            (mail.recipient, party_of(mail)),
+            (self._core.agent_key(name), party),
         ).fetchone()
         return Conversation(name, *row) if row else None
 
@@ -79,7 +81,7 @@ class Conversations:
 
     async def open(self, name: str, mail: Mail) -> tuple[Conversation, Page]:
         """The conversation that a message belongs to, and the page on which it goes."""
-        talk = self.find(name, mail) or Conversation(
+        talk = self.find(name, party_of(mail)) or Conversation(
             name, mail.recipient, party_of(mail), mail.sender, records.name_after(mail), 1, 0
         )
         asked = records.event_iri(mail.id)
@@ -118,6 +120,11 @@ class Conversations:
                 talk.agent, self._core.operator, path, records.summary(event), create_only=True
             )
         return close
+
+    async def _show(self, caller: str, asked: GetConversation) -> list[Said]:
+        talk = self.find(asked.name.strip().lower(), caller)
+        messages = await self.messages(talk) if talk else []
+        return [Said(said.author, said.content, said.published) for said in messages]
 
     async def _read(self, talk: Conversation, number: int) -> tuple[Page | None, int]:
         """A page and its size. One that was edited into something else is left alone: `None`."""

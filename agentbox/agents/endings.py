@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 
-from agentbox.agents.conversations import Conversation, Conversations, lane_of
+from agentbox.agents.conversations import Conversation, Conversations, lane_of, party_of
 from agentbox.agents.roster import Roster
 from agentbox.mesh.inbox import Inbox, Job, together
 from agentbox.mesh.mail import Mail
@@ -46,7 +46,7 @@ class Endings(Part):
 
     async def handle(self, mail: Mail, interrupted: bool) -> Job:
         name = self._core.agent_name(mail.recipient)
-        talk = self._conversations.find(name, mail) if name else None
+        talk = self._conversations.find(name, party_of(mail)) if name else None
         silent = talk and talk.updated_at < time.time() - SILENCE_SECONDS
         return await self.end(talk if silent else None)
 

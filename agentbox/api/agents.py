@@ -108,6 +108,19 @@ class Chat(Operation[Answer]):
     text: Text
 
 
+class Said(Struct):
+    author: str
+    text: str
+    at: str
+
+
+class GetConversation(Operation[list[Said]]):
+    """The latest messages of the caller's conversation with an agent, oldest first."""
+
+    route = Route("GET", "/v1/agents/{name}/chat", Right.COMMAND)
+    name: str
+
+
 class RunInfo(Struct, rename="camel", kw_only=True):
     task_id: str
     agent: str

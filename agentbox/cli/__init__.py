@@ -13,6 +13,7 @@ from agentbox.errors import AgentboxError
 MODULES = (
     "box",
     "doctor",
+    "console",
     "chat",
     "phone",
     "approvals",

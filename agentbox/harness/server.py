@@ -10,6 +10,7 @@ from agentbox.harness.aci import Aci
 from agentbox.harness.announce import Announcer
 from agentbox.harness.bridge import Bridge
 from agentbox.harness.cells import Cells
+from agentbox.harness.history import serve_history
 from agentbox.harness.kernels import Kernels
 from agentbox.harness.lessons import Lessons
 from agentbox.harness.skills import Skills
@@ -31,6 +32,7 @@ class Harness(Part):
         skills = Skills(core, memory, self._traces, self._kernels, announcer)
         Cells(core, self._kernels, self._lessons)
         memory_api.MemoryApi(core, memory)
+        serve_history(core)
         core.operations.serve(GetTrace, self._trace)
         self._also_place("skill", skills.place)
         self._also_place("memory", self._place_memory)

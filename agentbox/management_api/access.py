@@ -1,6 +1,5 @@
 """Members and tokens: the operations that give and revoke those grants."""
 
-import secrets
 import time
 from operator import attrgetter
 
@@ -8,7 +7,7 @@ from agentbox.api import access as api
 from agentbox.errors import NotFound
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Grant, Role
-from agentbox.runtime.authentication import TOKEN_PREFIX, token_id
+from agentbox.runtime.authentication import new_token, token_id
 from agentbox.runtime.core import Core, Part
 
 
@@ -36,7 +35,7 @@ class Access(Part):
         return await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.MEMBER))
 
     async def _create_token(self, caller: str, wanted: api.CreateToken) -> api.Token:
-        core, token, now = self._core, TOKEN_PREFIX + secrets.token_urlsafe(32), int(time.time())
+        core, token, now = self._core, new_token(), int(time.time())
         grant = Grant(
             key=core.agent_key(wanted.agent),
             role=Role.TOKEN,

@@ -16,6 +16,8 @@ from agentbox.runtime.core import Core
 from agentbox.runtime.operations import ANONYMOUS
 from agentbox.runtime.responses import json_response, read_body
 
+MAX_PUBLIC_BODY_BYTES = 64 * 1024
+
 log = logging.getLogger(__name__)
 
 
@@ -53,6 +55,8 @@ def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:
             core.grants.require(proof.key, route.right)  # Before a stranger's body costs memory.
             body = await read_body(request)
             caller = await proof.confirm(sha256(body).hexdigest())
+        elif route.has_body:
+            body = await read_body(request.clone(client_max_size=MAX_PUBLIC_BODY_BYTES))
         result = await core.operations.call(caller, _parse(kind, request, body))
         return json_response(result, route.status)
 

@@ -10,6 +10,7 @@ from agentbox.identity.rights import Right, utc
 from agentbox.identity.urn import Urn
 from agentbox.mesh.peers import Peers
 from agentbox.payments import book, policy
+from agentbox.payments.history import serve_spending
 from agentbox.payments.purse import Purse
 from agentbox.runtime.core import Core
 
@@ -20,6 +21,7 @@ class Reports:
         core.operations.serve(api.ListReceipts, self._list)
         core.operations.serve(api.GetReceipt, self._get)
         core.operations.serve(api.GetBudget, self._budget)
+        serve_spending(core)
         core.places["receipt"] = self._place
 
     async def _list(self, caller: str, asked: api.ListReceipts) -> list[api.Receipt]:

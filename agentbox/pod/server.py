@@ -11,6 +11,7 @@ from agentbox.errors import Invalid, NotFound
 from agentbox.identity.did import did, parse_key
 from agentbox.pod import archive, exchange, headers, notifications, paths, template, wac
 from agentbox.pod.access import Access
+from agentbox.pod.holders import Holders
 from agentbox.pod.lookups import Lookups
 from agentbox.pod.mandates import Mandates
 from agentbox.pod.offload import Offload
@@ -29,6 +30,7 @@ class PodServer(Part):
         self._core, self._offload = core, Offload()
         self._store = store = Store(core.db, core.blobs, core.settings.pod.quota_bytes)
         self.listeners = store.listeners
+        Holders(core, store)
         self._lookups = Lookups(core, store)
         access = Access(core, store, self._lookups)
         self.reader = Reader(store, access, self._offload)

@@ -1,6 +1,7 @@
 """Which key an HTTP request comes from. What that key may do is for its grants to say."""
 
 import asyncio
+import secrets
 import time
 from hashlib import sha256
 
@@ -9,7 +10,7 @@ from msgspec import Struct
 
 from agentbox.errors import Forbidden, Unauthorized
 from agentbox.identity.grants import Grants
-from agentbox.identity.rights import Role
+from agentbox.identity.rights import Right, Role
 from agentbox.nostr import nip98
 from agentbox.nostr.event import Event
 from agentbox.runtime.addresses import Addresses
@@ -17,6 +18,10 @@ from agentbox.runtime.replay import ReplayGuard
 from agentbox.runtime.workspaces import side_workspace
 
 TOKEN_PREFIX = "abx_"
+
+
+def new_token() -> str:
+    return TOKEN_PREFIX + secrets.token_urlsafe(32)
 
 
 def token_id(token: str) -> str:
@@ -69,12 +74,13 @@ class Authenticator:
         return None
 
     def _bearer(self, token: str) -> str:
-        wanted = token_id(token)
-        for agent in self._grants.active(Role.AGENT):
-            if grant := self._grants.find(agent.key, Role.TOKEN, wanted):
+        """A token has its key's rights, and none once that key is no longer one of the box's."""
+        wanted, grants = token_id(token), self._grants
+        for holder in (held for role in Right.OBSERVE.roles for held in grants.active(role)):
+            if grant := grants.find(holder.key, Role.TOKEN, wanted):
                 if not grant.active(time.time()):
                     raise Unauthorized(f"This token {grant.how_it_ended()}. Ask for a new one.")
-                if self._grants.holds(agent.key, Role.PAUSED):
-                    raise Forbidden(f"{agent.scope} is paused. Its operator can resume it.")
-                return agent.key
+                if grants.holds(holder.key, Role.PAUSED):
+                    raise Forbidden(f"{holder.scope} is paused. Its operator can resume it.")
+                return holder.key
         raise Unauthorized("This box knows no such token. Ask its operator for a new one.")

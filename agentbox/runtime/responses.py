@@ -17,7 +17,7 @@ async def read_body(request: web.Request) -> bytes:
     try:
         return await request.read()
     except web.HTTPRequestEntityTooLarge:
-        raise TooLarge(f"A request may hold {MAX_BODY_BYTES} bytes. Send less.") from None
+        raise TooLarge(f"A request may hold {request.client_max_size} bytes. Send less.") from None
     except (web.RequestPayloadError, ConnectionError):
         raise Invalid(
             "The request's body broke off or is wrongly encoded. Send it again."

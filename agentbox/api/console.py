@@ -1,0 +1,103 @@
+"""Signing a browser in, and the overviews that the web console shows."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from agentbox.api.harness import ExecutionTrace
+from agentbox.api.harness_learning import DistilledLesson, VerifiedSkill
+from agentbox.api.operation import Operation, Route
+from agentbox.identity.rights import Right
+
+
+class SignInLink(Struct):
+    url: str
+    expires_at: int
+
+
+class CreateSignInLink(Operation[SignInLink]):
+    """A link that signs one browser in as the operator, once."""
+
+    route = Route("POST", "/v1/console/links", Right.OPERATE, status=201)
+    public: Annotated[bool, Meta(description="Use the public URL, for another device.")] = False
+
+
+class Session(Struct):
+    token: str
+    key: str
+    expires_at: int
+
+
+class RedeemSignInLink(Operation[Session]):
+    """Exchange a link's code for a bearer token."""
+
+    route = Route("POST", "/v1/console/links/redeem", Right.PUBLIC, status=201)
+    code: Annotated[str, Meta(max_length=100)]
+
+
+class StartSession(Operation[Session]):
+    """A bearer token with the caller's rights, so that an extension signs only once."""
+
+    route = Route("POST", "/v1/console/sessions", Right.COMMAND, status=201)
+
+
+class EndSession(Operation[None]):
+    """Sign out."""
+
+    route = Route("POST", "/v1/console/sessions/end", Right.COMMAND)
+    token: Annotated[str, Meta(max_length=100)]
+
+
+class AwaitChange(Operation[int]):
+    """The `seq` of the activity log's last entry, once that is past `after` or in a few seconds."""
+
+    route = Route("GET", "/v1/console/changes", Right.COMMAND)
+    after: Annotated[int, Meta(ge=-1, le=2**53)] = -1
+
+
+class GetQrCode(Operation[list[str]]):
+    """A QR code as rows of 0 and 1."""
+
+    route = Route("GET", "/v1/console/qr", Right.COMMAND)
+    text: Annotated[str, Meta(min_length=1, max_length=500)]
+
+
+class Holder(Struct):
+    who: Annotated[
+        str, Meta(description="A DID, a WebID, a group, `anyone` or `any signed-in key`.")
+    ]
+    modes: list[str]
+    by: Annotated[str, Meta(description="The ACL rule or the mandate that gives them.")]
+    until: int | None = None
+
+
+class ListHolders(Operation[list[Holder]]):
+    """Who may do what at one path of the operator's pod."""
+
+    route = Route("GET", "/v1/pod/holders", Right.OPERATE)
+    path: str = "/"
+
+
+class DaySpent(Struct):
+    day: str
+    sats: int
+
+
+class GetSpending(Operation[list[DaySpent]]):
+    """What counted against the budget on each of the last UTC days, oldest first."""
+
+    route = Route("GET", "/v1/pay/spending", Right.COMMAND)
+    days: Annotated[int, Meta(ge=1, le=366)] = 30
+
+
+class Learned(Struct):
+    traces: list[ExecutionTrace]
+    lessons: list[DistilledLesson]
+    skills: list[VerifiedSkill]
+
+
+class ListLearned(Operation[Learned]):
+    """The latest traces, lessons and skills of every agent."""
+
+    route = Route("GET", "/v1/learned", Right.OPERATE)
+    limit: Annotated[int, Meta(ge=1, le=500)] = 30

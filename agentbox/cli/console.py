@@ -1,0 +1,33 @@
+"""Opening the web console."""
+
+from html import escape
+from typing import Annotated
+
+import typer
+
+from agentbox.api.console import CreateSignInLink
+from agentbox.cli.terminal import AsJson, report
+from agentbox.client import Client
+from agentbox.home import Home, write_private
+
+commands = typer.Typer()
+
+
+@commands.command("open")
+def open_console(
+    browser: Annotated[bool, typer.Option(help="Start the browser too.")] = True,
+    public: Annotated[bool, typer.Option("--public", help="A link for another device.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Sign in to the web console, by a link that works once."""
+    link = Client.local(home := Home.default())(CreateSignInLink(public))
+    report(
+        link, f"This link signs one browser in, within two minutes:\n{link.url}", as_json=as_json
+    )
+    if browser and not public and not as_json:
+        import webbrowser
+
+        # Other programs can read a browser's arguments, so the link goes by way of a file.
+        page = home.path / "open.html"
+        write_private(page, f'<meta http-equiv="refresh" content="0;url={escape(link.url)}">')
+        webbrowser.open(page.as_uri())

@@ -1,0 +1,105 @@
+"""Serving the console, and signing browsers in.
+
+A session is a bearer token that the page keeps for its own tab. With no cookie there is nothing
+that a browser would attach to another site's request.
+"""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from aiohttp import web
+
+from agentbox.api import console as api
+from agentbox.errors import NotFound, Unauthorized
+from agentbox.identity.rights import Grant, Role
+from agentbox.runtime.authentication import new_token, token_id
+from agentbox.runtime.core import Core, Part
+
+LINK_SECONDS, SESSION_SECONDS, POLL_SECONDS = 120, 12 * 3600, 2
+_STATIC = Path(__file__).with_name("static")
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+class Console(Part):
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._links: dict[str, int] = {}
+        core.operations.serve(api.CreateSignInLink, self._link)
+        core.operations.serve(api.RedeemSignInLink, self._redeem)
+        core.operations.serve(api.StartSession, self._start)
+        core.operations.serve(api.EndSession, self._end)
+        core.operations.serve(api.AwaitChange, self._await_change)
+        core.operations.serve(api.GetQrCode, self._qr_code)
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        return [web.get("/console", _add_slash), web.get("/console/{name:.*}", _file)]
+
+    async def _link(self, _: str, asked: api.CreateSignInLink) -> api.SignInLink:
+        code, now, addresses = secrets.token_urlsafe(32), int(time.time()), self._core.addresses
+        self._links = {link: until for link, until in self._links.items() if until > now}
+        self._links[token_id(code)] = now + LINK_SECONDS
+        base = addresses.public if asked.public else addresses.local
+        # A fragment reaches no proxy's log.
+        return api.SignInLink(f"{base}/console/#code={code}", now + LINK_SECONDS)
+
+    async def _redeem(self, _: str, link: api.RedeemSignInLink) -> api.Session:
+        if self._links.pop(token_id(link.code), 0) <= time.time():
+            raise Unauthorized("That link is used or too old. Run `agentbox open` for a new one.")
+        return await self._start(self._core.operator)
+
+    async def _start(self, caller: str, _: object = None) -> api.Session:
+        core, token, now = self._core, new_token(), int(time.time())
+        grant = Grant(
+            key=caller,
+            role=Role.TOKEN,
+            scope=token_id(token),
+            issued_at=now,
+            expires_at=now + SESSION_SECONDS,
+            note="a browser's console",
+        )
+        await core.db.write(lambda tx: core.give(tx, caller, grant))
+        return api.Session(token, caller, now + SESSION_SECONDS)
+
+    async def _end(self, caller: str, session: api.EndSession) -> None:
+        core, scope = self._core, token_id(session.token)
+        await core.db.write(lambda tx: core.revoke(tx, caller, caller, Role.TOKEN, scope))
+
+    async def _await_change(self, _: str, seen: api.AwaitChange) -> int:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._core.activity.beyond(seen.after), POLL_SECONDS)
+        return self._core.activity.last_seq()
+
+    async def _qr_code(self, _: str, asked: api.GetQrCode) -> list[str]:
+        import segno
+
+        return ["".join(map(str, row)) for row in segno.make_qr(asked.text, error="L").matrix]
+
+
+async def _add_slash(_: web.Request) -> web.Response:
+    return web.Response(status=308, headers={"Location": "console/"})
+
+
+async def _file(request: web.Request) -> web.Response:
+    files = {str(p.relative_to(_STATIC)): p for p in _STATIC.rglob("*") if p.suffix in _TYPES}
+    if (path := files.get(request.match_info["name"] or "index.html")) is None:
+        raise NotFound("The console has no such file. It starts at /console/.")
+    return web.Response(
+        text=path.read_text("utf-8"), content_type=_TYPES[path.suffix], headers=_HEADERS
+    )
