@@ -24,6 +24,7 @@ class TaskSummary(Struct, kw_only=True):
     space: str
     status: Status
     ready: Annotated[bool, Meta(description="Open, and not blocked.")]
+    blocked: bool
     completed: bool
     verified: bool
     accepted: bool
@@ -36,6 +37,14 @@ class TaskSummary(Struct, kw_only=True):
     parent: str | None
     created_at: int
     updated_at: int
+
+    @property
+    def standing(self) -> str:
+        return (
+            "blocked"
+            if self.status == "open" and self.blocked
+            else said.standing(self.status, self.verified)
+        )
 
 
 class Step(Struct, kw_only=True):

@@ -48,6 +48,10 @@ Status = Literal[
 ]
 
 
+def standing(status: Status, verified: bool) -> str:
+    return f"{status}, unverified" if status in ("accepted", "closed") and not verified else status
+
+
 class Value(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pass
 

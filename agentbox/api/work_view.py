@@ -89,6 +89,7 @@ class SubmitIntent(Operation[Receipt]):
     handles: Handles = ()
     artifacts: Artifacts = ()
     estimate_seconds: said.Duration | None = None
+    invoice: Annotated[str | None, Meta(description="With `complete`: for the reward.")] = None
 
 
 class View(Struct, kw_only=True):

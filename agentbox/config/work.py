@@ -36,6 +36,13 @@ class CheckSettings(Section, frozen=True, omit_defaults=True):
 class WorkSettings(Section, frozen=True):
     """Accountable work."""
 
+    invoice_rewards: Annotated[
+        bool,
+        Meta(
+            description="Ask peers to pay this box's agents by Lightning, with invoices from its "
+            "wallet. Otherwise a reward is a credit on the peer's ledger."
+        ),
+    ] = False
     checks: dict[str, CheckSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -1,0 +1,1 @@
+"""Accountable work: signed records, what follows from them, and View, Intent, Receipt."""

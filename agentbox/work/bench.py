@@ -1,0 +1,71 @@
+"""The workbench: every step that touches a task's files, each run in the sandbox."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agentbox.api import work_records as said
+from agentbox.api.work_records import Artifact
+from agentbox.errors import Unavailable, Unprocessable
+from agentbox.runtime.clip import Clip
+from agentbox.runtime.confined import CHUNK_BYTES, drain
+from agentbox.runtime.core import Core
+from agentbox.runtime.sandbox import Policy, python_module
+from agentbox.work import tree
+from agentbox.work.artifacts import Artifacts, limited
+from agentbox.work.story import first
+
+STEP_SECONDS = 600
+
+
+class Bench:
+    def __init__(self, core: Core, artifacts: Artifacts) -> None:
+        self._core, self._artifacts = core, artifacts
+
+    async def unpack(self, task: said.Task, folder: Path) -> None:
+        await self._run("unpack", folder, first(task.artifacts, "snapshot"))
+
+    async def check_out(self, task: said.Task, folder: Path) -> None:
+        await self._run("check-out", folder, first(task.artifacts, "snapshot"))
+
+    async def apply(self, patch: Artifact, folder: Path) -> list[str]:
+        """The paths that it changed. Raises `Unprocessable` if it does not apply."""
+        changed = await self._run("apply", folder, patch)
+        return changed.decode(errors="replace").split("\0")[:-1]
+
+    async def patch(self, task: said.Task, folder: Path, worker: str) -> Artifact | None:
+        """How a folder differs from the task's input, if it does."""
+        if not (changes := await self._run("diff", folder, first(task.artifacts, "snapshot"))):
+            return None
+        return replace(await self._artifacts.put(changes, worker), name="work.patch", role="patch")
+
+    async def _run(self, verb: str, folder: Path, given: Artifact | None) -> bytes:
+        async def output() -> bytes:
+            chunks = limited(_chunks(process.stdout))
+            return b"".join([chunk async for chunk in chunks])
+
+        data, errors = await self._artifacts.read(given.sha256) if given else b"", Clip(2000)
+        command = python_module(tree.__name__, verb)
+        process = await self._core.sandbox.spawn(command, Policy(folder, memory_mb=2048))
+        try:
+            async with asyncio.timeout(STEP_SECONDS):
+                if not process.stdin.is_closing():
+                    process.stdin.write(data)
+                    process.stdin.close()
+                found, _ = await asyncio.gather(output(), drain(process.stderr, errors))
+                code = await process.wait()
+        except TimeoutError:
+            raise Unavailable(f"`{verb}` took more than {STEP_SECONDS} s") from None
+        finally:
+            await process.close()
+        if code:
+            why = process.stopped or " ".join(errors.text().split())
+            raise (Unprocessable if code == tree.REFUSED else Unavailable)(why)
+        return found
+
+
+async def _chunks(stream: asyncio.StreamReader) -> AsyncIterator[bytes]:
+    while chunk := await stream.read(CHUNK_BYTES):
+        yield chunk

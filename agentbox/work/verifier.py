@@ -1,0 +1,103 @@
+"""The verifier: one of its operator's checks, in the sandbox, on the patched input."""
+
+import asyncio
+import shlex
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from agentbox.api import work_records as said
+from agentbox.errors import AgentboxError, Unprocessable
+from agentbox.runtime.core import Core
+from agentbox.storage.database import Transaction
+from agentbox.work import tree
+from agentbox.work.artifacts import Artifacts
+from agentbox.work.bench import Bench
+from agentbox.work.checks import Checks, policy_for
+from agentbox.work.clerk import Clerk
+from agentbox.work.handlings import Handling
+from agentbox.work.log import Log
+from agentbox.work.story import Attempt, Story
+
+CHECKS_AT_ONCE = 2
+_CANNOT_START = (126, 127)
+
+
+class Finding(NamedTuple):
+    verdict: said.Verdict
+    reason: str
+    log: str = ""
+
+
+class Verifier:
+    def __init__(
+        self, core: Core, log: Log, checks: Checks, artifacts: Artifacts, bench: Bench, clerk: Clerk
+    ) -> None:
+        self._core, self._log, self._checks = core, log, checks
+        self._artifacts, self._bench, self._clerk = artifacts, bench, clerk
+        self._places = asyncio.Semaphore(CHECKS_AT_ONCE)
+        clerk.duties["verify"] = self._verify
+
+    async def _verify(self, handling: Handling, story: Story) -> None:
+        def sign(tx: Transaction, _: Story, body: said.Verification) -> None:
+            self._log.write(tx, handling.participant, body)
+
+        if (attempt := story.live) is None or (result := attempt.result) is None:
+            return
+        mask = self._core.privacy.mask
+        for check in dict.fromkeys(story.policy.checks):
+            if check.verifier != handling.participant or check in attempt.verifications:
+                continue
+            found = await self._examine(check.name, story.task.body, attempt)
+            log = await self._artifacts.put(mask(found.log or found.reason).encode())
+            body = said.Verification(
+                task=story.task.id,
+                result=result.id,
+                check=check.name,
+                verdict=found.verdict,
+                reason=mask(found.reason)[:500],
+                checked=story.digests(result.body),
+                artifacts=(replace(log, name=f"{check.name}.log", role="log"),),
+            )
+            await self._clerk.make(handling, partial(sign, body=body))
+
+    async def _examine(self, name: str, task: said.Task, attempt: Attempt) -> Finding:
+        """A fault of the verifier's, or of the input, is never held against the worker."""
+        async with self._places:
+            scratch = ExitStack()
+            try:
+                folder = scratch.enter_context(self._core.sandbox.scratch_workspace())
+                return await self._run(name, task, attempt, Path(folder))
+            except AgentboxError as error:
+                return Finding("inconclusive", str(error))
+            finally:
+                await asyncio.to_thread(scratch.close)
+
+    async def _run(self, name: str, task: said.Task, attempt: Attempt, folder: Path) -> Finding:
+        check = self._checks.named(name)
+        if attempt.patch is None:
+            return Finding("failed", "the result holds no patch")
+        await self._bench.unpack(task, folder)
+        try:
+            changed = await self._bench.apply(attempt.patch, folder)
+        except Unprocessable as error:
+            return Finding("failed", f"the patch does not apply: {error}")
+        if touched := [path for path in changed if tree.protects(task.protected, path)]:
+            return Finding(
+                "failed", f"the patch touches protected paths: {', '.join(touched[:20])}"
+            )
+        policy = policy_for(check, folder)
+        ran = await self._core.sandbox.run(check.command, policy, timeout=check.timeout_s)
+        ending = f"stopped because {ran.stopped}" if ran.stopped else f"exit code {ran.exit_code}"
+        log = f"$ {shlex.join(check.command)}\n{ran.stdout}{ran.stderr}\n[{ending}]\n"
+        if ran.exit_code in _CANNOT_START and ran.stderr.startswith("cannot run "):
+            cure = f"Give the check an environment with `agentbox task check {name} --env DIR`"
+            return Finding("inconclusive", f"{ran.stderr.strip()[:200]}. {cure}", log)
+        last_words = self._core.privacy.mask(ran.stdout or ran.stderr).strip().rpartition("\n")[2]
+        reason = f"{ending}: {last_words[:200]}" if last_words else ending
+        return Finding(
+            "passed" if ran.exit_code == 0 and not ran.stopped else "failed", reason, log
+        )
