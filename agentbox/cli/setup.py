@@ -1,0 +1,114 @@
+"""Bringing the box's work into the user's own coding agent."""
+
+import re
+import sys
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import typer
+
+from agentbox.cli.terminal import AsJson, report, say
+from agentbox.cli.work_project import PROJECT_FILE, Installed, Project, read_project
+from agentbox.client import Client
+from agentbox.errors import Conflict, Invalid
+from agentbox.home import Home
+
+commands = typer.Typer()
+_IGNORE_FILE = str(PROJECT_FILE.with_name(".gitignore"))
+
+
+@commands.command()
+def setup(
+    runtime: Annotated[Literal["claude-code", "codex", "pi"], typer.Option(case_sensitive=False)],
+    project_root: Annotated[Path, typer.Option(exists=True, file_okay=False)] = Path(),
+    undo: Annotated[bool, typer.Option("--undo", help="Remove what it added.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give a project its own space, and its coding agent the tools, the skill and the hook."""
+    from agentbox.cli.setup_files import Changes
+    from agentbox.cli.setup_runtimes import PLANS
+
+    root, home = project_root.resolve(), Home.default()
+    project, changes = read_project(root) or Project(str(home.path), ""), Changes(root)
+    before = project.runtimes.pop(runtime, Installed([], []))
+    for edit in reversed(before.edits):
+        changes.undo(edit)
+    changes.texts |= dict.fromkeys(name for name in before.files if _is_ours(name))
+    if undo:
+        text = f"Removed agentbox from {runtime} in {root}. Its tasks stay in the box."
+    else:
+        box = Client.local()
+        project.home, project.space = str(home.path), _name_for(box, home, root)
+        plan = PLANS[runtime](home.path, project.space)
+        for name, content in plan.files.items():
+            path = root / name
+            if name not in before.files and path.exists() and path.read_bytes() != content.encode():
+                raise Conflict(f"{path} is in the way. Move it; nothing was changed.")
+        changes.texts |= plan.files
+        project.runtimes[runtime] = Installed([*filter(changes.apply, plan.edits)], [*plan.files])
+        _enrol(box, home, root, project.space)
+        text = (
+            f"{root} has the space and the agent {project.space}. {plan.advice}\n"
+            "`agentbox task post TITLE` in that folder gives it work."
+        )
+    state = msgspec.json.format(msgspec.json.encode(project)).decode()
+    changes.texts[str(PROJECT_FILE)] = state if project.runtimes else None
+    changes.texts[_IGNORE_FILE] = "*\n" if project.runtimes else None
+    changes.save()
+    result = {"root": str(root), "space": project.space, "runtimes": list(project.runtimes)}
+    report(result, text, as_json=as_json)
+
+
+@commands.command()
+def tool(
+    name: Annotated[str, typer.Argument(help="Such as work_view.")],
+    arguments: Annotated[str, typer.Argument(help="A JSON object, or - to read one.")] = "{}",
+    agent: Annotated[str | None, typer.Option(help="The agent to act as.")] = None,
+) -> None:
+    """Call one of an agent's tools, for a program that has no MCP client."""
+    from agentbox.api.harness_tools import tool_call
+    from agentbox.cli.harness import as_agent
+
+    try:
+        text = sys.stdin.buffer.read().decode("utf-8-sig") if arguments == "-" else arguments
+        given = msgspec.json.decode(text, type=dict[str, Any])
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"The arguments are not a JSON object: {error}.") from None
+    say(msgspec.json.encode(as_agent(Client, agent)(tool_call(name, given))).decode())
+
+
+def _is_ours(name: str) -> bool:
+    """The list of files comes from the project, which may have been cloned from anywhere."""
+    return name.endswith(("/accountable-work/SKILL.md", "/agentbox.rules", "/agentbox.ts"))
+
+
+def _name_for(box: Client, home: Home, root: Path) -> str:
+    """The folder's name, unless that is another's."""
+    from agentbox.api.work_spaces import ListParticipants, ListSpaces
+
+    if home.path.is_relative_to(root) or root.is_relative_to(home.path):
+        raise Invalid(f"A project must lie apart from the box's home, {home.path}.")
+    name = re.sub(r"[^a-z0-9_-]+", "-", root.name.lower()).lstrip("0123456789_-")[:24] or "project"
+    taken = {
+        one.name for listing in (box(ListParticipants()), box(ListSpaces())) for one in listing
+    }
+    link = home.workspaces / name
+    if link.resolve() == root or not (name in taken or link.is_symlink() or link.exists()):
+        return name
+    return f"{name}-{sha256(bytes(root)).hexdigest()[:6]}"
+
+
+def _enrol(box: Client, home: Home, root: Path, name: str) -> None:
+    """The agent's workspace is the project, so what it changes there becomes its patch."""
+    from agentbox.api.agents import AddAgent, ListAgents
+    from agentbox.api.work_spaces import ListSpaces, SetSpace
+
+    if not (link := home.workspaces / name).is_symlink():
+        home.workspaces.mkdir(0o700, exist_ok=True)
+        link.symlink_to(root)
+    if name not in (agent.name for agent in box(ListAgents())):
+        box(AddAgent(name))
+    if name not in (space.name for space in box(ListSpaces())):
+        box(SetSpace(name, workers=(name,)))

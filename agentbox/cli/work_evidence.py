@@ -1,0 +1,174 @@
+"""Reading the evidence: traces, packets and trust."""
+
+import shutil
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentbox.api import work_evidence as api
+from agentbox.api.work import Step
+from agentbox.cli.terminal import AsJson, report, seconds, warn
+from agentbox.cli.work import steps_table
+from agentbox.cli.work_project import Space, client, space_here
+from agentbox.client import Client
+from agentbox.errors import Invalid, NotFound
+
+commands = typer.Typer()
+trust = typer.Typer(no_args_is_help=True)
+commands.add_typer(trust, name="trust", help="See and change what the evidence says of a worker.")
+
+Worker = Annotated[str, typer.Argument(help="An agent's name, PEER/NAME, or a key.")]
+PacketFile = Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False)]
+RECORDS_AT_ONCE = 200
+
+
+@commands.command()
+def trace(
+    subject: Annotated[str, typer.Argument(metavar="TASK", help="Or an agent, or a space.")],
+    packet: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Also write the audit packet there.")
+    ] = None,
+    records_only: Annotated[
+        bool, typer.Option("--records-only", help="Leave code and logs out of the packet.")
+    ] = False,
+    of_space: Annotated[
+        bool, typer.Option("--space", help="Mean the space, where an agent has its name.")
+    ] = False,
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="So many latest tasks.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Tell the story of a task, an agent or a space."""
+    found, order = _traced(box := client(), subject, limit, of_space)
+    sections = {
+        "Verified": found.verified,
+        "Missing": found.missing,
+        "Consequences": [one.text for one in found.consequences],
+    }
+    text = "\n\n".join(filter(None, [found.summary, _by_task(found.steps), *_sections(sections)]))
+    report(found, text, as_json=as_json)
+    if packet:
+        order.with_artifacts = not records_only
+        made = box(order)
+        with box.request("GET", made.packet) as response, packet.open("wb") as file:
+            shutil.copyfileobj(response, file)
+        warn(f"Wrote {made.records} records and {made.artifacts} artifacts to {packet}.")
+
+
+@commands.command()
+def verify(file: PacketFile, as_json: AsJson = False) -> None:
+    """Check an audit packet. It needs no box and no network."""
+    from agentbox.work import packet, telling
+
+    with file.open("rb") as opened:
+        found = packet.audit(opened)
+    name, stories = found.namer(), found.stories
+    signers = {record.signer: name(record.signer) for record in found.records.values()}
+    sections = {
+        "Tasks": [telling.summary(story, name) for story in stories],
+        "Verified": [line for story in stories for line in telling.verified(story, name)],
+        "Doubts": [line for story in stories for line in telling.doubts(story, name)],
+        "Ignored": [f"{i}: {why}" for story in stories for i, why in story.ignored.items()],
+        "Signers, whose keys you must know from elsewhere": [
+            f"{k} {n}" for k, n in signers.items()
+        ],
+    }
+    files = (
+        f"{len(found.artifacts)} artifacts" if found.trace.body.with_artifacts else "no artifacts"
+    )
+    verdict = f"The packet holds: {len(found.records)} records and {files}."
+    result = {
+        "ok": True,
+        "trace": found.trace.id,
+        "records": len(found.records),
+        "artifacts": len(found.artifacts),
+        "tasks": found.trace.body.tasks,
+        "signers": signers,
+    }
+    report(result, "\n\n".join([verdict, *_sections(sections)]), as_json=as_json)
+
+
+@trust.command()
+def show(
+    worker: Worker,
+    domain: Annotated[str | None, typer.Option(help="Default: the space's.")] = None,
+    space: Space = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how far a space trusts a worker in one domain."""
+    found = client()(api.GetTrust(worker, domain, space_here(space)))
+    text = (
+        f"{found.score:.2f} in {found.domain}. Tasks verified: {found.verified}; "
+        f"failed: {found.failed}. Labels: {len(found.labels)}."
+    )
+    report(found, text, as_json=as_json)
+
+
+@trust.command("import")
+def import_packet(file: PacketFile, as_json: AsJson = False) -> None:
+    """Check a packet, and keep its records as evidence."""
+    from agentbox.work import packet, records
+
+    with file.open("rb") as opened:
+        found = packet.audit(opened)
+    box, total = client(), api.Presented(0, 0)
+    events = (record.event for record in records.in_order(found.records.values()))
+    while batch := list(islice(events, RECORDS_AT_ONCE)):
+        kept = box(api.PresentRecords(batch))
+        total = api.Presented(total.new + kept.new, total.known + kept.known)
+    attestors = sorted({stamp.signer for story in found.stories for stamp in story.stamps})
+    cure = "A space counts the attestors that it names: `agentbox space set NAME --attestor KEY`."
+    lines = [f"{key} {found.namer()(key)}" for key in attestors]
+    text = "\n\n".join([f"Kept {total.new} new records.", *_sections({"Attestors": lines}), cure])
+    report({"new": total.new, "known": total.known, "attestors": attestors}, text, as_json=as_json)
+
+
+@trust.command()
+def label(
+    worker: Worker,
+    domain: str,
+    duration: Annotated[str, typer.Option("--for", help="Such as 30d.")] = "90d",
+    space: Space = None,
+    as_json: AsJson = False,
+) -> None:
+    """Vouch for a worker in one domain. High-risk tasks need this label."""
+    step = client()(api.LabelWorker(worker, domain, space_here(space), seconds(duration)))
+    report(step, steps_table([step]), as_json=as_json)
+
+
+@trust.command()
+def retract(
+    record: Annotated[str, typer.Argument(help="A stamp, label or verification, by its id.")],
+    reason: Annotated[str, typer.Option(help="Kept with it.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Withdraw a record of this box's, or dispute another's."""
+    step = client()(api.Retract(record, reason))
+    report(step, steps_table([step]), as_json=as_json)
+
+
+def _traced(
+    box: Client, name: str, limit: int, of_space: bool
+) -> tuple[api.Trace, api.PublishTrace]:
+    readings = [
+        (api.TraceTask(name), api.PublishTrace(task=name)),
+        (api.TraceAgent(name, limit), api.PublishTrace(agent=name, limit=limit)),
+        (api.TraceSpace(name, limit), api.PublishTrace(space=name, limit=limit)),
+    ]
+    for wanted, order in readings[2:] if of_space else readings:
+        with suppress(NotFound, *([Invalid] if order.agent else [])):
+            return box(wanted), order
+    raise NotFound(f"No task, agent or space is named {name!r:.80}. See `agentbox task list`.")
+
+
+def _by_task(steps: list[Step]) -> str:
+    tasks: dict[str | None, list[Step]] = {}
+    for step in steps:
+        tasks.setdefault(step.task, []).append(step)
+    return "\n\n".join(map(steps_table, tasks.values()))
+
+
+def _sections(sections: dict[str, list[str]]) -> list[str]:
+    return ["\n  ".join([f"{title}:", *lines]) for title, lines in sections.items() if lines]

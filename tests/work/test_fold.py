@@ -1,0 +1,167 @@
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agentbox.api import work_records as said
+from agentbox.work import telling
+from agentbox.work.moves import moves
+from agentbox.work.story import fold
+from tests.work.scenes import KEY, ROLES, Scene
+
+
+def told(scene, records=None):
+    return fold(scene.task, scene.records if records is None else records)
+
+
+def improvise(seed):
+    """A history in which parties mostly keep to their roles, and sometimes do not."""
+    chance, scene = random.Random(seed), Scene()
+
+    def who(role):
+        return role if chance.random() < 0.85 else chance.choice(ROLES)
+
+    def some(kind):
+        found = [record for record in scene.records if isinstance(record.body, kind)]
+        return found and chance.choice(found[-2:])
+
+    for _ in range(chance.randrange(1, 12)):
+        ending = some(said.Decision)
+        before = ending and next(r for r in scene.records if r.id == ending.body.assignment)
+        number = before.body.attempt + 1 if ending else 1
+        assignment = scene.assign(
+            number, by=who("coordinator"), after=ending.id if ending else None
+        )
+        scene.say(who("rival"), said.Bid)
+        result = scene.complete(chance.choice([assignment, some(said.Assignment)]), who("worker"))
+        check = scene.check(result, chance.choice(["passed", "failed"]), who("verifier"))
+        ruling = chance.choice(["rework"] * 4 + ["accept", "accept", "cancel"])
+        scene.decide(ruling, some(said.Result), check, by=who("requester"))
+        scene.stamp(check, by=who("attestor"))
+        if chance.random() < 0.3:
+            scene.say(who("verifier"), said.Retraction, target=some(said.Verification).id)
+    return scene, chance
+
+
+def everything(story):
+    chosen = story.final, story.attempts, story.bids, story.stamps, story.ignored
+    return story.facts, chosen, list(moves(story, 0)), telling.steps(story, str)
+
+
+@settings(max_examples=120)
+@given(st.integers(0, 2**32))
+def test_the_fold_is_the_same_under_shuffled_and_duplicated_records(seed):
+    scene, chance = improvise(seed)
+    held = chance.sample(scene.records, len(scene.records) - chance.randrange(3))
+    mixed = held + chance.choices(held, k=10)
+    chance.shuffle(mixed)
+
+    in_order = [record for record in scene.records if record in held]
+    assert everything(told(scene, mixed)) == everything(told(scene, in_order))
+
+
+@settings(max_examples=120)
+@given(st.integers(0, 2**32))
+def test_accepted_work_always_rests_on_each_named_party_and_no_later_record_undoes_it(seed):
+    scene, chance = improvise(seed)
+    story = told(scene)
+    if story.facts.accepted:
+        final = story.final
+        check = story.counted[final.body.verifications[0]]
+        assert (final.signer, check.signer) == (KEY["requester"], KEY["verifier"])
+        assert (check.body.verdict, check.body.result) == ("passed", final.body.result)
+    earlier = told(scene, scene.records[: chance.randrange(len(scene.records))])
+    assert earlier.counted.keys() <= story.counted.keys()
+
+
+def test_a_record_from_a_key_that_the_policy_does_not_name_is_kept_and_changes_nothing():
+    scene = Scene()
+    result = scene.complete(assignment := scene.assign())
+    before, honest = told(scene).facts, len(scene.records)
+    scene.say("stranger", said.Bid)
+    scene.assign(to="stranger", by="stranger")
+    scene.complete(assignment, by="rival")
+    forged = scene.check(result, by="worker")
+    scene.check(result, checked=("00" * 32,))
+    scene.decide("accept", result, forged)
+    scene.decide("accept", result)
+    scene.decide("cancel", result, by="coordinator")
+    scene.stamp(forged)
+    scene.stamp()
+
+    story = told(scene)
+    assert story.facts == before and len(story.records) == len(scene.records)
+    assert story.ignored.keys() == {record.id for record in scene.records[honest:]}
+
+
+def test_completed_verified_accepted_and_paid_are_four_facts():
+    scene = Scene().to_the_end()
+    paid = {"payee": KEY["worker"], "sats": 5, "rail": "ledger", "receipt": "r"}
+    scene.say("requester", said.Settlement, decision=scene.accepted.id, **paid)
+
+    found = [told(scene, scene.records[:n]).facts for n in (2, 3, 4, 5, 7)]
+    assert [f.completed + f.verified + f.accepted + f.paid for f in found] == [0, 1, 2, 3, 4]
+
+
+def test_two_assignments_for_one_attempt_show_as_a_conflict_until_the_requester_ends_it():
+    scene = Scene()
+    first, _ = scene.assign(), scene.assign(to="rival")
+    assert told(scene).status == "conflict"
+    assert [move.kind for move in moves(told(scene), 0)] == ["review"]
+
+    scene.say("requester", said.Decision, ruling="rework", assignment=first.id)
+    assert told(scene).status == "open"
+
+
+def test_a_late_rival_assignment_does_not_undo_accepted_work():
+    scene = Scene().to_the_end()
+    for _ in range(8):
+        scene.assign(to="rival")
+
+    assert (told(scene).status, told(scene).latest.worker) == ("accepted", KEY["worker"])
+
+
+def test_an_attempt_counts_only_after_the_one_before_and_within_the_limit():
+    scene = Scene(attempts=1)
+    early = scene.assign(2)
+    ending = scene.decide("rework", scene.complete(scene.assign()))
+    extra = scene.assign(2, after=ending.id)
+
+    assert (told(scene).status, told(scene).ignored.keys()) == ("exhausted", {early.id, extra.id})
+
+
+def test_a_task_that_needs_a_human_is_not_accepted_without_one():
+    assert told(Scene(human_approval=True).to_the_end()).status == "verified"
+
+
+@pytest.mark.parametrize(
+    ("terms", "status"),
+    [
+        ({}, "accepted"),
+        ({"by": "coordinator"}, "verified"),
+        ({"permissions": ("task.assign",)}, "verified"),
+        ({"domains": ("rust",)}, "verified"),
+        ({"space": f"38641:{KEY['requester']}:other"}, "verified"),
+        ({"delegate": KEY["rival"]}, "verified"),
+        ({"until": 1}, "verified"),
+    ],
+)
+def test_a_delegate_decides_only_within_its_delegation(terms, status):
+    scene = Scene()
+    check = scene.check(result := scene.complete(scene.assign()))
+    scene.decide("accept", result, check, by="stranger", delegation=scene.delegate(**terms).id)
+
+    assert told(scene).status == status
+
+
+@pytest.mark.parametrize("target", ["stamped", "passed"])
+def test_only_its_signer_withdraws_evidence_and_anyone_else_disputes_it(target):
+    scene = Scene().to_the_end()
+    record = getattr(scene, target)
+    scene.say("rival", said.Retraction, target=record.id)
+    assert told(scene).stamps == [scene.stamped]
+    assert "disputes" in telling.doubts(told(scene), str)[0]
+
+    scene.say(record.body.role, said.Retraction, target=record.id)
+    assert (told(scene).stamps, told(scene).status) == ([], "accepted")
