@@ -40,6 +40,7 @@ from agentbox.runtime.addresses import Addresses
 from agentbox.runtime.core import Core, Part
 from agentbox.runtime.responses import MAX_BODY_BYTES
 from agentbox.storage.database import Database
+from agentbox.work.assembly import Work
 
 SHUTDOWN_SECONDS = 3
 
@@ -58,6 +59,7 @@ class Box:
         gate.listeners.append(alerts.on_approval)
         desk = Desk(core, gate, relay, inbox)
         relay.hooks |= {acsp.REQUEST: desk.on_request, acsp.RESPONSE: desk.on_response}
+        self.work = work = Work(core, pods, gate, mesh.peers, mesh.post, mesh.inbox, mesh.outbox)
 
         # They start in this order and stop in reverse, so the inbox is last: it calls on the rest.
         self.parts: Sequence[Part] = [
@@ -74,6 +76,7 @@ class Box:
             memory,
             Harness(core, pods, memory, outbox),
             *agent_parts(core, pods, relay, inbox, post, gate, alerts),
+            *work.parts,
             *mesh.receiving,
         ]
 

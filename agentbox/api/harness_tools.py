@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from agentbox.api import harness, memory, mesh, payments
+from agentbox.api import harness, memory, mesh, payments, work_view
 from agentbox.api import harness_learning as learning
 from agentbox.api.operation import Operation
 from agentbox.errors import Invalid, NotFound
@@ -30,6 +30,9 @@ TOOLS: dict[str, type[Operation[Any]]] = {
     "skill_store": learning.StoreSkill,
     "skill_search": learning.SearchSkills,
     "pay_fetch": payments.PayFetch,
+    "work_view": work_view.TakeView,
+    "work_act": work_view.ActOnView,
+    "work_read": work_view.ReadArtifact,
     "mesh_send": mesh.Send,
     "mesh_inbox": mesh.ListInbox,
 }
