@@ -2,12 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Collection,
+    Coroutine,
+    Iterator,
+    Sequence,
+)
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from agentbox.api.mesh import LinkStatus
 from agentbox.errors import Forbidden, Unavailable
+from agentbox.mesh.retry import side_by_side
 from agentbox.nostr.event import Event, encode
 from agentbox.nostr.filter import decode_filter
 from agentbox.nostr.nip59 import BACKDATE_SECONDS
@@ -63,13 +73,13 @@ class Feed:
     def resumes_at(self) -> int:
         return max(self.checkpoint.get() - OVERLAP_SECONDS, 0)
 
-    async def listen(self, group: asyncio.TaskGroup) -> None:
-        """Returns once new events are flowing, so that none falls between it and a catch-up."""
-        events = self.link.subscribe([self.filter | {"limit": 1}])  # To some relays, 0 is no limit.
-        while await anext(events) is not None:
-            pass
-        group.create_task(self._receive(events))
-        group.create_task(self._take_live())
+    async def follow(self, meanwhile: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Take new events for ever. The other work starts once they flow, so it can catch up."""
+        newest = self.filter | {"limit": 1}  # To some relays, 0 is no limit.
+        async with aclosing(self.link.subscribe([newest])) as events:
+            while await anext(events) is not None:
+                pass
+            await side_by_side(self._receive(events), self._take_live(), meanwhile())
 
     async def catch_up(self, since: int) -> list[str] | None:
         """Gives the ids that the other relay lacks, or `None` if it has no NIP-77 to tell by."""

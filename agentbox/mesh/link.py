@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,7 +12,7 @@ from agentbox.api.mesh import LinkStatus
 from agentbox.errors import AgentboxError, StorageFull, Unavailable
 from agentbox.mesh.feeds import CATCH_UP_SECONDS, Checkpoint, Feed
 from agentbox.mesh.replication import Replication
-from agentbox.mesh.retry import FIRST_WAIT_SECONDS, pause
+from agentbox.mesh.retry import FIRST_WAIT_SECONDS, pause, side_by_side
 from agentbox.nostr.event import Event
 from agentbox.nostr.kinds import GIFT_WRAP
 from agentbox.relay.answers import Answer
@@ -55,52 +56,51 @@ class Link:
         return await self._open.publish(events)
 
     async def _keep_trying(self, work: Callable[[], Awaitable[None]], now: asyncio.Event) -> None:
-        wait, clock = FIRST_WAIT_SECONDS, asyncio.get_running_loop().time
+        wait = FIRST_WAIT_SECONDS
         while True:
-            started = clock()
+            started = time.monotonic()
             try:
                 await work()
-            except* Exception as failures:
-                self._note(failures)
-            lasted = clock() - started > LONGEST_WAIT_SECONDS
+            except AgentboxError as error:
+                self.status.last_error = str(error)
+            except Exception:
+                log.exception("the link to %s failed", self._plan.url)
+                self.status.last_error = "the link failed; the box's log says why"
+            lasted = time.monotonic() - started > LONGEST_WAIT_SECONDS
             wait = FIRST_WAIT_SECONDS if lasted else min(1.5 * wait, LONGEST_WAIT_SECONDS)
             await pause(now, wait)
-
-    def _note(self, failure: BaseException) -> None:
-        while isinstance(failure, BaseExceptionGroup):
-            failure = failure.exceptions[0]
-        if not isinstance(failure, AgentboxError):
-            log.error("the link to %s failed", self._plan.url, exc_info=failure)
-        self.status.last_error = str(failure) or "the link failed; see the box's log"
 
     async def _serve(self) -> None:
         from agentbox.relay.link import RelayLink
 
-        core, (url, keys, kinds) = self._core, self._plan
-        signers = list(map(core.keys.signer, keys))
-        async with RelayLink(url, signers, private=True) as link, asyncio.TaskGroup() as group:
+        core, (url, keys, _) = self._core, self._plan
+        async with RelayLink(url, list(map(core.keys.signer, keys)), private=True) as link:
             mailbox = Feed(
                 *(link, self.status, self._relay.replica, Checkpoint(core.db, url, "mail")),
                 filter={"kinds": [GIFT_WRAP], "#p": keys},
                 take=self._collect,
                 own_keys=keys,
             )
-            await mailbox.listen(group)
-            try:
-                self._become(link)
-                if kinds:
-                    group.create_task(
-                        self._keep_trying(lambda: self._replicate(link), asyncio.Event())
-                    )
-                while True:
-                    await mailbox.catch_up(mailbox.resumes_at)
-                    await asyncio.sleep(CATCH_UP_SECONDS)
-            finally:
-                self._become(None)
+            await mailbox.follow(partial(self._while_up, link, mailbox))
 
-    def _replicate(self, link: "RelayLink") -> Awaitable[None]:
-        keys = list(self._plan.keys)
-        return Replication(self._core, self._relay.replica, link, self.status, keys).run()
+    async def _while_up(self, link: "RelayLink", mailbox: Feed) -> None:
+        """A refusal to replicate does not stop the mail."""
+
+        async def catch_up() -> None:
+            while True:
+                await mailbox.catch_up(mailbox.resumes_at)
+                await asyncio.sleep(CATCH_UP_SECONDS)
+
+        def replicate() -> Awaitable[None]:
+            return Replication(self._core, self._relay.replica, link, self.status, plan.keys).run()
+
+        plan = self._plan
+        replicating = [self._keep_trying(replicate, asyncio.Event())] if plan.kinds else []
+        self._become(link)
+        try:
+            await side_by_side(catch_up(), *replicating)
+        finally:
+            self._become(None)
 
     def _become(self, link: "RelayLink | None") -> None:
         self._open, status = link, self.status

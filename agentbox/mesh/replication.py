@@ -22,7 +22,12 @@ class Replication:
     """Both ways over one link, so that it is enough for one box to dial the other."""
 
     def __init__(
-        self, core: Core, replica: Replica, link: "RelayLink", status: LinkStatus, keys: list[str]
+        self,
+        core: Core,
+        replica: Replica,
+        link: "RelayLink",
+        status: LinkStatus,
+        keys: Sequence[str],
     ) -> None:
         self._core, self._replica, self._link, self._status = core, replica, link, status
         self._kinds, name = frozenset(status.replicates), ",".join(map(str, status.replicates))
@@ -35,11 +40,12 @@ class Replication:
 
     async def run(self) -> None:
         with self._replica.watching(self._hear):
-            async with asyncio.TaskGroup() as group:
-                await self._feed.listen(group)
-                while True:
-                    await self._catch_up()
-                    await self._upload_live(asyncio.get_running_loop().time() + CATCH_UP_SECONDS)
+            await self._feed.follow(self._keep_even)
+
+    async def _keep_even(self) -> None:
+        while True:
+            await self._catch_up()
+            await self._upload_live(asyncio.get_running_loop().time() + CATCH_UP_SECONDS)
 
     async def _catch_up(self) -> None:
         days = self._core.settings.relay.retention_days  # What it has deleted is not to come back.

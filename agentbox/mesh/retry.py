@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from agentbox.errors import RateLimited, StorageFull, Unavailable
 
@@ -25,6 +25,18 @@ async def pause(until: asyncio.Event, seconds: float) -> None:
         async with asyncio.timeout(seconds):
             await until.wait()
     until.clear()
+
+
+async def side_by_side(*works: Coroutine[Any, Any, object]) -> None:
+    """Run these until one ends. A TaskGroup can lose a cancellation that meets a failure."""
+    tasks = list(map(asyncio.create_task, works))
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        ended.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def persist(attempt: Callable[[], Awaitable[T]], what: str) -> T:
