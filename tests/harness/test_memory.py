@@ -118,7 +118,7 @@ def test_ranking_agrees_with_sqlites_bm25_and_old_entries_stay_in_reach(agent, m
         assert found(agent, " ".join(texts[number]), "ranked", 1) == [f"k{number}"]
 
 
-def test_with_a_model_memory_is_found_by_meaning_too(start_box):
+def test_with_a_model_memory_is_found_by_meaning_too(start_box, monkeypatch):
     if not (model := os.environ.get("AGENTBOX_EMBEDDING_MODEL")):
         missing("set AGENTBOX_EMBEDDING_MODEL to a model, such as Xenova/all-MiniLM-L6-v2")
     agent = Agent(start_box())
@@ -127,6 +127,7 @@ def test_with_a_model_memory_is_found_by_meaning_too(start_box):
     assert found(agent, "puppy napping") == []
 
     agent.box.home.config.write_text(f'[harness]\nembedding_model = "{model}"')
+    monkeypatch.setattr("agentbox.adapters.memory_semantic.SHORTLIST", 2)
     agent.box.restart()
     agent(api.StoreMemory("m3", "My car needs new tyres."))
     queries = ["puppy napping", "ZX-4471", "vehicle maintenance"]
