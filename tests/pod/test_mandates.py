@@ -3,6 +3,7 @@ import time
 
 import pytest
 
+from agentbox.api.access import CreateToken
 from agentbox.api.pod import CreateMandate, ListMandates, RevokeMandate
 from agentbox.errors import Forbidden, Invalid, NotFound, PreconditionFailed
 from agentbox.identity.did import did
@@ -57,6 +58,14 @@ def test_a_mandate_covers_its_container_and_nothing_else(pod, bob):
         assert pod.get(path, by=bob).status_code == pod.put(path, by=bob).status_code == 403
     other = pod.url("/work/notes/").replace(pod.box.operator.pubkey, pod.box.agent().pubkey)
     assert pod.put(f"{other}a", by=bob).status_code == 403
+
+
+def test_an_agents_token_has_that_agents_access(pod):
+    bearer = {"by": None, "Authorization": f"Bearer {pod.box.call(CreateToken('assistant')).token}"}
+    assert pod.put("/work/a", **bearer).status_code == 403
+
+    pod.box.call(CreateMandate(pod.box.agent().pubkey, "/work/"))
+    assert pod.put("/work/a", **bearer).status_code == 201
 
 
 def test_an_append_mandate_adds_but_neither_reads_nor_replaces(pod, bob):
