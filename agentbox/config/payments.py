@@ -1,4 +1,5 @@
 import re
+from functools import lru_cache
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -14,6 +15,7 @@ _PATH = re.compile(r"(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)+")
 _TAKEN = ("v1", "pods", "pay", "console", "mcp", "livez", "ready", "health", "metrics")
 
 
+@lru_cache(256)
 def origin_of(url: str, key: str = "url") -> str:
     """The scheme, host and port, in the one spelling that policies compare."""
     parts = urlsplit(base_url(key, url))

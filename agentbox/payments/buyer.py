@@ -6,6 +6,7 @@ from hashlib import sha256
 
 import msgspec
 from msgspec.structs import replace
+from yarl import URL
 
 from agentbox.api.payments import Fetched, PayFetch
 from agentbox.config.payments import origin_of
@@ -150,7 +151,7 @@ class Purchase:
 
     def _aimed(self, draft: Payment, request: Request) -> Payment:
         try:
-            origin = origin_of(request.url.partition("?")[0])
+            origin = origin_of(str(URL(request.url).origin()))
         except BadSetting:
             raise Invalid(f"{request.url!r:.200} has no usable host name") from None
         memo = self._core.privacy.mask(f"{request.method} {request.url}")

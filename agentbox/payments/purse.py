@@ -21,6 +21,7 @@ from agentbox.mesh.peers import Peers
 from agentbox.payments import book, policy
 from agentbox.payments.book import Payment
 from agentbox.payments.policy import Denial, Spend
+from agentbox.runtime import hold
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
 
@@ -44,7 +45,7 @@ class Purse:
         return policy.origin_allowed(self.policy, origin, self.peer_origins)
 
     def refuses_seller(self, origin: str) -> Denial | None:
-        return policy.switched_on(self.policy) or self.refuses_origin(origin)
+        return self._refuses_all() or self.refuses_origin(origin)
 
     def trusts(self, origin: str) -> bool:
         return origin in self.peer_origins or origin in self.policy.allow_origins
@@ -104,7 +105,7 @@ class Purse:
         )
         is_reward = draft.purpose == "reward"
         if denial := (
-            (policy.switched_on(self.policy) if is_reward else self.refuses_seller(draft.origin))
+            (self._refuses_all() if is_reward else self.refuses_seller(draft.origin))
             or policy.within_cap(self.policy, spend)
             or policy.within_budgets(self.policy, spend)
             or _invoice_is_new(tx, draft)
@@ -164,6 +165,11 @@ class Purse:
             "Call again with the same key, which never pays twice."
         )
         return await self.settle(payment, "pending", reason="outcome-unknown", message=message)
+
+    def _refuses_all(self) -> Denial | None:
+        # A restored box may have forgotten what it has paid.
+        held = Denial("on-hold", hold.REASON) if self._core.hold else None
+        return held or policy.switched_on(self.policy)
 
     async def _earlier(self, draft: Payment) -> Payment | None:
         earlier = book.latest(self._core.db.reader, draft.payer, draft.key)

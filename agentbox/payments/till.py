@@ -1,11 +1,11 @@
 """Selling one answer: the challenge, the debit, the refund, and the signed receipt."""
 
-import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
+import apsw
 from aiohttp import web
 from msgspec import Struct
 from msgspec.structs import replace
@@ -59,7 +59,12 @@ class Till:
         self._core, self._peers = core, peers
 
     async def sell(
-        self, request: web.Request, proof: Proof | None, price: int, serve: Serve
+        self,
+        request: web.Request,
+        proof: Proof | None,
+        price: int,
+        serve: Serve,
+        only_reads: bool = False,
     ) -> web.StreamResponse:
         """`serve` must check the body against the proof, and give an answer not yet sent."""
         if proof and self._core.grants.holds(proof.key, Role.BANNED):
@@ -68,22 +73,38 @@ class Till:
             if proof and proof.spent:
                 await proof.spent
             return self._challenge(request, price, proof.key if proof else None, agreed=False)
+        db, answer = self._core.db, None
+        if only_reads and self._account(db.reader, order, price):
+            # It changes nothing, so it can be made before it is paid for, which saves a commit.
+            answer = await _answer(serve, order.max_bytes)
+
+        def open_sale(tx: Transaction) -> tuple[Sale, bool]:
+            if earlier := sales.find(tx, order.buyer, order.key):
+                return earlier, False
+            sale = self._debit(tx, order, price, request.path)
+            return sale if answer is None else self.finish(tx, sale, _delivery(answer)), True
+
         # This commits no sooner than the token's use, so a refusal holds for that token for good.
-        opening = self._core.db.write(lambda tx: self._open(tx, order, price, request.path))
-        sale, is_new = await opening
+        sale, is_new = await db.write(open_sale)
         if not is_new:
             return await self._repeat(sale, order, serve)
         if sale.outcome == "void":
             refusal = self._challenge(request, price, order.buyer, agreed=order.sats == price)
             return self.attested(refusal, sale)
+        if answer is None:
+            answer, sale = await self._serve_debited(sale, order, serve)
+        return self._billed(answer, sale, sale.sats if sale.outcome == "paid" else 0)
+
+    async def _serve_debited(
+        self, sale: Sale, order: Order, serve: Serve
+    ) -> tuple[web.StreamResponse, Sale]:
+        write = self._core.db.write
         try:
             answer = await _answer(serve, order.max_bytes)
-            delivery = _delivery(answer) if _delivers(answer.status) else None
-            sale = await self._core.db.write(lambda tx: self.finish(tx, sale, delivery))
+            return answer, await write(lambda tx: self.finish(tx, sale, _delivery(answer)))
         except BaseException:
-            await asyncio.shield(self._core.db.write(lambda tx: self.finish(tx, sale, None)))
+            await write(lambda tx: self.finish(tx, sale, None))
             raise
-        return self._billed(answer, sale, sale.sats if delivery else 0)
 
     def finish(self, tx: Transaction, opened: Sale, delivery: Delivery | None) -> Sale:
         """Keep the money for a delivery, and give it back for none. Only the first call counts."""
@@ -122,18 +143,20 @@ class Till:
             "sales": root + verdict.SALES_PATH,
         }
 
-    def _open(self, tx: Transaction, order: Order, price: int, path: str) -> tuple[Sale, bool]:
-        if earlier := sales.find(tx, order.buyer, order.key):
-            return earlier, False
-        sale = Sale(order.buyer, order.key, "void", int(time.time()))
+    def _account(self, db: apsw.Connection, order: Order, price: int) -> str | None:
+        """The account that pays, if the order agrees to the price and one covers it."""
         peer = self._peers.of(order.buyer)
         accounts = (order.buyer, peer.operator) if peer else (order.buyer,)
-        account = next((a for a in accounts if ledger.covers(tx, a, price)), None)
-        if order.sats != price or account is None:
-            return sale, True  # Not stored: anyone can sign, and a refusal must cost no disk.
+        covering = (account for account in accounts if ledger.covers(db, account, price))
+        return next(covering, None) if order.sats == price else None
+
+    def _debit(self, tx: Transaction, order: Order, price: int, path: str) -> Sale:
+        sale = Sale(order.buyer, order.key, "void", int(time.time()))
+        if (account := self._account(tx, order, price)) is None:
+            return sale  # Not stored: anyone can sign, and a refusal must cost no disk.
         ledger.transfer(tx, "sale", account, ledger.SALES, price, f"{order.key} {path!a:.200}")
         sale = replace(sale, outcome="pending", request=order.request, account=account, sats=price)
-        return sales.save(tx, sale), True
+        return sales.save(tx, sale)
 
     async def _repeat(self, sale: Sale, order: Order, serve: Serve) -> web.StreamResponse:
         if sale.request and sale.request != order.request:
@@ -212,12 +235,10 @@ async def _answer(serve: Serve, max_bytes: int | None) -> web.StreamResponse:
     return answer
 
 
-def _delivers(status: int) -> bool:
+def _delivery(answer: web.StreamResponse) -> Delivery | None:
     """302 and 303 point to the result of work that is done; other redirects only misdirect."""
-    return 200 <= status < 300 or status in (302, 303)
-
-
-def _delivery(answer: web.StreamResponse) -> Delivery:
+    if not (200 <= answer.status < 300 or answer.status in (302, 303)):
+        return None
     headers = {str(name): value for name, value in answer.headers.items()}
     if not isinstance(answer, web.Response):
         return Delivery(answer.status, headers, None)
