@@ -107,6 +107,15 @@ def test_a_box_with_no_policy_pays_nothing(start_box, seller):
     assert held(seller, buyer.agent()) == 100
 
 
+def test_a_restored_box_pays_nothing_until_it_is_resumed(buyer, seller):
+    buyer.home.hold.touch()
+    payer = buyer.restart().operator.pubkey
+    assert buy(buyer, f"{seller.url}/maps", "k1").receipt.reason == "on-hold"
+    assert buyer.call(api.PayReward("r", payer, payer, 1)).reason == "on-hold"
+    buyer.cli("resume")
+    assert buy(buyer, f"{seller.url}/maps", "k1").ok
+
+
 def test_what_is_free_comes_back_unchanged_with_no_receipt(buyer, seller, upstream):
     result = buy(buyer, f"{seller.url}/free/status/404", method="POST", base64="AP8=")
     assert (result.status, result.receipt, receipts(buyer)) == (404, None, [])
