@@ -1,3 +1,4 @@
+import re
 from typing import Annotated
 
 from msgspec import Meta
@@ -5,6 +6,8 @@ from msgspec.structs import force_setattr
 
 from agentbox.config.agents import VARIABLE_NAME, VARIABLE_NAME_RULE
 from agentbox.config.section import BadSetting, Section, base_url
+
+_KEY = re.compile(r"(?i)\s*((did:nostr:)?[0-9a-f]{64}|npub1\w{58})\s*")
 
 
 class HostSettings(Section, frozen=True):
@@ -15,6 +18,13 @@ class HostSettings(Section, frozen=True):
         Meta(
             description="Its base URL. Until this is set, the link and elevation are off.",
             examples=["https://host.example.org"],
+        ),
+    ] = None
+    key: Annotated[
+        str | None,
+        Meta(
+            description="Its Nostr key, if it sends knowledge_link envelopes through the relay.",
+            examples=["npub1..."],
         ),
     ] = None
     token_secret: Annotated[
@@ -33,5 +43,7 @@ class HostSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.url is not None:
             force_setattr(self, "url", base_url("url", self.url))
+        if self.key is not None and not _KEY.fullmatch(self.key):
+            raise BadSetting("key", "must be a public key as hex, npub or did:nostr")
         if self.token_secret and not VARIABLE_NAME.fullmatch(self.token_secret.upper()):
             raise BadSetting("token_secret", f"is the name of a secret: {VARIABLE_NAME_RULE}")

@@ -1,0 +1,1 @@
+"""The link to the host project: agents' actions out, prompts in, and the names between them."""

@@ -1,0 +1,29 @@
+"""The parts of the host link, put together."""
+
+from agentbox.host.bc20 import Bridge
+from agentbox.host.events import AgentEvents
+from agentbox.host.flash import FlashingMemory
+from agentbox.host.forum import Forum
+from agentbox.host.link import HostLink
+from agentbox.host.prompts import LinksByMail, Prompts
+from agentbox.host.session import Session
+from agentbox.mesh.inbox import Inbox
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.slots.memory import Memory
+
+
+class Host:
+    def __init__(self, core: Core, inbox: Inbox, memory: Memory) -> None:
+        settings = core.settings.host
+        self.session, self.bridge = Session(core), Bridge(core.db.reader, core.metrics)
+        prompts = Prompts(core, inbox, self.bridge)
+        link = HostLink(core, self.session, self.bridge, prompts)
+        Forum(core)
+        self.parts: list[Part] = [link, AgentEvents(core, link)]
+        self.memory = memory
+        """The slot as agents use it."""
+        if settings.url and settings.memory_flash:
+            self.memory = flashing = FlashingMemory(core, memory)
+            self.parts.append(flashing)
+        if settings.url and settings.key:
+            LinksByMail.install(prompts, inbox, settings.key)

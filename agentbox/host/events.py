@@ -1,0 +1,123 @@
+"""/v1/agent-events: the activity log as actions, to list, to add to and to follow."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+from aiohttp import WSCloseCode, web
+
+from agentbox.api import host as api
+from agentbox.api.system import ActivityPage, ListActivity
+from agentbox.errors import AgentboxError, Forbidden, Invalid, TooLarge
+from agentbox.host import actions
+from agentbox.host.link import HostLink
+from agentbox.identity.did import did
+from agentbox.identity.rights import Right
+from agentbox.identity.urn import Urn
+from agentbox.runtime.activity import PROV_CONTEXT
+from agentbox.runtime.core import Core, Part, Tasks
+
+MAX_METADATA_BYTES = 4096
+MAX_METADATA_CONTAINERS = 64  # The host's parser gives up on deep nesting.
+PAGE = 200
+
+
+class AgentEvents(Part):
+    def __init__(self, core: Core, link: HostLink) -> None:
+        self._core, self._link = core, link
+        self._streams: set[web.WebSocketResponse] = set()
+        core.operations.serve(ListActivity, self._list)
+        core.operations.serve(api.EmitAction, self._emit)
+        core.operations.serve(api.EmitActions, self._emit_all)
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        return [web.get("/v1/agent-events/stream", self._stream, allow_head=False)]
+
+    async def hang_up(self) -> None:
+        closing = (s.close(code=WSCloseCode.GOING_AWAY, drain=False) for s in self._streams)
+        await asyncio.gather(*closing)
+
+    async def _list(self, _: str, wanted: ListActivity) -> ActivityPage:
+        log = self._core.activity
+        if not wanted.id:
+            found = log.page(wanted.limit, wanted.since)
+        elif (seq := _number(wanted.id)) is not None:
+            found = log.page(1, seq - 1)
+        else:
+            found = log.find(Urn.parse(wanted.id))
+        for entry in found:
+            entry |= msgspec.to_builtins(actions.build(entry, self._link.salt))
+        return ActivityPage(found, len(found), context=PROV_CONTEXT)
+
+    async def _emit(self, caller: str, action: api.EmitAction) -> api.Emitted:
+        done = await self._emit_all(caller, api.EmitActions([action]))
+        return api.Emitted(True, done.event_ids[0], done.broadcast_count)
+
+    async def _emit_all(self, caller: str, batch: api.EmitActions) -> api.EmittedBatch:
+        core = self._core
+        for action in batch.events:
+            self._check(caller, action)
+        ids = await core.db.write(
+            lambda tx: [actions.state(core.activity, tx, caller, "emit", a) for a in batch.events]
+        )
+        return api.EmittedBatch(True, ids, len(ids), len(self._streams) + self._link.connected)
+
+    def _check(self, caller: str, action: api.EmitAction) -> None:
+        if action.source_urn not in (None, did(caller)):
+            raise Forbidden(f"source_urn must be your own, {did(caller)}. Or leave it out.")
+        metadata = msgspec.json.encode(action.metadata)
+        containers = metadata.count(b"[") + metadata.count(b"{")
+        if len(metadata) > MAX_METADATA_BYTES or containers > MAX_METADATA_CONTAINERS:
+            raise TooLarge(
+                f"Metadata may hold {MAX_METADATA_BYTES} bytes and {MAX_METADATA_CONTAINERS} "
+                "opening brackets. Keep the rest in the pod."
+            )
+        self._core.privacy.check(msgspec.json.encode(action), "this action")
+
+    async def _stream(self, request: web.Request) -> web.WebSocketResponse:
+        core = self._core
+        core.grants.require(caller := await core.auth.caller(request, b""), Right.OBSERVE)
+        since = request.query.get("since", str(core.activity.last_seq()))
+        if (after := -1 if since == "-1" else _number(since)) is None:
+            raise Invalid("`since` is the id of the last action that you have, or -1.")
+        socket = web.WebSocketResponse(heartbeat=30, max_msg_size=4096, timeout=1)
+        if not socket.can_prepare(request):
+            raise Invalid("This is a WebSocket. To read over HTTP, GET /v1/agent-events.")
+        self._streams.add(socket)
+        try:
+            await socket.prepare(request)
+            async with Tasks() as tasks:
+                tasks.start(self._feed(request, socket, caller, after))
+                async for _ in socket:
+                    pass
+        finally:
+            self._streams.discard(socket)
+        return socket
+
+    async def _feed(
+        self, request: web.Request, socket: web.WebSocketResponse, caller: str, after: int
+    ) -> None:
+        """Each stream reads the log at its own pace, so a slow one holds no memory."""
+        core = self._core
+        with suppress(ConnectionError):
+            while True:
+                await core.activity.beyond(after)
+                try:
+                    if request.headers.get("Authorization", "").lower().startswith("bearer"):
+                        core.auth.require_proof(request)  # A token can be revoked meanwhile.
+                    core.grants.require(caller, Right.OBSERVE)
+                except AgentboxError:
+                    await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=b"access ended")
+                    return
+                sees_all = not isinstance(core.grants.decide(caller, Right.COMMAND), Forbidden)
+                for entry in core.activity.page(PAGE, after):
+                    if sees_all or actions.actor_of(entry) == caller:
+                        frame = actions.build(entry, self._link.salt).frame()
+                        await socket.send_frame(frame, web.WSMsgType.TEXT)
+                    after = entry["seq"]
+                await asyncio.sleep(0)
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < 16 else None

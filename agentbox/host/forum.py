@@ -1,0 +1,68 @@
+"""Registering agents with a forum, as its admin."""
+
+from hashlib import sha256
+from typing import TypeVar
+
+import msgspec
+
+from agentbox.api import host as api
+from agentbox.config.section import BadSetting, base_url
+from agentbox.errors import Forbidden, Invalid, Unavailable
+from agentbox.host.session import JSON
+from agentbox.identity.did import did, parse_key
+from agentbox.nostr import nip19, nip98
+from agentbox.runtime.core import Core
+
+T = TypeVar("T")
+
+
+class Forum:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        core.operations.serve(api.ProvisionAgent, self._provision)
+        core.operations.serve(api.DeprovisionAgent, self._deprovision)
+
+    async def _provision(self, caller: str, order: api.ProvisionAgent) -> api.Provisioned:
+        key = self._core.agent_key(order.agent)
+        body = {
+            "pubkey": key,
+            "name": self._core.agent_name(key),
+            "cohorts": order.cohorts,
+            "description": order.description,
+            "rate_limit_per_min": order.rate_limit_per_min,
+        }
+        return await self._ask(order.forum, "provision", key, body, api.Provisioned)
+
+    async def _deprovision(self, caller: str, order: api.DeprovisionAgent) -> api.Deprovisioned:
+        is_key = len(order.agent) >= 63  # Longer than any name.
+        key = parse_key(order.agent) if is_key else self._core.agent_key(order.agent)
+        return await self._ask(order.forum, "revoke", key, {"pubkey": key}, api.Deprovisioned)
+
+    async def _ask(self, forum: str, verb: str, key: str, fields: object, answer: type[T]) -> T:
+        core, body = self._core, msgspec.json.encode(fields)
+        try:
+            forum = base_url("forum", forum)
+        except BadSetting as bad:
+            raise Invalid(f"The forum {bad.problem}.") from None
+        url = f"{forum}/api/governance/agents/{verb}"
+        signed = nip98.authorization(core.keys.operator, "POST", url, sha256(body).hexdigest())
+        reply = await core.outbound.request(
+            "POST", url, headers=JSON | {"Authorization": signed}, body=body, trusted=[url]
+        )
+        said = f"HTTP {reply.status}: {' '.join(reply.body[:300].decode(errors='replace').split())}"
+        if reply.status in (401, 403):
+            raise Forbidden(
+                f"The forum refused ({said}). It must list {nip19.npub(core.operator)} as an admin."
+            )
+        if reply.status == 400:
+            raise Invalid(f"The forum refused ({said}).")
+        try:
+            result = msgspec.json.decode(reply.body if reply.status == 200 else b"", type=answer)
+        except (ValueError, RecursionError):
+            raise Unavailable(
+                f"{forum} did not answer as a forum does ({said}). Give the base URL of its API."
+            ) from None
+        await core.db.write(
+            lambda tx: core.activity.record(tx, core.operator, verb, did(key), forum=forum)
+        )
+        return result

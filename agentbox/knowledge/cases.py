@@ -1,0 +1,49 @@
+"""The stored proposals, each with the request in which the operator was asked."""
+
+from typing import Any
+
+import apsw
+import msgspec
+from msgspec import Struct
+
+from agentbox.api.knowledge import Proposal
+from agentbox.storage.database import Transaction
+
+
+class Case(Struct):
+    proposal: Proposal
+    requester: str
+    host: str
+    """The URL that the operator was shown. The proposal goes nowhere else."""
+    request: str
+    asked_at: int
+
+
+def save(tx: Transaction, case: Case, **changes: Any) -> Proposal:
+    case.proposal = proposal = msgspec.structs.replace(case.proposal, **changes)
+    row = (proposal.proposal_urn, case.request, case.requester, proposal.state)
+    sql = "INSERT OR REPLACE INTO proposals VALUES (NULL, ?, ?, ?, ?, ?)"
+    tx.execute(sql, (*row, msgspec.json.encode(case)))
+    return proposal
+
+
+def named(db: apsw.Connection, urn: str) -> Case | None:
+    return next(iter(_select(db, "urn = ?", urn)), None)
+
+
+def asked_in(db: apsw.Connection, request: str) -> Case | None:
+    return next(iter(_select(db, "request = ?", request)), None)
+
+
+def waiting(db: apsw.Connection, requester: str) -> int:
+    sql = "SELECT count(*) FROM proposals WHERE requester = ? AND state = 'pending'"
+    return int(db.execute(sql, (requester,)).get)
+
+
+def latest(db: apsw.Connection, requester: str | None, limit: int) -> list[Case]:
+    return _select(db, "?1 IS NULL OR requester = ?1 ORDER BY seq DESC LIMIT ?2", requester, limit)
+
+
+def _select(db: apsw.Connection, where: str, *bindings: Any) -> list[Case]:
+    rows = db.execute(f"SELECT record FROM proposals WHERE {where}", bindings)
+    return [msgspec.json.decode(record, type=Case) for (record,) in rows]

@@ -1,0 +1,118 @@
+"""Adding and removing concepts. Each write is the caller's own, so the pod judges it."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+import msgspec
+
+from agentbox.api import knowledge as api
+from agentbox.errors import Conflict, NotFound, PreconditionFailed
+from agentbox.identity.did import did
+from agentbox.identity.rights import utc
+from agentbox.knowledge import names
+from agentbox.knowledge.elevation import Elevation
+from agentbox.pod import media
+from agentbox.pod.offload import Offload
+from agentbox.pod.paths import Location
+from agentbox.runtime.core import Core
+from agentbox.runtime.slots.pods import Document, Pods
+
+T = TypeVar("T")
+TRIES = 5
+
+
+class Concepts:
+    def __init__(self, core: Core, pods: Pods, offload: Offload, elevation: Elevation) -> None:
+        self._core, self._pods, self._offload, self._elevation = core, pods, offload, elevation
+        self._editing = WeakValueDictionary[str, asyncio.Lock]()
+        core.operations.serve(api.AddConcept, self._add)
+        core.operations.serve(api.RemoveLink, self._unlink)
+        core.operations.serve(api.RemoveConcept, self._remove)
+        core.operations.serve(api.ElevateConcept, self._elevate)
+
+    async def _add(self, caller: str, order: api.AddConcept) -> api.Added:
+        from agentbox.knowledge import documents
+
+        def edit(body: bytes, media_type: str) -> Awaitable[tuple[bytes, api.Concept]]:
+            signed = (did(caller), utc(time.time()))
+            return self._offload.run(documents.added, body, media_type, where, order, *signed)
+
+        if order.elevate:
+            self._elevation.host_url()
+        if caller != self._core.operator:
+            self._core.privacy.check(msgspec.json.encode(order), "this concept")
+        where = self._where(order.domain, order.term)
+        concept = await self._edit(caller, where, edit)
+        proposal = await self._elevation.propose(caller, concept) if order.elevate else None
+        return api.Added(concept, where.path, proposal)
+
+    async def _unlink(self, caller: str, order: api.RemoveLink) -> api.Removed:
+        from agentbox.knowledge import documents
+
+        async def edit(body: bytes, media_type: str) -> tuple[bytes, api.Removed]:
+            body = await self._offload.run(documents.unlinked, body, media_type, where, order)
+            return body, api.Removed(where.path)
+
+        return await self._edit(caller, where := self._where(order.domain, order.term), edit)
+
+    async def _remove(self, caller: str, order: api.RemoveConcept) -> api.Removed:
+        where = self._where(order.domain, order.term)
+        try:
+            await self._pods.delete(caller, where.pod, where.path)
+        except NotFound:
+            raise _absent(order.domain, order.term) from None
+        return api.Removed(where.path)
+
+    async def _elevate(self, caller: str, order: api.ElevateConcept) -> api.Proposal:
+        from agentbox.knowledge import documents
+
+        self._elevation.host_url()
+        where = self._where(order.domain, order.term)
+        if (found := await self._read(caller, where)) is None:
+            raise _absent(order.domain, order.term)
+        concept = await self._offload.run(
+            documents.described, found.body, found.content_type, where
+        )
+        return await self._elevation.propose(caller, concept)
+
+    async def _edit(
+        self, caller: str, where: Location, edit: Callable[[bytes, str], Awaitable[tuple[bytes, T]]]
+    ) -> T:
+        """The lock lines up our own edits, and the condition catches everyone else's."""
+        async with self._editing.setdefault(where.path, asyncio.Lock()):
+            for _ in range(TRIES):
+                old = await self._read(caller, where) or Document(b"", media.TURTLE, "")
+                body, result = await edit(old.body, old.content_type)
+                with suppress(PreconditionFailed):
+                    await self._pods.write(
+                        caller,
+                        where.pod,
+                        where.path,
+                        body,
+                        media.TURTLE,
+                        if_match=old.etag or None,
+                        create_only=not old.etag,
+                    )
+                    return result
+        raise Conflict(f"Someone else keeps changing {where.path}. Try again.")
+
+    async def _read(self, caller: str, where: Location) -> Document | None:
+        try:
+            found = await self._pods.read(caller, where.pod, where.path)
+        except NotFound:
+            return None
+        if (media_type := media.essence(found.content_type)) not in media.RDF:
+            raise Conflict(f"{where.path} is {media_type}, and no concept. Move it away.")
+        return Document(found.body, media_type, found.etag)
+
+    def _where(self, domain: str, term: str) -> Location:
+        core = self._core
+        return Location(core.addresses.public, core.operator, names.path_of(domain, term))
+
+
+def _absent(domain: str, term: str) -> NotFound:
+    return NotFound(f"The domain {domain!r} has no concept {term!r}. `agentbox kg ls` lists them.")

@@ -1,0 +1,169 @@
+"""Elevation: ask the operator about a proposal, and send it to the host once it is approved."""
+
+import time
+from functools import partial
+
+import msgspec
+
+from agentbox.api import knowledge as api
+from agentbox.api.governance import Approval
+from agentbox.api.host import EmitAction
+from agentbox.errors import Conflict, Forbidden, RateLimited, TooLarge, Unavailable
+from agentbox.governance import acsp
+from agentbox.governance.action import Action
+from agentbox.governance.gate import Gate
+from agentbox.host import actions
+from agentbox.host.assembly import Host
+from agentbox.identity.did import did
+from agentbox.identity.rights import Right
+from agentbox.knowledge import cases, proposals
+from agentbox.knowledge.cases import Case
+from agentbox.mesh.outbox import Outbox
+from agentbox.nostr.event import Event, sign
+from agentbox.runtime.core import Core
+from agentbox.storage.database import Transaction
+
+TOOL = CATEGORY = "ontology-elevation"
+COURIER = "proposal"
+WAIT_SECONDS = 7 * 86400
+GIVE_UP_SECONDS = 30 * 86400
+MAX_WAITING = 25
+"""Half of what the gate allows an agent, so that proposals never crowd out its other requests."""
+MAX_ANSWER_BYTES = 2000
+
+
+class Elevation:
+    def __init__(self, core: Core, host: Host, gate: Gate, outbox: Outbox) -> None:
+        self._core, self._host, self._gate, self._outbox = core, host, gate, outbox
+        outbox.couriers[COURIER] = self._deliver
+        gate.listeners.append(self._on_approval)
+        core.operations.serve(api.ListProposals, self._list)
+
+    def host_url(self) -> str:
+        if (url := self._host.session.url) is None:
+            raise Unavailable(
+                "Elevation is off, because no host is linked. "
+                "The operator can run `agentbox config set host.url URL` and restart."
+            )
+        return url
+
+    def requester(self, caller: str) -> str:
+        """Nobody decides their own request, so an agent asks in the operator's place."""
+        if caller != self._core.operator:
+            return caller
+        if not (agents := self._core.agents()):
+            raise Conflict("A proposal is made by an agent. Add one with `agentbox agent add`.")
+        return agents[min(agents)]
+
+    async def propose(self, caller: str, concept: api.Concept) -> api.Proposal:
+        """One that waits, or is on its way or sent, is given as it stands."""
+        core, agent = self._core, self.requester(caller)
+        proposal = proposals.draft(concept, core.operator, agent)
+        core.privacy.check(msgspec.json.encode(proposal.propose_request), "this proposal")
+        return await core.db.write(partial(self._ask, proposal, agent))
+
+    def _ask(self, proposal: api.Proposal, agent: str, tx: Transaction) -> api.Proposal:
+        before, now = cases.named(tx, proposal.proposal_urn), int(time.time())
+        if before and before.proposal.state in ("pending", "approved", "sent"):
+            return before.proposal
+        if cases.waiting(tx, agent) >= MAX_WAITING:
+            raise RateLimited(
+                f"{MAX_WAITING} proposals already wait. Let the operator decide them."
+            )
+        self._host.bridge.cross(tx, proposal.proposal_urn)
+        # A later request must replace the earlier one that has the same `d`.
+        case = Case(
+            proposal, agent, self.host_url(), "", max(now, before.asked_at + 1 if before else 0)
+        )
+        request = self._request(case)
+        case.request = request.id
+        if self._gate.spend(tx, agent, action := _action(case)):  # By a standing rule.
+            return self._release(tx, case)
+        approval = self._gate.ask(tx, agent, action, seconds=WAIT_SECONDS, request=request)
+        return cases.save(tx, case, state="pending", approval=approval.code)
+
+    def _request(self, case: Case) -> Event:
+        proposal = case.proposal
+        fields = msgspec.structs.asdict(proposal)
+        for local in ("state", "approval", "answer"):
+            del fields[local]
+        content = msgspec.json.encode(acsp.Request(fields, confidence=proposal.score)).decode()
+        tags = [
+            ["d", proposal.proposal_urn],
+            ["title", _action(case).title],
+            ["priority", "low"],
+            ["category", CATEGORY],
+            ["subject-kind", "concept"],
+            ["subject-id", proposal.target_urn],
+        ]
+        signer = self._core.keys.signer(case.requester)
+        return sign(signer, acsp.REQUEST, content, tags, case.asked_at)
+
+    def _on_approval(self, tx: Transaction, approval: Approval) -> None:
+        case = cases.asked_in(tx, approval.request_event_id) if approval.tool == TOOL else None
+        if case is None or approval.status in ("pending", "spent"):
+            return
+        if approval.status != "approved":
+            state = "rejected" if approval.status == "rejected" else "expired"
+            cases.save(tx, case, state=state, answer=approval.reasoning or None)
+        elif self._gate.spend(tx, case.requester, _action(case)):
+            self._release(tx, case)
+
+    def _release(self, tx: Transaction, case: Case) -> api.Proposal:
+        urn = case.proposal.proposal_urn
+        # Each is its own destination, so one that the host chokes on holds up no other.
+        self._outbox.put(tx, COURIER, urn, case.request, b"")
+        return cases.save(tx, case, state="approved")
+
+    async def _deliver(self, urn: str, _: list[bytes]) -> None:
+        def settle(tx: Transaction) -> None:
+            answer_shown = core.privacy.mask(answer)[:MAX_ANSWER_BYTES]
+            cases.save(tx, case, state="sent" if taken else "refused", answer=answer_shown)
+            if taken:
+                actions.state(core.activity, tx, case.requester, "elevate", _link(case))
+            else:
+                core.activity.record(tx, case.requester, "elevate", urn, outcome="error")
+
+        core, found = self._core, cases.named(self._core.db.reader, urn)
+        if found and (case := found).proposal.state == "approved":
+            taken, answer = await self._send(case)
+            await core.db.write(settle)
+
+    async def _send(self, case: Case) -> tuple[bool, str]:
+        """Whether the host took it, and what it said."""
+        if case.host != self._host.session.url:
+            return False, f"It was approved for {case.host}, which is no longer linked."
+        if time.time() > case.asked_at + GIVE_UP_SECONDS:
+            return False, "The host could not be reached in time."
+        request = case.proposal.propose_request
+        try:
+            reply = await self._host.session.post(
+                request["path"], msgspec.json.encode(request["body"])
+            )
+        except TooLarge as error:
+            return False, str(error)
+        return reply.status < 300, f"HTTP {reply.status}: {reply.body.decode(errors='replace')}"
+
+    async def _list(self, caller: str, wanted: api.ListProposals) -> list[api.Proposal]:
+        core = self._core
+        only = caller if isinstance(core.grants.decide(caller, Right.COMMAND), Forbidden) else None
+        return [case.proposal for case in cases.latest(core.db.reader, only, wanted.limit)]
+
+
+def _action(case: Case) -> Action:
+    proposal = case.proposal
+    details = {"host": case.host, **proposal.propose_request}
+    return Action(TOOL, f"Propose {proposal.term} to the shared ontology", details, "low")
+
+
+def _link(case: Case) -> EmitAction:
+    """It names the concept, so it too waits for the approval."""
+    proposal, kind = case.proposal, actions.NAMES.index("link")
+    return EmitAction(
+        source_agent_id=did(case.requester),
+        target_node_id=proposal.target_urn,
+        action_type=kind,
+        duration_ms=actions.DEFAULT_MS[kind],
+        metadata={"verb": "elevate", "proposal_foreign_urn": proposal.proposal_foreign_urn},
+        target_urn=proposal.target_urn,
+    )
