@@ -7,6 +7,7 @@ from agentbox.host.forum import Forum
 from agentbox.host.link import HostLink
 from agentbox.host.prompts import LinksByMail, Prompts
 from agentbox.host.session import Session
+from agentbox.identity.did import parse_key
 from agentbox.mesh.inbox import Inbox
 from agentbox.runtime.core import Core, Part
 from agentbox.runtime.slots.memory import Memory
@@ -26,4 +27,5 @@ class Host:
             self.memory = flashing = FlashingMemory(core, memory)
             self.parts.append(flashing)
         if settings.url and settings.key:
-            LinksByMail.install(prompts, inbox, settings.key)
+            others = inbox.handlers["knowledge_link"]
+            inbox.handlers["knowledge_link"] = LinksByMail(prompts, parse_key(settings.key), others)

@@ -56,6 +56,8 @@ class FlashingMemory(Part):
         return await self._memory.entries(owner, namespace, after, limit)
 
     def _flash(self, action: str, namespace: str, key: str) -> None:
+        if self._core.hold:
+            return
         mask = self._core.privacy.mask
         namespace = re.sub("^user:[0-9a-f]{64}:", "", namespace) or "default"
         self._waiting.append({"key": mask(key), "namespace": mask(namespace), "action": action})

@@ -18,6 +18,7 @@ from agentbox.host.bc20 import Bridge
 from agentbox.host.prompts import Prompts
 from agentbox.host.session import Session
 from agentbox.identity.rights import Role
+from agentbox.runtime import hold
 from agentbox.runtime.core import Core, Part, Tasks
 from agentbox.storage.database import Transaction
 
@@ -47,6 +48,10 @@ class HostLink(Part):
         """Keys the ids of nodes whose names stay here."""
         return self._core.keys.operator.derive_subkey("agentbox-node-ids-v1").secret
 
+    def restored(self, tx: Transaction) -> None:
+        """The host may already have had what the backup still queues."""
+        tx.execute("DELETE FROM host_cursors")
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         core, url = self._core, self._session.url
@@ -61,6 +66,7 @@ class HostLink(Part):
             yield
 
     async def _stay_connected(self, url: str) -> None:
+        await self._core.hold.released()
         wait = FIRST_WAIT_SECONDS
         while True:
             started, known = time.monotonic(), self._problem
@@ -150,7 +156,7 @@ class HostLink(Part):
         return api.HostStatus(
             url=url,
             state="connected" if self.connected else "connecting" if url else "off",
-            problem=self._problem,
+            problem=hold.REASON if url and self._core.hold else self._problem,
             queued=min(self._backlog(), MAX_QUEUED),
             sent=self._sent,
             dropped=self._dropped + self._overflow(),

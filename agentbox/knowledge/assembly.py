@@ -12,10 +12,10 @@ from agentbox.runtime.slots.memory import Memory
 from agentbox.runtime.slots.pods import Pods
 
 
-def knowledge_part(
+def knowledge_parts(
     core: Core, pods: Pods, memory: Memory, host: Host, gate: Gate, outbox: Outbox
-) -> Part:
+) -> list[Part]:
     index, elevation = Index(core, pods), Elevation(core, host, gate, outbox)
     Concepts(core, pods, index.offload, elevation)
     Scanner(core, index, memory, elevation)
-    return index
+    return [index, elevation]

@@ -35,6 +35,10 @@ def asked_in(db: apsw.Connection, request: str) -> Case | None:
     return next(iter(_select(db, "request = ?", request)), None)
 
 
+def approved(db: apsw.Connection) -> list[Case]:
+    return _select(db, "state = 'approved'")
+
+
 def waiting(db: apsw.Connection, requester: str) -> int:
     sql = "SELECT count(*) FROM proposals WHERE requester = ? AND state = 'pending'"
     return int(db.execute(sql, (requester,)).get)

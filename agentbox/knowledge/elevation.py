@@ -20,7 +20,7 @@ from agentbox.knowledge import cases, proposals
 from agentbox.knowledge.cases import Case
 from agentbox.mesh.outbox import Outbox
 from agentbox.nostr.event import Event, sign
-from agentbox.runtime.core import Core
+from agentbox.runtime.core import Core, Part
 from agentbox.storage.database import Transaction
 
 TOOL = CATEGORY = "ontology-elevation"
@@ -32,12 +32,17 @@ MAX_WAITING = 25
 MAX_ANSWER_BYTES = 2000
 
 
-class Elevation:
+class Elevation(Part):
     def __init__(self, core: Core, host: Host, gate: Gate, outbox: Outbox) -> None:
         self._core, self._host, self._gate, self._outbox = core, host, gate, outbox
         outbox.couriers[COURIER] = self._deliver
         gate.listeners.append(self._on_approval)
         core.operations.serve(api.ListProposals, self._list)
+
+    def restored(self, tx: Transaction) -> None:
+        """One that was on its way may have arrived since the backup, so it needs a new approval."""
+        for case in cases.approved(tx):
+            cases.save(tx, case, state="expired")
 
     def host_url(self) -> str:
         if (url := self._host.session.url) is None:
@@ -124,6 +129,7 @@ class Elevation:
             else:
                 core.activity.record(tx, case.requester, "elevate", urn, outcome="error")
 
+        await self._core.hold.released()
         core, found = self._core, cases.named(self._core.db.reader, urn)
         if found and (case := found).proposal.state == "approved":
             taken, answer = await self._send(case)
