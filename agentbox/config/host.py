@@ -24,7 +24,7 @@ class HostSettings(Section, frozen=True):
         str | None,
         Meta(
             description="Its Nostr key, if it sends knowledge_link envelopes through the relay.",
-            examples=["npub1..."],
+            examples=["0123456789abcdef" * 4],
         ),
     ] = None
     token_secret: Annotated[

@@ -17,10 +17,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from agentbox.api import host as api
-from agentbox.errors import Forbidden, Invalid, NotFound
+from agentbox.errors import Invalid, NotFound
 from agentbox.governance.action import quoted
 from agentbox.host.bc20 import Bridge
-from agentbox.identity.did import parse_key
 from agentbox.identity.rights import Grant, Role
 from agentbox.mesh.handlers import body_as
 from agentbox.mesh.inbox import Handler, Inbox, Job, together
@@ -104,9 +103,7 @@ class Prompts:
             self._complain("the host prompts an agent too often, so some prompts are dropped")
         return in_rate
 
-    def wake(
-        self, said: Interaction | KnowledgeLink, agents: list[str], tx: Transaction
-    ) -> None:
+    def wake(self, said: Interaction | KnowledgeLink, agents: list[str], tx: Transaction) -> None:
         fields, now = msgspec.to_builtins(said), int(time.time())
         if isinstance(said, Interaction):
             what, name = "user_interaction", said.target_urn
