@@ -24,9 +24,11 @@ from agentbox.governance.desk import Desk
 from agentbox.governance.gate import Gate
 from agentbox.harness.server import Harness
 from agentbox.home import Home, write_private
+from agentbox.host.assembly import Host
 from agentbox.identity.did import did
 from agentbox.identity.keystore import KeyStore
 from agentbox.identity.rights import Grant, Role
+from agentbox.knowledge.assembly import knowledge_parts
 from agentbox.management_api.access import Access
 from agentbox.management_api.http import failures_as_json, operation_routes
 from agentbox.management_api.names import Names
@@ -59,6 +61,7 @@ class Box:
         gate.listeners.append(alerts.on_approval)
         desk = Desk(core, gate, relay, inbox)
         relay.hooks |= {acsp.REQUEST: desk.on_request, acsp.RESPONSE: desk.on_response}
+        host = Host(core, inbox, memory)
         self.work = work = Work(core, pods, gate, mesh.peers, mesh.post, mesh.inbox, mesh.outbox)
 
         # They start in this order and stop in reverse, so the inbox is last: it calls on the rest.
@@ -74,7 +77,9 @@ class Box:
             desk,
             *payment_parts(core, gate, mesh.peers, pod_server),
             memory,
-            Harness(core, pods, memory, outbox),
+            *host.parts,
+            *knowledge_parts(core, pods, memory, host, gate, outbox),
+            Harness(core, pods, host.memory, outbox),
             *agent_parts(core, pods, relay, inbox, post, gate, alerts),
             *work.parts,
             *mesh.receiving,

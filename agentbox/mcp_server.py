@@ -20,7 +20,7 @@ from agentbox.client.aio import AsyncClient
 from agentbox.errors import AgentboxError
 
 PROGRESS_SECONDS = 2
-READ_ONLY = ("_list_vars", "_inspect", "_view_file", "_search", "_search_repo")
+READ_ONLY = ("_list_vars", "_inspect", "_view_file", "_search", "_search_repo", "_query")
 INSTRUCTIONS = (
     "You are an agent of an agentbox. Act by running Python with kernel_exec: one cell can read "
     "and write the pod and your memory through `box`, in place of many tool calls. Search your "

@@ -16,6 +16,7 @@ from agentbox.agents.runtimes.base import Runtime
 from agentbox.agents.runtimes.choice import make_runtime
 from agentbox.agents.runtimes.program import TOKEN_NOTE
 from agentbox.api import agents as api
+from agentbox.api import knowledge
 from agentbox.api.access import RevokeToken
 from agentbox.api.pod import CreateMandate, ListMandates, RevokeMandate
 from agentbox.config import file
@@ -100,7 +101,7 @@ class Roster(Part):
             return
         key = core.keys.agent(name).pubkey
         await self._pods.create(key)
-        for container in (records.NOTES, records.sessions(name)):
+        for container in (records.NOTES, records.sessions(name), knowledge.CONTAINER):
             await core.operations.call(core.operator, CreateMandate(agent=key, container=container))
         grant = Grant(key=key, role=Role.AGENT, scope=name, issued_at=int(time.time()))
         await core.db.write(lambda tx: core.give(tx, core.operator, grant))

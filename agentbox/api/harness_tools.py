@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from agentbox.api import harness, memory, mesh, payments, work_view
+from agentbox.api import harness, knowledge, memory, mesh, payments, work_view
 from agentbox.api import harness_learning as learning
 from agentbox.api.operation import Operation
 from agentbox.errors import Invalid, NotFound
@@ -29,6 +29,8 @@ TOOLS: dict[str, type[Operation[Any]]] = {
     "lesson_submit": learning.SubmitLesson,
     "skill_store": learning.StoreSkill,
     "skill_search": learning.SearchSkills,
+    "kg_add": knowledge.AddConcept,
+    "kg_query": knowledge.QueryGraph,
     "pay_fetch": payments.PayFetch,
     "work_view": work_view.TakeView,
     "work_act": work_view.ActOnView,
@@ -56,6 +58,13 @@ CELL_CALLS: dict[str, type[Operation[Any]]] = {
     "mesh.inbox": mesh.ListInbox,
     "mesh.peers": mesh.ListPeers,
     "traces.get": harness.GetTrace,
+    "kg.add": knowledge.AddConcept,
+    "kg.remove": knowledge.RemoveConcept,
+    "kg.unlink": knowledge.RemoveLink,
+    "kg.graph": knowledge.GetGraph,
+    "kg.query": knowledge.QueryGraph,
+    "kg.elevate": knowledge.ElevateConcept,
+    "kg.scan": knowledge.ScanForElevation,
     "pay_fetch": payments.PayFetch,
     "pay.budget": payments.GetBudget,
     "pay.receipts": payments.ListReceipts,

@@ -97,7 +97,10 @@ class ActivityPage(Struct):
 
 
 class ListActivity(Operation[ActivityPage]):
-    """Entries of the activity log, oldest first: the latest, those after `since`, or one by URN."""
+    """Entries of the activity log, oldest first: the latest, those after `since`, or one by `id`.
+
+    Each also has the fields of its action. `id` is an activity's URN or an action's number.
+    """
 
     route = Route("GET", "/v1/agent-events", Right.COMMAND)
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100

@@ -26,6 +26,8 @@ MODULES = (
     "work_evidence",
     "work_spaces",
     "setup",
+    "knowledge",
+    "host",
     "relay",
     "access",
     "config",

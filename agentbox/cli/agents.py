@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from agentbox.api import agents as api
+from agentbox.cli.host import forum_commands
 from agentbox.cli.terminal import AsJson, KeyArgument, read_secret, report, table
 from agentbox.client import Client
 from agentbox.config.agents import AgentSettings, Preset
@@ -22,6 +23,7 @@ from agentbox.nostr.nip19 import npub
 commands = typer.Typer()
 agent = typer.Typer(no_args_is_help=True)
 commands.add_typer(agent, name="agent", help="Add and manage agents.")
+agent.add_typer(forum_commands)
 secret = typer.Typer(no_args_is_help=True)
 commands.add_typer(secret, name="secret", help="Keep API keys for the agents' runtimes.")
 

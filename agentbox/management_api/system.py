@@ -14,7 +14,6 @@ from agentbox.identity.did import did
 from agentbox.identity.rights import utc
 from agentbox.identity.urn import Urn
 from agentbox.management_api.openapi import openapi
-from agentbox.runtime.activity import PROV_CONTEXT
 from agentbox.runtime.core import Core, Part
 from agentbox.runtime.responses import json_response
 from agentbox.storage.migrate import FORMAT_VERSION
@@ -39,7 +38,6 @@ class System(Part):
         core.operations.serve(api.GetMeta, self._meta)
         core.operations.serve(api.GetStatus, self._status)
         core.operations.serve(api.Resume, self._resume)
-        core.operations.serve(api.ListActivity, self._activity)
         core.operations.serve(api.CheckAuditChain, lambda *_: core.activity.check())
         core.places["activity"] = self._place_activity
 
@@ -96,13 +94,6 @@ class System(Part):
             await core.db.write(lambda tx: core.activity.record(tx, caller, "resume", did(caller)))
             core.hold.release()
         return api.Resumed(held)
-
-    async def _activity(self, _: str, wanted: api.ListActivity) -> api.ActivityPage:
-        log = self._core.activity
-        found = (
-            log.find(Urn.parse(wanted.id)) if wanted.id else log.page(wanted.limit, wanted.since)
-        )
-        return api.ActivityPage(found, len(found), context=PROV_CONTEXT)
 
     def _place_activity(self, urn: Urn) -> str | None:
         return api.ListActivity(id=str(urn)).to_http()[0] if self._core.activity.find(urn) else None

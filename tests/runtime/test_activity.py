@@ -8,6 +8,8 @@ from rdflib import PROV, RDF, Graph, URIRef
 from agentbox.api.system import CheckAuditChain, ListActivity
 from agentbox.identity.did import did
 
+CHAINED = ("seq", "ts", "kind", "payload", "session_id", "execution_id")
+
 
 def test_anyone_can_recompute_the_chain_across_restarts(box):
     box.member()
@@ -16,7 +18,8 @@ def test_anyone_can_recompute_the_chain_across_restarts(box):
     for seq, entry in enumerate(box.call(ListActivity(limit=1000, since=-1)).events):
         assert (entry["seq"], entry.pop("prev_hash")) == (seq, tail)
         claimed = entry.pop("hash")
-        text = json.dumps(entry, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        chained = {name: entry[name] for name in CHAINED}
+        text = json.dumps(chained, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         assert (tail := sha256((tail + text).encode()).hexdigest()) == claimed
     check = box.call(CheckAuditChain())
     assert (check.ok, check.tail_hash) == (True, tail)

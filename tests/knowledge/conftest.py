@@ -1,0 +1,2 @@
+from tests.host.conftest import host as host
+from tests.host.conftest import model as model
