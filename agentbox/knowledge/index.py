@@ -15,7 +15,7 @@ from itertools import islice
 from typing import TypeVar
 
 from agentbox.api import knowledge as api
-from agentbox.errors import Conflict, Forbidden, NotFound, Unavailable, Unprocessable
+from agentbox.errors import Conflict, Forbidden, NotFound, TooLarge, Unavailable, Unprocessable
 from agentbox.identity.rights import Right
 from agentbox.knowledge.views import Access, View, allows, simplified
 from agentbox.pod import media, paths
@@ -171,6 +171,9 @@ class Index(Part):
         try:
             document = await self._pods.read(reader, self._core.operator, path)
         except NotFound:
+            return None
+        except TooLarge as error:
+            view.skipped[path] = str(error)
             return None
         except Forbidden:
             view.stale.add(path)  # This reader's right has just ended, and others share the view.
