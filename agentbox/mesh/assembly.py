@@ -25,7 +25,7 @@ from agentbox.runtime.slots.pods import Pods
 
 class Mesh:
     def __init__(self, core: Core, relay: Relay, pods: Pods) -> None:
-        self.inbox, self.outbox = inbox, outbox = Inbox(core.db), Outbox(core.db)
+        self.inbox, self.outbox = inbox, outbox = Inbox(core.db), Outbox(core.db, core.hold)
         self.peers = peers = Peers(core)
         filing = Filing(core, pods, peers, outbox)
         arrivals = Arrivals(core, peers, inbox, filing)

@@ -95,6 +95,7 @@ class Channel:
         self.hear()
 
     async def run(self) -> None:
+        await self.core.hold.released()
         wait = FIRST_WAIT_SECONDS
         while True:
             try:

@@ -60,6 +60,11 @@ class Inbox(Part):
             yield
             self._open = False
 
+    def restored(self, tx: Transaction) -> None:
+        """Whatever was sent before now, and is here or still on a relay, may have been acted on."""
+        tx.execute("UPDATE inbox SET acted = 1 WHERE mail IS NOT NULL")
+        tx.execute("UPDATE inbox_state SET restored_at = ?", (int(time.time()),))
+
     def accept(self, mail: Mail) -> asyncio.Future[None]:
         """Refuse mail at once, or store it. A repeat is acknowledged and changes nothing."""
         if self.verdict(self._db.reader, mail.recipient, mail.id) is None:
@@ -87,9 +92,10 @@ class Inbox(Part):
     def put(self, tx: Transaction, mail: Mail) -> None:
         """Store mail that needs no admission."""
         seq = tx.execute(
-            "INSERT INTO inbox (recipient, id, arrived_at, mail) VALUES (?, ?, ?, ?) "
+            "INSERT INTO inbox (recipient, id, arrived_at, mail, acted) "
+            "VALUES (?, ?, ?, ?, ? < (SELECT restored_at FROM inbox_state)) "
             "ON CONFLICT DO NOTHING RETURNING seq",
-            (mail.recipient, mail.id, mail.arrived_at, msgspec.json.encode(mail)),
+            (mail.recipient, mail.id, mail.arrived_at, msgspec.json.encode(mail), mail.sent_at),
         ).get
         if seq is not None:
             tx.after_commit(lambda: self._queue(seq, mail))

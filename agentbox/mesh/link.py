@@ -18,6 +18,7 @@ from agentbox.nostr.kinds import GIFT_WRAP
 from agentbox.relay.answers import Answer
 from agentbox.relay.server import Relay
 from agentbox.runtime.core import Core
+from agentbox.runtime.hold import REASON
 
 if TYPE_CHECKING:
     from agentbox.relay.link import RelayLink
@@ -43,6 +44,9 @@ class Link:
         self._redial = asyncio.Event()
 
     async def run(self) -> None:
+        if self._core.hold:
+            self.status.last_error = REASON
+            await self._core.hold.released()
         await self._keep_trying(self._serve, self._redial)
 
     def redial(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from agentbox.mesh.retry import persist
 from agentbox.runtime.core import Part, Tasks
+from agentbox.runtime.hold import Hold
 from agentbox.storage.database import Database, Transaction
 
 BATCH = 100
@@ -20,8 +21,8 @@ A crash can repeat a delivery, so the other side must know a payload that it has
 
 
 class Outbox(Part):
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, hold: Hold) -> None:
+        self._db, self._hold = db, hold
         self.couriers: dict[str, Courier] = {}
         self._draining: set[tuple[str, str]] = set()
         self._tasks = Tasks()
@@ -70,6 +71,7 @@ class Outbox(Part):
 
     async def _drain(self, courier: str, destination: str) -> None:
         try:
+            await self._hold.released()
             while rows := self._db.reader.execute(
                 "SELECT seq, expires_at, payload FROM outbox "
                 "WHERE (courier, destination) = (?, ?) ORDER BY seq LIMIT ?",

@@ -52,6 +52,7 @@ class PodOutbox(Part):
             yield
 
     async def _run(self) -> None:
+        await self._core.hold.released()
         for owner in self._peers.own_keys():
             with suppress(AgentboxError):
                 for path in await self._pods.members(owner, owner, CONTAINER):

@@ -5,7 +5,8 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 from functools import partial
 
-from agentbox.errors import Invalid
+from agentbox.api.mesh import Peer
+from agentbox.errors import Invalid, Unavailable
 from agentbox.identity.rights import Role
 from agentbox.mesh import mail as mails
 from agentbox.mesh import numbering
@@ -18,6 +19,7 @@ from agentbox.nostr import nip59
 from agentbox.nostr.event import Event, Rumor
 from agentbox.nostr.nip26 import Delegation
 from agentbox.runtime.core import Core
+from agentbox.runtime.hold import REASON
 
 _WRITE_TO_THE_OPERATOR = (Role.PEER, Role.DEVICE, Role.MODERATOR)
 
@@ -38,16 +40,25 @@ class Reception:
             return None
         if self.devices.is_code(rumor, recipient):
             return self.devices.redeem(rumor, recipient)
-        peer = self.peers.of(rumor.pubkey)
-        if peer and (place := numbering.place_of(rumor, recipient)):
-            return self.arrivals.take(*place, rumor, gift)
-        if peer and rumor.kind == numbering.REPORT:
-            return self.channels.on_report(peer, numbering.read_report(rumor))
+        if peer := self.peers.of(rumor.pubkey):
+            return self._from_peer(peer, rumor, recipient, gift)
         mail, delegation = mails.read(rumor, recipient, int(time.time()))
-        if peer and mail.kind == "mesh_ping":
-            return self.channels.on_ping(peer, mail)
-        if delegation and not (peer or self.arrivals.commands(mail.sender)):
+        if delegation and not self.arrivals.commands(mail.sender):
             return self._accept_delegated(mail, rumor, gift, delegation)
+        return self._accept(mail, rumor, gift)
+
+    def _from_peer(
+        self, peer: Peer, rumor: Rumor, recipient: str, gift: Event
+    ) -> Awaitable[object]:
+        if self.core.hold:
+            raise Unavailable(REASON)
+        if place := numbering.place_of(rumor, recipient):
+            return self.arrivals.take(*place, rumor, gift)
+        if rumor.kind == numbering.REPORT:
+            return self.channels.on_report(peer, numbering.read_report(rumor))
+        mail, _ = mails.read(rumor, recipient, int(time.time()))
+        if mail.kind == "mesh_ping":
+            return self.channels.on_ping(peer, mail)
         return self._accept(mail, rumor, gift)
 
     def _open(self, gift: Event, recipient: str) -> Rumor | None:

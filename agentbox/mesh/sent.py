@@ -47,6 +47,10 @@ class SentMail(Part):
             tasks.start(every(1, self._expire))
             yield
 
+    def restored(self, tx: Transaction) -> None:
+        """The peers have counted further than the backup knows, so new mail starts new streams."""
+        tx.execute("DELETE FROM mesh_streams_out")
+
     def reaches(self, key: str) -> bool:
         return self._peers.of(key) is not None or self._peers.is_own(key)
 

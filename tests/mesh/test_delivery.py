@@ -7,7 +7,8 @@ import time
 import msgspec
 import pytest
 
-from agentbox.api.mesh import GetSent, ListLinks, Send
+from agentbox.api.mesh import AllowTool, GetSent, ListLinks, Send
+from agentbox.api.system import Resume
 from agentbox.errors import Forbidden
 from agentbox.mesh import channel
 from agentbox.mesh.numbering import numbered
@@ -185,9 +186,35 @@ def test_mail_flows_again_after_either_box_goes_back_to_an_old_copy(pair, tmp_pa
     box.stop()
     shutil.rmtree(box.home.path)
     (tmp_path / "copy").rename(box.home.path)
+    box.home.hold.touch()
     box.start()
-    assert send(alice, "bob", "three").state == "admitted"
+    sent = alice.call(Send("bob", "three"))
+    eventually(lambda: "on hold" in (peer(alice, "bob").last_error or ""))
+    assert state(alice, sent) == "queued"
+    box.call(Resume())
+    assert alice.call(GetSent(sent.id, wait=20)).state == "admitted"
     assert (said := texts(bob))[0] == "one" and said.count("three") == 1
+
+
+def test_a_restored_box_does_not_run_again_a_tool_call_that_a_relay_still_holds(
+    running, start_wired, tmp_path, skip_ahead
+):
+    relay = running(PlainRelay())
+    alice, bob = (start_wired(nat=True, relays=[relay.url]) for _ in range(2))
+    connect(alice=alice, bob=bob)
+    bob.call(AllowTool("assistant", "memory_store", alice.operator.pubkey))
+    bob.stop()
+    shutil.copytree(bob.home.path, tmp_path / "copy", symlinks=True)
+    call = {"tool": "memory_store", "args": {"key": "tide", "value": "noon"}}
+    bob.start()
+    assert send(alice, "bob/assistant", call, kind="tool_invoke", reply=True).reply
+    bob.stop()
+    shutil.rmtree(bob.home.path)
+    (tmp_path / "copy").rename(bob.home.path)
+    bob.home.hold.touch()
+    skip_ahead(10)
+    bob.start().call(Resume())
+    eventually(lambda: "may have acted" in texts(alice)[-1])
 
 
 def test_any_order_and_any_repeats_of_a_stream_come_out_once_and_in_order(start_box):

@@ -11,6 +11,9 @@ CREATE TABLE inbox (
 ) STRICT;
 CREATE INDEX inbox_unhandled ON inbox (seq) WHERE mail IS NOT NULL;
 
+CREATE TABLE inbox_state (restored_at INTEGER NOT NULL) STRICT;
+INSERT INTO inbox_state VALUES (0);
+
 -- What the box owes others, in order for each destination.
 CREATE TABLE outbox (
     seq INTEGER PRIMARY KEY AUTOINCREMENT,
