@@ -33,6 +33,7 @@ MODULES = (
     "config",
     "keys",
     "backup",
+    "demo",
 )
 
 

@@ -25,9 +25,13 @@ def open_console(
         link, f"This link signs one browser in, within two minutes:\n{link.url}", as_json=as_json
     )
     if browser and not public and not as_json:
-        import webbrowser
+        open_in_browser(home, link.url)
 
-        # Other programs can read a browser's arguments, so the link goes by way of a file.
-        page = home.path / "open.html"
-        write_private(page, f'<meta http-equiv="refresh" content="0;url={escape(link.url)}">')
-        webbrowser.open(page.as_uri())
+
+def open_in_browser(home: Home, url: str) -> None:
+    """Other programs can read a browser's arguments, so the link goes by way of a private file."""
+    import webbrowser
+
+    page = home.path / "open.html"
+    write_private(page, f'<meta http-equiv="refresh" content="0;url={escape(url)}">')
+    webbrowser.open(page.as_uri())
