@@ -129,9 +129,7 @@ class Story:
         self._scene("6. Each step is a signed record, which anyone can check offline.")
         trace = self.alice.client(TraceTask(task))
         for step in trace.steps:
-            self._show(
-                textwrap.shorten(f"{step.name} ({step.role}): {step.text}", 95, placeholder="…")
-            )
+            self._show(textwrap.shorten(step.text, 95, placeholder="…"))
         for consequence in trace.consequences:
             self._show(consequence.text)
 
@@ -144,7 +142,9 @@ class Story:
         for ranked in (alice(work.RankBids(task, m)) for m in ("trust-first", "speed-first")):
             self._show(f"{ranked.matcher}:")
             for bid in ranked.ranking:
-                self._show(f"  {bid.score:.2f} {ranked.names[bid.worker]}: {bid.reasons[0]}")
+                self._show(
+                    f"  {bid.score:.2f} {ranked.names[bid.worker]}: {'; '.join(bid.reasons[:2])}"
+                )
 
     def _until(self, task: str, *kinds: str) -> work.TaskDetail:
         def probe() -> work.TaskDetail | None:
