@@ -33,8 +33,11 @@ class Exchange:
         self.headers = headers.for_every_answer(request.headers)
         """Those of the answer, be it a success or a refusal."""
 
-    async def caller(self, *, with_body: bool = False) -> Caller:
-        """With a body, the signature over it is checked as it is read."""
+    async def caller(self, *, with_body: bool = False, wait: bool = True) -> Caller:
+        """With a body, the signature over it is checked as it is read.
+
+        Whoever does not `wait` for the token's use to be on disk answers only once it is `settled`.
+        """
         request = self.request
         if "Authorization" not in request.headers:
             return PUBLIC
@@ -44,13 +47,14 @@ class Exchange:
         if (proof := self._core.auth.proof(request)) is None:
             return Caller(await self._webid(), origin)
         self.proof = proof
-        # A write's commit comes no sooner than that of its token's use, so it need not wait twice.
-        return Caller(
-            did(proof.key if with_body else await proof.confirm(nip98.EMPTY_BODY)), origin
-        )
+        if not with_body:
+            self._verify(nip98.EMPTY_BODY)
+            if wait:
+                await self.settled()
+        return Caller(did(proof.key), origin)
 
     async def settled(self) -> None:
-        """For a request with a body that writes nothing: wait until its token's use is on disk."""
+        """Wait until the token's use is on disk. A write's commit comes no sooner than that."""
         if self.proof and self.proof.spent:
             await self.proof.spent
 

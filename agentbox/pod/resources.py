@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
+from functools import partial
 from io import BufferedReader
 from weakref import finalize
 
@@ -22,6 +23,8 @@ from agentbox.runtime.authentication import Proof
 from agentbox.storage.blobs import chunks_of
 
 Answer = Awaitable[web.StreamResponse]
+Sell = Callable[[web.Request, Proof | None, int, Callable[[], Answer], bool], Answer]
+"""Is given the price, what makes the answer, and whether making it changes nothing."""
 _NEEDS = {"GET": wac.READ, "HEAD": wac.READ, "POST": wac.APPEND, "PATCH": wac.APPEND}
 _NEEDS |= {"PUT": wac.WRITE, "DELETE": wac.WRITE}
 
@@ -33,8 +36,7 @@ class RangeNotSatisfiable(AgentboxError):
 class Resources:
     def __init__(self, access: Access, reader: Reader, writer: Writer) -> None:
         self._access, self._reader, self._writer = access, reader, writer
-        self.sell: Callable[[web.Request, Proof | None, int, Callable[[], Answer]], Answer] | None
-        self.sell = None
+        self.sell: Sell | None = None
         """Takes a price for an answer. Without it, priced rules give nothing."""
 
     async def serve(self, exchange: Exchange) -> web.StreamResponse:
@@ -42,20 +44,21 @@ class Resources:
         if (where := paths.from_target(exchange.base, request.rel_url.raw_path)) is None:
             raise NotFound("A pod's URL is /pods/<its owner's key in lowercase hex>/.")
         try:
-            if (
-                request.method == "OPTIONS"
-            ):  # It needs no access, so it tells only what the URL does.
+            if request.method == "OPTIONS":  # It needs no access, so tells only what the URL does.
                 exchange.headers |= headers.describing(where, True)
                 return exchange.answer(204)
             if request.method not in _NEEDS:
                 raise MethodNotAllowed("A pod has no such method. See the Allow header.")
-            caller = await exchange.caller(with_body=request.method in ("PUT", "POST", "PATCH"))
+            with_body = request.method in ("PUT", "POST", "PATCH")
+            caller = await exchange.caller(with_body=with_body, wait=False)
             try:
                 return await self._act(exchange, caller, where)
             except (Unauthorized, Forbidden):
                 if (sold := await self._offer(exchange, caller, where)) is None:
                     raise
                 return sold
+            finally:
+                await exchange.settled()
         except MethodNotAllowed:
             exchange.headers |= headers.describing(where, True)
             raise
@@ -77,13 +80,12 @@ class Resources:
     ) -> web.StreamResponse | None:
         """Sell what was refused, if a rule puts a price on it."""
         caller = await self._access.with_groups(caller, where)
-        price = self._access.price(caller, where, _NEEDS[exchange.request.method])
-        if price is None or self.sell is None:
+        needed = _NEEDS[exchange.request.method]
+        if (price := self._access.price(caller, where, needed)) is None or self.sell is None:
             return None
         usual, paying = dict(exchange.headers), replace(caller, paid=price)
-        answer = await self.sell(
-            exchange.request, exchange.proof, price, lambda: self._act(exchange, paying, where)
-        )
+        serve = partial(self._act, exchange, paying, where)
+        answer = await self.sell(exchange.request, exchange.proof, price, serve, needed == wac.READ)
         for name, value in usual.items():
             answer.headers.setdefault(name, value)
         return answer
@@ -158,9 +160,9 @@ class _Streamed(web.StreamResponse):
     """Sends its file only after the handler has returned it, so a sale can be stored first."""
 
     def __init__(
-        self, exchange: Exchange, file: BufferedReader, part: range, partial: bool
+        self, exchange: Exchange, file: BufferedReader, part: range, is_part: bool
     ) -> None:
-        super().__init__(status=206 if partial else 200, headers=exchange.headers)
+        super().__init__(status=206 if is_part else 200, headers=exchange.headers)
         self._file, self._part, self.content_length = file, part, len(part)
         finalize(self, file.close)
 
