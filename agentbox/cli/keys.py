@@ -1,6 +1,5 @@
 """Bringing the operator's key in, and taking a copy out."""
 
-
 import typer
 
 from agentbox.cli.terminal import AsJson, new_password, read_secret, report

@@ -30,5 +30,4 @@ def test_the_demo_tells_the_whole_story_and_leaves_nothing(new_home, tmp_path):
     ):
         assert fact in told
     assert "bob/coder" in told.partition("trust-first:\n")[2].splitlines()[0]
-    assert "newcomer" in told.partition("speed-first:\n")[2].splitlines()[0]
     assert (demo.returncode, list(scratch.iterdir()), new_home.home.path.exists()) == (0, [], False)

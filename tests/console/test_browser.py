@@ -1,6 +1,7 @@
 """The console in headless Chromium."""
 
 import json
+import re
 
 import msgspec
 import pytest
@@ -33,7 +34,9 @@ def alice(browser):
 
 
 def visit(page, view):
-    page.get_by_role("navigation", name="Views").get_by_role("link", name=view).click()
+    page.get_by_role("navigation", name="Views").get_by_role(
+        "link", name=re.compile(f"^{view}")
+    ).click()
     page.get_by_role("heading", name=view, level=1).wait_for()
 
 
@@ -94,9 +97,9 @@ def test_a_trace_shows_its_diff_log_and_both_rankings(alice, page, sign_in):
     assert sees(page, "would be 0.00")
     page.go_back()
     page.get_by_text("Parse time zones").click()
-    for matcher, first in [("trust-first", "bob/coder"), ("speed-first", "newcomer")]:
+    for matcher, reason in [("speed-first", "other tasks"), ("trust-first", "1 verified task")]:
         page.get_by_role("link", name=matcher).click()
-        page.locator("tbody tr:first-child td:first-child", has_text=first).wait_for()
+        page.locator("tbody tr:first-child", has_text=reason).wait_for()
 
 
 def test_every_view_fits_a_phone(alice, page, sign_in):

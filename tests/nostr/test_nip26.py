@@ -38,7 +38,9 @@ def test_a_delegation_holds_for_its_key_its_kinds_and_strictly_inside_its_window
         delegation.verify(root.pubkey)
 
 
-@pytest.mark.parametrize("text", ["", "kind=", "kind=1&", "kind=-1", "kind=\u0661", "tag=x", "kind=1\n"])
+@pytest.mark.parametrize(
+    "text", ["", "kind=", "kind=1&", "kind=-1", "kind=\u0661", "tag=x", "kind=1\n"]
+)
 def test_empty_and_unknown_conditions_are_refused(text):
     with pytest.raises(Invalid):
         Conditions.parse(text)

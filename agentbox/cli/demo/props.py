@@ -24,10 +24,12 @@ class Dates(unittest.TestCase):
 }
 
 CODER = """\
-import pathlib, sys
+import pathlib, sys, time
 
 file = pathlib.Path("dates.py")
-if "attempt 1" in sys.stdin.read():
+if not file.exists():
+    time.sleep(3600)  # It has a script for one task only.
+elif "attempt 1" in sys.stdin.read():
     file.write_text(file.read_text() + "# Looks fine to me.\\n")
     print("I looked, and saw nothing wrong.")
 else:

@@ -139,6 +139,8 @@ class Story:
         order = work.PostTask("Parse time zones", space="guild", domain="python", offer=True)
         self._until(task := alice(order).id, "bid")
         self.alice.as_agent("newcomer")(work.PlaceBid(task, estimate_seconds=1))
+        steps = self._until(task, "assignment").steps
+        self._show(next(step.text for step in steps if step.kind == "assignment"))
         for ranked in (alice(work.RankBids(task, m)) for m in ("trust-first", "speed-first")):
             self._show(f"{ranked.matcher}:")
             for bid in ranked.ranking:

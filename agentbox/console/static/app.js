@@ -46,7 +46,7 @@ async function page() {
     h('header', brand(),
       h('nav', { 'aria-label': 'Views' }, Object.keys(VIEWS).map(view =>
         h('a', { href: href([view]), 'aria-current': view === name && 'page' },
-          capital(view), view === 'now' && waiting > 0 && h('span.count', waiting)))),
+          capital(view), view === 'now' && waiting > 0 && [' ', h('span.count', waiting)]))),
       button('Sign out', signOut, 'quiet')),
     h('main', { 'data-key': name, tabindex: -1 }, content))
 }
@@ -79,7 +79,7 @@ async function arrive() {
 
 addEventListener('hashchange', async () => {
   await arrive()
-  if (document.activeElement === document.body) document.querySelector('main').focus()
+  if (document.activeElement === document.body) document.querySelector('main').focus({ preventScroll: true })
 })
 addEventListener('refresh', draw)
 await arrive()

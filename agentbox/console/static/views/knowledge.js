@@ -2,7 +2,10 @@ import { get } from '../api.js'
 import { h } from '../dom.js'
 import { badge, empty, muted, section, table, who } from '../parts.js'
 
-const [WIDTH, HEIGHT, MARGIN] = [800, 460, 70]
+const [HEIGHT, MARGIN] = [440, 45]
+const width = () => Math.min(900, innerWidth - 60)
+// A link may lead to a concept that nobody has described yet.
+const lastWord = iri => iri.replace(/(\.\w+)?#it$/, '').split(/[/#:]/).at(-1)
 
 export default async function knowledge({ names }) {
   const [graph, proposals] = await Promise.all([get('v1/kg/graph', { limit: 100 }), get('v1/kg-elevation/proposals')])
@@ -11,7 +14,7 @@ export default async function knowledge({ names }) {
   }
   return [
     h('h1', 'Knowledge'),
-    h('div.card.scroll', { tabindex: 0 }, picture(graph)),
+    h('div.card', picture(graph)),
     graph.truncated && h('p', muted('Only the first concepts are drawn. agentbox kg query reaches all.')),
     section('Concepts', table(['Term', 'Definition', 'Domain', 'By'], graph.concepts.map(each =>
       [h('strong', each.term), each.definition, each.domain, each.authors.map(key => who(key, names)).join(', ')]))),
@@ -33,8 +36,8 @@ function picture({ concepts, links }) {
       links.length < 40 && h('text', { x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 - 6 }, relation))
   }
   const node = id => h('g.node', h('circle', { cx: at.get(id).x, cy: at.get(id).y, r: 8 }),
-    h('text', { x: at.get(id).x, y: at.get(id).y + 25 }, (terms.get(id) ?? id.split(/[/#:]/).at(-1)).slice(0, 24)))
-  return h('svg.graph', { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: 'img', 'aria-label': `${ids.length} concepts and ${links.length} links` },
+    h('text', { x: at.get(id).x, y: at.get(id).y + 25 }, (terms.get(id) ?? lastWord(id)).slice(0, 24)))
+  return h('svg.graph', { viewBox: `0 0 ${width()} ${HEIGHT}`, role: 'img', 'aria-label': `${ids.length} concepts and ${links.length} links` },
     links.map(edge), ids.map(node))
 }
 
@@ -51,7 +54,7 @@ function layout(ids, links) {
     links.forEach(each => pull(at.get(each.source), at.get(each.target), heat))
     points.forEach(point => pull(point, { x: 0, y: 0 }, heat / 4))
   }
-  for (const [axis, size] of [['x', WIDTH], ['y', HEIGHT]]) {
+  for (const [axis, size] of [['x', width()], ['y', HEIGHT]]) {
     const [low, high] = [Math.min, Math.max].map(extreme => extreme(...points.map(point => point[axis])))
     points.forEach(point => (point[axis] = MARGIN + (size - 2 * MARGIN) * (high > low ? (point[axis] - low) / (high - low) : 0.5)))
   }

@@ -26,7 +26,7 @@ export default async function phones({ status, names }) {
       : empty('No phone is paired yet.')),
     section('Standing approvals', rules.length
       ? table(['Agent', 'Tool', 'Ends', ''], rules.map(rule => [who(rule.key, names), h('code', rule.scope), when(rule.expires_at), button('Revoke', revoke(rule), 'destructive')]))
-      : empty('Every risky action asks first.')),
+      : empty('No tool is approved in advance.')),
   ]
 }
 

@@ -31,7 +31,7 @@ export default async function task(box, id, matcher = MATCHERS[0]) {
 
 async function step({ name, role, at, text, ignored, artifacts }) {
   const readable = artifacts.filter(each => ['patch', 'log'].includes(each.role))
-  return h('li', h('p', h('strong', name), ' ', muted(role, ' · ', when(at))), h('p.prose', text),
+  return h('li', h('small', role, ' · ', when(at)), h('p.prose', h('strong', name), ' ', text.startsWith(`${name} `) ? text.slice(name.length + 1) : text),
     ignored && h('p.warning', `This changes nothing: ${ignored}`), await Promise.all(readable.map(artifact)))
 }
 
@@ -46,4 +46,4 @@ async function artifact({ sha256, role }) {
 }
 
 const diff = text => h('pre', { tabindex: 0 }, visible(text).trimEnd().split('\n').map(line =>
-  h(`span.line${{ '+': '.added', '-': '.removed', '@': '.muted' }[line[0]] ?? ''}`, `${line}\n`)))
+  h(`span.line${/^(diff|index|---|\+\+\+|@@) /.test(line) ? '.muted' : { '+': '.added', '-': '.removed' }[line[0]] ?? ''}`, `${line}\n`)))
