@@ -21,7 +21,7 @@ from agentbox.relay.terms import Terms
 
 Done = Callable[[Event, Outcome | AgentboxError], object]
 
-_MOST_ROWS = 256
+_COLUMNS, _MOST_ROWS = 12, 256
 _ID, _PLACE, _ADDRESS = "unhex(value ->> 0)", "value ->> 1", "value ->> 2"
 _AUTHOR, _DELETERS = "value ->> 3", "value -> 4"
 _OBSTACLES = f"""
@@ -46,8 +46,8 @@ _OBSTACLES = f"""
 """
 _INDEX = """
     INSERT OR IGNORE INTO relay_terms
-    SELECT value, place, seq, kind, audience, expires_at FROM relay_events, json_each(terms)
-    WHERE seq > (SELECT indexed FROM relay_state);
+    SELECT value, place, seq, kind, author, audience, expires_at
+    FROM relay_events, json_each(terms) WHERE seq > (SELECT indexed FROM relay_state);
     UPDATE relay_state SET indexed = max(indexed, coalesce((SELECT max(seq) FROM relay_events), 0))
 """
 
@@ -129,4 +129,5 @@ def _insert(sql: Connection, entries: list[Entry]) -> None:
 
 @cache
 def _insert_sql(rows: int) -> str:
-    return "INSERT OR FAIL INTO relay_events VALUES " + ",".join(["(?,?,?,?,?,?,?,?,?,?,?)"] * rows)
+    row = f"({','.join('?' * _COLUMNS)})"
+    return f"INSERT OR FAIL INTO relay_events VALUES {','.join([row] * rows)}"

@@ -23,6 +23,11 @@ def _header(size: int) -> bytes:
     return _medium(0x81, 126, size) if size < 65536 else _long(0x81, 127, size)
 
 
+def message_frame(*message: object) -> bytes:
+    text = encode(message)
+    return _header(len(text)) + text
+
+
 def event_prefix(name: str) -> bytes:
     return b'["EVENT",%b,' % encode(name)
 
@@ -52,22 +57,23 @@ class Outlet:
         self.reserved = 0
 
     def send(self, *message: object) -> None:
-        text = encode(message)
-        self.write(_header(len(text)) + text)
+        self.write(message_frame(*message))
 
     def write(self, frames: bytes) -> None:
         if not self._parts:
-            asyncio.get_running_loop().call_soon(self.flush)
+            asyncio.get_running_loop().call_soon(self.write_now)
         self._parts.append(frames)
 
-    def flush(self) -> None:
-        parts, self._parts = self._parts, []
-        if not parts or not self.open or self._socket.closed or self._transport.is_closing():
+    def write_now(self, *frames: bytes) -> None:
+        """After all that is waiting, in one write with it."""
+        data = b"".join((*self._parts, *frames))
+        self._parts.clear()
+        if not data or not self.open or self._socket.closed or self._transport.is_closing():
             return
         if self._transport.get_write_buffer_size() > limits.UNREAD_BYTES:
             self.close(SLOW_READER)
         else:
-            self._transport.write(b"".join(parts))
+            self._transport.write(data)
 
     def reserve(self, size: int) -> bool:
         """Count a frame that waits elsewhere for this connection."""

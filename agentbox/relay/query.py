@@ -1,8 +1,11 @@
 """A filter and a viewer as SQL. No I/O: `reads.py` runs what this builds."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from agentbox.nostr.event import encode
 from agentbox.nostr.filter import Filter
@@ -13,32 +16,39 @@ from agentbox.relay.terms import Terms
 # Past this many author and kind pairs, it is cheaper to walk each author's events.
 _MOST_PAIRS = 2048
 # Up to this many values, probing the index is cheaper than reading an event's own terms.
-_MOST_PROBES = 4
-_TERMS_OF_ROW = "relay_terms o WHERE o.place = t.place AND o.seq = t.seq"
-_HOLDS = f"EXISTS (SELECT 1 FROM {_TERMS_OF_ROW} AND o.term IN (SELECT value FROM json_each(?)))"
+_FEW = 4
+# Tags that point at one event, and so are seldom shared by many.
+_REFERENCES = frozenset("eEqaA")
+_AUTHORS, _KINDS = "authors", "kinds"
+
+_LISTED = "IN (SELECT value FROM json_each(?))"
+_COMPARISONS = {1: "= ?"} | {n: f"IN ({','.join('?' * n)})" for n in range(2, _FEW + 1)}
+_PROBE = "EXISTS (SELECT 1 FROM relay_terms o WHERE (o.place, o.seq) = (t.place, t.seq) AND o.term"
+_SCAN = "EXISTS (SELECT 1 FROM relay_events e, json_each(e.terms) j WHERE e.seq = t.seq AND j.value"
+# `Viewer.sees` in SQL, and NIP-40.
 _READABLE = (
-    f"(t.audience <= ? OR {_HOLDS} OR t.audience = {Audience.PARTIES:d} AND {_HOLDS}) "
+    f"(t.audience <= ? OR {_PROBE} {_LISTED}) "
+    f"OR t.audience = {Audience.PARTIES:d} AND t.author {_LISTED}) "
     "AND (t.expires_at IS NULL OR t.expires_at > ?)"
 )
 ID_OF_ROW = "(SELECT id FROM relay_events e WHERE e.seq = t.seq)"
 
 
-class Condition(NamedTuple):
-    """Holds for an event that has any of these terms."""
+class Lead(Struct, gc=False):
+    """A way into the index: every event that matches the filter has one of these terms."""
 
     terms: list[int]
-    covers_kinds: bool
-    # Whether one event can hold several of the terms, and so be found more than once.
-    repeats: bool = False
+    covers: tuple[str, ...]
+    """The conditions that then need no check: a tag's letter, authors or kinds."""
 
 
 class Selection:
-    """The FROM and WHERE of a query. Alias `t` has `place`, `seq`, `kind` and `audience`."""
+    """The FROM and WHERE of a query. Alias `t` has the columns of relay_terms, but for `term`."""
 
-    __slots__ = ("clauses", "params", "repeats", "source")
+    __slots__ = ("clauses", "distinct", "params", "source")
 
     def __init__(self, source: str) -> None:
-        self.source, self.repeats = source, False
+        self.source, self.distinct = source, ""
         self.clauses: list[str] = []
         self.params: list[Any] = []
 
@@ -46,57 +56,71 @@ class Selection:
         self.clauses.append(clause)
         self.params += params
 
-    def where_among(self, clause: str, values: Collection[int]) -> None:
-        """The clause has `{}` where the comparison goes."""
-        if len(values) == 1:
-            self.where(clause.format("= ?"), *values)
-        else:
-            self.where(clause.format("IN (SELECT value FROM json_each(?))"), as_json(values))
+    def where_among(self, subject: str, values: Collection[int], end: str = "") -> None:
+        comparison = _COMPARISONS.get(len(values))
+        self.clauses.append(f"{subject} {comparison or _LISTED}{end}")
+        self.params += values if comparison else [as_json(values)]
 
     def select(self, columns: str, tail: str = "") -> str:
-        distinct = "DISTINCT " if self.repeats else ""
         clauses = " AND ".join(self.clauses)
-        return f"SELECT {distinct}{columns} FROM {self.source} WHERE {clauses} {tail}"
+        return f"SELECT {self.distinct} {columns} FROM {self.source} WHERE {clauses} {tail}"
 
 
 def as_json(values: object) -> str:
     return encode(values).decode()
 
 
-def conditions(filter: Filter, hashes: Terms) -> list[Condition]:
-    """The filter's authors and tags. Any of them can lead a query, and the rest are checked."""
-    found = [
-        Condition([hashes.tag(letter, value) for value in values], False, len(values) > 1)
-        for letter, values in filter.tags.items()
-    ]
+def leads(filter: Filter, hashes: Terms) -> list[Lead]:
+    """The likeliest to be narrow comes first. None are needed with ids or words."""
+    if filter.ids is not None or filter.words is not None:
+        return []
+    found: list[Lead] = []
+    for letter, values in filter.tags.items():
+        lead = Lead([hashes.tag(letter, value) for value in values], (letter,))
+        found.insert(0 if letter in _REFERENCES else len(found), lead)
+    kinds = filter.kinds
     if filter.authors is not None:
-        authors, kinds = list(map(hashes.author, filter.authors)), filter.kinds
+        authors = list(map(hashes.author, filter.authors))
         if kinds is not None and len(authors) * len(kinds) <= max(_MOST_PAIRS, len(authors)):
-            found.append(Condition([terms.of_kind(k, a) for a in authors for k in kinds], True))
+            pairs = terms.of_pairs(authors, kinds)
+            found.append(Lead(pairs, (_AUTHORS, _KINDS)))
         else:
-            found.append(Condition(authors, False))
-    return found
+            found.append(Lead(authors, (_AUTHORS,)))
+    elif kinds is not None:
+        found.append(Lead(terms.of_pairs([terms.EVERY_EVENT], kinds), (_KINDS,)))
+    return found or [Lead([terms.EVERY_EVENT], ())]
 
 
-def is_led_by_terms(filter: Filter) -> bool:
-    return filter.ids is None and filter.words is None
-
-
-def by_terms(filter: Filter, leader: Condition | None) -> Selection:
-    if leader is None:
-        kinds = filter.kinds
-        wanted = [terms.EVERY_EVENT] if kinds is None else list(map(terms.of_kind, kinds))
-        leader = Condition(wanted, True)
-    selection = Selection("relay_terms t")
-    selection.repeats = leader.repeats
-    selection.where_among("t.term {}", leader.terms)
-    if not leader.covers_kinds and filter.kinds is not None:
-        selection.where_among("t.kind {}", filter.kinds)
+def select(filter: Filter, viewer: Viewer, hashes: Terms, leads: Sequence[Lead]) -> Selection:
+    """Follows the first lead; without one, the filter's words or ids, or the order of arrival."""
+    covered = leads[0].covers if leads else ()
+    selection = _by_terms(leads[0], filter) if leads else _by_rows(filter)
+    if filter.since is not None:
+        selection.where("t.place >= ?", terms.first_place(filter.since))
+    if filter.until is not None:
+        selection.where("t.place <= ?", terms.last_place(filter.until))
+    if filter.kinds is not None and _KINDS not in covered:
+        selection.where_among("t.kind", filter.kinds)
+    if filter.authors is not None and _AUTHORS not in covered:
+        selection.where_among("t.author", list(map(hashes.author, filter.authors)))
+    for letter, values in filter.tags.items():
+        if letter not in covered:
+            wanted = [hashes.tag(letter, value) for value in values]
+            selection.where_among(_PROBE if len(wanted) <= _FEW else _SCAN, wanted, ")")
+    parties = _party_terms(viewer.keys, hashes)
+    selection.where(_READABLE, viewer.clearance, *parties, int(time.time()))
     return selection
 
 
-def by_rows(filter: Filter) -> Selection:
-    """Led by the filter's words or ids, or else a scan in order of arrival."""
+def _by_terms(lead: Lead, filter: Filter) -> Selection:
+    selection = Selection("relay_terms t")
+    selection.where_among("t.term", lead.terms)
+    if len(lead.terms) > 1 and lead.covers[0] in filter.tags:  # An event can hold several.
+        selection.distinct = "DISTINCT"
+    return selection
+
+
+def _by_rows(filter: Filter) -> Selection:
     selection = Selection("relay_events t")
     if filter.words is not None:
         selection.source = "relay_search CROSS JOIN relay_events t ON t.seq = relay_search.rowid"
@@ -111,29 +135,7 @@ def by_rows(filter: Filter) -> Selection:
             ends = "SELECT substr(unhex(value), 27) FROM json_each(?)"
             selection.where(f"substr(t.id, 27) IN ({ends})", ids)
         selection.where("t.id IN (SELECT unhex(value) FROM json_each(?))", ids)
-    if filter.kinds is not None:
-        selection.where_among("t.kind {}", filter.kinds)
     return selection
-
-
-def within_times(selection: Selection, filter: Filter) -> None:
-    if filter.since is not None:
-        selection.where("t.place >= ?", terms.first_place(filter.since))
-    if filter.until is not None:
-        selection.where("t.place <= ?", terms.last_place(filter.until))
-
-
-def also(selection: Selection, condition: Condition) -> None:
-    if len(condition.terms) <= _MOST_PROBES:
-        holders = f"{_TERMS_OF_ROW} AND o.term {{}}"
-    else:
-        holders = "relay_events e, json_each(e.terms) j WHERE e.seq = t.seq AND j.value {}"
-    selection.where_among(f"EXISTS (SELECT 1 FROM {holders})", condition.terms)
-
-
-def readable(selection: Selection, viewer: Viewer, hashes: Terms, now: int) -> None:
-    """`Viewer.sees` in SQL, and NIP-40."""
-    selection.where(_READABLE, viewer.clearance, *_party_terms(viewer.keys, hashes), now)
 
 
 @lru_cache(maxsize=256)

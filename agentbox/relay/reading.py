@@ -9,8 +9,8 @@ from agentbox.nostr.filter import Filter, decode_filter
 from agentbox.relay import access, limits
 from agentbox.relay.access import Audience, Standing, Viewer
 from agentbox.relay.hub import Hub
-from agentbox.relay.outlet import Outlet, event_frames
-from agentbox.relay.reads import Hit, audience_in, seq_of
+from agentbox.relay.outlet import Outlet, event_frames, message_frame
+from agentbox.relay.reads import audience_in, seq_of
 from agentbox.relay.subscriptions import Subscription
 
 
@@ -61,13 +61,14 @@ class Reading:
         self, name: str, asked: list[Filter], size: int, standing: Standing
     ) -> None:
         """A client that is refused in part gets what it may have, and then the refusal."""
-        hub, allowance = self._hub, limits.allowance(is_member=bool(standing.members))
+        hub, outlet = self._hub, self._outlet
+        allowance = limits.allowance(is_member=bool(standing.members))
         if len(self._open) >= allowance.subscriptions:
             raise RateLimited(f"{allowance.subscriptions} subscriptions are open; CLOSE some")
         if self._bytes + size > allowance.filter_bytes:
             raise RateLimited(f"open filters may take {allowance.filter_bytes} bytes; CLOSE some")
         filters, refusal = self.permitted(asked, standing)
-        subscription = Subscription(name, filters, self.viewer, self._outlet)
+        subscription = Subscription(name, filters, self.viewer, outlet)
         self._open[name] = subscription, size
         self._bytes += size
         # Listening begins before the query, so that no event can fall between the two.
@@ -77,17 +78,20 @@ class Reading:
             hits = await hub.reads.find(filters, self.viewer)
             seqs = list(map(seq_of, hits))
             early = [seq for seq in seqs if seq > head] if hub.store.assigned > head else []
-            await self._send_stored(subscription, hits, seqs)
-            if refusal:
-                raise refusal
+            last_page = await self._send_stored(subscription.prefix, seqs)
         except AgentboxError:
             self.close(name)
             raise
         finally:
-            self._outlet.reserved = 0
-        self._outlet.send("EOSE", name)
+            outlet.reserved = 0
+        if refusal:
+            self.close(name)
+            outlet.write(last_page)
+            raise refusal
+        outlet.write_now(last_page, message_frame("EOSE", name))
         subscription.go_live(frozenset(early))
-        self._outlet.flush()
+        if outlet.open and any(map(audience_in, hits)):
+            hub.upkeep.note_delivered(hit[1] for hit in hits if hit[2] == Audience.RECIPIENTS)
 
     async def count(self, name: str, asked: list[Filter], standing: Standing) -> None:
         filters, refusal = self.permitted(asked, standing)
@@ -107,14 +111,13 @@ class Reading:
             if reason:
                 self._outlet.send("CLOSED", name, reason)
 
-    async def _send_stored(self, to: Subscription, hits: list[Hit], seqs: list[int]) -> None:
+    async def _send_stored(self, prefix: bytes, seqs: list[int]) -> bytes:
+        """At the reader's pace. Gives the last page unsent, so that it can go out with EOSE."""
         hub, outlet = self._hub, self._outlet
         for done, bodies in hub.reads.pages(seqs):
             hub.enforce_expiry()
-            if not outlet.open:
-                return
-            outlet.write(event_frames(to.prefix, bodies))
-            if done < len(seqs):
-                await outlet.drain()
-        if outlet.open and any(map(audience_in, hits)):
-            hub.upkeep.note_delivered(hit[1] for hit in hits if hit[2] == Audience.RECIPIENTS)
+            if done == len(seqs) or not outlet.open:
+                return event_frames(prefix, bodies)
+            outlet.write_now(event_frames(prefix, bodies))
+            await outlet.drain()
+        return b""

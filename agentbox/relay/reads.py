@@ -1,5 +1,6 @@
-"""Stored results, counts and sync sets. All pass through `_selection`, and so one read rule."""
+"""Stored results, counts and sync sets. All come from `query.select`, and so one read rule."""
 
+import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
@@ -12,7 +13,7 @@ from agentbox.nostr.negentropy import Records
 from agentbox.relay import limits, query, terms
 from agentbox.relay.access import Viewer
 from agentbox.relay.answers import Blocked
-from agentbox.relay.query import Condition, Selection
+from agentbox.relay.query import Lead, Selection
 from agentbox.relay.search import SearchIndex
 from agentbox.relay.store import Store
 from agentbox.storage.database import Database
@@ -21,11 +22,12 @@ Hit = tuple[int, int, int]
 """An event's place, seq and audience."""
 
 _HIT = "t.place, t.seq, t.audience"
-# With a bare parameter here, SQLite would plan the statement again each time it is run.
-_LIMIT = "LIMIT +?"
+# Without the plus, SQLite would plan the statement again each time it is run.
+_NEWEST = "ORDER BY t.place DESC LIMIT +?"
 _PAGE_EVENTS, _PAGE_BYTES = 256, 512 * 1024
 _CACHE_BYTES, _LARGEST_CACHED = 48 * 1024 * 1024, 4096
-_SAMPLED_TERMS, _SAMPLED_EVENTS = 4, 256
+_FILTERS_PER_TURN = 5
+_SAMPLED_TERMS, _SAMPLED_EVENTS = 4, 4000
 _place, seq_of, audience_in = itemgetter(0), itemgetter(1), itemgetter(2)
 
 
@@ -51,7 +53,9 @@ class Reads:
             if len(filters) == 1:
                 return await self._find(filters[0], viewer, most)
             found: dict[int, Hit] = {}
-            for filter in filters:
+            for turn, filter in enumerate(filters, 1):
+                if turn % _FILTERS_PER_TURN == 0:
+                    await asyncio.sleep(0)
                 found |= {hit[1]: hit for hit in await self._find(filter, viewer, most)}
         if any(filter.words is not None for filter in filters):
             return list(found.values())
@@ -62,8 +66,10 @@ class Reads:
             selections = [await self._selection(filter, viewer) for filter in filters]
             union = " UNION ".join(selection.select("t.seq") for selection in selections)
             params = [param for selection in selections for param in selection.params]
-            searches = any(filter.words is not None for filter in filters)
-            rows = await self._rows(f"SELECT count(*) FROM ({union})", params, slow=searches)
+            sql, rows = f"SELECT count(*) FROM ({union})", None
+            if all(filter.words is None for filter in filters):
+                rows = self._db.query_if_short(sql, params)
+            rows = rows or await self._on_thread(sql, params)
         return int(rows[0][0])
 
     async def records(self, filter: Filter, viewer: Viewer, most: int) -> Records:
@@ -130,18 +136,27 @@ class Reads:
         limit = most if filter.limit is None else min(filter.limit, most)
         if not limit:
             return []
-        selection = await self._selection(filter, viewer)
         if filter.words is not None:
+            selection = await self._selection(filter, viewer)
             sql = selection.select(_HIT, "ORDER BY bm25(relay_search), t.place DESC LIMIT ?")
-            return await self._rows(sql, [*selection.params, limit], slow=True)
-        sql = selection.select(_HIT, f"ORDER BY t.place DESC {_LIMIT}")
-        hits = await self._rows(sql, [*selection.params, limit + 1])
+            return await self._on_thread(sql, [*selection.params, limit])
+        if not self._store.is_indexed:
+            await self._store.catch_up()
+        # The likeliest plan is tried at once. Only if that proves long is a better one sought.
+        hashes = self._store.terms
+        selection = query.select(filter, viewer, hashes, query.leads(filter, hashes))
+        sql = selection.select(_HIT, _NEWEST)
+        hits = self._db.query_if_short(sql, [*selection.params, limit + 1])
+        if hits is None:
+            selection = await self._selection(filter, viewer)
+            sql = selection.select(_HIT, _NEWEST)
+            hits = await self._on_thread(sql, [*selection.params, limit + 1])
         if len(set(map(_place, hits))) == len(hits):
             return hits[:limit]
         # Two events share a second and the start of their ids, so the whole ids must decide.
         selection.where("t.place >= ?", hits[-1][0])
         sql = selection.select(_HIT, f"ORDER BY t.place DESC, {query.ID_OF_ROW} LIMIT ?")
-        return await self._rows(sql, [*selection.params, limit])
+        return await self._db.query(sql, [*selection.params, limit], seconds=limits.QUERY_SECONDS)
 
     async def _selection(
         self, filter: Filter, viewer: Viewer, *, by_arrival: bool = False
@@ -150,33 +165,23 @@ class Reads:
             await self._search.catch_up()
         if not self._store.is_indexed:
             await self._store.catch_up()
-        conditions = query.conditions(filter, self._store.terms)
-        if by_arrival or not query.is_led_by_terms(filter):
-            selection = query.by_rows(filter)
-        else:
-            if len(conditions) > 1:
-                conditions.sort(key=self._breadth)
-            selection = query.by_terms(filter, conditions.pop(0) if conditions else None)
-        query.within_times(selection, filter)
-        for condition in conditions:
-            query.also(selection, condition)
-        query.readable(selection, viewer, self._store.terms, int(time.time()))
-        return selection
+        leads = [] if by_arrival else query.leads(filter, self._store.terms)
+        if len(leads) > 1:
+            leads.sort(key=self._breadth)
+        return query.select(filter, viewer, self._store.terms, leads)
 
-    def _breadth(self, condition: Condition) -> int:
-        """About how many events meet the condition, counted no further than is cheap."""
-        sample = condition.terms[:_SAMPLED_TERMS]
+    def _breadth(self, lead: Lead) -> int:
+        """About how many events a lead would walk through, counted no further than is cheap."""
+        sample = lead.terms[:_SAMPLED_TERMS]
         found: int = self._db.reader.execute(
             "SELECT count(*) FROM (SELECT 1 FROM json_each(?) "
             f"CROSS JOIN relay_terms ON term = value LIMIT {_SAMPLED_EVENTS})",
             (query.as_json(sample),),
         ).get
-        return (found + 1) * len(condition.terms) // max(len(sample), 1)
+        return (found + 1) * len(lead.terms) // max(len(sample), 1)
 
-    async def _rows(self, sql: str, params: list[Any], *, slow: bool = False) -> list[Any]:
-        if not slow:
-            return await self._db.query(sql, params, seconds=limits.QUERY_SECONDS)
-        # Full-text search works inside single instructions, which the inline budget cannot see.
+    async def _on_thread(self, sql: str, params: list[Any]) -> list[Any]:
+        """Searches always come here: they work inside instructions, unseen by the inline budget."""
         return await self._db.read(
             lambda reader: reader.execute(sql, params).fetchall(), seconds=limits.QUERY_SECONDS
         )

@@ -39,16 +39,17 @@ class Session:
         outlet = self._outlet
         self._hub.connections[self] = None
         outlet.send("AUTH", self._challenge)
-        turn_ends = 0.0
+        spent = 0.0
         try:
             while (frame := await socket.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
                 if not outlet.open:
                     break
+                started = time.monotonic()
                 await self._handle(frame.data)
                 del frame  # An idle connection should not hold on to its last message.
-                if time.monotonic() > turn_ends:
+                if (spent := spent + time.monotonic() - started) > TURN_SECONDS:
+                    spent = 0.0
                     await outlet.drain()
-                    turn_ends = time.monotonic() + TURN_SECONDS
         finally:
             self._hub.connections.pop(self, None)
             self._reading.close_all()

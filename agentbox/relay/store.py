@@ -19,6 +19,8 @@ from agentbox.storage.database import Database, Transaction
 # Indexing costs far less in bulk, so it may lag by this many events while nobody is reading.
 MOST_UNINDEXED = 2048
 READING_SECONDS = 1
+# After a slow commit, clients get some answers soon, and so have more to send meanwhile.
+BATCH = 128
 _Waiters = list[asyncio.Future[None]]
 
 log = logging.getLogger(__name__)
@@ -49,13 +51,14 @@ class Store:
         hashes, now, body = self.terms, int(time.time()), encode(event)
         place, own_terms, name = terms.place(event), hashes.of_event(event), kinds.address(event)
         address = None if name is None else hashes.address(name)
-        deleters = [*map(hashes.author, kinds.deleters(event))]
-        claims = (event.id, place, address, hashes.author(event.pubkey), deleters)
+        author, deleters = hashes.author(event.pubkey), [*map(hashes.author, kinds.deleters(event))]
+        claims = (event.id, place, address, author, deleters)
         row = (
             seq,
             bytes.fromhex(event.id),
             place,
             event.kind,
+            author,
             audience_of(event),
             kinds.expiry(event),
             address,
@@ -73,7 +76,7 @@ class Store:
         return not self._unindexed
 
     async def catch_up(self) -> None:
-        """Index every event that is on disk or on its way there."""
+        """Index every event that is on disk."""
         self._catching_up.append(waiter := asyncio.get_running_loop().create_future())
         self._wake()
         await waiter
@@ -84,7 +87,7 @@ class Store:
             asyncio.get_running_loop().call_soon(self._commit)
 
     def _commit(self) -> None:
-        entries, self._waiting = self._waiting, []
+        entries, self._waiting = self._waiting[:BATCH], self._waiting[BATCH:]
         waiters, self._catching_up = self._catching_up, []
         self.written_at = now = time.monotonic()
         wanted = waiters or self.readers or now < self.read_at + READING_SECONDS

@@ -7,6 +7,7 @@ from agentbox.nostr.filter import Filter
 from agentbox.relay.access import Audience, Viewer, audience_of
 from agentbox.relay.outlet import Outlet, event_frame, event_prefix
 
+_MOST_UNINDEXED = 32
 _ANYTHING = None
 _Key = str | int | None
 
@@ -44,12 +45,18 @@ class Subscription:
 class Subscriptions:
     def __init__(self) -> None:
         self._index: dict[_Key, set[Subscription]] = {}
+        # Most subscriptions are closed at EOSE, before any event has needed them in the index.
+        self._unindexed: set[Subscription] = set()
 
     def add(self, subscription: Subscription) -> None:
-        for key in _keys(subscription.filters):
-            self._index.setdefault(key, set()).add(subscription)
+        self._unindexed.add(subscription)
+        if len(self._unindexed) > _MOST_UNINDEXED:
+            self._complete_index()
 
     def remove(self, subscription: Subscription) -> None:
+        if subscription in self._unindexed:
+            self._unindexed.remove(subscription)
+            return
         for key in _keys(subscription.filters):
             if (listed := self._index.get(key)) is not None:
                 listed.discard(subscription)
@@ -58,6 +65,8 @@ class Subscriptions:
 
     def announce(self, event: Event, body: bytes, seq: int) -> bool:
         """Send the event to all who asked for it and may read it. Says whether anyone did."""
+        if self._unindexed:
+            self._complete_index()
         if not (index := self._index):
             return False
         candidates: set[Subscription] = set()
@@ -74,6 +83,12 @@ class Subscriptions:
                     frame = frames[prefix] = event_frame(prefix, body)
                 subscription.deliver(seq, frame)
         return bool(frames)
+
+    def _complete_index(self) -> None:
+        while self._unindexed:
+            subscription = self._unindexed.pop()
+            for key in _keys(subscription.filters):
+                self._index.setdefault(key, set()).add(subscription)
 
 
 def _keys(filters: Sequence[Filter]) -> Iterator[_Key]:

@@ -1,5 +1,6 @@
 """The integers that the index is made of. Stored data depends on every rule here."""
 
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 
@@ -25,9 +26,9 @@ def last_place(second: int) -> int:
     return min(max(second, -1), _LAST_SECOND) << ID_BITS | _ID_MASK
 
 
-def of_kind(kind: int, within: int = EVERY_EVENT) -> int:
-    """Close to the author's own term, so that their entries share pages."""
-    return within ^ kind + 1
+def of_pairs(within: Sequence[int], kinds: Collection[int]) -> list[int]:
+    """Each term narrowed to each kind. These lie close to the term itself, and share its pages."""
+    return [term ^ kind + 1 for kind in kinds for term in within]
 
 
 class Terms:
@@ -50,7 +51,8 @@ class Terms:
 
     def of_event(self, event: Event) -> list[int]:
         author = self.author(event.pubkey)
-        terms = [EVERY_EVENT, of_kind(event.kind), author, of_kind(event.kind, author)]
+        terms = [EVERY_EVENT, author]
+        terms += of_pairs(terms, (event.kind,))
         for tag in event.tags:
             if len(tag) > 1 and tag[0] in INDEXED_TAGS:
                 terms.append(self.tag(tag[0], tag[1]))

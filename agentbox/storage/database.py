@@ -112,12 +112,17 @@ class Database:
 
     async def query(self, sql: str, bindings: Any = (), *, seconds: float = inf) -> list[Any]:
         """All rows of a query of any cost. One that proves long is run again on a thread."""
+        if (rows := self.query_if_short(sql, bindings)) is not None:
+            return rows
+        return await self.read(lambda db: db.execute(sql, bindings).fetchall(), seconds=seconds)
+
+    def query_if_short(self, sql: str, bindings: Any = ()) -> list[Any] | None:
+        """All rows, or `None` if the query would hold up the event loop."""
         self._spent = iter(_FIRST_CALL_IS_FREE)
         try:
             return self._budgeted.execute(sql, bindings).fetchall()
         except apsw.InterruptError:
-            pass
-        return await self.read(lambda db: db.execute(sql, bindings).fetchall(), seconds=seconds)
+            return None
 
     async def read(self, job: Callable[[apsw.Connection], T], *, seconds: float = inf) -> T:
         """Run a long read on a thread, against one snapshot, for at most so many seconds."""
@@ -184,7 +189,9 @@ class Database:
         return result
 
     def _open_reader(self) -> apsw.Connection:
-        reader = apsw.Connection(str(self._path), flags=apsw.SQLITE_OPEN_READONLY)
+        reader = apsw.Connection(
+            str(self._path), flags=apsw.SQLITE_OPEN_READONLY, statementcachesize=256
+        )
         reader.set_busy_timeout(5000)
         reader.pragma("mmap_size", 1 << 31)
         return reader

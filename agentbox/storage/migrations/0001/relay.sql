@@ -12,6 +12,7 @@ CREATE TABLE relay_events (
     id BLOB NOT NULL,
     place INTEGER NOT NULL,    -- created_at, then the start of the id; higher is served first
     kind INTEGER NOT NULL,
+    author INTEGER NOT NULL,   -- the author's term
     audience INTEGER NOT NULL, -- 0 every reader, 1 its parties, 2 its recipients
     expires_at INTEGER,
     address INTEGER,           -- hash of kind:pubkey:d, for events that replace one another
@@ -25,12 +26,13 @@ CREATE INDEX relay_events_by_id ON relay_events (substr(id, 27));
 CREATE UNIQUE INDEX relay_events_by_address ON relay_events (address) WHERE address IS NOT NULL;
 CREATE INDEX relay_events_by_expiry ON relay_events (expires_at) WHERE expires_at IS NOT NULL;
 
--- The one index behind every filter. It repeats what the read rule needs, so a query reads no event.
+-- The one index behind every filter. It repeats what is checked most, so a query reads no event.
 CREATE TABLE relay_terms (
     term INTEGER NOT NULL,
     place INTEGER NOT NULL,
     seq INTEGER NOT NULL,
     kind INTEGER NOT NULL,
+    author INTEGER NOT NULL,
     audience INTEGER NOT NULL,
     expires_at INTEGER,
     PRIMARY KEY (term, place, seq)
