@@ -30,13 +30,25 @@ def commands(group=None, words="agentbox"):
 
 
 def command_reference():
-    lines = [MADE, "", "# Commands", "", "`--help` says more of each. Each that reports takes `--json`.", ""]
+    lines = [
+        MADE,
+        "",
+        "# Commands",
+        "",
+        "`--help` says more of each. Each that reports takes `--json`.",
+        "",
+    ]
     lines += ["| Command | Does | Options |", "|---|---|---|"]
     for words, command in commands():
         given = [p for p in command.params if p.param_type_name == "argument"]
-        names = [p.metavar or (p.name.upper() if p.required else f"[{p.name.upper()}]") for p in given]
+        names = [
+            p.metavar or (p.name.upper() if p.required else f"[{p.name.upper()}]") for p in given
+        ]
         flags = [p.opts[0] for p in command.params if p not in given and p.opts[0] != "--json"]
-        usage, does = " ".join([words.removeprefix("agentbox "), *names]), command.help.split("\n\n")[0]
+        usage, does = (
+            " ".join([words.removeprefix("agentbox "), *names]),
+            command.help.split("\n\n")[0],
+        )
         lines.append(f"| `{cell(usage)}` | {cell(does)} | {' '.join(f'`{f}`' for f in flags)} |")
     return "\n".join([*lines, ""])
 
@@ -59,7 +71,9 @@ def operation_reference():
             lines += ["| Operation | Route | Open to | Does |", "|---|---|---|---|"]
         route, does = kind.route, inspect.getdoc(kind).split("\n\n")[0]
         roles = ", ".join(route.right.roles) or "anyone"
-        lines.append(f"| `{kind.__name__}` | `{route.method} {route.path}` | {roles} | {cell(does)} |")
+        lines.append(
+            f"| `{kind.__name__}` | `{route.method} {route.path}` | {roles} | {cell(does)} |"
+        )
     return "\n".join([*lines, ""])
 
 
