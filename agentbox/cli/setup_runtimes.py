@@ -111,8 +111,9 @@ def _codex(home: Path, agent: str) -> Plan:
         f'decision = "forbidden", justification = "{REFUSAL}")\n'
         for words in starts
     )
+    allowed = {"tools": {tool: {"approval_mode": "approve"} for tool in WORK_TOOLS}}
     edits = [
-        Edit(".codex/config.toml", ("mcp_servers", "agentbox"), _server(home, agent)),
+        Edit(".codex/config.toml", ("mcp_servers", "agentbox"), _server(home, agent) | allowed),
         _hook(".codex/hooks.json", home, agent),
     ]
     files = {".codex/rules/agentbox.rules": rules, f".agents/skills/{SKILL}/SKILL.md": _skill()}

@@ -57,7 +57,8 @@ class Desk:
 
     async def _post(self, caller: str, order: api.PostTask) -> api.TaskDetail:
         await self._require_whole(order.artifacts)
-        await self.exchange.meet(check.partition("@")[2] for check in order.checks)
+        verifiers = (check.partition("@")[2] for check in order.checks)
+        await self.exchange.meet([*verifiers, (order.space or "").rpartition("/")[0]])
         hands = await self.shifts.hands() if is_offered(order) else []
         task = await self.core.db.write(lambda tx: self.acts.post(tx, caller, order, hands))
         return self._detail(store.find_story(self.core.db.reader, task.id))

@@ -107,7 +107,7 @@ class Exchange:
     def ask_again(self, tx: Transaction, address: str) -> None:
         space = store.head(tx, said.Space, address)
         for peer in self._boxes(tx, [space.signer, *space.body.requesters] if space else []):
-            self.signal(tx, peer, Again())
+            self.signal(tx, peer, Hello(), Again())
 
     def send(self, tx: Transaction, peer: Peer, records: Iterable[Record[Any]]) -> None:
         """Each record once, after its causes."""

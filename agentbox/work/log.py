@@ -125,17 +125,28 @@ class Log:
                 raise Invalid(
                     f"The artifact {short(artifact.sha256)} is not here. Upload it first."
                 )
-        if isinstance(body, said.Assignment | said.Decision) and (
-            story := store.story(tx, task.id)
-        ):
-            if story.final:
-                raise Forbidden(f"The task is already {story.status}.")
-            need: said.Permission = (
-                "task.accept" if isinstance(body, said.Decision) else "task.assign"
-            )
-            granted = story.delegations.get(body.delegation or "")
-            if body.delegation and not (granted and story.covers(granted, need, now)):
-                raise Forbidden("That delegation has ended, or does not cover this task.")
+        if isinstance(body, said.Assignment | said.Decision):
+            story = store.find_story(tx, task.id)
+            _check_in_time(story, body, now)
+            if isinstance(body, said.Assignment) and not self._ring.holds(record.signer):
+                _check_worker(tx, story, body.worker)
+
+
+def _check_in_time(story: Story, body: said.Assignment | said.Decision, now: int) -> None:
+    if story.final:
+        raise Forbidden(f"The task is already {story.status}.")
+    need: said.Permission = "task.accept" if isinstance(body, said.Decision) else "task.assign"
+    granted = story.delegations.get(body.delegation or "")
+    if body.delegation and not (granted and story.covers(granted, need, now)):
+        raise Forbidden("That delegation has ended, or does not cover this task.")
+
+
+def _check_worker(tx: Transaction, story: Story, worker: str) -> None:
+    """The input goes to whoever is assigned, so another box chooses only among those named."""
+    space = store.head(tx, said.Space, story.task.body.space)
+    named = story.policy.workers or (space.body.policy.workers if space else ())
+    if worker not in (*named, *(attempt.worker for attempt in story.attempts)):
+        raise Forbidden("That worker is not one of the task's, nor of its space's.")
 
 
 @contextmanager

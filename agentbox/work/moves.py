@@ -55,6 +55,7 @@ def merits(story: Story) -> dict[str, list[Record[said.Verification]]]:
         found.pop(attempt.worker, None)
         if story.facts.accepted:
             found[attempt.worker] = attempt.having("passed")
+    found.pop(story.task.signer, None)  # Work that one sets oneself earns nothing.
     return {w: evidence for w, evidence in found.items() if all(v.signer != w for v in evidence)}
 
 

@@ -186,13 +186,15 @@ def _decision(case: Case, record: Record[said.Decision]) -> None:
         )
         if body.ruling == "accept":
             require(record.signer != holder, "a delegate does not accept its own work")
-            require(not policy.human_approval, "the requester's operator must approve")
     if body.ruling == "accept":
         result = case.get(body.result, said.Result)
         require(result.body.assignment == body.assignment, "the result is another attempt's")
         require(result.body.outcome == "completed", "there is no completed work to accept")
         require(case.passes(result.id, body.verifications), "a required check has not passed")
-        require(body.approval or not policy.human_approval, "a human must approve first")
+        approved = body.approval and record.signer == case.task.signer
+        require(
+            approved or not policy.human_approval, "the requester's operator must approve first"
+        )
 
 
 def _stamp(case: Case, stamp: Record[said.Stamp]) -> None:
@@ -201,7 +203,7 @@ def _stamp(case: Case, stamp: Record[said.Stamp]) -> None:
     require(evidence, "it rests on no verification")
     require(body.domain == case.task.body.domain, "its domain is not the task's")
     require(
-        body.subject not in (stamp.signer, *(v.signer for v in evidence)),
+        body.subject not in (stamp.signer, case.task.signer, *(v.signer for v in evidence)),
         "nobody vouches for themselves",
     )
     for verification in evidence:

@@ -212,3 +212,32 @@ def test_a_peers_reply_settles_nothing_and_its_delegate_decides_from_afar(start_
     view = eventually(lambda: (v := bob.call(TakeView(task))).current and v)
     assert bob.call(view.intent("accept")).outcome == "accepted"
     until(alice, task, "accepted")
+
+
+def test_a_named_requester_posts_in_a_peers_space_whose_members_all_hear_of_it(start_box):
+    alice, bob = start_box(CLIENT), start_box(CLIENT)
+    scripted(alice, "coder", "open('poem', 'w')")
+    connect(alice=alice, bob=bob)
+    alice.call(SetSpace("guild", workers=("coder", "bob/assistant"), bid_seconds=0))
+    join(bob, "alice/guild")
+    order = api.PostTask("Poem", space="alice/guild", workers=("alice/coder",))
+    with pytest.raises(Forbidden, match="requesters"):
+        bob.call(order)
+
+    private = alice.call(api.PostTask("Private", space="guild")).id
+    alice.call(SetSpace("guild", requesters=("bob",), publish=True))
+    until(bob, alice.call(api.PostTask("Published", space="guild")).id)
+    assert private not in [task.id for task in bob.call(api.ListTasks())]
+    assert until(bob, bob.call(order).id, "completed").waiting_for == ["a decision by operator"]
+
+
+def test_a_coordinator_on_another_box_cannot_give_the_code_to_whom_it_likes(start_box, repo):
+    alice, mayor = start_box(CLIENT + QUICK_CHECK), start_box(CLIENT)
+    connect(alice=alice, mayor=mayor)
+    alice.call(SetSpace("guild", workers=("assistant",), coordinator="mayor"))
+    join(mayor, "alice/guild")
+    until(mayor, task := post_repo(alice, repo, space="guild"))
+    mayor.call(api.AssignTask(task, "assistant"))
+
+    until(mayor, task, waiting="not one of the task's")
+    assert until(alice, task).status == "open"

@@ -1,5 +1,6 @@
 """One box in every role, on a real repository."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,18 +8,21 @@ import sys
 import pytest
 
 from agentbox.api import work as api
-from agentbox.api.agents import AllowCaller, ListRuns
+from agentbox.api.agents import AddAgent, AllowCaller, ListRuns
 from agentbox.api.governance import DecideApproval, ListApprovals
+from agentbox.api.harness import KernelExec
 from agentbox.api.payments import GetBalance
 from agentbox.api.system import Resume
 from agentbox.api.work_evidence import GetTrust
 from agentbox.api.work_spaces import SetCheck, SetSpace
 from agentbox.cli import work_files
+from agentbox.config.agents import AgentSettings
 from agentbox.config.work import CheckSettings
 from agentbox.errors import Conflict, Forbidden
 from agentbox.runtime.sandbox import python_module
 from agentbox.work import tree
 from tests.support.box import eventually
+from tests.support.http_server import serving
 from tests.work.support import (
     FIXED,
     QUICK_CHECK,
@@ -136,6 +140,35 @@ use('work_act', view=use('work_view')['id'], act='complete', text='By tool')
     assert "By tool" in steps(found, "result")[0].text
     eventually(lambda: not list(box.home.workspaces.glob("*@*")))
     assert not list(box.home.workspaces.glob("coder/*"))
+
+
+def test_a_models_kernel_and_aci_tools_work_in_the_tasks_workspace(box, repo):
+    def model(_):
+        name, given = next(calls, (None, None))
+        call = {"id": "1", "function": {"name": name, "arguments": json.dumps(given)}}
+        return 200, {
+            "choices": [{"message": {"tool_calls": [call]} if name else {"content": "Ok"}}]
+        }
+
+    edit = {"path": "dates.py", "start_line": 2, "end_line": 2, "replacement": FIXED.split("\n")[1]}
+    cell = {"code": "open('NEWS', 'w').write(str(len(open('dates.py').read())))"}
+    calls = iter([("aci_edit_file", edit), ("kernel_exec", cell)])
+    with serving(model) as server:
+        box.call(AddAgent("coder", AgentSettings(endpoint=server.url, model="scripted")))
+        box.call(KernelExec("usual = 1"), box.agent("coder"))
+        patch = download(box, until(box, post_repo(box, repo), "accepted").patch)
+
+    assert b"+++ b/NEWS" in patch and b"+++ b/dates.py" in patch
+    assert box.call(KernelExec("usual"), box.agent("coder")).result == "1"
+
+
+def test_a_patch_cannot_write_into_git_or_out_of_the_repository(repo):
+    for path in (".git/hooks/pre-commit", "../outside"):
+        with pytest.raises(Conflict):
+            work_files.bring_home(
+                repo, f"--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n".encode()
+            )
+        assert not (repo / path).exists()
 
 
 def test_cancelling_a_task_stops_its_agent(box, repo):
