@@ -10,8 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
-from agentbox.adapters.memory import LocalMemory
-from agentbox.adapters.pods import LocalPods
+from agentbox.adapters.assembly import Slots
 from agentbox.agents.assembly import agent_parts
 from agentbox.config import Settings
 from agentbox.config.file import load
@@ -51,10 +50,11 @@ class Box:
     def __init__(self, core: Core) -> None:
         self.core = core
         relay, pod_server = Relay(core), PodServer(core)
-        self.pods = pods = LocalPods(pod_server)
-        memory = LocalMemory(core)
+        slots = Slots(core, pod_server)
+        self.pods = pods = slots.pods
+        records, memory = slots.records, slots.memory
 
-        self.mesh = mesh = Mesh(core, relay, pods)
+        self.mesh = mesh = Mesh(core, relay, records)
         inbox, outbox, post = mesh.inbox, mesh.outbox, mesh.post
 
         gate, alerts = Gate(core, post), Alerts(core, post, outbox)
@@ -62,25 +62,26 @@ class Box:
         desk = Desk(core, gate, relay, inbox)
         relay.hooks |= {acsp.REQUEST: desk.on_request, acsp.RESPONSE: desk.on_response}
         host = Host(core, inbox, memory)
-        self.work = work = Work(core, pods, gate, mesh.peers, mesh.post, mesh.inbox, mesh.outbox)
+        self.work = work = Work(core, records, gate, mesh.peers, post, inbox, outbox)
+        slots.serve_beads(work.beads)
 
         # They start in this order and stop in reverse, so the inbox is last: it calls on the rest.
         self.parts: Sequence[Part] = [
-            System(core, local_slots=["pods", "memory", "events"]),
+            System(core, slots.health),
             Names(core),
             Console(core),
             Access(core),
             relay,
             pod_server,
+            *slots.parts,
             *mesh.sending,
             gate,
             desk,
             *payment_parts(core, gate, mesh.peers, pod_server),
-            memory,
             *host.parts,
             *knowledge_parts(core, pods, memory, host, gate, outbox),
             Harness(core, pods, host.memory, outbox),
-            *agent_parts(core, pods, relay, inbox, post, gate, alerts),
+            *agent_parts(core, records, relay, inbox, post, gate, alerts, slots.orchestrator),
             *work.parts,
             *mesh.receiving,
         ]

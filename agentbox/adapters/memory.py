@@ -1,8 +1,8 @@
 """The memory slot on the box's own database."""
 
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import apsw
@@ -36,7 +36,7 @@ class LocalMemory(Part):
             yield
 
     async def store(self, owner: str, namespace: str, key: str, value: Any) -> Stored:
-        stored = Stored(key, namespace, timestamp(time.time()), _urn(owner, namespace, key))
+        stored = Stored(key, namespace, timestamp(time.time()), memory_urn(owner, namespace, key))
         stems = keywords.stems(text_of(key, value))
         row = (
             key,
@@ -70,7 +70,7 @@ class LocalMemory(Part):
             f"SELECT stored_at, value FROM memory_entries WHERE {_IN_NAMESPACE} AND key = ?",
             (owner, namespace, key),
         ).get
-        urn = _urn(owner, namespace, key)
+        urn = memory_urn(owner, namespace, key)
         return Entry(key, namespace, row[0], urn, msgspec.json.decode(row[1])) if row else None
 
     async def search(self, owner: str, namespace: str, query: str, limit: int) -> list[Match]:
@@ -99,7 +99,7 @@ class LocalMemory(Part):
     async def delete(self, caller: str, owner: str, namespace: str, key: str) -> bool:
         def delete(tx: Transaction) -> bool:
             if found := bool(tx.execute(f"{_DELETE} RETURNING 1", (owner, namespace, key)).get):
-                self._activity.record(tx, caller, "delete", _urn(owner, namespace, key))
+                self._activity.record(tx, caller, "delete", memory_urn(owner, namespace, key))
             return found
 
         return await self._db.write(delete)
@@ -110,19 +110,25 @@ class LocalMemory(Part):
             "ORDER BY key LIMIT ?",
             (owner, namespace, after, limit),
         )
-        return [Stored(key, namespace, at, _urn(owner, namespace, key)) for key, at in rows]
+        return [Stored(key, namespace, at, memory_urn(owner, namespace, key)) for key, at in rows]
 
 
 def _semantic_index(db: Database, model: str) -> "SemanticIndex":
-    try:
+    with needs_extra("semantic", "harness.embedding_model"):
         from agentbox.adapters.memory_semantic import SemanticIndex
-    except ModuleNotFoundError as missing:
-        raise Unavailable(
-            f"harness.embedding_model needs {missing.name}. Install agentbox with its "
-            "extra `semantic`, or take that setting out."
-        ) from None
     return SemanticIndex(db, model)
 
 
-def _urn(owner: str, namespace: str, key: str) -> str:
+@contextmanager
+def needs_extra(extra: str, setting: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as missing:
+        raise Unavailable(
+            f"{setting} needs {missing.name}. Install agentbox with its "
+            f"extra `{extra}`, or take that setting out."
+        ) from None
+
+
+def memory_urn(owner: str, namespace: str, key: str) -> str:
     return str(Urn.named("memory", f"{namespace}.{key}", owner))

@@ -20,6 +20,8 @@ POSTINGS = 1000
 """How many of the newest entries are read for each word."""
 SHORTLIST = 100
 K1, B = 1.2, 0.75
+MEANING_SHARE = 0.7
+"""Of a score, where an embedding model gives the meaning."""
 
 # These scripts put no spaces between words, so each character is a term.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")

@@ -1,5 +1,6 @@
 """A sentence embedding model in ONNX form, with mean pooling."""
 
+import asyncio
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ import onnxruntime  # type: ignore[import-untyped]
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
+
+from agentbox.errors import Unavailable
 
 MAX_TOKENS = 256
 MAX_CHARS = 16 * MAX_TOKENS
@@ -31,6 +34,23 @@ class Model:
         tokens = self._session.run(None, {name: feed[name] for name in self._inputs})[0][0]
         mean = tokens.mean(axis=0)
         return np.asarray(mean / np.linalg.norm(mean), dtype=np.float32)
+
+
+class LazyModel:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._loading: asyncio.Task[Model] | None = None
+
+    async def loaded(self) -> Model:
+        self._loading = self._loading or asyncio.create_task(asyncio.to_thread(Model, self._name))
+        try:
+            return await asyncio.shield(self._loading)
+        except Exception as error:  # The three libraries share no class of error.
+            self._loading = None
+            raise Unavailable(
+                f"Cannot load the embedding model {self._name}: {error!s:.300}. Check that "
+                "harness.embedding_model has tokenizer.json and onnx/model.onnx."
+            ) from None
 
 
 def _file(model: str, name: str) -> str:

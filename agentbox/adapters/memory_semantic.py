@@ -16,8 +16,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from agentbox.adapters.memory_keywords import Shelf, id_range, text_of
-from agentbox.adapters.memory_model import Model
+from agentbox.adapters.memory_keywords import MEANING_SHARE, Shelf, id_range, text_of
+from agentbox.adapters.memory_model import LazyModel
 from agentbox.errors import Unavailable
 from agentbox.runtime.core import Tasks
 from agentbox.storage.database import Database, Transaction
@@ -25,7 +25,6 @@ from agentbox.storage.database import Database, Transaction
 BATCH = 32
 SHORTLIST = 200
 CATCH_UP_SECONDS = 2
-MEANING_SHARE = 0.7
 
 Vector = NDArray[np.float32]
 Scores = dict[int, float]
@@ -39,7 +38,7 @@ class SemanticIndex:
     def __init__(self, db: Database, model: str) -> None:
         self._db, self._name = db, model
         self._tasks = Tasks()
-        self._loading: asyncio.Task[Model] | None = None
+        self._model = LazyModel(model).loaded
         self._workers: dict[int, asyncio.Task[None]] = {}
         self._signs: dict[int, Signs] = {}
 
@@ -66,17 +65,6 @@ class SemanticIndex:
         # A new entry is found at once. A long backlog is found by its words meanwhile.
         await asyncio.wait([self.catch_up(shelf.id)], timeout=CATCH_UP_SECONDS)
         return partial(self._blend, shelf, await asyncio.to_thread(model.embed, query))
-
-    async def _model(self) -> Model:
-        self._loading = self._loading or asyncio.create_task(asyncio.to_thread(Model, self._name))
-        try:
-            return await asyncio.shield(self._loading)
-        except Exception as error:  # The three libraries share no class of error.
-            self._loading = None
-            raise Unavailable(
-                f"Cannot load the embedding model {self._name}: {error!s:.300}. Check that "
-                "harness.embedding_model has tokenizer.json and onnx/model.onnx."
-            ) from None
 
     async def _embed_new(self, shelf: int) -> None:
         while rows := _rows(

@@ -1,5 +1,6 @@
 """The parts of the agents' feature, put together."""
 
+from collections.abc import Callable
 from functools import partial
 
 from agentbox.agents import endings
@@ -11,6 +12,7 @@ from agentbox.agents.profile import Profiles
 from agentbox.agents.replies import Replies
 from agentbox.agents.roster import Roster
 from agentbox.agents.runs import Runs
+from agentbox.agents.runtimes.base import Orchestrator
 from agentbox.agents.turns import Turns
 from agentbox.governance.alerts import Alerts
 from agentbox.governance.gate import Gate
@@ -22,8 +24,17 @@ from agentbox.runtime.slots.pods import Pods
 
 
 def agent_parts(
-    core: Core, pods: Pods, relay: Relay, inbox: Inbox, post: Post, gate: Gate, alerts: Alerts
+    core: Core,
+    pods: Pods,
+    relay: Relay,
+    inbox: Inbox,
+    post: Post,
+    gate: Gate,
+    alerts: Alerts,
+    orchestrator: Callable[[Orchestrator], Orchestrator],
 ) -> list[Part]:
+    """`orchestrator` is given the local one, and gives the one to use."""
+
     def tell_owner(agent: str, text: str) -> None:
         core.db.write(partial(alerts.tell, agent=agent, text=text, reason="a limit was reached"))
 
@@ -33,11 +44,10 @@ def agent_parts(
     ends = inbox.handlers[endings.KIND] = endings.Endings(core, inbox, roster, conversations)
     inbox.handlers["chat"] = Chat(
         core=core,
-        roster=roster,
         runs=runs,
         conversations=conversations,
         commands=Commands(core, pods, roster, runs, gate),
-        turns=Turns(core, roster, conversations, gate, inbox, post),
+        turns=Turns(core, roster, orchestrator(roster), conversations, gate, inbox, post),
         guard=LoopGuard(tell_owner),
         replies=replies,
         endings=ends,

@@ -11,16 +11,16 @@ from agentbox.agents.endings import Endings
 from agentbox.agents.limits import LoopGuard
 from agentbox.agents.records import Message, Page
 from agentbox.agents.replies import Replies
-from agentbox.agents.roster import Roster
 from agentbox.agents.runs import Runs
 from agentbox.agents.turns import Reply, Turns, unanswered
 from agentbox.api.agents import RunStatus
-from agentbox.errors import AgentboxError, Forbidden, Unprocessable
+from agentbox.errors import AgentboxError, Forbidden, Unavailable, Unprocessable
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right, Role, utc
 from agentbox.mesh.inbox import Job, together
 from agentbox.mesh.mail import Mail
 from agentbox.runtime.core import Core
+from agentbox.runtime.slots.errors import AdapterDisabled
 
 STALE_SECONDS = 3600
 NO_RUNTIME = """\
@@ -35,7 +35,6 @@ class Chat:
     """The inbox's handler for chat."""
 
     core: Core
-    roster: Roster
     runs: Runs
     conversations: Conversations
     commands: Commands
@@ -47,7 +46,7 @@ class Chat:
     def admit(self, mail: Mail) -> None:
         name, command = self._check_sender(mail), self._command(mail)[0]
         if not (mail.local or mail.notice or command in commands.URGENT):
-            wakes = command in (None, "retry") and self.roster.settings[name].has_runtime
+            wakes = command in (None, "retry") and self.turns.orchestrator.can_answer(name)
             self.guard.check(mail, wakes_runtime=wakes)
 
     def lane(self, mail: Mail) -> Hashable:
@@ -68,10 +67,15 @@ class Chat:
             ending = await self.endings.end(self.conversations.find(name, party_of(mail)))
             reply = Reply("Started a new conversation.", "command")
             return together(ending, self.replies.send(mail, reply))
-        if command in (None, "retry") and self.roster.settings[name].has_runtime:
+        if command in (None, "retry") and self.turns.orchestrator.can_answer(name):
             self.runs.begin(name, mail)  # Before the first wait, so that /stop finds it.
 
-        talk, page = await self.conversations.open(name, mail)
+        try:
+            talk, page = await self.conversations.open(name, mail)
+        except Unavailable as error:
+            if mail.local or isinstance(error, AdapterDisabled):
+                return self.replies.send(mail, unanswered(str(error)))
+            raise  # The inbox keeps the message until the pod is back.
         reply = _recorded_reply(page, mail) or await self._exchange(talk, page, mail, interrupted)
         talk.updated_at = mail.arrived_at
         ending = await self.endings.end(talk if mail.conversation else None)  # A task is one turn.
@@ -129,7 +133,7 @@ class Chat:
         name, written_at = talk.name, min(mail.sent_at, mail.arrived_at)
         if self.core.grants.holds(talk.agent, Role.PAUSED):
             return unanswered(f"{name} is paused. After `agentbox agent resume {name}`, /retry.")
-        if not self.roster.settings[name].has_runtime:
+        if not self.turns.orchestrator.can_answer(name):
             outcome: RunStatus = "failed" if mail.conversation else "completed"
             return unanswered(NO_RUNTIME.format(name=name), outcome)
         if interrupted:

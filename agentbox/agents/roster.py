@@ -12,7 +12,7 @@ from agentbox.agents import records
 from agentbox.agents.output import Output
 from agentbox.agents.profile import Profiles
 from agentbox.agents.runs import Runs
-from agentbox.agents.runtimes.base import Runtime
+from agentbox.agents.runtimes.base import Runtime, Turn
 from agentbox.agents.runtimes.choice import make_runtime
 from agentbox.agents.runtimes.program import TOKEN_NOTE
 from agentbox.api import agents as api
@@ -65,12 +65,15 @@ class Roster(Part):
         finally:
             await asyncio.gather(*(runtime.close() for runtime in self._runtimes.values()))
 
-    async def runtime(self, name: str) -> Runtime:
-        """The runtime of an agent that has one. It starts no process before its first turn."""
+    def can_answer(self, name: str) -> bool:
+        return self.settings[name].has_runtime
+
+    async def answer(self, name: str, turn: Turn) -> str:
+        """The local orchestrator. A runtime starts no process before its first turn."""
         if name not in self._runtimes:
             made = await make_runtime(self._core, name, self.settings[name], self.logs[name])
             self._runtimes.setdefault(name, made)
-        return self._runtimes[name]
+        return await self._runtimes[name].answer(turn)
 
     async def forget(self, name: str, conversation: str) -> None:
         if runtime := self._runtimes.get(name):

@@ -11,7 +11,7 @@ from agentbox.agents.conversations import Conversation, Conversations, context
 from agentbox.agents.records import Status
 from agentbox.agents.roster import Roster
 from agentbox.agents.runs import Run
-from agentbox.agents.runtimes.base import Turn
+from agentbox.agents.runtimes.base import Orchestrator, Turn
 from agentbox.api.agents import RunStatus
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.governance.action import Action
@@ -49,6 +49,7 @@ class Turns:
         self,
         core: Core,
         roster: Roster,
+        orchestrator: Orchestrator,
         conversations: Conversations,
         gate: Gate,
         inbox: Inbox,
@@ -56,6 +57,7 @@ class Turns:
     ) -> None:
         self._core, self._roster, self._conversations = core, roster, conversations
         self._gate, self._inbox, self._post = gate, inbox, post
+        self.orchestrator = orchestrator
         self._places: defaultdict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(TURNS_AT_ONCE)
         )
@@ -116,8 +118,7 @@ class Turns:
         side_workspace.set(workspace)
         try:
             async with self._places[name], asyncio.timeout(LONGEST_TURN_SECONDS):
-                runtime = await self._roster.runtime(name)
-                text = (await runtime.answer(turn)).strip()
+                text = (await self.orchestrator.answer(name, turn)).strip()
             if not text:
                 raise Unavailable("it ended its turn with nothing to say")
             self._core.privacy.check(text, "the answer")

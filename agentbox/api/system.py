@@ -31,10 +31,13 @@ class GetReadiness(Operation[Readiness]):
     route = Route("GET", "/ready", Right.PUBLIC)
 
 
+SlotState = Literal["healthy", "degraded", "off"]
+
+
 class Health(Struct):
     status: Literal["ok", "degraded"]
     uptime: float
-    adapters: dict[str, Literal["healthy", "degraded", "off"]]
+    adapters: dict[str, SlotState]
     degraded_count: int
 
 
@@ -68,6 +71,7 @@ class Status(Struct):
     api: str
     sandbox: str
     on_hold: Annotated[bool, Meta(description="Restored from a backup, and not yet resumed.")]
+    degraded: Annotated[dict[str, str], Meta(description="Why, for each back end that is down.")]
     version: str
     uptime: float
 

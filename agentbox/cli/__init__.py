@@ -30,6 +30,7 @@ MODULES = (
     "host",
     "relay",
     "access",
+    "slots",
     "config",
     "keys",
     "backup",

@@ -88,7 +88,8 @@ def box(home: Home) -> str:
     if down := [
         slot for slot, state in client(GetHealth()).adapters.items() if state == "degraded"
     ]:
-        raise Unavailable(f"These do not work: {', '.join(down)}. The box's log says why.")
+        why = " ".join(client(GetStatus()).degraded.values()) or "The box's log says why."
+        raise Unavailable(f"These do not work: {', '.join(down)}. {why}")
     if client(GetStatus()).on_hold:
         raise Advice(REASON)
     return f"answers at {client.url}"

@@ -2,6 +2,7 @@
 
 from msgspec import field
 
+from agentbox.config.adapters import AdapterSettings
 from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, AgentSettings
 from agentbox.config.federation import FederationSettings
 from agentbox.config.harness import HarnessSettings, LinkedDataSettings, PrivacyFilterSettings
@@ -20,6 +21,7 @@ class Settings(Section, frozen=True):
     relay: RelaySettings = field(default_factory=RelaySettings)
     pod: PodSettings = field(default_factory=PodSettings)
     federation: FederationSettings = field(default_factory=FederationSettings)
+    adapters: AdapterSettings = field(default_factory=AdapterSettings)
     phone: PhoneSettings = field(default_factory=PhoneSettings)
     payments: PaymentSettings = field(default_factory=PaymentSettings)
     harness: HarnessSettings = field(default_factory=HarnessSettings)
@@ -30,6 +32,9 @@ class Settings(Section, frozen=True):
     agents: dict[str, AgentSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if (external := self.adapters.external) and self.federation.mode != "client":
+            problem = 'can be "external" only once federation.mode is "client"'
+            raise BadSetting(f"adapters.{external[0]}", problem)
         for name in self.agents:
             if not AGENT_NAME.fullmatch(name):
                 raise BadSetting(f"agents.{name}", f"is no agent name; use {AGENT_NAME_RULE}")

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 from msgspec.structs import force_setattr
 
-from agentbox.config.section import BadSetting, Section
+from agentbox.config.adapters import Slot
+from agentbox.config.section import BadSetting, Section, base_url
 
 
 class HarnessSettings(Section, frozen=True):
@@ -69,6 +70,21 @@ class PrivacyFilterSettings(Section, frozen=True):
     refuse_writes: Annotated[
         bool, Meta(description="Refuse an agent's write or message that holds a secret.")
     ] = True
+    url: Annotated[
+        str | None,
+        Meta(
+            description="A service whose POST /redact masks what agents write to the slots.",
+            examples=["http://127.0.0.1:9092"],
+        ),
+    ] = None
+    strict: Annotated[
+        tuple[Slot, ...],
+        Meta(description="The slots that refuse an agent's write while that service is down."),
+    ] = ("pods", "memory")
+
+    def __post_init__(self) -> None:
+        if self.url is not None:
+            force_setattr(self, "url", base_url("url", self.url).removesuffix("/redact"))
 
 
 class CodeExecutionSettings(Section, frozen=True):

@@ -56,8 +56,6 @@ class Bridge:
                 return document
             case "pod.write":
                 _check_size(wanted.body)
-                if caller != core.operator:
-                    core.privacy.check(path.encode() + b" " + wanted.body, "this write to the pod")
                 await self._pods.write(caller, owner, path, wanted.body, wanted.content_type)
                 return core.addresses.pod(owner) + quote(path[1:])
             case "pod.list":

@@ -1,4 +1,4 @@
-"""The memory operations: rights, limits and the privacy filter, in front of the slot."""
+"""The memory operations: rights and limits, in front of the slot."""
 
 import msgspec
 
@@ -24,15 +24,12 @@ class MemoryApi:
 
     async def _store(self, caller: str, entry: api.StoreMemory) -> api.Stored:
         _check_writable(entry.namespace)
-        _check_nesting(entry.value)
+        check_nesting(entry.value, "A memory")
         encoded = msgspec.json.encode(entry.value)
         if len(encoded) > api.MAX_VALUE_BYTES:
             raise TooLarge(
                 f"A memory may hold {api.MAX_VALUE_BYTES >> 10} KiB. Split it, or use the pod."
             )
-        if caller != self._core.operator:
-            text = f"{entry.namespace} {entry.key} {encoded.decode()}"
-            self._core.privacy.check(text, "this memory")
         return await self._memory.store(caller, entry.namespace, entry.key, entry.value)
 
     async def _search(self, caller: str, wanted: api.SearchMemory) -> api.Matches:
@@ -74,7 +71,7 @@ def _check_writable(namespace: str) -> None:
         raise Forbidden(f"The box writes the namespaces {RESERVED}* itself. Choose another name.")
 
 
-def _check_nesting(value: object) -> None:
+def check_nesting(value: object, what: str) -> None:
     level = [value]
     for _ in range(MAX_NESTING + 1):
         holders = [
@@ -83,4 +80,4 @@ def _check_nesting(value: object) -> None:
         if not holders:
             return
         level = [item for holder in holders for item in holder]
-    raise Invalid(f"A memory may nest {MAX_NESTING} levels deep. Flatten it.")
+    raise Invalid(f"{what} may nest {MAX_NESTING} levels deep. Flatten it.")

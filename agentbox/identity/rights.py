@@ -17,6 +17,7 @@ class Role(StrEnum):
     DEVICE = "device"  # Its proof is the operator's NIP-26 delegation.
     MEMBER = "member"
     PEER = "peer"  # Its scope is its box's alias, and its modes are the kinds replicated with it.
+    TENANT = "tenant"  # Another box's operator. Its modes are the slots that it keeps here.
     MANDATE = "mandate"  # Its scope is a place in a pod, and its proof the signed mandate.
     TOKEN = "token"  # Its scope is the SHA-256 of a bearer token that stands for the key.
     CALLER = "caller"  # May wake the agent that its scope names, and no more.
@@ -37,6 +38,7 @@ class Right(Enum):
     OBSERVE = "see the box's state", (Role.OPERATOR, Role.AGENT, Role.DEVICE)
     ACT = "use the agents' tools", (Role.OPERATOR, Role.AGENT)
     COMMAND = "command the agents", (Role.OPERATOR, Role.DEVICE)
+    LODGE = "use this box as a back end", (Role.TENANT,)
     OPERATE = "manage the box", (Role.OPERATOR,)
 
     def __init__(self, phrase: str, roles: tuple[Role, ...]) -> None:
@@ -69,7 +71,11 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return f"expired at {utc(self.ends_at)}"
 
 
-_CURES = {Role.MEMBER: "`agentbox member add`", Role.DEVICE: "`agentbox pair`"}
+_CURES = {
+    Role.TENANT: "`agentbox tenant add`",
+    Role.MEMBER: "`agentbox member add`",
+    Role.DEVICE: "`agentbox pair`",
+}
 _NAMES = {Role.MEMBER: "membership", Role.DEVICE: "delegation"}
 
 

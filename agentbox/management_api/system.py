@@ -1,7 +1,7 @@
 """Health, metrics, status and the activity log."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from hashlib import sha256
 
 import msgspec
@@ -9,7 +9,9 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
 
 from agentbox import __version__
+from agentbox.adapters.health import Health
 from agentbox.api import system as api
+from agentbox.config.adapters import SLOTS
 from agentbox.identity.did import did
 from agentbox.identity.rights import utc
 from agentbox.identity.urn import Urn
@@ -28,8 +30,8 @@ SLOT_VERSIONS = {
 
 
 class System(Part):
-    def __init__(self, core: Core, local_slots: Collection[str]) -> None:
-        self._core, self._local_slots = core, local_slots
+    def __init__(self, core: Core, slots: Health) -> None:
+        self._core, self._slots = core, slots
         self._started_at = time.time()
         ProcessCollector(registry=core.metrics)
         core.operations.serve(api.GetLiveness, self._liveness)
@@ -52,16 +54,13 @@ class System(Part):
         return api.Liveness(live=True, uptime=self._uptime)
 
     async def _readiness(self, *_: object) -> api.Readiness:
-        return api.Readiness(True, utc(self._started_at), ["database", *self._local_slots])
+        local = [slot for slot in SLOTS if self._core.settings.adapters.of(slot) == "local"]
+        return api.Readiness(True, utc(self._started_at), ["database", *local])
 
     async def _health(self, *_: object) -> api.Health:
-        """Every slot is on the database, so all are degraded while it takes no writes."""
-        failing = len(self._local_slots) if self._core.db.failing else 0
-        health = api.Health("degraded" if failing else "ok", self._uptime, {}, failing)
-        for slot in SLOT_VERSIONS:
-            off = slot not in self._local_slots
-            health.adapters[slot] = "off" if off else "degraded" if failing else "healthy"
-        return health
+        states = {str(slot): self._slots.state(slot) for slot in SLOTS}
+        failing = sum(state == "degraded" for state in states.values())
+        return api.Health("degraded" if failing else "ok", self._uptime, states, failing)
 
     async def _meta(self, *_: object) -> api.BoxMeta:
         return api.BoxMeta(
@@ -69,9 +68,9 @@ class System(Part):
             storage_format=FORMAT_VERSION,
             image_hash=None,
             manifest_checksum=sha256(msgspec.json.encode(self._core.settings)).hexdigest(),
-            federation_mode="standalone",
+            federation_mode=self._core.settings.federation.mode,
             adapter_contract_versions=SLOT_VERSIONS,
-            adapter_impls={s: "local" if s in self._local_slots else "off" for s in SLOT_VERSIONS},
+            adapter_impls={slot: self._core.settings.adapters.of(slot) for slot in SLOTS},
         )
 
     async def _status(self, *_: object) -> api.Status:
@@ -83,6 +82,7 @@ class System(Part):
             pod=core.addresses.pod(core.operator),
             api=f"{core.addresses.public}/v1/",
             on_hold=bool(core.hold),
+            degraded={str(slot): why for slot, why in self._slots.problems.items()},
             sandbox=core.sandbox.status,
             version=__version__,
             uptime=self._uptime,

@@ -25,6 +25,7 @@ from agentbox.storage.blobs import chunks_of
 Answer = Awaitable[web.StreamResponse]
 Sell = Callable[[web.Request, Proof | None, int, Callable[[], Answer], bool], Answer]
 """Is given the price, what makes the answer, and whether making it changes nothing."""
+Elsewhere = Callable[[Exchange, Caller, Location], Awaitable[web.StreamResponse | None]]
 _NEEDS = {"GET": wac.READ, "HEAD": wac.READ, "POST": wac.APPEND, "PATCH": wac.APPEND}
 _NEEDS |= {"PUT": wac.WRITE, "DELETE": wac.WRITE}
 
@@ -38,6 +39,8 @@ class Resources:
         self._access, self._reader, self._writer = access, reader, writer
         self.sell: Sell | None = None
         """Takes a price for an answer. Without it, priced rules give nothing."""
+        self.elsewhere: Elsewhere | None = None
+        """Answers for the resources that are not stored here, and gives `None` for the rest."""
 
     async def serve(self, exchange: Exchange) -> web.StreamResponse:
         request = exchange.request
@@ -67,6 +70,8 @@ class Resources:
             raise
 
     async def _act(self, exchange: Exchange, caller: Caller, where: Location) -> web.StreamResponse:
+        if self.elsewhere and (answer := await self.elsewhere(exchange, caller, where)) is not None:
+            return answer
         match exchange.request.method:
             case "GET" | "HEAD":
                 return await self._get(exchange, caller, where)

@@ -27,16 +27,16 @@ from agentbox.storage.database import Transaction
 
 class PodServer(Part):
     def __init__(self, core: Core) -> None:
-        self._core, self._offload = core, Offload()
+        self._core, self.offload = core, Offload()
         self._store = store = Store(core.db, core.blobs, core.settings.pod.quota_bytes)
         self.listeners = store.listeners
         Holders(core, store)
         self._lookups = Lookups(core, store)
-        access = Access(core, store, self._lookups)
-        self.reader = Reader(store, access, self._offload)
-        self.writer = Writer(core, store, access, self._offload)
+        self.access = access = Access(core, store, self._lookups)
+        self.reader = Reader(store, access, self.offload)
+        self.writer = Writer(core, store, access, self.offload)
         self.resources = Resources(access, self.reader, self.writer)
-        self._channels = notifications.Notifications(core.addresses, store, access, self._offload)
+        self._channels = notifications.Notifications(core.addresses, store, access, self.offload)
         Mandates(core, store, self.writer)
         core.operations.serve(api.ListContainer, self._list)
         core.operations.serve(api.ExportPod, self._export)
@@ -64,7 +64,7 @@ class PodServer(Part):
         try:
             yield
         finally:
-            await self._offload.close()
+            await self.offload.close()
             await self._lookups.close()
 
     async def hang_up(self) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, Literal
@@ -57,13 +57,15 @@ class ActivityLog:
         evidence: Sequence[str] = (),
         started_at: float | None = None,
         named: Urn | None = None,
+        filed_as: Mapping[str, str | None] | None = None,
         **details: str | int | bool | None,
     ) -> str:
         """Append to the log in the transaction that makes the change, and give the new URN.
 
         The actor is a hex key, or `None` for a caller without one, whose act is then filed under
         the operator. The log is never edited, so give names and digests, never content.
-        The URN is `named` where a contract says how to mint it.
+        The URN is `named` where a contract says how to mint it. A dispatched event is `filed_as`
+        its own kind, session_id and execution_id.
         """
         last = tx.execute("SELECT seq, hash FROM activity ORDER BY seq DESC LIMIT 1").fetchone()
         seq, previous = (last[0] + 1, last[1]) if last else (0, GENESIS)
@@ -83,7 +85,9 @@ class ActivityLog:
         address = named.local if named else content_address(_sorted_json([previous, payload]))
         urn = payload["activity_urn"] = f"{PREFIX}activity:{owner}:{address}"
         fields = {"seq": seq, "ts": now, "kind": verb, "payload": payload}
-        entry = _sorted_json(fields | {"session_id": None, "execution_id": None})
+        entry = _sorted_json(
+            fields | {"session_id": None, "execution_id": None, **(filed_as or {})}
+        )
         row = (seq, _number(address), chain_hash(previous, entry), entry)
         tx.execute("INSERT INTO activity VALUES (?, ?, ?, ?)", row)
         tx.after_commit(self._grown.set)

@@ -1,11 +1,13 @@
 """Beads: a view of the same records. Each method takes the caller's hex key first."""
 
+from copy import copy
+
 from apsw import Connection
 
 from agentbox.api import work_records as said
 from agentbox.api.work import PostTask
 from agentbox.api.work_beads import Bead, Dependency
-from agentbox.errors import Conflict
+from agentbox.errors import Conflict, NotFound
 from agentbox.identity.rights import utc
 from agentbox.identity.urn import ADDRESS_PREFIX, Urn
 from agentbox.runtime.core import Core
@@ -20,6 +22,12 @@ from agentbox.work.story import Story
 class Beads:
     def __init__(self, core: Core, directory: Directory, acts: Acts) -> None:
         self._db, self._directory, self._acts = core.db, directory, acts
+        self._space: str | None = None
+
+    def within(self, space: str) -> "Beads":
+        """The beads of one space, and no others."""
+        (confined := copy(self))._space = space
+        return confined
 
     async def create_epic(
         self,
@@ -32,7 +40,7 @@ class Beads:
     ) -> Bead:
         """With an actor, it is claimed at once."""
         return await self._create(
-            caller, PostTask(title, priority=priority, tags=tags or {}), actor
+            caller, PostTask(title, space=self._space, priority=priority, tags=tags or {}), actor
         )
 
     async def create_child(
@@ -45,7 +53,7 @@ class Beads:
         actor: str | None = None,
         tags: dict[str, str] | None = None,
     ) -> Bead:
-        parent = self._directory.story(self._db.reader, caller, parent_id).task
+        parent = self._story(self._db.reader, caller, parent_id).task
         order = PostTask(
             title, space=parent.body.space, priority=priority, tags=tags or {}, parent=parent.id
         )
@@ -55,7 +63,7 @@ class Beads:
         """Only the holder may claim again."""
 
         def claim(tx: Transaction) -> Bead:
-            story = self._directory.story(tx, caller, bead_id)
+            story = self._story(tx, caller, bead_id)
             if story.live is None:
                 self._acts.assign(tx, caller, story, caller, taken_as=actor)
             elif (story.live.worker, holder := self._actor(tx, story)) != (caller, actor):
@@ -66,7 +74,7 @@ class Beads:
 
     async def close(self, caller: str, bead_id: str, outcome: str = "done") -> Bead:
         def close(tx: Transaction) -> Bead:
-            story = self._directory.story(tx, caller, bead_id)
+            story = self._story(tx, caller, bead_id)
             if not (story.final and story.final.body.reason == outcome):
                 self._acts.decide(tx, caller, story, "close", outcome)
             return self._bead(tx, story.task.id)
@@ -75,13 +83,13 @@ class Beads:
 
     async def show(self, caller: str, bead_id: str) -> Bead:
         db = self._db.reader
-        return self._bead(db, self._directory.story(db, caller, bead_id).task.id)
+        return self._bead(db, self._story(db, caller, bead_id).task.id)
 
     async def add_dependency(
         self, caller: str, child_id: str, blocker_id: str, relation: said.Relation = "blocks"
     ) -> Dependency:
         def link(tx: Transaction) -> Dependency:
-            child, blocker = (self._directory.story(tx, caller, i) for i in (child_id, blocker_id))
+            child, blocker = (self._story(tx, caller, i) for i in (child_id, blocker_id))
             self._acts.link(tx, caller, child, relation, blocker.task.id)
             return Dependency(_urn(child.task), _urn(blocker.task), relation)
 
@@ -91,8 +99,8 @@ class Beads:
         self, caller: str, parent_id: str | None = None, limit: int = 1000
     ) -> list[Bead]:
         db, directory = self._db.reader, self._directory
-        parent = directory.story(db, caller, parent_id).task if parent_id else None
-        space = parent.body.space if parent else directory.space(db, caller, None)
+        parent = self._story(db, caller, parent_id).task if parent_id else None
+        space = parent.body.space if parent else directory.space(db, caller, self._space)
         found = board.ready(db, limit, space=space, parent=parent.id if parent else None)
         return [self._bead(db, task.id) for task in found]
 
@@ -104,6 +112,12 @@ class Beads:
             return self._bead(tx, task.id)
 
         return await self._db.write(create)
+
+    def _story(self, db: Connection, caller: str, bead_id: str) -> Story:
+        story = self._directory.story(db, caller, bead_id)
+        if self._space and story.task.body.space != self._directory.space(db, caller, self._space):
+            raise NotFound(f"There is no bead {bead_id!r:.140}.")
+        return story
 
     def _actor(self, db: Connection, story: Story) -> str | None:
         if (attempt := story.latest) is None or attempt.ending:

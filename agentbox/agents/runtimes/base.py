@@ -80,3 +80,13 @@ class Runtime(Protocol):
         """Free what is held for a conversation that has ended."""
 
     async def close(self) -> None: ...
+
+
+class Orchestrator(Protocol):
+    """The slot in which the agents' turns run."""
+
+    def can_answer(self, name: str) -> bool:
+        """Whether an agent has a runtime."""
+
+    async def answer(self, name: str, turn: Turn) -> str:
+        """As `Runtime.answer`."""

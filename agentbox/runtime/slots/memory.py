@@ -1,23 +1,33 @@
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
-from agentbox.api.memory import Entry, Match, Stored
+from msgspec import Meta
+
+from agentbox.api.memory import Entry, EntryKey, Limit, Match, Namespace, Query, Stored
+
+PageSize = Annotated[int, Meta(ge=1, le=10_000)]
 
 
 class Memory(Protocol):
     """Values by owner, namespace and key. `owner` is a hex key, and a value is any JSON.
 
-    The box has checked rights, sizes and secrets before it calls.
+    The box has checked rights and sizes before it calls.
     """
 
-    async def store(self, owner: str, namespace: str, key: str, value: Any) -> Stored:
+    async def store(self, owner: str, namespace: Namespace, key: EntryKey, value: Any) -> Stored:
         """Add or replace an entry, and return once it is synced."""
 
-    async def retrieve(self, owner: str, namespace: str, key: str) -> Entry | None: ...
+    async def retrieve(self, owner: str, namespace: Namespace, key: EntryKey) -> Entry | None: ...
 
-    async def search(self, owner: str, namespace: str, query: str, limit: int) -> list[Match]:
+    async def search(
+        self, owner: str, namespace: Namespace, query: Query, limit: Limit
+    ) -> list[Match]:
         """Best first. Scores compare only within one answer."""
 
-    async def delete(self, caller: str, owner: str, namespace: str, key: str) -> bool: ...
+    async def delete(
+        self, caller: str, owner: str, namespace: Namespace, key: EntryKey
+    ) -> bool: ...
 
-    async def entries(self, owner: str, namespace: str, after: str, limit: int) -> list[Stored]:
+    async def entries(
+        self, owner: str, namespace: Namespace, after: str, limit: PageSize
+    ) -> list[Stored]:
         """The entries whose keys follow `after`, in order of key."""

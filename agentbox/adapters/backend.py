@@ -1,0 +1,123 @@
+"""Requests to an external slot's server, and calls to a box that has this one as a tenant."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from hashlib import sha256
+from inspect import signature
+from types import SimpleNamespace
+from typing import Any, Protocol
+
+import msgspec
+
+from agentbox.adapters.dispatch import methods_of
+from agentbox.api.operation import failure
+from agentbox.api.slots import CallSlot
+from agentbox.config.adapters import Slot
+from agentbox.errors import Unavailable
+from agentbox.nostr import nip98
+from agentbox.runtime.core import Core
+from agentbox.runtime.outbound import Reply, http_url
+from agentbox.runtime.slots.errors import AdapterDown
+
+MAX_BYTES = 32 << 20
+SECONDS = 10
+
+
+def down(slot: Slot, cause: object) -> AdapterDown:
+    return AdapterDown(
+        f"The back end of the {slot} slot failed: {str(cause).rstrip('.')}. "
+        "Check it and [adapters] in agentbox.toml; the box reconnects by itself."
+    )
+
+
+class Login(Protocol):
+    async def headers(self, method: str, url: str, body: bytes) -> dict[str, str]: ...
+
+    def renew(self) -> bool:
+        """Drop what the server has refused, and say whether another try could work."""
+
+
+class Nip98Login:
+    def __init__(self, core: Core) -> None:
+        self._key = core.keys.operator
+
+    async def headers(self, method: str, url: str, body: bytes) -> dict[str, str]:
+        digest = sha256(body).hexdigest()
+        return {"Authorization": nip98.authorization(self._key, method, url, digest)}
+
+    def renew(self) -> bool:
+        return False
+
+
+class Backend:
+    def __init__(self, core: Core, slot: Slot, login: Login) -> None:
+        self._outbound, self._slot, self._login = core.outbound, slot, login
+
+    async def request(
+        self, method: str, url: str, body: bytes = b"", headers: Mapping[str, str] | None = None
+    ) -> Reply:
+        """A refusal of the box's own login is the back end's fault, and not the caller's."""
+        send = partial(self._send, method, str(http_url(url)), body, headers or {})
+        try:
+            if (reply := await send()).status == 401 and self._login.renew():
+                reply = await send()
+        except Unavailable as error:
+            raise down(self._slot, error) from None
+        busy_or_broken = reply.status == 429 or (reply.status >= 500 and reply.status != 507)
+        if busy_or_broken or reply.status in (401, 403) or 300 <= reply.status < 400:
+            raise down(self._slot, failure(reply.status, reply.body))
+        return reply
+
+    async def _send(self, method: str, url: str, body: bytes, headers: Mapping[str, str]) -> Reply:
+        return await self._outbound.request(
+            method,
+            url,
+            headers={**headers, **await self._login.headers(method, url, body)},
+            body=body or None,
+            trusted=[url],
+            max_bytes=MAX_BYTES,
+            seconds=SECONDS,
+            follow=False,
+            resend=False,  # A signed request is good for one use.
+        )
+
+
+class Landlord:
+    """The box at adapters.external_url, for one slot."""
+
+    def __init__(self, core: Core, slot: Slot) -> None:
+        self.url, self._slot = core.settings.adapters.external_url or "", slot
+        self._backend = Backend(core, slot, Nip98Login(core))
+
+    async def probe(self) -> str:
+        """Gives the path of this box's container there."""
+        reply = await self._post("probe", {})
+        try:
+            return msgspec.json.decode(reply.body, type=str)
+        except msgspec.DecodeError:
+            raise down(self._slot, f"{self.url} does not answer as a box does") from None
+
+    def serving(self, contract: type) -> Any:
+        """An object whose methods run there."""
+        return SimpleNamespace(**{n: self._method(n, m) for n, m in methods_of(contract).items()})
+
+    def _method(self, name: str, declared: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
+        shape = signature(declared)
+
+        async def call(*args: object, **named: object) -> Any:
+            _, *arguments = shape.bind(None, *args, **named).arguments.items()
+            reply = await self._post(name, dict(arguments))
+            if reply.status != 200:
+                await self.probe()  # Another server's 404 must not pass for a missing item.
+                raise failure(reply.status, reply.body)
+            try:
+                return msgspec.json.decode(reply.body, type=shape.return_annotation)
+            except msgspec.DecodeError as error:
+                raise down(self._slot, f"its answer was not understood: {error}") from None
+
+        return call
+
+    async def _post(self, method: str, arguments: dict[str, Any]) -> Reply:
+        path, body = CallSlot(self._slot, method, arguments).to_http()
+        headers = {"Content-Type": "application/json"}
+        return await self._backend.request("POST", self.url + path, body, headers)

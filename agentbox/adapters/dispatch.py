@@ -1,0 +1,105 @@
+"""The one path of every call to a slot: metrics, privacy filter, JSON-LD encoding, adapter."""
+
+import time
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from functools import cache
+from inspect import iscoroutinefunction, isfunction
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from prometheus_client import Counter, Histogram
+
+from agentbox.adapters.filtering import WriteFilter
+from agentbox.adapters.health import Health
+from agentbox.config.adapters import Slot
+from agentbox.errors import AgentboxError
+from agentbox.runtime.core import Core
+from agentbox.runtime.slots.errors import AdapterDisabled, AdapterDown
+
+Method = Callable[..., Awaitable[Any]]
+
+
+class Write(NamedTuple):
+    """A method that stores something. Its first argument is the caller."""
+
+    what: str
+    """Names the write in a refusal."""
+    content: int
+    """The position of the argument that is redacted and encoded."""
+    encode: Callable[[Any], Any] = lambda content: content
+
+
+def methods_of(contract: type) -> dict[str, Any]:
+    return {name: m for name, m in vars(contract).items() if isfunction(m) and name[0] != "_"}
+
+
+class Dispatcher:
+    def __init__(self, core: Core, health: Health) -> None:
+        self._settings, self._health = core.settings.adapters, health
+        self._filter = WriteFilter(core)
+        self._calls = Counter(
+            "agentbox_adapter_dispatch",
+            "Calls to the slots, and how they ended.",
+            ["slot", "method", "impl", "outcome"],
+            registry=core.metrics,
+        )
+        self._seconds = Histogram(
+            "agentbox_adapter_duration_seconds",
+            "How long calls to the slots took.",
+            ["slot", "method", "impl"],
+            buckets=[0.001, 0.01, 0.1, 1, 10],
+            registry=core.metrics,
+        )
+
+    def front(
+        self,
+        slot: Slot,
+        contract: type,
+        adapter: object,
+        writes: Mapping[str, Write] | None = None,
+        *,
+        even_off: Collection[str] = (),
+    ) -> Any:
+        """An object with the contract's methods, which features call in the adapter's place."""
+
+        async def refuse(*_: object, **__: object) -> None:
+            raise AdapterDisabled.of(slot)
+
+        def method(name: str, declared: object) -> object:
+            if not iscoroutinefunction(declared):
+                return getattr(adapter, name)
+            if self._settings.of(slot) == "off" and name not in even_off:
+                return self._path(slot, name, refuse, None)
+            return self._path(slot, name, getattr(adapter, name), (writes or {}).get(name))
+
+        return SimpleNamespace(**{n: method(n, m) for n, m in methods_of(contract).items()})
+
+    def _path(self, slot: Slot, name: str, adapter: Method, write: Write | None) -> Method:
+        labels = (slot, name, self._settings.of(slot))
+
+        @cache
+        def meters(outcome: str) -> tuple[Counter, Histogram]:
+            return self._calls.labels(*labels, outcome), self._seconds.labels(*labels)
+
+        async def dispatch(*args: Any, **named: Any) -> Any:
+            started, outcome = time.perf_counter(), AgentboxError.code
+            try:
+                if write and write.content < len(args):
+                    at, (caller, *rest) = write.content, args
+                    self._filter.check(caller, [*rest, *named.values()], write.what)
+                    content = await self._filter.redact(caller, slot, args[at], write.what)
+                    args = (*args[:at], write.encode(content), *args[at + 1 :])
+                result = await adapter(*args, **named)
+                outcome = "ok"
+                return result
+            except AgentboxError as error:
+                outcome = error.code
+                if isinstance(error, AdapterDown):
+                    self._health.failed(slot, error)
+                raise
+            finally:
+                calls, seconds = meters(outcome)
+                calls.inc()
+                seconds.observe(time.perf_counter() - started)
+
+        return dispatch

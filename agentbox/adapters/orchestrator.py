@@ -1,0 +1,79 @@
+"""The `orchestrator` slot on another box, whose agent of the same name takes each turn."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Protocol
+
+from msgspec import Struct
+
+from agentbox.agents.runtimes.base import Turn
+from agentbox.api.agents import RunStatus, Text
+from agentbox.errors import AgentboxError, Unavailable
+from agentbox.runtime.core import Core
+from agentbox.runtime.slots.errors import AdapterDown
+
+FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.02, 0.5
+OUTAGE_SECONDS = 30
+"""A turn outlasts an outage of this length."""
+
+
+class Progress(Struct):
+    status: RunStatus
+    output: str
+    """The latest of what the run has printed."""
+    answer: str = ""
+
+
+class RemoteRuns(Protocol):
+    async def start(self, agent: str, task: Text) -> str:
+        """Gives the run's id."""
+
+    async def show(self, run: str) -> Progress: ...
+
+    async def stop(self, run: str) -> Progress: ...
+
+
+class ExternalOrchestrator:
+    def __init__(self, core: Core, runs: RemoteRuns) -> None:
+        self._agents, self._runs = core.settings.agents, runs
+
+    def can_answer(self, name: str) -> bool:
+        return True
+
+    async def answer(self, name: str, turn: Turn) -> str:
+        await turn.acting()
+        instructions = self._agents[name].instructions if name in self._agents else ""
+        starting = asyncio.ensure_future(self._runs.start(name, turn.prompt(instructions)))
+        try:
+            progress = await self._follow(await asyncio.shield(starting), turn)
+        except asyncio.CancelledError:
+            with suppress(AgentboxError):
+                await self._runs.stop(await starting)
+            raise
+        if progress.status != "completed":
+            raise Unavailable(f"its run on the back end {progress.status}: {progress.answer}")
+        return progress.answer
+
+    async def _follow(self, run: str, turn: Turn) -> Progress:
+        shown, wait, heard_at = "", FIRST_POLL_SECONDS, time.monotonic()
+        while True:
+            await asyncio.sleep(wait)
+            wait = min(1.5 * wait, LONGEST_POLL_SECONDS)
+            try:
+                progress = await self._runs.show(run)
+            except AdapterDown:
+                if time.monotonic() - heard_at > OUTAGE_SECONDS:
+                    raise
+                continue
+            turn.show(_unseen(progress.output, shown))
+            shown, heard_at = progress.output, time.monotonic()
+            if progress.status != "running":
+                return progress
+
+
+def _unseen(tail: str, earlier: str) -> str:
+    """What a tail has gained. A full one has also lost its beginning."""
+    if tail.startswith(earlier):
+        return tail[len(earlier) :]
+    return tail.rpartition(earlier[-1000:])[2]
