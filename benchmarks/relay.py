@@ -24,7 +24,7 @@ from benchmarks.relay_load import CONNECTIONS, Client, Json, Run, Stopwatch, fra
 from tests.support.box import BoxProcess
 
 KEY = PrivateKey(b"\x01" * 32)
-SHAPE_SECONDS, SHAPE_QUERIES = 1, 1000
+SHAPE_SECONDS, SHAPE_QUERIES = 1, 2000
 
 
 @contextmanager

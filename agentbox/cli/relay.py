@@ -13,7 +13,7 @@ import msgspec
 import typer
 
 from agentbox.api import relay as api
-from agentbox.cli.terminal import AsJson, plain, report, table
+from agentbox.cli.terminal import AsJson, plain, progress, report, table
 from agentbox.client import Client
 from agentbox.errors import Invalid
 from agentbox.identity.rights import utc
@@ -62,8 +62,8 @@ def export(
     with sys.stdout.buffer if to_stdout else file.open("wb") as output:
         for page in chain([first], pages):
             output.write((plain(page) if output.isatty() else page).encode())
-            _progress(f"{(count := count + page.count(chr(10))):,} events")
-    _progress("")
+            progress(f"{(count := count + page.count(chr(10))):,} events")
+    progress("")
     print(f"Exported {count:,} events.", file=sys.stderr)
 
 
@@ -77,8 +77,8 @@ def import_(
     with Client.local() as client, _open_text(file) as source:
         for first_line, lines in _batches(source):
             tally.add(client(api.ImportEvents(lines, first_line)))
-            _progress(_summary(tally).partition("\n")[0])
-    _progress("")
+            progress(_summary(tally).partition("\n")[0])
+    progress("")
     report(tally, _summary(tally), as_json=as_json)
 
 
@@ -166,8 +166,3 @@ def _summary(tally: api.Tally) -> str:
     )
     totals = f"{tally.stored:,} stored, {tally.duplicates:,} already there, {rejected:,} rejected."
     return f"{totals}\n{reasons}".rstrip()
-
-
-def _progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

@@ -19,8 +19,6 @@ from agentbox.storage.database import Database, Transaction
 # Indexing costs far less in bulk, so it may lag by this many events while nobody is reading.
 MOST_UNINDEXED = 2048
 READING_SECONDS = 1
-# After a slow commit, clients get some answers soon, and so have more to send meanwhile.
-BATCH = 128
 _Waiters = list[asyncio.Future[None]]
 
 log = logging.getLogger(__name__)
@@ -87,7 +85,7 @@ class Store:
             asyncio.get_running_loop().call_soon(self._commit)
 
     def _commit(self) -> None:
-        entries, self._waiting = self._waiting[:BATCH], self._waiting[BATCH:]
+        entries, self._waiting = self._waiting, []
         waiters, self._catching_up = self._catching_up, []
         self.written_at = now = time.monotonic()
         wanted = waiters or self.readers or now < self.read_at + READING_SECONDS
