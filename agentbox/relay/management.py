@@ -20,7 +20,6 @@ from agentbox.errors import (
     Forbidden,
     Invalid,
     NotFound,
-    TooLarge,
     Unauthorized,
     UnsupportedMediaType,
 )
@@ -31,6 +30,7 @@ from agentbox.nostr.keys import HEX_32
 from agentbox.relay.deletion import BY_ID
 from agentbox.relay.hub import RELAY_URN, Hub
 from agentbox.relay.moderation import ALLOWED, REFUSED
+from agentbox.runtime.responses import read_body
 from agentbox.storage.database import Transaction
 
 MEDIA_TYPE = "application/nostr+json+rpc"
@@ -92,12 +92,10 @@ class Management:
         self._core.grants.require(proof.key, Right.OPERATE)
         if proof.event is None:
             raise Unauthorized("Sign a NIP-86 call with NIP-98.")
+        body = await read_body(request.clone(client_max_size=MAX_CALL_BYTES))
         try:
-            body = await request.clone(client_max_size=MAX_CALL_BYTES).read()
             call = msgspec.json.decode(body, type=_Call)
-        except web.HTTPRequestEntityTooLarge:
-            raise TooLarge(f"A NIP-86 call may have {MAX_CALL_BYTES} bytes.") from None
-        except (ValueError, RecursionError, web.RequestPayloadError, ConnectionError) as error:
+        except (ValueError, RecursionError) as error:
             raise Invalid(f'A NIP-86 call is {{"method": …, "params": […]}}: {error}') from None
         return await proof.confirm(sha256(body).hexdigest()), call
 

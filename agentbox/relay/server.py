@@ -23,6 +23,7 @@ from agentbox.relay.replica import Replica
 from agentbox.relay.session import Session
 from agentbox.relay.transfer import Transfer
 from agentbox.runtime.core import Core, Part, every
+from agentbox.runtime.responses import json_response
 
 SUPPORTED_NIPS = (1, 9, 11, 17, 40, 42, 45, 50, 59, 62, 70, 77, 86)
 TICK_SECONDS = 1
@@ -115,10 +116,7 @@ class Relay(Part):
     async def _post(self, request: web.Request) -> web.Response:
         status, reply = await self._management.answer(request)
         headers = _CORS | ({"WWW-Authenticate": "Nostr"} if status == 401 else {})
-        body = encode(reply)
-        return web.Response(
-            body=body, status=status, content_type="application/json", headers=headers
-        )
+        return json_response(reply, status, **headers)
 
     async def _converse(self, request: web.Request) -> web.StreamResponse:
         self._make_room()

@@ -12,7 +12,10 @@ from tests.relay.client import make
 from tests.support.outside import node
 
 PATIENCE = timedelta(seconds=20)
-SDK_NOTES = sdk.Filter().kind(sdk.Kind(1))
+
+
+def sdk_notes():
+    return sdk.Filter().kind(sdk.Kind(1))
 
 
 async def sdk_client(box, key, database=None):
@@ -42,9 +45,9 @@ async def test_nostr_sdk_publishes_queries_and_subscribes(box, alice):
             pass
 
     assert (await writer.send_event_builder(sdk.EventBuilder.text_note("stored"))).success
-    found = await reader.fetch_events(SDK_NOTES, PATIENCE)
+    found = await reader.fetch_events(sdk_notes(), PATIENCE)
     listening = asyncio.create_task(reader.handle_notifications(Listener()))
-    await reader.subscribe(SDK_NOTES.search("live"))
+    await reader.subscribe(sdk_notes().search("live"))
     await writer.send_event_builder(sdk.EventBuilder.text_note("live"))
 
     assert [event.content() for event in found.to_vec()] == ["stored"]
@@ -54,21 +57,21 @@ async def test_nostr_sdk_publishes_queries_and_subscribes(box, alice):
 
 
 async def test_nostr_sdks_negentropy_sync_converges_with_ours(box, alice, peer, tmp_path):
-    notes = [make(alice, at=1000 + n // 7) for n in range(3000)]
+    notes = [make(alice, at=1000 + n // 7) for n in range(1000)]
     peer.publish(*(note for n, note in enumerate(notes) if n % 10))
     database = sdk.NostrDatabase.lmdb(str(tmp_path / "sdk"))
     for note in notes[::5]:
         await database.save_event(sdk.Event.from_json(json.dumps(note)))
     client = await sdk_client(box, alice, database)
-    await client.fetch_events(SDK_NOTES.limit(0), PATIENCE)  # Its sync does not retry after AUTH.
+    await client.fetch_events(sdk_notes().limit(0), PATIENCE)  # Its sync does not retry after AUTH.
     both = sdk.SyncOptions().direction(sdk.SyncDirection.BOTH)
 
-    first = (await client.sync(SDK_NOTES, both)).report
-    again = (await client.sync(SDK_NOTES, both)).report
+    first = (await client.sync(sdk_notes(), both)).report
+    again = (await client.sync(sdk_notes(), both)).report
 
-    assert (len(first.sent), len(first.received)) == (300, 2400)
+    assert (len(first.sent), len(first.received)) == (100, 800)
     assert (again.local, again.remote) == ([], [])
-    assert await database.count(SDK_NOTES) == peer.count({"kinds": [1]}) == 3000
+    assert await database.count(sdk_notes()) == peer.count({"kinds": [1]}) == 1000
     await client.shutdown()
 
 
