@@ -35,7 +35,7 @@ HELP = """\
 URGENT = frozenset({"stop", "approve", "deny", "approvals", "rules", "revoke"})
 """These do not queue behind a turn, which may be waiting for them."""
 NAMES = URGENT | {"help", "status", "note", "new", "retry"}
-CONFUSABLE_SECONDS = 300
+CONFUSABLE_SECONDS, REPEAT_SECONDS = 300, 10
 
 _COMMAND = re.compile(r"[\s\ufeff]*/([A-Za-z]+)(?:\s+|$)")
 
@@ -105,7 +105,7 @@ class Commands:
         return f"Approved {asked.code}: {quoted(asked.title)}.{rule if always else ''}"
 
     async def _deny(self, mail: Mail, argument: str) -> str:
-        code, _, reason = argument.partition(" ")
+        code, reason = [*argument.split(maxsplit=1), "", ""][:2]
         try:
             asked = self._gate.find(code)
         except NotFound:
@@ -138,14 +138,9 @@ class Commands:
         waiting = [a for a in self._gate.pending() if a.requester_pubkey == mail.recipient]
         if not waiting:
             raise NotFound("Nothing of mine waits for approval. /approvals lists every agent's.")
-        asked, earlier = waiting[0], cases.before(self._core.db.reader, waiting[0])
-        # The sender may still be looking at a request that has since ended without them.
-        swapped = (
-            earlier is not None
-            and earlier.decided_by != did(mail.sender)
-            and asked.created_at - (earlier.ended_at or asked.created_at) < CONFUSABLE_SECONDS
-        )
-        if len(waiting) > 1 or swapped or min(mail.sent_at, mail.arrived_at) < asked.created_at:
+        asked, written_at = waiting[0], min(mail.sent_at, mail.arrived_at)
+        others = cases.around(self._core.db.reader, asked)
+        if waiting[1:] or written_at < asked.created_at or _may_mean(mail, others, asked):
             listed = "\n".join(f"{a.code}: {quoted(a.title)}" for a in waiting)
             raise Invalid(f"Say which, by its code, as in /approve {asked.code}\n{listed}")
         return asked
@@ -161,3 +156,15 @@ class Commands:
         order = RevokeRule(self._core.agent_name(mail.recipient) or "", tool.strip('"') or None)
         ended = await self._core.operations.call(mail.sender, order)
         return f"I will ask again for {', '.join(quoted(rule.scope) for rule in ended)}."
+
+
+def _may_mean(mail: Mail, others: list[Approval], asked: Approval) -> bool:
+    """Whether an answer could be meant for a request that has ended, and not for `asked`."""
+    for other in others:
+        ended_at = other.ended_at or mail.arrived_at
+        if other.decided_by == did(mail.sender):
+            if mail.arrived_at - ended_at < REPEAT_SECONDS:  # They may have sent it twice.
+                return True
+        elif asked.created_at - ended_at < CONFUSABLE_SECONDS:  # They may still be looking at it.
+            return True
+    return False

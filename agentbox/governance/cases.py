@@ -49,10 +49,12 @@ def open_for(db: apsw.Connection, agent: str, digest: str, now: float) -> Approv
     return _first(db, where, agent, digest, now)
 
 
-def before(db: apsw.Connection, approval: Approval) -> Approval | None:
-    """The request that the same agent made last before this one."""
-    where = "agent = ? AND rowid < (SELECT rowid FROM approvals WHERE id = ?) ORDER BY rowid DESC"
-    return _first(db, where, approval.requester_pubkey, approval.request_event_id)
+def around(db: apsw.Connection, approval: Approval) -> list[Approval]:
+    """The same agent's other requests, from the one that it made last before this one."""
+    this = "(SELECT rowid FROM approvals WHERE id = ?2)"
+    last = f"(SELECT coalesce(max(rowid), 0) FROM approvals WHERE agent = ?1 AND rowid < {this})"
+    where = f"agent = ?1 AND id != ?2 AND rowid >= {last}"
+    return _select(db, where, approval.requester_pubkey, approval.request_event_id)
 
 
 def _first(db: apsw.Connection, where: str, *bindings: Any) -> Approval | None:

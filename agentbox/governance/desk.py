@@ -131,6 +131,8 @@ class Desk(Part):
 
     def _file(self, tx: Transaction, event: Event) -> None:
         author = event.pubkey
+        if cases.find(tx, event.id):  # The same request, sent twice at once.
+            return
         self._core.activity.record(tx, author, "publish", f"urn:nostr:event:{event.id}")
         if event.kind == acsp.REQUEST and not event.value("p") and author != self._core.operator:
             for older in cases.pending(tx):

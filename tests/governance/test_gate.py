@@ -1,3 +1,4 @@
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -88,6 +89,41 @@ def test_an_answer_to_a_replaced_request_does_not_approve_its_successor(box):
     assert "Say which" in phone.ask("/approve")
     assert "d tag" in phone.peer.offer(response(phone.key, harmful, d="other"))[1]
     assert status(box, harmful) == "pending"
+
+
+def test_an_approve_with_no_code_does_not_fall_through_to_an_older_request(box):
+    phone, harmful, harmless = Phone(box), ask(box, "wipe"), ask(box, "tidy")
+    box.call(api.DecideApproval(harmless.code, "approve"))
+    assert "Say which" in phone.ask("/approve")
+    assert status(box, harmful) == "pending"
+
+
+def test_an_approve_that_is_sent_twice_does_not_approve_the_next_request(box, skip_ahead):
+    phone = Phone(box)
+    ask(box, "tidy")
+    assert "Approved" in phone.ask("/approve")
+    following = ask(box, "wipe")
+    assert "Say which" in phone.ask("/approve")
+    assert status(box, following) == "pending"
+    skip_ahead(15)
+    assert following.code in phone.ask("/approve").removeprefix("Approved ")[:6]
+
+
+def test_a_reason_may_follow_the_code_on_a_new_line(box):
+    phone, first, _ = Phone(box), ask(box, "one"), ask(box, "two")
+    assert "Denied" in phone.ask(f"/deny {first.code}\nnot today")
+    assert box.call(api.GetApproval(first.code)).reasoning == "not today"
+
+
+def test_a_request_that_is_sent_many_times_at_once_keeps_a_code_that_works(box):
+    async def publish_together():
+        order = api.PublishAcsp(31402, "purge", {"fields": {}})
+        call, agent = box.parts.core.operations.call, box.agent().pubkey
+        await asyncio.gather(*(call(agent, order) for _ in range(3)))
+
+    box.inside(publish_together())
+    (asked,) = box.call(api.ListApprovals()).approvals
+    assert box.call(api.DecideApproval(asked.code, "approve")).success
 
 
 def test_an_approve_written_before_the_request_does_not_count(box):
