@@ -82,16 +82,25 @@ def _write(archive: tarfile.TarFile, home: Home, snapshot: Home, progress: Progr
         if not folder.exists():
             continue
         # By descriptor, so that an agent cannot swap a folder for a link to something else.
-        for parent, folders, files, descriptor in os.fwalk(root := folder.resolve()):
+        root, keep_links = folder.resolve(), folder == home.workspaces
+        for parent, folders, files, descriptor in os.fwalk(root, onerror=_unless_gone):
             for name in sorted(folders + files):
                 path = Path(folder.name, Path(parent, name).relative_to(root))
                 with suppress(FileNotFoundError):
-                    _add(archive, str(path), name, descriptor)
+                    _add(archive, str(path), name, descriptor, keep_links)
                 progress(archive.offset)
 
 
-def _add(archive: tarfile.TarFile, path: str, name: str, parent: int) -> None:
-    found, entry = os.stat(name, dir_fd=parent, follow_symlinks=False), tarfile.TarInfo(path)
+def _unless_gone(error: OSError) -> None:
+    """The walk would pass over a folder that it cannot read, and the backup would lack it."""
+    if isinstance(error, PermissionError):
+        raise error
+
+
+def _add(archive: tarfile.TarFile, path: str, name: str, parent: int, keep_links: bool) -> None:
+    """A key or secret that the operator has linked from elsewhere is saved as the file itself."""
+    found = os.stat(name, dir_fd=parent, follow_symlinks=not keep_links)
+    entry = tarfile.TarInfo(path)
     entry.mtime, entry.mode = found.st_mtime, found.st_mode & 0o700
     if stat.S_ISDIR(found.st_mode):
         entry.type = tarfile.DIRTYPE
@@ -100,7 +109,7 @@ def _add(archive: tarfile.TarFile, path: str, name: str, parent: int) -> None:
         entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(name, dir_fd=parent)
         archive.addfile(entry)
     elif stat.S_ISREG(found.st_mode):
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        flags = os.O_RDONLY | os.O_NONBLOCK | (os.O_NOFOLLOW if keep_links else 0)
         with os.fdopen(os.open(name, flags, dir_fd=parent), "rb") as file:
             entry.size = os.fstat(file.fileno()).st_size
             archive.addfile(entry, _Padded(file))

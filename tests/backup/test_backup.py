@@ -79,6 +79,28 @@ def test_a_copy_taken_while_blobs_come_and_go_has_each_blob_that_it_names(box, t
         assert checks.storage(copy.home)
 
 
+def test_a_key_that_is_linked_from_elsewhere_is_in_the_backup(box, second, tmp_path):
+    key = box.home.keys / "operator.nsec"
+    key.symlink_to(key.rename(tmp_path / "vault.nsec"))
+    save(box.home, file := tmp_path / "box.backup", None, ignore)
+    (tmp_path / "vault.nsec").unlink()
+    restore(file, second.home, str, ignore)
+    assert second.start().operator.pubkey == box.operator.pubkey
+
+
+def test_a_folder_that_cannot_be_read_fails_the_backup(box, tmp_path, monkeypatch):
+    def deny(name, *arguments, real=os.open, **options):
+        if name == "locked":
+            raise PermissionError(13, "Permission denied", name)
+        return real(name, *arguments, **options)
+
+    (box.parts.core.workspace(box.agent().pubkey) / "locked").mkdir()
+    monkeypatch.setattr(os, "open", deny)  # Root, who may run the tests, can read any folder.
+    with pytest.raises(PermissionError):
+        save(box.home, tmp_path / "box.backup", None, ignore)
+    assert not (tmp_path / "box.backup").exists()
+
+
 def test_neither_command_overwrites_anything(box, tmp_path):
     box.cli("backup", file := tmp_path / "box.backup")
     assert "exists" in box.cli("backup", file, fails=True)
