@@ -66,6 +66,10 @@ class StorageFull(AgentboxError):
     status, code = 507, "storage-full"
 
 
+PASSING = (RateLimited, StorageFull, Unavailable)
+"""The failures that are worth another try."""
+
+
 def error_for(status: int, message: str) -> AgentboxError:
     """The error that an HTTP status stands for."""
     kinds = {kind.status: kind for kind in AgentboxError.__subclasses__()}

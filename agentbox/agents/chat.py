@@ -14,7 +14,7 @@ from agentbox.agents.replies import Replies
 from agentbox.agents.runs import Runs
 from agentbox.agents.turns import Reply, Turns, unanswered
 from agentbox.api.agents import RunStatus
-from agentbox.errors import AgentboxError, Forbidden, Unavailable, Unprocessable
+from agentbox.errors import PASSING, AgentboxError, Forbidden, Unavailable, Unprocessable
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right, Role, utc
 from agentbox.mesh.inbox import Job, together
@@ -60,6 +60,14 @@ class Chat:
             return self.replies.drop(mail, str(error))
         if mail.notice:
             return together()
+        try:
+            return await self._answer(name, mail, interrupted)
+        except PASSING:
+            raise
+        except Exception as error:  # Or the sender, and whoever stops the run, would wait for ever.
+            return self.replies.send(mail, self.turns.failed(name, error))
+
+    async def _answer(self, name: str, mail: Mail, interrupted: bool) -> Job:
         command, argument = self._command(mail)
         if command in commands.URGENT:
             return self.replies.send(mail, await self._obey(command, mail, argument))

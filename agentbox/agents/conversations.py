@@ -9,7 +9,7 @@ import msgspec
 from agentbox.agents import records
 from agentbox.agents.records import Message, Page
 from agentbox.api.agents import GetConversation, Said
-from agentbox.errors import Forbidden, NotFound, PreconditionFailed
+from agentbox.errors import Conflict, Forbidden, NotFound, PreconditionFailed, StorageFull
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
 from agentbox.mesh.inbox import Job
@@ -115,7 +115,8 @@ class Conversations:
         # Dated by the last turn, so that a second try signs the same event.
         event = sign(self._core.keys.signer(talk.agent), SUMMARY, text, tags, talk.updated_at)
         path = f"{records.sessions(talk.name)}{event.id}.jsonld"
-        with suppress(Forbidden, PreconditionFailed):
+        # The relay has the summary too, so a pod that refuses it must not keep the talk open.
+        with suppress(Conflict, Forbidden, PreconditionFailed, StorageFull):
             await self._pods.write(
                 talk.agent, self._core.operator, path, records.summary(event), create_only=True
             )

@@ -110,11 +110,12 @@ class Roster(Part):
         await core.db.write(lambda tx: core.give(tx, core.operator, grant))
 
     async def _halt(self, name: str, key: str) -> None:
+        runtime = self._runtimes.pop(name, None)  # First, or a queued message would start on it.
         for run in (runs := self._runs.of(key)):
             run.stop.set()
         for run in runs:
             await run.ended.wait()
-        if runtime := self._runtimes.pop(name, None):
+        if runtime:
             await runtime.close()
 
     async def _announced(self, name: str) -> api.AgentInfo:

@@ -106,9 +106,10 @@ class Turns:
             self._post.send(tx, mail.recipient, to, text, answering=mail, notice=True, tags=tags)
 
         pause = FIRST_NOTICE_SECONDS
-        while not (await asyncio.wait([work, stop], timeout=pause, return_when="FIRST_COMPLETED"))[
-            0
-        ]:
+        while True:
+            await asyncio.wait([work, stop], timeout=pause, return_when="FIRST_COMPLETED")
+            if work.done() or stop.done():
+                return
             if not asked and not mail.local:
                 with suppress(AgentboxError):
                     await self._core.db.write(say_so)
@@ -123,14 +124,18 @@ class Turns:
                 raise Unavailable("it ended its turn with nothing to say")
             self._core.privacy.check(text, "the answer")
             return Reply(text)
-        except AgentboxError as error:
+        except Exception as error:
+            turn.show(f"\n{(reply := self.failed(name, error)).text}\n")
+            return reply
+
+    def failed(self, name: str, error: Exception) -> Reply:
+        if isinstance(error, AgentboxError):
             cause = str(error).rstrip(".")
-        except TimeoutError:
+        elif isinstance(error, TimeoutError):
             cause = f"it was stopped after {LONGEST_TURN_SECONDS // 3600} hours"
-        except Exception:
-            log.exception("the runtime of %s failed", name)
+        else:
+            log.error("a turn of %s failed", name, exc_info=error)
             cause = "a fault in agentbox, which the box's log shows"
         cause = self._core.privacy.mask(cause)[:1000]
         self._roster.logs[name].write(f"{utc(time.time())} failed: {cause}\n")
-        turn.show(f"\n{cause}\n")
         return unanswered(f"{name} could not answer: {cause}. /retry tries again.")

@@ -7,8 +7,9 @@ import apsw
 import pytest
 
 from agentbox.agents import conversations, endings, limits
-from agentbox.api.agents import AddAgent, AllowCaller, Chat
+from agentbox.api.agents import AddAgent, AllowCaller, Chat, GetRun, ListRuns, StartRun
 from agentbox.api.pod import RevokeMandate
+from agentbox.errors import TooLarge
 from agentbox.identity.did import did
 from agentbox.nostr import nip19
 from agentbox.nostr.keys import SecretKey
@@ -251,3 +252,26 @@ def test_a_long_answer_comes_in_ordered_parts_that_every_client_can_carry(start_
     parts = [m for m in phone.everything() if m.value("e") == asked.id]
     assert "".join(m.content for m in sorted(parts, key=lambda m: m.created_at)) == text
     assert max(len(json.dumps(m.content, ensure_ascii=False).encode()) for m in parts) < 28_000
+
+
+def test_a_full_pod_neither_blocks_a_conversation_nor_repeats_a_task(start_box, model):
+    box = start_box(f"[pod]\nquota_bytes = 100000\n{model.config}")
+    assert box.call(Chat("assistant", "hello")).ok
+    for size in (50_000, 20_000, 10_000, *[2000] * 10, *[200] * 10):
+        box.http("POST", box.pod, box.operator, "x" * size, {"Content-Type": "text/plain"})
+    assert "new conversation" in Phone(box, box.operator).ask("/new")
+    run = box.call(StartRun("assistant", "count sheep")).task_id
+    eventually(lambda: box.call(GetRun(run)).status == "completed", 5)
+    assert len(model.asked) == 2
+
+
+def test_a_transcript_that_cannot_be_read_gives_an_answer_and_ends_the_run(
+    start_box, model, monkeypatch
+):
+    async def read(*_):
+        raise TooLarge("That resource is too large")
+
+    box = start_box(model.config)
+    monkeypatch.setattr(box.parts.pods, "read", read)
+    assert "too large" in Phone(box).ask("hello")
+    assert box.call(ListRuns()).count == 0
