@@ -58,7 +58,7 @@ class Channel:
         self._work, self._hope = asyncio.Event(), asyncio.Event()
         self._receipts: dict[str, str] = {}
         self._pong_owed: str | None = None
-        self._pinged_at = -inf
+        self._last_ping, self._pinged_at = "", -inf
         self._oldest, self._waiting_since, self._patience = 0, 0.0, FIRST_PATIENCE_SECONDS
         self._doubted = self._to_resend = range(0)
 
@@ -85,7 +85,7 @@ class Channel:
         health.uptime_s = uptime if type(uptime) is int and 0 <= uptime < 2**53 else None
         if mail.envelope.thread is None:
             self._pong_owed, self._patience = mail.id, FIRST_PATIENCE_SECONDS
-        elif mail.envelope.thread == health.unanswered_ping and self._pinged_at > -inf:
+        elif mail.envelope.thread == self._last_ping and self._pinged_at > -inf:
             health.round_trip_ms = round(1000 * (time.monotonic() - self._pinged_at), 1)
         health.unanswered_ping = None
         if self._doubted:
@@ -181,7 +181,8 @@ class Channel:
         content = envelope.make(core.operator, operator, "mesh_ping", body, thread=answering)
         ping = self._rumor(CHAT_MESSAGE, content.encode())
         if answering is None:
-            self.health.unanswered_ping, self._pinged_at = ping.id, time.monotonic()
+            self.health.unanswered_ping = self._last_ping = ping.id
+            self._pinged_at = time.monotonic()
         try:
             rumors = [self._rumor(REPORT, encode(report).decode()), ping]
             await self._send_control(rumors, everywhere=True)

@@ -21,6 +21,7 @@ from agentbox.runtime.core import Core
 
 STALLED_SECONDS = 60
 
+_LONGEST_SECRET = 4096
 _UNCONDITIONAL = Conditions()
 _CONDITIONS = ("If-Match", "If-None-Match", "If-Unmodified-Since", "If-Modified-Since")
 
@@ -65,7 +66,10 @@ class Exchange:
         if "Content-Range" in sent:  # RFC 9110, Partial PUT.
             raise Invalid("A pod takes whole bodies only. Drop Content-Range.")
         length = self.request.content_length
-        return Upload(sent.get("Content-Type", ""), self._chunks(), length, self._verify)
+        chunks = self._chunks()
+        if self.proof and self._core.agent_name(self.proof.key):
+            chunks = self._filtered(chunks)
+        return Upload(sent.get("Content-Type", ""), chunks, length, self._verify)
 
     def conditions(self) -> Conditions:
         request, sent = self.request, self.request.headers
@@ -99,6 +103,13 @@ class Exchange:
             yield content.read_nowait()
         except (web.RequestPayloadError, ConnectionError, TimeoutError):
             raise Invalid("The body broke off, and nothing was stored. Send it again.") from None
+
+    async def _filtered(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        seen = b""
+        async for chunk in chunks:
+            seen = seen[-_LONGEST_SECRET:] + chunk  # A secret may straddle two chunks.
+            self._core.privacy.check(seen, "this write to the pod")
+            yield chunk
 
     async def _webid(self) -> str:
         request = self.request

@@ -17,6 +17,8 @@ from agentbox.pod.wac import Caller
 CACHE_BYTES = 32 * 1024 * 1024
 _ENTRY_BYTES = 512  # About what a cache entry costs beside its body.
 
+MAX_WHOLE_BYTES = 32 * 1024 * 1024
+
 
 class NotAcceptable(AgentboxError):
     status, code = 406, "not-acceptable"
@@ -56,6 +58,8 @@ class Reader:
         if stored.file is None:
             return stored
         with stored.file:
+            if stored.size > MAX_WHOLE_BYTES:
+                raise TooLarge(f"{where.path} is over {MAX_WHOLE_BYTES} bytes. Get it by HTTP.")
             body = await asyncio.to_thread(stored.file.read)
         return Representation(stored.content_type, stored.etag, stored.size, body)
 

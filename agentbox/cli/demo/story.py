@@ -104,8 +104,7 @@ class Story:
         self._scene(
             "5. She posts a bug. Bob's coder (scripted) patches it, and her box tests that."
         )
-        alice(AddAgent("newcomer"))
-        alice(SetSpace("guild", workers=("bob/coder", "newcomer")))
+        alice(SetSpace("guild", workers=("bob/coder",)))
         until(
             lambda: "alice/guild" in [s.name for s in bob(ListSpaces())], "the space to reach Bob"
         )
@@ -136,6 +135,8 @@ class Story:
     def _ranking(self) -> None:
         alice = self.alice.client
         self._scene("7. A newcomer (scripted) bids to be faster. The evidence now decides.")
+        alice(AddAgent("newcomer"))
+        alice(SetSpace("guild", workers=("bob/coder", "newcomer")))
         order = work.PostTask("Parse time zones", space="guild", domain="python", offer=True)
         self._until(task := alice(order).id, "bid")
         self.alice.as_agent("newcomer")(work.PlaceBid(task, estimate_seconds=1))
