@@ -115,7 +115,7 @@ class Chat:
     def _command(self, mail: Mail) -> tuple[str | None, str]:
         """A mere caller's text is never a command, and nor is a task's."""
         name, argument = commands.parse(mail.text)
-        refused = isinstance(self.core.grants.decide(mail.sender, Right.COMMAND), Forbidden)
+        refused = not self.core.grants.allows(mail.sender, Right.COMMAND)
         return (None, mail.text) if refused or mail.conversation else (name, argument)
 
     async def _obey(self, command: str, mail: Mail, argument: str) -> Reply:
@@ -158,7 +158,7 @@ class Chat:
 
     def _is_order(self, mail: Mail) -> bool:
         """An envelope states its own deadline, and a caller cannot say /retry."""
-        commander = not isinstance(self.core.grants.decide(mail.sender, Right.COMMAND), Forbidden)
+        commander = self.core.grants.allows(mail.sender, Right.COMMAND)
         return commander and not (mail.envelope and mail.envelope.ttl)
 
     async def _record(

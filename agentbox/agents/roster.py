@@ -106,7 +106,7 @@ class Roster(Part):
         await self._pods.create(key)
         for container in (records.NOTES, records.sessions(name), knowledge.CONTAINER):
             await core.operations.call(core.operator, CreateMandate(agent=key, container=container))
-        grant = Grant(key=key, role=Role.AGENT, scope=name, issued_at=int(time.time()))
+        grant = Grant.starting_now(key, Role.AGENT, name)
         await core.db.write(lambda tx: core.give(tx, core.operator, grant))
 
     async def _halt(self, name: str, key: str) -> None:
@@ -153,7 +153,7 @@ class Roster(Part):
 
     async def _pause(self, caller: str, order: api.PauseAgent) -> api.AgentInfo:
         core, name = self._core, self.info(order.name).name
-        grant = Grant(key=core.agent_key(name), role=Role.PAUSED, issued_at=int(time.time()))
+        grant = Grant.starting_now(core.agent_key(name), Role.PAUSED)
         await core.db.write(lambda tx: core.give(tx, caller, grant))
         await self._halt(name, grant.key)
         return await self._announced(name)
@@ -186,14 +186,8 @@ class Roster(Part):
             return info
 
     async def _allow(self, caller: str, order: api.AllowCaller) -> Grant:
-        core, now = self._core, int(time.time())
-        grant = Grant(
-            key=parse_key(order.key),
-            role=Role.CALLER,
-            scope=self.info(order.name).name,
-            issued_at=now,
-            expires_at=order.seconds and now + order.seconds,
-        )
+        core, key, name = self._core, parse_key(order.key), self.info(order.name).name
+        grant = Grant.starting_now(key, Role.CALLER, name, seconds=order.seconds)
         return await core.db.write(lambda tx: core.give(tx, caller, grant))
 
     async def _disallow(self, caller: str, order: api.DisallowCaller) -> Grant:

@@ -15,7 +15,7 @@ from aiohttp import web
 
 from agentbox.api import console as api
 from agentbox.errors import NotFound, Unauthorized
-from agentbox.identity.rights import Grant, Role
+from agentbox.identity.rights import Role
 from agentbox.runtime.authentication import new_token, token_id
 from agentbox.runtime.core import Core, Part
 
@@ -65,17 +65,10 @@ class Console(Part):
         return await self._start(self._core.operator)
 
     async def _start(self, caller: str, _: object = None) -> api.Session:
-        core, token, now = self._core, new_token(), int(time.time())
-        grant = Grant(
-            key=caller,
-            role=Role.TOKEN,
-            scope=token_id(token),
-            issued_at=now,
-            expires_at=now + SESSION_SECONDS,
-            note="a browser's console",
-        )
+        core = self._core
+        token, grant = new_token(caller, SESSION_SECONDS, "a browser's console")
         await core.db.write(lambda tx: core.give(tx, caller, grant))
-        return api.Session(token, caller, now + SESSION_SECONDS)
+        return api.Session(token, caller, int(grant.ends_at))
 
     async def _end(self, caller: str, session: api.EndSession) -> None:
         core, scope = self._core, token_id(session.token)

@@ -141,22 +141,16 @@ class Gate(Part):
             self._post.publish(tx, response)
         elif response.value("d") != approval.case_id:
             raise Invalid("a response must repeat the d tag of its request")
-        now = int(time.time())
         if approve and always_seconds:
-            rule = Grant(
-                key=approval.requester_pubkey,
-                role=Role.RULE,
-                scope=approval.tool,
-                issued_at=now,
-                expires_at=now + always_seconds,
-            )
+            agent, tool = approval.requester_pubkey, approval.tool
+            rule = Grant.starting_now(agent, Role.RULE, tool, seconds=always_seconds)
             self._core.give(tx, decider, rule)
         decided = msgspec.structs.replace(
             approval,
             decided_by=did(decider),
             response_event_id=response.id,
             reasoning=reasoning,
-            expires_at=now + WAIT_SECONDS,
+            expires_at=int(time.time()) + WAIT_SECONDS,
         )
         return self._end(tx, decided, "approved" if approve else "rejected", decider)
 

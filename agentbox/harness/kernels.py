@@ -228,7 +228,7 @@ class Kernels:
                 self._tasks.start(self.reset(caller, name))
 
     def _grant_changed(self, grant: Grant) -> None:
-        if not isinstance(self._core.grants.decide(grant.key, Right.ACT), Grant):
+        if not self._core.grants.allows(grant.key, Right.ACT):
             for seat in self._seats.get(grant.key, {}).values():
                 if seat.session:
                     seat.session.kernel.kill("its agent's grant ended")

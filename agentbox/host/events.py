@@ -110,7 +110,7 @@ class AgentEvents(Part):
                 except AgentboxError:
                     await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=b"access ended")
                     return
-                sees_all = not isinstance(core.grants.decide(caller, Right.COMMAND), Forbidden)
+                sees_all = core.grants.allows(caller, Right.COMMAND)
                 for entry in core.activity.page(PAGE, after):
                     if sees_all or actions.actor_of(entry) == caller:
                         frame = actions.build(entry, self._link.salt).frame()

@@ -130,13 +130,9 @@ class Prompts:
 
     async def _subscribe(self, caller: str, order: api.SubscribeAgent) -> api.Subscription:
         core = self._core
-        grant = Grant(
-            key=self._stand_in,
-            role=Role.CALLER,
-            scope=core.agent_name(core.agent_key(order.agent)) or "",
-            modes=tuple(dict.fromkeys(order.topics)),
-            issued_at=int(time.time()),
-            note="the host",
+        name, topics = core.agent_name(core.agent_key(order.agent)), dict.fromkeys(order.topics)
+        grant = Grant.starting_now(
+            self._stand_in, Role.CALLER, name or "", modes=tuple(topics), note="the host"
         )
         return _subscription(await core.db.write(lambda tx: core.give(tx, caller, grant)))
 

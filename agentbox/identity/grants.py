@@ -44,6 +44,9 @@ class Grants:
     def decide(self, key: str, right: Right) -> Grant | Forbidden:
         return decide(key, self.of(key), right, time.time())
 
+    def allows(self, key: str, right: Right) -> bool:
+        return isinstance(self.decide(key, right), Grant)
+
     def require(self, key: str, right: Right) -> Grant:
         if isinstance(decision := self.decide(key, right), Forbidden):
             raise decision

@@ -1,9 +1,11 @@
 """Who a key is and what it may do. A valid signature gives no right; a grant does."""
 
+import time
 from collections.abc import Collection
 from datetime import UTC, datetime
 from enum import Enum, StrEnum
 from math import inf
+from typing import Self
 
 from msgspec import Struct
 
@@ -57,6 +59,23 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
     revoked_at: int | None = None
     note: str = ""
     proof: str = ""
+
+    @classmethod
+    def starting_now(
+        cls,
+        key: str,
+        role: Role,
+        scope: str = "",
+        *,
+        seconds: int | None = None,
+        modes: tuple[str, ...] = (),
+        note: str = "",
+    ) -> Self:
+        now = int(time.time())
+        until = None if seconds is None else now + seconds
+        return cls(
+            key=key, role=role, scope=scope, modes=modes, issued_at=now, expires_at=until, note=note
+        )
 
     @property
     def ends_at(self) -> float:

@@ -8,7 +8,7 @@ import msgspec
 from agentbox.api import knowledge as api
 from agentbox.api.governance import Approval
 from agentbox.api.host import EmitAction
-from agentbox.errors import Conflict, Forbidden, RateLimited, TooLarge, Unavailable
+from agentbox.errors import Conflict, RateLimited, TooLarge, Unavailable
 from agentbox.governance import acsp
 from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
@@ -152,7 +152,7 @@ class Elevation(Part):
 
     async def _list(self, caller: str, wanted: api.ListProposals) -> list[api.Proposal]:
         core = self._core
-        only = caller if isinstance(core.grants.decide(caller, Right.COMMAND), Forbidden) else None
+        only = None if core.grants.allows(caller, Right.COMMAND) else caller
         return [case.proposal for case in cases.latest(core.db.reader, only, wanted.limit)]
 
 

@@ -101,8 +101,7 @@ class Index(Part):
         """Whose eyes the caller reads with, and what they may see."""
         core = self._core
         core.grants.require(caller, Right.OBSERVE)
-        commands = not isinstance(core.grants.decide(caller, Right.COMMAND), Forbidden)
-        reader = core.operator if commands else caller
+        reader = core.operator if core.grants.allows(caller, Right.COMMAND) else caller
         if access := simplified(await self._pods.readable(reader, core.operator, api.CONTAINER)):
             return reader, access
         raise Forbidden(

@@ -1,13 +1,12 @@
 """Members and tokens: the operations that give and revoke those grants."""
 
-import time
 from operator import attrgetter
 
 from agentbox.api import access as api
 from agentbox.errors import NotFound
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Grant, Role
-from agentbox.runtime.authentication import new_token, token_id
+from agentbox.runtime.authentication import new_token
 from agentbox.runtime.core import Core, Part
 
 
@@ -27,7 +26,7 @@ class Access(Part):
 
     async def _add_member(self, caller: str, member: api.AddMember) -> Grant:
         core, key = self._core, parse_key(member.key)
-        grant = Grant(key=key, role=Role.MEMBER, issued_at=int(time.time()), note=member.note)
+        grant = Grant.starting_now(key, Role.MEMBER, note=member.note)
         return await core.db.write(lambda tx: core.give(tx, caller, grant))
 
     async def _remove_member(self, caller: str, member: api.RemoveMember) -> Grant:
@@ -35,15 +34,8 @@ class Access(Part):
         return await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.MEMBER))
 
     async def _create_token(self, caller: str, wanted: api.CreateToken) -> api.Token:
-        core, token, now = self._core, new_token(), int(time.time())
-        grant = Grant(
-            key=core.agent_key(wanted.agent),
-            role=Role.TOKEN,
-            scope=token_id(token),
-            issued_at=now,
-            expires_at=wanted.seconds and now + wanted.seconds,
-            note=wanted.note,
-        )
+        core = self._core
+        token, grant = new_token(core.agent_key(wanted.agent), wanted.seconds, wanted.note)
         await core.db.write(lambda tx: core.give(tx, caller, grant))
         return api.Token(grant.scope, token, did(grant.key))
 

@@ -70,7 +70,7 @@ class Reports:
         )
 
     def _oversees(self, caller: str) -> bool:
-        return not isinstance(self._core.grants.decide(caller, Right.COMMAND), Forbidden)
+        return self._core.grants.allows(caller, Right.COMMAND)
 
     def _place(self, urn: Urn) -> str | None:
         known = book.named(self._core.db.reader, urn)

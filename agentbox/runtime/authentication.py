@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from agentbox.errors import Forbidden, Unauthorized
 from agentbox.identity.grants import Grants
-from agentbox.identity.rights import Right, Role
+from agentbox.identity.rights import Grant, Right, Role
 from agentbox.nostr import nip98
 from agentbox.nostr.event import Event
 from agentbox.runtime.addresses import Addresses
@@ -20,8 +20,10 @@ from agentbox.runtime.workspaces import side_workspace
 TOKEN_PREFIX = "abx_"
 
 
-def new_token() -> str:
-    return TOKEN_PREFIX + secrets.token_urlsafe(32)
+def new_token(key: str, seconds: int | None, note: str) -> tuple[str, Grant]:
+    """A bearer token, and the grant that makes it stand for the key once it is given."""
+    token = TOKEN_PREFIX + secrets.token_urlsafe(32)
+    return token, Grant.starting_now(key, Role.TOKEN, token_id(token), seconds=seconds, note=note)
 
 
 def token_id(token: str) -> str:
