@@ -4,7 +4,7 @@ import time
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from agentbox.agents import commands, records
+from agentbox.agents import commands
 from agentbox.agents.commands import Commands
 from agentbox.agents.conversations import Conversation, Conversations, lane_of, party_of
 from agentbox.agents.endings import Endings
@@ -17,6 +17,7 @@ from agentbox.api.agents import RunStatus
 from agentbox.errors import PASSING, AgentboxError, Forbidden, Unavailable, Unprocessable
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right, Role, utc
+from agentbox.identity.urn import event_iri
 from agentbox.mesh.inbox import Job, together
 from agentbox.mesh.mail import Mail
 from agentbox.runtime.core import Core
@@ -164,7 +165,7 @@ class Chat:
     async def _record(
         self, talk: Conversation, page: Page, mail: Mail, text: str, reply: Reply
     ) -> None:
-        asked = records.event_iri(mail.id)
+        asked = event_iri(mail.id)
         page.messages += [
             Message(
                 id=asked,
@@ -198,7 +199,7 @@ class Chat:
 def _recorded_reply(page: Page, mail: Mail) -> Reply | None:
     """The answer that was recorded just before a crash, and not yet sent."""
     for said in page.messages:
-        if said.id == f"{records.event_iri(mail.id)}#answer":
+        if said.id == f"{event_iri(mail.id)}#answer":
             return Reply(
                 said.content, said.status, "failed" if said.status == "unanswered" else "completed"
             )

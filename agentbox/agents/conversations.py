@@ -11,16 +11,16 @@ from agentbox.agents.records import Message, Page
 from agentbox.api.agents import GetConversation, Said
 from agentbox.errors import Conflict, Forbidden, NotFound, PreconditionFailed, StorageFull
 from agentbox.identity.did import did
-from agentbox.identity.urn import Urn
+from agentbox.identity.urn import Urn, event_iri
 from agentbox.mesh.inbox import Job
 from agentbox.mesh.mail import Mail
 from agentbox.mesh.post import Post
 from agentbox.nostr.event import sign
+from agentbox.nostr.kinds import SESSION_SUMMARY
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.pods import Pods
 from agentbox.storage.database import Transaction
 
-SUMMARY = 30840
 PAGE_BYTES = 64 * 1024
 """Each turn writes its page again, so a full page is closed and the next begun."""
 CONTEXT_CHARACTERS = 24_000
@@ -84,7 +84,7 @@ class Conversations:
         talk = self.find(name, party_of(mail)) or Conversation(
             name, mail.recipient, party_of(mail), mail.sender, records.name_after(mail), 1, 0
         )
-        asked = records.event_iri(mail.id)
+        asked = event_iri(mail.id)
         while True:
             page, size = await self._read(talk, talk.page)
             if page and (size < PAGE_BYTES or any(said.id == asked for said in page.messages)):
@@ -113,7 +113,9 @@ class Conversations:
         text = summarise(talk, await self.messages(talk, SUMMARY_PAGES))
         tags = [["d", talk.id], ["p", talk.agent]]
         # Dated by the last turn, so that a second try signs the same event.
-        event = sign(self._core.keys.signer(talk.agent), SUMMARY, text, tags, talk.updated_at)
+        event = sign(
+            self._core.keys.signer(talk.agent), SESSION_SUMMARY, text, tags, talk.updated_at
+        )
         path = f"{records.sessions(talk.name)}{event.id}.jsonld"
         # The relay has the summary too, so a pod that refuses it must not keep the talk open.
         with suppress(Conflict, Forbidden, PreconditionFailed, StorageFull):

@@ -5,14 +5,14 @@ from typing import Any
 from agentbox.api.agents import AgentInfo
 from agentbox.governance import acsp
 from agentbox.identity.did import pubkey_of
-from agentbox.mesh.post import INBOX_RELAYS, Post
+from agentbox.mesh.post import Post
 from agentbox.nostr.event import Event, Tags, after, encode, sign
+from agentbox.nostr.kinds import INBOX_RELAYS, PROFILE, RELAY_LIST
 from agentbox.relay.server import Relay
 from agentbox.runtime.addresses import relay_url
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
 
-PROFILE, RELAY_LIST = 0, 10002
 PANEL = "agent-status"
 _PANEL_DEFINITION = acsp.Definition(
     title="Agent status",

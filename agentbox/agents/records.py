@@ -7,12 +7,12 @@ from msgspec import Struct, field
 
 from agentbox.identity.did import did
 from agentbox.identity.rights import utc
+from agentbox.identity.urn import TERMS, event_iri
 from agentbox.mesh.mail import Mail
 from agentbox.nostr.event import Event
 
 NOTES = "/notes/"
 ACTIVITY_STREAMS = "https://www.w3.org/ns/activitystreams"
-TERMS = "https://urn.agentbox.dev/meta/terms#"
 _CONTEXT = (
     ACTIVITY_STREAMS,
     {
@@ -50,10 +50,6 @@ class Page(Struct, kw_only=True, tag_field="type", tag="OrderedCollectionPage"):
 
 def sessions(agent_name: str) -> str:
     return f"/sessions/{agent_name}/"
-
-
-def event_iri(event_id: str) -> str:
-    return f"urn:nostr:event:{event_id}"
 
 
 def name_after(mail: Mail) -> str:

@@ -5,13 +5,13 @@ import secrets
 import time
 
 from agentbox.agents.conversations import Conversation
-from agentbox.agents.records import event_iri
 from agentbox.agents.runs import Runs
 from agentbox.agents.turns import Reply
 from agentbox.api import agents as api
 from agentbox.errors import Unavailable
 from agentbox.identity.did import did
 from agentbox.identity.rights import Role
+from agentbox.identity.urn import event_iri
 from agentbox.mesh.inbox import Inbox, Job
 from agentbox.mesh.mail import Mail
 from agentbox.mesh.post import Post

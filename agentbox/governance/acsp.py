@@ -11,9 +11,10 @@ from msgspec import Meta, Struct
 from agentbox.api.governance import Panel, Priority
 from agentbox.errors import Invalid
 from agentbox.identity.did import did
+from agentbox.nostr import kinds
 from agentbox.nostr.event import Event, Rumor
 
-KINDS = DEFINITION, STATE, REQUEST, RESPONSE, UPDATE, RETIRED = range(31400, 31406)
+KINDS = DEFINITION, STATE, REQUEST, RESPONSE, UPDATE, RETIRED = kinds.ACSP
 
 
 class Field(Struct):

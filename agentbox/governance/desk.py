@@ -13,6 +13,7 @@ from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
 from agentbox.identity.did import did
 from agentbox.identity.rights import Grant, Right, Role
+from agentbox.identity.urn import event_iri
 from agentbox.mesh.inbox import Inbox
 from agentbox.mesh.mail import Mail
 from agentbox.nostr.event import Event, after, decode, encode, sign, verify
@@ -133,7 +134,7 @@ class Desk(Part):
         author = event.pubkey
         if cases.find(tx, event.id):  # The same request, sent twice at once.
             return
-        self._core.activity.record(tx, author, "publish", f"urn:nostr:event:{event.id}")
+        self._core.activity.record(tx, author, "publish", event_iri(event.id))
         if event.kind == acsp.REQUEST and not event.value("p") and author != self._core.operator:
             for older in cases.pending(tx):
                 if (older.requester_pubkey, older.case_id) == (author, event.value("d")):

@@ -13,6 +13,7 @@ from agentbox.governance import acsp, cases
 from agentbox.governance.action import Action, quoted
 from agentbox.identity.did import did
 from agentbox.identity.rights import Grant, Right, Role
+from agentbox.identity.urn import event_iri
 from agentbox.mesh.post import Post
 from agentbox.mesh.retry import persist
 from agentbox.nostr.event import Event, sign
@@ -194,7 +195,7 @@ class Gate(Part):
         return self._changed_to(tx, ended, actor)
 
     def _changed_to(self, tx: Transaction, approval: Approval, actor: str) -> Approval:
-        target = f"urn:nostr:event:{approval.request_event_id}"
+        target = event_iri(approval.request_event_id)
         self._core.activity.record(
             tx, actor, "approval", target, status=approval.status, digest=approval.digest
         )

@@ -12,8 +12,8 @@ from agentbox.identity.rights import Grant, Role, utc
 from agentbox.identity.urn import Urn
 from agentbox.nostr import event
 from agentbox.nostr.keys import SecretKey
+from agentbox.nostr.kinds import APP_DATA
 
-KIND = 30078
 MODES = ("Read", "Write", "Append")
 
 
@@ -60,7 +60,7 @@ class Mandate(Struct, frozen=True):
         tags = [["d", self.urn], ["p", pubkey_of(self.agent)], ["t", "agent-mandate"]]
         if self.expires_at is not None:
             tags.append(["expiration", str(self.expires_at)])
-        return event.sign(issuer, KIND, msgspec.json.encode(self).decode(), tags, created_at)
+        return event.sign(issuer, APP_DATA, msgspec.json.encode(self).decode(), tags, created_at)
 
     def as_grant(self, signed: event.Event, now: int) -> Grant:
         """The form in which the box keeps and enforces it."""

@@ -12,6 +12,7 @@ from agentbox.nostr.keys import HEX_32
 
 PREFIX = "urn:agentbox:"
 IRI_PREFIX = "https://urn.agentbox.dev/"  # A name only: never fetch it.
+TERMS = f"{IRI_PREFIX}meta/terms#"
 
 ADDRESSED = frozenset(
     {"pod", "envelope", "credential", "mandate", "receipt", "activity", "event", "bead", "decision"}
@@ -23,6 +24,11 @@ KINDS = SCOPED | UNSCOPED | {"memory", "thing", "agent"}
 ADDRESS_PREFIX = "sha256-12-"
 _ADDRESS = re.compile(ADDRESS_PREFIX + "[0-9a-f]{12}")
 _NAME = re.compile(r"[A-Za-z0-9._-]{1,96}")
+
+
+def event_iri(event_id: str) -> str:
+    """The name of a Nostr event, in records and in the activity log."""
+    return f"urn:nostr:event:{event_id}"
 
 
 def content_address(data: bytes) -> str:

@@ -5,6 +5,7 @@ import unicodedata
 
 from agentbox.api.knowledge import CONTAINER
 from agentbox.errors import Invalid
+from agentbox.identity.urn import IRI_PREFIX, TERMS
 from agentbox.pod import paths
 
 FRAGMENT = "#it"
@@ -16,8 +17,8 @@ PREFIXES = {
     "skos": "http://www.w3.org/2004/02/skos/core#",
     "prov": "http://www.w3.org/ns/prov#",
     "dcterms": "http://purl.org/dc/terms/",
-    "kg": "https://urn.agentbox.dev/meta/terms#",
-    "rel": "https://urn.agentbox.dev/meta/relations#",
+    "kg": TERMS,
+    "rel": f"{IRI_PREFIX}meta/relations#",
 }
 
 

@@ -1,8 +1,15 @@
-"""What an event's kind and tags mean for keeping it (NIP-01, 09, 40, 59 and 62)."""
+"""The kinds that several parts use, and what a kind and tags mean for keeping an event.
+
+See NIP-01, 09, 40, 59 and 62. A kind that one module alone speaks is named in that module.
+"""
 
 from agentbox.nostr.event import Event
 
-DELETION, VANISH, GIFT_WRAP, AUTHENTICATION = 5, 62, 1059, 22242
+PROFILE, RELAY_LIST, INBOX_RELAYS = 0, 10002, 10050
+SEAL, CHAT_MESSAGE, GIFT_WRAP = 13, 14, 1059
+DELETION, VANISH, AUTHENTICATION = 5, 62, 22242
+APP_DATA, SESSION_SUMMARY = 30078, 30840
+ACSP = range(31400, 31406)
 EPHEMERAL = range(20000, 30000)
 ADDRESSABLE = range(30000, 40000)
 

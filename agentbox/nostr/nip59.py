@@ -10,8 +10,9 @@ from agentbox.errors import Invalid
 from agentbox.nostr import nip44
 from agentbox.nostr.event import Event, Rumor, decode, encode, sign, verify
 from agentbox.nostr.keys import SecretKey
+from agentbox.nostr.kinds import GIFT_WRAP as GIFT_WRAP
+from agentbox.nostr.kinds import SEAL
 
-SEAL, GIFT_WRAP = 13, 1059
 BACKDATE_SECONDS = 2 * 86400
 
 _decode_rumor = msgspec.json.Decoder(Rumor).decode

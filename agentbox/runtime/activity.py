@@ -12,12 +12,12 @@ import msgspec
 
 from agentbox.api.system import ChainCheck
 from agentbox.identity.did import did
-from agentbox.identity.urn import ADDRESS_PREFIX, PREFIX, Urn, content_address
+from agentbox.identity.urn import ADDRESS_PREFIX, PREFIX, TERMS, Urn, content_address
 from agentbox.storage.database import Database, Transaction
 
 GENESIS = "0" * 64
 PROV_CONTEXT = {
-    "@vocab": "https://urn.agentbox.dev/meta/terms#",
+    "@vocab": TERMS,
     "prov": "http://www.w3.org/ns/prov#",
     "xsd": "http://www.w3.org/2001/XMLSchema#",
     "activity_urn": "@id",

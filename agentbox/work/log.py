@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from agentbox.api import work_records as said
 from agentbox.api.work_records import Body
 from agentbox.errors import AgentboxError, Forbidden, Invalid, TooLarge
+from agentbox.identity.urn import event_iri
 from agentbox.nostr.event import encode
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
@@ -109,7 +110,7 @@ class Log:
             )
         actor = record.signer if self._ring.holds(record.signer) else via
         self._core.activity.record(
-            tx, actor, "admit", f"urn:nostr:event:{record.id}", record=record.noun, task=record.task
+            tx, actor, "admit", event_iri(record.id), record=record.noun, task=record.task
         )
         for listener in self.on_record:
             listener(tx, record)
