@@ -12,6 +12,8 @@ from typing import Self
 from agentbox.errors import Conflict, Unavailable
 
 HOME_VARIABLE = "AGENTBOX_HOME"
+URL_VARIABLE, TOKEN_VARIABLE = "AGENTBOX_URL", "AGENTBOX_TOKEN"
+"""How an agent's program, which cannot read the home, finds the box."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from agentbox.api import access as api
-from agentbox.cli.terminal import AsJson, KeyArgument, report, seconds, table
+from agentbox.cli.terminal import AsJson, KeyArgument, Lasting, lasting_seconds, report, table
 from agentbox.client import Client
 from agentbox.identity.did import parse_key
 from agentbox.identity.rights import Grant, Role, utc
@@ -48,12 +48,12 @@ def list_members(as_json: AsJson = False) -> None:
 @token.command()
 def create(
     agent: str,
-    duration: Annotated[str | None, typer.Option("--for", help="Such as 12h or 30d.")] = None,
+    duration: Lasting = None,
     note: Note = "",
     as_json: AsJson = False,
 ) -> None:
     """Print a new bearer token that acts as one agent. It is shown only this once."""
-    made = Client.local()(api.CreateToken(agent, seconds(duration) if duration else None, note))
+    made = Client.local()(api.CreateToken(agent, lasting_seconds(duration), note))
     report(made, made.token, as_json=as_json)
 
 

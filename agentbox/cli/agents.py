@@ -9,11 +9,18 @@ import typer
 
 from agentbox.api import agents as api
 from agentbox.cli.host import forum_commands
-from agentbox.cli.terminal import AsJson, KeyArgument, read_secret, report, table
+from agentbox.cli.terminal import (
+    AsJson,
+    KeyArgument,
+    Lasting,
+    lasting_seconds,
+    read_secret,
+    report,
+    table,
+)
 from agentbox.client import Client
 from agentbox.config.agents import AgentSettings, Preset
 from agentbox.config.section import BadSetting
-from agentbox.durations import seconds
 from agentbox.errors import Invalid
 from agentbox.home import Home
 from agentbox.identity.did import parse_key, pubkey_of
@@ -114,12 +121,11 @@ def logs(name: str, as_json: AsJson = False) -> None:
 def allow(
     name: str,
     key: KeyArgument,
-    duration: Annotated[str | None, typer.Option("--for", help="Such as 12h or 30d.")] = None,
+    duration: Lasting = None,
     as_json: AsJson = False,
 ) -> None:
     """Let a member or a peer wake this agent, with no commands and no say in approvals."""
-    lasting = seconds(duration) if duration else None
-    grant = Client.local()(api.AllowCaller(name, parse_key(key), lasting))
+    grant = Client.local()(api.AllowCaller(name, parse_key(key), lasting_seconds(duration)))
     report(grant, f"{npub(grant.key)} may wake {grant.scope}.", as_json=as_json)
 
 

@@ -7,9 +7,8 @@ import typer
 from agentbox.api import governance as api
 from agentbox.api.access import ListGrants
 from agentbox.api.agents import ListAgents
-from agentbox.cli.terminal import AsJson, report, table
+from agentbox.cli.terminal import AsJson, lasting_seconds, report, table
 from agentbox.client import Client
-from agentbox.durations import seconds
 from agentbox.governance.action import describe, quoted
 from agentbox.identity.did import pubkey_of
 from agentbox.identity.rights import Role, utc
@@ -38,7 +37,7 @@ def approve(
     as_json: AsJson = False,
 ) -> None:
     """Allow one action, once."""
-    order = api.DecideApproval(code, "approve", always_seconds=seconds(always) if always else None)
+    order = api.DecideApproval(code, "approve", always_seconds=lasting_seconds(always))
     decision = Client.local()(order)
     report(decision, f"Approved {quoted(decision.title)}.", as_json=as_json)
 

@@ -9,7 +9,7 @@ import typer
 
 from agentbox.api.agents import Answer, Chat, ListAgents
 from agentbox.api.governance import ListApprovals
-from agentbox.cli.terminal import AsJson, report, warn
+from agentbox.cli.terminal import AsJson, read_input, report, warn
 from agentbox.client import Client
 from agentbox.config.agents import FIRST_AGENT
 from agentbox.errors import AgentboxError, Invalid, NotFound
@@ -29,7 +29,7 @@ def chat(
     if not text and sys.stdin.isatty():
         _converse(box, name, as_json)
         return
-    if not (text := text or sys.stdin.buffer.read().decode("utf-8-sig").strip()):
+    if not (text := text or read_input().strip()):
         raise Invalid('There is nothing to send. Try: agentbox chat "/help"')
     answer = _ask(box, name, text)
     if not answer.ok and not as_json:

@@ -1,6 +1,5 @@
 """An agent's kernel from a shell, and its tools for an MCP client."""
 
-import os
 import sys
 import tempfile
 from contextlib import suppress
@@ -12,17 +11,16 @@ import typer
 from agentbox.api import harness as api
 from agentbox.api.harness_tools import tool_call
 from agentbox.api.system import GetStatus
-from agentbox.cli.terminal import AsJson, plain, report, say, warn
+from agentbox.cli.terminal import AsJson, plain, report, say, text_or_input, warn
 from agentbox.client import Client
 from agentbox.client.base import BaseClient
 from agentbox.config.agents import FIRST_AGENT
 from agentbox.errors import AgentboxError, Invalid, NotFound, Unavailable
-from agentbox.home import Home
+from agentbox.home import TOKEN_VARIABLE, Home
 from agentbox.identity.keystore import KeyStore
 from agentbox.nostr.keys import SecretKey
 
 AnyClient = TypeVar("AnyClient", bound=BaseClient)
-URL_VARIABLE, TOKEN_VARIABLE = "AGENTBOX_URL", "AGENTBOX_TOKEN"
 
 commands = typer.Typer()
 
@@ -44,7 +42,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a cell in an agent's sandboxed kernel. Variables last between runs."""
-    source = sys.stdin.buffer.read().decode("utf-8-sig") if code == "-" else code
+    source = text_or_input(code)
     cell = tool_call("kernel_exec", {"code": source, "timeout_s": timeout, "session": session})
     box = as_agent(Client, agent)
     if reset:
@@ -78,15 +76,12 @@ def mcp(agent: Agent = None) -> None:
 
 def as_agent(kind: type[AnyClient], name: str | None) -> AnyClient:
     """A client with an agent's credential, and never the operator's."""
-    url, token = (os.environ.get(key, "").strip() for key in (URL_VARIABLE, TOKEN_VARIABLE))
-    if url and not token:
-        raise Invalid(
-            f"{URL_VARIABLE} needs {TOKEN_VARIABLE}. Get one with `agentbox token create`."
-        )
-    if token and name:
-        raise Invalid(f"{TOKEN_VARIABLE} already names an agent. Unset it, or leave --agent out.")
-    if token:
-        return kind(url or Client.local().url, token)
+    if client := kind.from_environment():
+        if name:
+            raise Invalid(
+                f"{TOKEN_VARIABLE} already names an agent. Unset it, or leave --agent out."
+            )
+        return client
     key = _key_of((name or FIRST_AGENT).strip().lower())
     return kind(Client.local().url, key)
 

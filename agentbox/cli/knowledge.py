@@ -1,13 +1,12 @@
 """The knowledge graph, and proposing its concepts to the host."""
 
-import sys
 from collections import defaultdict
 from typing import Annotated
 
 import typer
 
 from agentbox.api import knowledge as api
-from agentbox.cli.terminal import AsJson, report, table, warn
+from agentbox.cli.terminal import AsJson, report, table, text_or_input, warn
 from agentbox.client import Client
 
 commands = typer.Typer()
@@ -102,8 +101,7 @@ def query(
     as_json: AsJson = False,
 ) -> None:
     """Run a read-only SPARQL query over /kg/."""
-    text = sys.stdin.buffer.read().decode() if sparql == "-" else sparql
-    found = Client.local()(api.QueryGraph(text, limit, seconds, exact))
+    found = Client.local()(api.QueryGraph(text_or_input(sparql), limit, seconds, exact))
     cells = [[str(row.get(name, "")) for name in found.variables] for row in found.rows]
     report(found.rows, table([found.variables, *cells]), as_json=as_json)
     for path, fault in found.skipped.items():

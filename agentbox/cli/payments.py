@@ -10,10 +10,11 @@ import typer
 
 from agentbox.api import payments as api
 from agentbox.cli.harness import as_agent
-from agentbox.cli.terminal import AsJson, plain, read_secret, report, say, seconds, table, warn
+from agentbox.cli.terminal import AsJson, plain, read_secret, report, say, table, warn
 from agentbox.client import Client, pay_fetch
 from agentbox.config import file as config
 from agentbox.config.payments import WALLET_SECRET
+from agentbox.durations import seconds
 from agentbox.errors import Invalid, TooLarge
 from agentbox.home import Home
 from agentbox.identity.rights import utc

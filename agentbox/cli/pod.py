@@ -13,8 +13,9 @@ from typing import Annotated
 import typer
 
 from agentbox.api import pod as api
-from agentbox.cli.terminal import AsJson, KeyArgument, plain, report, seconds, table
+from agentbox.cli.terminal import AsJson, KeyArgument, Lasting, plain, report, table
 from agentbox.client import Client
+from agentbox.durations import seconds
 from agentbox.errors import Invalid, NotFound, Unavailable
 from agentbox.home import Home
 from agentbox.identity.did import parse_key, pubkey_of
@@ -99,7 +100,7 @@ def grant(
     key: KeyArgument,
     path: PodPath,
     modes: Annotated[str, typer.Option(help="Any of read, write and append.")] = "read",
-    duration: Annotated[str | None, typer.Option("--for", help="Such as 1h or 30d.")] = None,
+    duration: Lasting = None,
     as_json: AsJson = False,
 ) -> None:
     """Let a key use a container with all below it, or one document."""

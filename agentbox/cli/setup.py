@@ -1,7 +1,6 @@
 """Bringing the box's work into the user's own coding agent."""
 
 import re
-import sys
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import typer
 
-from agentbox.cli.terminal import AsJson, report, say
+from agentbox.cli.terminal import AsJson, report, say, text_or_input
 from agentbox.cli.work_project import PROJECT_FILE, Installed, Project, read_project
 from agentbox.client import Client
 from agentbox.errors import Conflict, Invalid
@@ -72,8 +71,7 @@ def tool(
     from agentbox.cli.harness import as_agent
 
     try:
-        text = sys.stdin.buffer.read().decode("utf-8-sig") if arguments == "-" else arguments
-        given = msgspec.json.decode(text, type=dict[str, Any])
+        given = msgspec.json.decode(text_or_input(arguments), type=dict[str, Any])
     except (ValueError, RecursionError) as error:
         raise Invalid(f"The arguments are not a JSON object: {error}.") from None
     say(msgspec.json.encode(as_agent(Client, agent)(tool_call(name, given))).decode())

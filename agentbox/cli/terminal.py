@@ -13,6 +13,8 @@ from agentbox.errors import Invalid
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="Hex, npub or did:nostr.")]
+Lasting = Annotated[str | None, typer.Option("--for", help="Such as 12h or 30d.")]
+MAX_INPUT_BYTES = 16 << 20
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -41,6 +43,22 @@ def table(rows: Iterable[Sequence[str]]) -> str:
     cells = [[" ".join(cell.splitlines()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def lasting_seconds(duration: str | None) -> int | None:
+    return None if duration is None else seconds(duration)
+
+
+def read_input() -> str:
+    """Standard input as text, however an editor or a shell has saved it."""
+    if len(data := sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)) > MAX_INPUT_BYTES:
+        raise Invalid(f"Standard input holds over {MAX_INPUT_BYTES} bytes, which is too much.")
+    is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")  # As PowerShell saves what it redirects.
+    return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")
+
+
+def text_or_input(typed: str) -> str:
+    return read_input() if typed == "-" else typed
 
 
 def read_secret(prompt: str) -> str:

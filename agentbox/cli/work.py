@@ -10,7 +10,7 @@ import typer
 
 from agentbox.api import work as api
 from agentbox.api import work_records as said
-from agentbox.cli.terminal import AsJson, plain, report, say, seconds, table, warn
+from agentbox.cli.terminal import AsJson, plain, report, say, table, text_or_input, warn
 from agentbox.cli.work_acts import acts
 from agentbox.cli.work_project import (
     Actor,
@@ -20,8 +20,8 @@ from agentbox.cli.work_project import (
     client,
     report_change,
     space_here,
-    typed_text,
 )
+from agentbox.durations import seconds
 from agentbox.errors import AgentboxError, Conflict, Invalid
 
 commands = typer.Typer()
@@ -73,7 +73,7 @@ def post(
             artifacts.append(files.upload(box, files.snapshot(repo), "input.tar.gz", "snapshot"))
     order = api.PostTask(
         title=title,
-        description=typed_text(description),
+        description=text_or_input(description),
         space=space_here(space),
         domain=domain,
         capabilities=tuple(needs or ()),

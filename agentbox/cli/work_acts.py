@@ -7,8 +7,9 @@ import typer
 
 from agentbox.api import work as api
 from agentbox.api import work_records as said
-from agentbox.cli.terminal import AsJson, seconds
-from agentbox.cli.work_project import Actor, Files, TaskId, client, report_change, typed_text
+from agentbox.cli.terminal import AsJson, text_or_input
+from agentbox.cli.work_project import Actor, Files, TaskId, client, report_change
+from agentbox.durations import seconds
 from agentbox.errors import Invalid
 
 acts = typer.Typer()
@@ -76,7 +77,7 @@ def bid(
 @acts.command()
 def note(task_id: TaskId, text: str, actor: Actor = None, as_json: AsJson = False) -> None:
     """Add a note to a task."""
-    report_change(client(actor)(api.AddNote(task_id, typed_text(text))), as_json)
+    report_change(client(actor)(api.AddNote(task_id, text_or_input(text))), as_json)
 
 
 @acts.command()
@@ -99,7 +100,7 @@ def submit(
     artifacts = [upload_file(box, path) for path in file or ()]
     artifacts += [upload_file(box, patch, "patch")] if patch else []
     report_change(
-        box(api.SubmitResult(task_id, outcome, typed_text(text), tuple(artifacts), invoice)),
+        box(api.SubmitResult(task_id, outcome, text_or_input(text), tuple(artifacts), invoice)),
         as_json,
     )
 

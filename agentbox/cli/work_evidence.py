@@ -10,10 +10,11 @@ import typer
 
 from agentbox.api import work_evidence as api
 from agentbox.api.work import Step
-from agentbox.cli.terminal import AsJson, report, seconds, warn
+from agentbox.cli.terminal import AsJson, report, warn
 from agentbox.cli.work import steps_table
 from agentbox.cli.work_project import Space, client, space_here
 from agentbox.client import Client
+from agentbox.durations import seconds
 from agentbox.errors import Invalid, NotFound
 
 commands = typer.Typer()

@@ -1,7 +1,5 @@
 """What the work commands share: the client, the project that `setup` marked, and common options."""
 
-import os
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -65,17 +63,11 @@ def space_here(typed: str | None) -> str | None:
 
 
 def client(agent: str | None = None) -> Client:
-    if agent or os.environ.get("AGENTBOX_TOKEN", "").strip():
+    if agent:
         from agentbox.cli.harness import as_agent
 
         return as_agent(Client, agent)
-    return Client.local()
-
-
-def typed_text(typed: str) -> str:
-    return (
-        sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n") if typed == "-" else typed
-    )
+    return Client.from_environment() or Client.local()
 
 
 def report_change(found: api.TaskDetail, as_json: bool) -> None:

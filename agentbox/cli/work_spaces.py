@@ -6,9 +6,10 @@ import typer
 
 from agentbox.api import work_records as said
 from agentbox.api import work_spaces as api
-from agentbox.cli.terminal import AsJson, report, seconds, table
+from agentbox.cli.terminal import AsJson, report, table
 from agentbox.cli.work import steps_table
 from agentbox.cli.work_project import client, space_here
+from agentbox.durations import seconds
 from agentbox.errors import NotFound
 
 commands = typer.Typer()

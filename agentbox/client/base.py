@@ -1,10 +1,11 @@
 """What the blocking and the asyncio client share."""
 
+import os
 from typing import Self
 
 from agentbox.config.section import BadSetting, base_url
 from agentbox.errors import Invalid, Unavailable
-from agentbox.home import Home
+from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE, Home
 from agentbox.identity.keystore import KeyStore
 from agentbox.nostr import nip98
 from agentbox.nostr.keys import SecretKey
@@ -28,6 +29,16 @@ class BaseClient:
         if (url := home.running_url()) is None:
             raise Unavailable(f"No box is running in {home.path}. Start it with `agentbox up`.")
         return cls(url, KeyStore(home).operator)
+
+    @classmethod
+    def from_environment(cls) -> Self | None:
+        """The client of the agent whose token is in the environment, if one is."""
+        url, token = (os.environ.get(name, "").strip() for name in (URL_VARIABLE, TOKEN_VARIABLE))
+        if url and not token:
+            raise Invalid(
+                f"{URL_VARIABLE} needs {TOKEN_VARIABLE}. Get one with `agentbox token create`."
+            )
+        return cls(url or cls.local().url, token) if token else None
 
     def _authorization(self, method: str, target: str, body_sha256: str) -> dict[str, str]:
         if isinstance(self.credential, SecretKey):

@@ -1,6 +1,5 @@
 """`pay_fetch`: an HTTP call for which the box pays, under its operator's spend policy."""
 
-import os
 import secrets
 from base64 import b64encode
 from collections.abc import Mapping
@@ -40,14 +39,8 @@ def pay_fetch(
         asked = msgspec.convert(fields | {"key": key, "wait_seconds": wait_seconds}, PayFetch)
     except msgspec.ValidationError as error:
         raise Invalid(f"{error}.") from None
-    with nullcontext(box) if box else _default_box() as client:
+    with nullcontext(box) if box else Client.from_environment() or Client.local() as client:
         try:
             return client(asked)
         except Unavailable as error:
             raise Unavailable(f"{str(error).rstrip('.')}. Retry with the key {key}.") from None
-
-
-def _default_box() -> Client:
-    if token := os.environ.get("AGENTBOX_TOKEN", "").strip():
-        return Client(os.environ.get("AGENTBOX_URL") or Client.local().url, token)
-    return Client.local()

@@ -13,6 +13,7 @@ from agentbox.agents.runtimes.presets import Recipe
 from agentbox.api.access import CreateToken, RevokeToken, Token
 from agentbox.config.agents import AgentSettings
 from agentbox.errors import NotFound, Unavailable
+from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE
 from agentbox.runtime.confined import Confined
 from agentbox.runtime.core import Core
 from agentbox.runtime.sandbox import Policy, base_env
@@ -73,7 +74,7 @@ class Program:
                 self._token = await core.operations.call(core.operator, order)
                 core.privacy.remember(self._token.token)
         token = ".".join(filter(None, [self._token.token, side_workspace.get()]))
-        return {"AGENTBOX_URL": core.addresses.local, "AGENTBOX_TOKEN": token}
+        return {URL_VARIABLE: core.addresses.local, TOKEN_VARIABLE: token}
 
     async def close(self) -> None:
         token, self._token = self._token, None
