@@ -4,7 +4,6 @@ import asyncio
 import errno
 import os
 import socket
-import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -136,7 +135,7 @@ async def _built(home: Home, settings: Settings, addresses: Addresses) -> AsyncI
 async def _enrol_operator(core: Core) -> None:
     known = [grant.key for grant in core.grants.active(Role.OPERATOR)]
     if not known:
-        grant = Grant(key=core.operator, role=Role.OPERATOR, issued_at=int(time.time()))
+        grant = Grant.starting_now(core.operator, Role.OPERATOR)
         await core.db.write(lambda tx: core.give(tx, core.operator, grant))
     elif known != [core.operator]:
         raise Conflict(

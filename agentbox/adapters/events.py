@@ -20,10 +20,11 @@ from agentbox.harness.memory import check_nesting
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
 from agentbox.mesh.retry import persist
-from agentbox.runtime.activity import PROV_CONTEXT, timestamp
+from agentbox.runtime.activity import PROV_CONTEXT
 from agentbox.runtime.core import Core, Part, Tasks
 from agentbox.runtime.slots.events import Events
 from agentbox.storage.database import Transaction
+from agentbox.times import timestamp
 
 BATCH = 100
 IDLE_SECONDS = 30

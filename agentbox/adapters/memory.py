@@ -13,9 +13,9 @@ from agentbox.adapters.memory_keywords import ID_BITS, Shelf, text_of
 from agentbox.api.memory import Entry, Match, Stored
 from agentbox.errors import Unavailable
 from agentbox.identity.urn import Urn
-from agentbox.runtime.activity import timestamp
 from agentbox.runtime.core import Core, Part
 from agentbox.storage.database import Database, Transaction
+from agentbox.times import timestamp
 
 if TYPE_CHECKING:
     from agentbox.adapters.memory_semantic import SemanticIndex

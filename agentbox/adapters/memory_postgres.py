@@ -14,8 +14,8 @@ from agentbox.adapters import memory_keywords as keywords
 from agentbox.adapters.backend import SECONDS, down
 from agentbox.adapters.memory import memory_urn, needs_extra
 from agentbox.api.memory import Entry, Match, Stored
-from agentbox.runtime.activity import timestamp
 from agentbox.runtime.core import Core, Part
+from agentbox.times import timestamp
 
 CONNECTIONS = 8
 

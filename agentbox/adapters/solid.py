@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from datetime import datetime
 from hashlib import sha256
 from typing import Protocol
 from weakref import WeakValueDictionary
@@ -17,6 +16,7 @@ from agentbox.pod.paths import Location
 from agentbox.runtime.core import Core
 from agentbox.runtime.outbound import Reply
 from agentbox.runtime.slots.pods import Document
+from agentbox.times import unix_time
 
 _CONTAINS = "http://www.w3.org/ns/ldp#contains"
 _SIZE = "http://www.w3.org/ns/posix/stat#size"
@@ -149,7 +149,7 @@ def _members(container: Location, reply: Reply) -> list[Member]:
         kind = media.TURTLE if paths.is_container(path) else media.guess(path) or media.BYTES
         found = Member(path, kind, 0, 0)
         with suppress(KeyError, ValueError):
-            found.modified = int(datetime.fromisoformat(facts[iri, _MODIFIED]).timestamp())
+            found.modified = int(unix_time(facts[iri, _MODIFIED]))
         with suppress(KeyError, ValueError):
             found.size = int(facts[iri, _SIZE])
         return found

@@ -16,12 +16,13 @@ from agentbox.agents.turns import Reply, Turns, unanswered
 from agentbox.api.agents import RunStatus
 from agentbox.errors import PASSING, AgentboxError, Forbidden, Unavailable, Unprocessable
 from agentbox.identity.did import did
-from agentbox.identity.rights import Right, Role, utc
+from agentbox.identity.rights import Right, Role
 from agentbox.identity.urn import event_iri
 from agentbox.mesh.inbox import Job, together
 from agentbox.mesh.mail import Mail
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.errors import AdapterDisabled
+from agentbox.times import utc
 
 STALE_SECONDS = 3600
 NO_RUNTIME = """\

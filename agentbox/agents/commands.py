@@ -9,16 +9,16 @@ from agentbox.agents.conversations import party_of
 from agentbox.agents.roster import Roster
 from agentbox.agents.runs import Runs
 from agentbox.api.governance import Approval, RevokeRule
-from agentbox.durations import seconds
 from agentbox.errors import Invalid, NotFound, PreconditionFailed
 from agentbox.governance import cases
 from agentbox.governance.action import describe, quoted
 from agentbox.governance.gate import Gate
 from agentbox.identity.did import did
-from agentbox.identity.rights import Role, utc
+from agentbox.identity.rights import Role
 from agentbox.mesh.mail import Mail
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.pods import Pods
+from agentbox.times import seconds, utc
 
 HELP = """\
 /note TEXT  keep a note in the pod

@@ -1,6 +1,5 @@
 """Ending conversations, on /new or after a long silence, each with its summary."""
 
-import secrets
 import time
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
@@ -53,17 +52,7 @@ class Endings(Part):
     async def _notice_silences(self) -> None:
         def queue(tx: Transaction) -> None:
             for talk in silent:
-                mail = Mail(
-                    id=secrets.token_hex(32),
-                    kind=KIND,
-                    recipient=talk.agent,
-                    sender=talk.party,
-                    sent_at=now,
-                    arrived_at=now,
-                    text="",
-                )
-                self._inbox.put(tx, mail)
+                self._inbox.put(tx, Mail.made_here(talk.party, talk.agent, "", kind=KIND))
 
-        now = int(time.time())
-        if silent := self._conversations.idle_since(now - SILENCE_SECONDS):
+        if silent := self._conversations.idle_since(time.time() - SILENCE_SECONDS):
             await self._core.db.write(queue)

@@ -6,10 +6,10 @@ import msgspec
 from msgspec import Struct, field
 
 from agentbox.identity.did import did
-from agentbox.identity.rights import utc
 from agentbox.identity.urn import TERMS, event_iri
 from agentbox.mesh.mail import Mail
 from agentbox.nostr.event import Event
+from agentbox.times import utc
 
 NOTES = "/notes/"
 ACTIVITY_STREAMS = "https://www.w3.org/ns/activitystreams"

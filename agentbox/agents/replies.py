@@ -1,8 +1,8 @@
 """Getting an answer to whoever asked: as a wrapped message, or through the API."""
 
 import asyncio
-import secrets
-import time
+
+from msgspec.structs import replace
 
 from agentbox.agents.conversations import Conversation
 from agentbox.agents.runs import Runs
@@ -94,7 +94,7 @@ class Replies(Part):
                     self._post.send(tx, author, device.key, text, notice=True, tags=[MIRROR_TAG])
 
     async def _chat(self, caller: str, said: api.Chat) -> api.Answer:
-        mail = self._mail(caller, said.name, said.text, apart=False)
+        mail = Mail.made_here(caller, self._core.agent_key(said.name), said.text, local=True)
         self._waiting[mail.id] = asyncio.get_running_loop().create_future()
         try:
             await self._inbox.accept(mail)
@@ -107,21 +107,9 @@ class Replies(Part):
             tx.after_commit(lambda: self._runs.begin(name, mail))
             self._inbox.put(tx, mail)
 
-        mail = self._mail(caller, order.agent, order.task, apart=True, workspace=order.workspace)
+        agent = self._core.agent_key(order.agent)
+        mail = Mail.made_here(caller, agent, order.task, local=True, workspace=order.workspace)
+        mail = replace(mail, conversation=f"task:{mail.id}")
         name = self._core.agent_name(mail.recipient) or order.agent
         await self._core.db.write(start)
         return api.AcceptedRun(mail.id)
-
-    def _mail(self, caller: str, name: str, text: str, *, apart: bool, workspace: str = "") -> Mail:
-        now, mail_id = int(time.time()), secrets.token_hex(32)
-        return Mail(
-            id=mail_id,
-            recipient=self._core.agent_key(name),
-            sender=caller,
-            sent_at=now,
-            arrived_at=now,
-            conversation=f"task:{mail_id}" if apart else "",
-            workspace=workspace,
-            text=text,
-            local=True,
-        )

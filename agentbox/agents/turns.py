@@ -16,13 +16,13 @@ from agentbox.api.agents import RunStatus
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
-from agentbox.identity.rights import utc
 from agentbox.mesh.inbox import Inbox
 from agentbox.mesh.mail import PROGRESS_TAG, Mail
 from agentbox.mesh.post import Post
 from agentbox.runtime.core import Core
 from agentbox.runtime.workspaces import side_workspace
 from agentbox.storage.database import Transaction
+from agentbox.times import utc
 
 FIRST_NOTICE_SECONDS, NEXT_NOTICE_SECONDS = 20, 600
 LONGEST_TURN_SECONDS = 6 * 3600

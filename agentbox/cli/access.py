@@ -8,8 +8,9 @@ from agentbox.api import access as api
 from agentbox.cli.terminal import AsJson, KeyArgument, Lasting, lasting_seconds, report, table
 from agentbox.client import Client
 from agentbox.identity.did import parse_key
-from agentbox.identity.rights import Grant, Role, utc
+from agentbox.identity.rights import Grant, Role
 from agentbox.nostr.nip19 import npub
+from agentbox.times import utc
 
 commands = typer.Typer()
 member = typer.Typer(no_args_is_help=True)

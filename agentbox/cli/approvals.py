@@ -11,7 +11,8 @@ from agentbox.cli.terminal import AsJson, lasting_seconds, report, table
 from agentbox.client import Client
 from agentbox.governance.action import describe, quoted
 from agentbox.identity.did import pubkey_of
-from agentbox.identity.rights import Role, utc
+from agentbox.identity.rights import Role
+from agentbox.times import utc
 
 commands = typer.Typer()
 rule = typer.Typer(no_args_is_help=True)

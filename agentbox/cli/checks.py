@@ -7,7 +7,6 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 from urllib.request import Request, urlopen
@@ -28,6 +27,7 @@ from agentbox.identity.did import pubkey_of
 from agentbox.nostr.nip98 import WINDOW_SECONDS
 from agentbox.runtime.activity import check_chain
 from agentbox.runtime.hold import REASON
+from agentbox.times import unix_time
 
 ANSWER_SECONDS = 10
 LOW_SPACE_BYTES = 500_000_000
@@ -111,7 +111,7 @@ def clock(home: Home) -> str:
     cure = "Turn on time sync, as with `timedatectl set-ntp true`."
     with _database(home) as db:
         last = db.execute("SELECT entry FROM activity ORDER BY seq DESC LIMIT 1").get
-    written = datetime.fromisoformat(msgspec.json.decode(last)["ts"]).timestamp() if last else 0
+    written = unix_time(msgspec.json.decode(last)["ts"]) if last else 0
     if (behind := written - time.time()) > WINDOW_SECONDS:
         raise AgentboxError(f"The clock is {behind:.0f} s behind the box's last record. {cure}")
     peers = Client.local(home)(ListPeers()) if home.running_url() else []

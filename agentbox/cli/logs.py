@@ -6,8 +6,8 @@ import sys
 import msgspec
 
 from agentbox.cli.terminal import plain
-from agentbox.runtime.activity import timestamp
 from agentbox.runtime.privacy import PrivacyFilter
+from agentbox.times import timestamp
 
 
 class Formatter(logging.Formatter):

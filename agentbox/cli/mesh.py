@@ -10,12 +10,21 @@ import typer
 from agentbox.api import mesh as api
 from agentbox.api.agents import AllowCaller, DisallowCaller
 from agentbox.cli.reachability import is_loopback
-from agentbox.cli.terminal import AsJson, report, say, seconds, table, warn
+from agentbox.cli.terminal import (
+    AsJson,
+    Lasting,
+    lasting_seconds,
+    read_input,
+    report,
+    say,
+    table,
+    warn,
+)
 from agentbox.client import Client
 from agentbox.config.agents import FIRST_AGENT
 from agentbox.errors import AgentboxError, Invalid
-from agentbox.identity.rights import utc
 from agentbox.nostr.nip19 import npub
+from agentbox.times import seconds, utc
 
 commands = typer.Typer()
 peer = typer.Typer(no_args_is_help=True)
@@ -24,11 +33,9 @@ moderator = typer.Typer(no_args_is_help=True)
 commands.add_typer(moderator, name="moderator", help="Manage who may ban and mute by mail.")
 
 Address = Annotated[str, typer.Argument(metavar="ALIAS", help="ALIAS, ALIAS/AGENT, or a key.")]
-Lasting = Annotated[str | None, typer.Option("--for", help="Such as 12h or 30d.")]
 Agent = Annotated[str, typer.Option(help="The agent of this box.")]
 Tool = Annotated[str | None, typer.Option(help="A tool or stored skill, in place of waking it.")]
 Limit = Annotated[int, typer.Option(min=1, max=1000)]
-_MAX_INPUT_BYTES = 1024 * 1024
 _STATES = {
     "queued": "queued: no relay has it yet, and the box keeps trying",
     "accepted": "accepted by a relay, and not yet by the peer; the box keeps trying",
@@ -56,7 +63,7 @@ def add(alias: str, as_json: AsJson = False) -> None:
     if sys.stdin.isatty():
         warn("Paste the other box's `agentbox peer card`, then press Enter and Ctrl-D.")
     try:  # A card has no white space but what mail programs and terminals add.
-        fields = msgspec.json.decode(re.sub(r"\s", "", _read_input()), type=dict[str, Any])
+        fields = msgspec.json.decode(re.sub(r"\s", "", read_input()), type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
         raise Invalid(
             "Standard input holds no card. Give all that `agentbox peer card` printed on the other "
@@ -123,7 +130,7 @@ def allow(
     as_json: AsJson = False,
 ) -> None:
     """Let one of a peer's keys wake an agent, or run one tool as that agent."""
-    box, lasting = Client.local(), seconds(duration) if duration else None
+    box, lasting = Client.local(), lasting_seconds(duration)
     key = box(api.ResolveAddress(address))
     grant = box(
         api.AllowTool(agent, tool, key, lasting) if tool else AllowCaller(agent, key, lasting)
@@ -145,7 +152,7 @@ def disallow(
 def add_moderator(address: Address, duration: Lasting = None, as_json: AsJson = False) -> None:
     """Apply this key's `moderation` envelopes."""
     key = (box := Client.local())(api.ResolveAddress(address))
-    grant = box(api.AddModerator(key, seconds(duration) if duration else None))
+    grant = box(api.AddModerator(key, lasting_seconds(duration)))
     report(grant, f"{address} may moderate.", as_json=as_json)
 
 
@@ -170,7 +177,7 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send TEXT, or standard input, to a peer's operator or agent, and show how far it got."""
-    text = " ".join(words) if words else "" if sys.stdin.isatty() else _read_input().strip()
+    text = " ".join(words) if words else "" if sys.stdin.isatty() else read_input().strip()
     body: str | dict[str, Any] = text
     if kind != "chat":
         try:
@@ -248,10 +255,3 @@ def _remarks(link: api.LinkStatus) -> str:
         link.last_error,
     ]
     return "; ".join(remark for remark in remarks if remark)
-
-
-def _read_input() -> str:
-    if len(data := sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1)) > _MAX_INPUT_BYTES:
-        raise Invalid(f"Standard input holds over {_MAX_INPUT_BYTES} bytes, which is too much.")
-    is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")  # As PowerShell saves what it redirects.
-    return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")

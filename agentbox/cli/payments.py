@@ -14,11 +14,10 @@ from agentbox.cli.terminal import AsJson, plain, read_secret, report, say, table
 from agentbox.client import Client, pay_fetch
 from agentbox.config import file as config
 from agentbox.config.payments import WALLET_SECRET
-from agentbox.durations import seconds
 from agentbox.errors import Invalid, TooLarge
 from agentbox.home import Home
-from agentbox.identity.rights import utc
 from agentbox.identity.secrets import Secrets
+from agentbox.times import seconds, utc
 
 T = TypeVar("T")
 MAX_DATA_BYTES = 11 * 1024 * 1024  # As base64, it must fit an API request.

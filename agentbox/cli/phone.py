@@ -10,11 +10,11 @@ from agentbox.api import access as api
 from agentbox.cli.reachability import phone_problem
 from agentbox.cli.terminal import AsJson, KeyArgument, report, say, table, warn
 from agentbox.client import Client
-from agentbox.durations import seconds
 from agentbox.errors import Unavailable
 from agentbox.identity.did import parse_key
-from agentbox.identity.rights import Role, utc
+from agentbox.identity.rights import Role
 from agentbox.nostr.nip19 import npub
+from agentbox.times import seconds, utc
 
 commands = typer.Typer()
 

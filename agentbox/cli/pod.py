@@ -15,15 +15,14 @@ import typer
 from agentbox.api import pod as api
 from agentbox.cli.terminal import AsJson, KeyArgument, Lasting, plain, report, table
 from agentbox.client import Client
-from agentbox.durations import seconds
 from agentbox.errors import Invalid, NotFound, Unavailable
 from agentbox.home import Home
 from agentbox.identity.did import parse_key, pubkey_of
 from agentbox.identity.keystore import KeyStore
 from agentbox.identity.mandate import Mandate, scope
-from agentbox.identity.rights import utc
 from agentbox.nostr.nip19 import npub
 from agentbox.pod import media, paths
+from agentbox.times import seconds, utc
 
 commands = typer.Typer()
 pod = typer.Typer(no_args_is_help=True)

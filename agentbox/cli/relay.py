@@ -16,7 +16,7 @@ from agentbox.api import relay as api
 from agentbox.cli.terminal import AsJson, plain, progress, report, table
 from agentbox.client import Client
 from agentbox.errors import Invalid
-from agentbox.identity.rights import utc
+from agentbox.times import utc
 
 commands = typer.Typer()
 relay = typer.Typer(no_args_is_help=True)

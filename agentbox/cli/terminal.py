@@ -8,8 +8,8 @@ from typing import Annotated
 import msgspec
 import typer
 
-from agentbox.durations import seconds as seconds
 from agentbox.errors import Invalid
+from agentbox.times import seconds
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="Hex, npub or did:nostr.")]

@@ -21,8 +21,8 @@ from agentbox.cli.work_project import (
     report_change,
     space_here,
 )
-from agentbox.durations import seconds
 from agentbox.errors import AgentboxError, Conflict, Invalid
+from agentbox.times import seconds
 
 commands = typer.Typer()
 task = typer.Typer(no_args_is_help=True)

@@ -9,8 +9,8 @@ from agentbox.api import work as api
 from agentbox.api import work_records as said
 from agentbox.cli.terminal import AsJson, text_or_input
 from agentbox.cli.work_project import Actor, Files, TaskId, client, report_change
-from agentbox.durations import seconds
 from agentbox.errors import Invalid
+from agentbox.times import seconds
 
 acts = typer.Typer()
 

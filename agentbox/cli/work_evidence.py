@@ -14,8 +14,8 @@ from agentbox.cli.terminal import AsJson, report, warn
 from agentbox.cli.work import steps_table
 from agentbox.cli.work_project import Space, client, space_here
 from agentbox.client import Client
-from agentbox.durations import seconds
 from agentbox.errors import Invalid, NotFound
+from agentbox.times import seconds
 
 commands = typer.Typer()
 trust = typer.Typer(no_args_is_help=True)

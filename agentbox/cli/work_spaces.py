@@ -9,8 +9,8 @@ from agentbox.api import work_spaces as api
 from agentbox.cli.terminal import AsJson, report, table
 from agentbox.cli.work import steps_table
 from agentbox.cli.work_project import client, space_here
-from agentbox.durations import seconds
 from agentbox.errors import NotFound
+from agentbox.times import seconds
 
 commands = typer.Typer()
 space = typer.Typer(no_args_is_help=True)

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from agentbox.api.governance import Approval, Priority
 from agentbox.errors import TooLarge
-from agentbox.identity.rights import utc
 from agentbox.nostr.jcs import canonical
+from agentbox.times import utc
 
 MAX_DETAILS_BYTES = 64 * 1024
 

@@ -15,10 +15,10 @@ from agentbox.harness.traces import Run, Traces, Trajectory, readable_by
 from agentbox.harness.wire import PACKAGES
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
-from agentbox.runtime.activity import timestamp
 from agentbox.runtime.core import Core
 from agentbox.runtime.sandbox import base_env, python_module
 from agentbox.storage.database import Transaction
+from agentbox.times import timestamp
 
 SEARCH_SECONDS = 30
 MAX_RUNS = 4

@@ -9,10 +9,10 @@ from agentbox.errors import Conflict, Forbidden, NotFound
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
 from agentbox.mesh.outbox import Outbox
-from agentbox.runtime.activity import timestamp
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.pods import Pods
 from agentbox.storage.database import Transaction
+from agentbox.times import timestamp
 
 COURIER = "code-events"
 CONTAINER = "/events/code/"

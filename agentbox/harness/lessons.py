@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import time
-from datetime import datetime
 from hashlib import sha256
 
 import apsw
@@ -21,10 +20,10 @@ from agentbox.harness.session import Cell
 from agentbox.harness.traces import Traces, readable_by
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
-from agentbox.runtime.activity import timestamp
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.memory import Memory
 from agentbox.storage.database import Transaction
+from agentbox.times import timestamp, unix_time
 
 NAMESPACE = f"{RESERVED}lessons"
 FIRST_CONFIDENCE, CONFIDENCE_STEP, CONFIDENCE_FLOOR = 0.6, 0.1, 0.3
@@ -188,5 +187,5 @@ def _load(db: apsw.Connection, where: str, *values: str) -> DistilledLesson | No
 
 
 def _rank(lesson: DistilledLesson) -> float:
-    age = time.time() - datetime.fromisoformat(lesson.created_at).timestamp()
+    age = time.time() - unix_time(lesson.created_at)
     return lesson.confidence * math.exp(-max(age, 0) / FADE_SECONDS)

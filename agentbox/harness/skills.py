@@ -1,7 +1,6 @@
 """VerifiedSkills: functions that are stored only after their tests pass in a clean kernel."""
 
 import time
-from datetime import datetime
 
 import msgspec
 
@@ -17,10 +16,10 @@ from agentbox.harness.session import Cell, Session
 from agentbox.harness.traces import Traces, readable_by
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
-from agentbox.runtime.activity import timestamp
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.memory import Memory
 from agentbox.storage.database import Transaction
+from agentbox.times import timestamp, unix_time
 
 NAMESPACE = f"{RESERVED}skills"
 MAX_EVIDENCE_SECONDS = 3600
@@ -101,10 +100,7 @@ class Skills:
             trace = self._traces.of(caller, urn)
         except (NotFound, Invalid):
             raise Rejected("stale-evidence", f"verified_by is no trace of yours. {_CITE}") from None
-        if (
-            time.time() - datetime.fromisoformat(trace.started_at).timestamp()
-            > MAX_EVIDENCE_SECONDS
-        ):
+        if time.time() - unix_time(trace.started_at) > MAX_EVIDENCE_SECONDS:
             raise Rejected("stale-evidence", f"verified_by is over an hour old. {_CITE}")
         return trace.trace_urn
 

@@ -11,9 +11,9 @@ from agentbox.api.harness import ExecutionTrace, Outcome
 from agentbox.errors import NotFound
 from agentbox.identity.did import did
 from agentbox.identity.urn import PREFIX, Urn
-from agentbox.runtime.activity import timestamp
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
+from agentbox.times import timestamp
 
 SHORT_CHARS = 500
 LONGEST_SECRET_CHARS = 4000

@@ -8,7 +8,6 @@ import hmac
 import struct
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import datetime
 from typing import Any, get_args
 
 import msgspec
@@ -17,8 +16,9 @@ from msgspec import Struct
 from agentbox.api.host import ActionName, EmitAction
 from agentbox.host import bc20
 from agentbox.identity import did
-from agentbox.runtime.activity import ActivityLog, timestamp
+from agentbox.runtime.activity import ActivityLog
 from agentbox.storage.database import Transaction
+from agentbox.times import timestamp, unix_time
 
 Entry = Mapping[str, Any]
 Crossing = Callable[[str], str | None]
@@ -111,7 +111,7 @@ def build(entry: Entry, salt: bytes, cross: Crossing = unrecorded) -> Action:
         target_node_id=node_id(said.target_node_id),
         action_type=kind,
         action_type_name=NAMES[kind],
-        timestamp=round(datetime.fromisoformat(entry["ts"]).timestamp() * 1000),
+        timestamp=round(unix_time(entry["ts"]) * 1000),
         duration_ms=said.duration_ms,
         source_urn=actor and did.did(actor),
         target_urn=cross(target) if target and not bc20.is_hosts(target) else target,

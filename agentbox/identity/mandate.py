@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from agentbox.errors import Invalid
 from agentbox.identity.did import did, pubkey_of
-from agentbox.identity.rights import Grant, Role, utc
+from agentbox.identity.rights import Grant, Role
 from agentbox.identity.urn import Urn
 from agentbox.nostr import event
 from agentbox.nostr.keys import SecretKey
 from agentbox.nostr.kinds import APP_DATA
+from agentbox.times import utc
 
 MODES = ("Read", "Write", "Append")
 

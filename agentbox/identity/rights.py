@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Collection
-from datetime import UTC, datetime
 from enum import Enum, StrEnum
 from math import inf
 from typing import Self
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from agentbox.errors import Forbidden
 from agentbox.nostr.nip19 import npub
+from agentbox.times import utc
 
 
 class Role(StrEnum):
@@ -114,8 +114,3 @@ def decide(key: str, grants: Collection[Grant], right: Right, now: float) -> Gra
         cure = next((cure for role, cure in _CURES.items() if role in right.roles), None)
     advice = f"; ask the operator to run {cure}" if cure else ""
     return Forbidden(f"{npub(key)} may not {right.phrase}: {cause}{advice}")
-
-
-def utc(at: float) -> str:
-    """A time as records and messages give it."""
-    return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

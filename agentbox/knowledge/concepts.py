@@ -12,7 +12,6 @@ import msgspec
 from agentbox.api import knowledge as api
 from agentbox.errors import Conflict, NotFound, PreconditionFailed
 from agentbox.identity.did import did
-from agentbox.identity.rights import utc
 from agentbox.knowledge import names
 from agentbox.knowledge.elevation import Elevation
 from agentbox.pod import media
@@ -20,6 +19,7 @@ from agentbox.pod.offload import Offload
 from agentbox.pod.paths import Location
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.pods import Document, Pods
+from agentbox.times import utc
 
 T = TypeVar("T")
 TRIES = 5

@@ -13,12 +13,12 @@ from agentbox.adapters.health import Health
 from agentbox.api import system as api
 from agentbox.config.adapters import SLOTS
 from agentbox.identity.did import did
-from agentbox.identity.rights import utc
 from agentbox.identity.urn import Urn
 from agentbox.management_api.openapi import openapi
 from agentbox.runtime.core import Core, Part
 from agentbox.runtime.responses import json_response
 from agentbox.storage.migrate import FORMAT_VERSION
+from agentbox.times import utc
 
 SLOT_VERSIONS = {
     "beads": "1.1.0",

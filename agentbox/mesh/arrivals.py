@@ -37,7 +37,7 @@ class Arrivals:
         return to_agent and self.commands(mail.sender)
 
     def commands(self, key: str) -> bool:
-        return not isinstance(self._core.grants.decide(key, Right.COMMAND), Forbidden)
+        return self._core.grants.allows(key, Right.COMMAND)
 
     def admit(self, tx: Transaction, mail: Mail, rumor: Rumor, gift: Event | None) -> None:
         """Raises the reason for a refusal, before anything is written."""

@@ -13,9 +13,10 @@ from agentbox.config.section import BadSetting, base_url
 from agentbox.errors import Invalid
 from agentbox.nostr.event import Event, encode, sign, verify
 from agentbox.nostr.keys import SecretKey, verify_signature
+from agentbox.nostr.kinds import APP_DATA
 from agentbox.runtime.addresses import Addresses, relay_url
 
-KIND, TAGS = 30078, [["d", "agentbox-peer-card"]]
+KIND, TAGS = APP_DATA, [["d", "agentbox-peer-card"]]
 MAX_URLS, MAX_AGENTS = 16, 200
 
 _Urls = Annotated[list[Annotated[str, Meta(max_length=500)]], Meta(max_length=MAX_URLS)]

@@ -16,13 +16,14 @@ from agentbox.api.mesh import Peer
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.identity.did import did
 from agentbox.mesh import envelope, letters
-from agentbox.mesh.mail import CHAT_MESSAGE, Mail
+from agentbox.mesh.mail import Mail
 from agentbox.mesh.numbering import REPORT, Report
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.retry import FIRST_WAIT_SECONDS, pause
 from agentbox.mesh.routes import Routes
 from agentbox.mesh.sent import Letter, SentMail
 from agentbox.nostr.event import Rumor, encode, make_rumor
+from agentbox.nostr.kinds import CHAT_MESSAGE
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
 

@@ -15,15 +15,16 @@ from agentbox.api import access as api
 from agentbox.config.agents import FIRST_AGENT
 from agentbox.errors import Conflict, Forbidden, RateLimited
 from agentbox.identity.did import did, parse_key
-from agentbox.identity.rights import Grant, Role, utc
-from agentbox.mesh.mail import CHAT_MESSAGE
+from agentbox.identity.rights import Grant, Role
 from agentbox.mesh.post import Post
 from agentbox.nostr import nip19, nip59
 from agentbox.nostr.event import Event, Rumor
+from agentbox.nostr.kinds import CHAT_MESSAGE, GIFT_WRAP
 from agentbox.nostr.nip26 import Conditions, Delegation
 from agentbox.relay.server import Relay
 from agentbox.runtime.core import Core, Part, Tasks, every
 from agentbox.storage.database import Transaction
+from agentbox.times import utc
 
 CODE_SECONDS = 600
 CODE_LETTERS = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"
@@ -123,7 +124,7 @@ class Devices(Part):
         core, now = self._core, int(time.time())
         if key == core.operator or core.agent_name(key):
             raise Conflict("That key is one of the box's own, and needs no pairing.")
-        kinds = (CHAT_MESSAGE, nip59.GIFT_WRAP)
+        kinds = (CHAT_MESSAGE, GIFT_WRAP)
         return _grant(key, Delegation.issue(core.keys.operator, key, kinds, now - 1, now + seconds))
 
     def _live_invitation(self) -> _Invitation | None:

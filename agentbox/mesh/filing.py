@@ -10,7 +10,7 @@ from msgspec import Raw
 from agentbox.api.mesh import Received
 from agentbox.errors import AgentboxError, Conflict, Forbidden, Unavailable
 from agentbox.identity.did import did
-from agentbox.identity.rights import utc
+from agentbox.identity.urn import event_iri
 from agentbox.mesh.envelope import Envelope
 from agentbox.mesh.mail import PART_TAG, PROGRESS_TAG, Mail
 from agentbox.mesh.outbox import Outbox
@@ -19,6 +19,7 @@ from agentbox.nostr.event import Event, Rumor, encode
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.pods import Pods
 from agentbox.storage.database import Transaction
+from agentbox.times import utc
 
 CONTEXT = ["https://www.w3.org/ns/activitystreams", "https://w3id.org/dreamlab/mesh/v1"]
 _COLUMNS = "seq, id, kind, sender, recipient, arrived_at, thread, name, continued, parcel"
@@ -51,7 +52,7 @@ def notification(mail: Mail, outer: Rumor) -> dict[str, Any]:
     )
     members = {
         "@context": CONTEXT,
-        "id": f"urn:nostr:event:{outer.id}",
+        "id": event_iri(outer.id),
         "type": kind,
         "published": utc(outer.created_at),
         "actor": envelope.sender if envelope else did(mail.sender),

@@ -12,6 +12,7 @@ from agentbox.api import mesh as api
 from agentbox.errors import AgentboxError, Forbidden, Invalid
 from agentbox.identity.did import did, parse_key, pubkey_of
 from agentbox.identity.rights import Grant, Right, Role
+from agentbox.identity.urn import event_iri
 from agentbox.mesh.devices import LATEST_TIME
 from agentbox.mesh.inbox import Job, together
 from agentbox.mesh.mail import Mail
@@ -29,12 +30,6 @@ def body_as(mail: Mail, shape: type[T]) -> T:
         return msgspec.convert(mail.envelope.body, shape)
     except msgspec.ValidationError as error:
         raise Invalid(f"envelope-malformed: in the body, {error!s:.200}") from None
-
-
-def grant_for(key: str, role: Role, scope: str, seconds: int | None) -> Grant:
-    now = int(time.time())
-    until = seconds and now + seconds
-    return Grant(key=parse_key(key), role=role, scope=scope, issued_at=now, expires_at=until)
 
 
 @dataclass
@@ -56,7 +51,7 @@ class EnvelopeHandler:
         return together()
 
     def record(self, tx: Transaction, mail: Mail, verb: str, target: str, **details: Any) -> None:
-        evidence = [f"urn:nostr:event:{mail.id}"]
+        evidence = [event_iri(mail.id)]
         self.core.activity.record(tx, mail.sender, verb, target, evidence=evidence, **details)
 
 
@@ -100,7 +95,7 @@ class Moderation(EnvelopeHandler):
 
     def admit(self, mail: Mail) -> None:
         grants = self.core.grants
-        may_command = not isinstance(grants.decide(mail.sender, Right.COMMAND), Forbidden)
+        may_command = grants.allows(mail.sender, Right.COMMAND)
         if not (may_command or grants.holds(mail.sender, Role.MODERATOR)):
             raise Forbidden(
                 "this key may not moderate here; the operator can run `agentbox moderator add`"
@@ -137,7 +132,7 @@ class Moderation(EnvelopeHandler):
         return apply
 
     async def _add(self, caller: str, order: api.AddModerator) -> Grant:
-        grant = grant_for(order.key, Role.MODERATOR, "", order.seconds)
+        grant = Grant.starting_now(parse_key(order.key), Role.MODERATOR, seconds=order.seconds)
         return await self.core.db.write(lambda tx: self.core.give(tx, caller, grant))
 
     async def _remove(self, caller: str, order: api.RemoveModerator) -> Grant:

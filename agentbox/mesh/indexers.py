@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from agentbox.identity.rights import Grant, Role
-from agentbox.mesh.post import INBOX_RELAYS
+from agentbox.nostr.kinds import INBOX_RELAYS
 from agentbox.relay.server import Relay
 from agentbox.runtime.addresses import relay_url
 from agentbox.runtime.core import Core, Part, Tasks, every

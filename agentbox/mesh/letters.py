@@ -4,10 +4,11 @@ import secrets
 from collections.abc import Iterator, Sequence
 
 from agentbox.mesh import envelope
-from agentbox.mesh.mail import CHAT_MESSAGE, HOPS_TAG, NOTICE_TAG, PART_TAG, Mail
+from agentbox.mesh.mail import HOPS_TAG, NOTICE_TAG, PART_TAG, Mail
 from agentbox.nostr import nip59
 from agentbox.nostr.event import Event, Rumor, encode, make_rumor
 from agentbox.nostr.keys import SecretKey
+from agentbox.nostr.kinds import CHAT_MESSAGE
 
 # The forum's relay takes a rumor of up to 28,672 bytes; the rest is for the other fields.
 PART_BYTES = 26_000

@@ -1,6 +1,9 @@
 """A message to one of the box's own keys, checked and ready to be handled."""
 
+import secrets
+import time
 from functools import partial
+from typing import Any, Self
 
 import msgspec
 from msgspec import Struct
@@ -10,9 +13,9 @@ from agentbox.identity import did
 from agentbox.mesh import envelope as envelopes
 from agentbox.mesh.envelope import DEFAULT_TTL_SECONDS, Envelope
 from agentbox.nostr.event import Event, Rumor, decode, verify
+from agentbox.nostr.kinds import CHAT_MESSAGE
 from agentbox.nostr.nip26 import Delegation
 
-CHAT_MESSAGE = 14
 RECORD_MESSAGE, RECORD = 8631, "record"
 """The kind of a rumor whose content is a signed event, and the kind of mail that it makes."""
 HOPS_TAG, NOTICE_TAG, PART_TAG, PROGRESS_TAG = "hops", "notice", "part", "progress"
@@ -44,6 +47,13 @@ class Mail(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """It came through the API, and so does its answer."""
     numbered: bool = False
     """It came in order from a peer or from this box, and so does its answer."""
+
+    @classmethod
+    def made_here(cls, sender: str, recipient: str, text: str, **fields: Any) -> Self:
+        """Mail that came by no relay, and so has no id or date of its own."""
+        now = int(time.time())
+        fields |= {"id": secrets.token_hex(32), "sent_at": now, "arrived_at": now}
+        return cls(sender=sender, recipient=recipient, text=text, **fields)
 
 
 def read(rumor: Rumor, recipient: str, now: int) -> tuple[Mail, Delegation | None]:

@@ -7,6 +7,7 @@ from typing import Any
 from agentbox.api import mesh as api
 from agentbox.errors import Conflict, Invalid, NotFound
 from agentbox.identity.did import did
+from agentbox.identity.urn import event_iri
 from agentbox.mesh.filing import Filing
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.post import Post
@@ -45,7 +46,7 @@ class Messaging(Part):
             message_id = self.post.send_envelope(
                 tx, caller, to, order.kind, order.body, thread=order.thread, seconds=order.seconds
             )
-            evidence = [f"urn:nostr:event:{message_id}"]
+            evidence = [event_iri(message_id)]
             core.activity.record(tx, caller, "send", did(to), evidence=evidence, kind=order.kind)
             return message_id
 

@@ -12,17 +12,17 @@ import msgspec
 from msgspec import Struct, field
 
 from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, TooLarge
-from agentbox.identity.rights import utc
 from agentbox.mesh import envelope
-from agentbox.mesh.mail import CHAT_MESSAGE
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.post import Post
 from agentbox.mesh.retry import persist
 from agentbox.mesh.sent import MAX_RUMOR_BYTES, SentMail
 from agentbox.nostr.event import Kind, Tags, Timestamp, encode, make_rumor, sign
+from agentbox.nostr.kinds import CHAT_MESSAGE
 from agentbox.runtime.core import Core, Part, Tasks
 from agentbox.runtime.slots.pods import Document, Pods
 from agentbox.storage.database import Transaction
+from agentbox.times import utc
 
 CONTAINER = "/events/outbox/"
 # Whoever may write here borrows the owner's signature, so no kind that carries authority is

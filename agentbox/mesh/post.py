@@ -11,16 +11,16 @@ from agentbox.errors import Unavailable
 from agentbox.identity.rights import Role
 from agentbox.mesh import envelope, letters
 from agentbox.mesh.envelope import DEFAULT_TTL_SECONDS
-from agentbox.mesh.mail import CHAT_MESSAGE, RECORD, RECORD_MESSAGE, Mail
+from agentbox.mesh.mail import RECORD, RECORD_MESSAGE, Mail
 from agentbox.mesh.outbox import Outbox
 from agentbox.mesh.retry import may_pass
 from agentbox.mesh.sent import SentMail
 from agentbox.nostr.event import Event, Rumor, decode, encode, make_rumor
+from agentbox.nostr.kinds import CHAT_MESSAGE, INBOX_RELAYS
 from agentbox.relay.server import Relay
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
 
-INBOX_RELAYS = 10050
 MAX_INBOX_RELAYS = 5
 WRAP_SECONDS = 30 * 86400
 """Relays may drop a wrap after this; the pod has the lasting transcript."""

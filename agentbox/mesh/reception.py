@@ -17,6 +17,7 @@ from agentbox.mesh.mail import Mail
 from agentbox.mesh.peers import Peers
 from agentbox.nostr import nip59
 from agentbox.nostr.event import Event, Rumor
+from agentbox.nostr.kinds import CHAT_MESSAGE
 from agentbox.nostr.nip26 import Delegation
 from agentbox.runtime.core import Core
 from agentbox.runtime.hold import REASON
@@ -75,7 +76,7 @@ class Reception:
         if to_agent:
             return rumor
         known = any(core.grants.holds(rumor.pubkey, role) for role in _WRITE_TO_THE_OPERATOR)
-        ours = rumor.kind in (mails.CHAT_MESSAGE, mails.RECORD_MESSAGE, numbering.REPORT)
+        ours = rumor.kind in (CHAT_MESSAGE, mails.RECORD_MESSAGE, numbering.REPORT)
         return rumor if known and ours else None
 
     def _accept(self, mail: Mail, rumor: Rumor, gift: Event) -> Awaitable[object]:

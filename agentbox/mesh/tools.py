@@ -16,7 +16,7 @@ from agentbox.identity.did import parse_key
 from agentbox.identity.rights import Grant, Role
 from agentbox.identity.urn import PREFIX
 from agentbox.mesh.envelope import MAX_BODY_BYTES
-from agentbox.mesh.handlers import EnvelopeHandler, body_as, grant_for
+from agentbox.mesh.handlers import EnvelopeHandler, body_as
 from agentbox.mesh.inbox import Inbox, Job
 from agentbox.mesh.mail import Mail
 from agentbox.mesh.peers import Peers
@@ -126,7 +126,9 @@ class Tools(EnvelopeHandler):
         core, urn = self.core, urn_of(order.tool)
         if urn.startswith(_SKILL):  # So that a misspelt tool is not taken for a skill to come.
             await core.operations.call(core.agent_key(order.agent), _skill(urn))
-        grant = grant_for(order.key, Role.INVOKER, self._scope(order), order.seconds)
+        grant = Grant.starting_now(
+            parse_key(order.key), Role.INVOKER, self._scope(order), seconds=order.seconds
+        )
         return await core.db.write(lambda tx: core.give(tx, caller, grant))
 
     async def _disallow(self, caller: str, order: api.DisallowTool) -> Grant:

@@ -10,8 +10,7 @@ from agentbox.errors import Invalid
 from agentbox.nostr import nip44
 from agentbox.nostr.event import Event, Rumor, decode, encode, sign, verify
 from agentbox.nostr.keys import SecretKey
-from agentbox.nostr.kinds import GIFT_WRAP as GIFT_WRAP
-from agentbox.nostr.kinds import SEAL
+from agentbox.nostr.kinds import GIFT_WRAP, SEAL
 
 BACKDATE_SECONDS = 2 * 86400
 

@@ -17,10 +17,10 @@ from agentbox.payments.classifier import LEDGER
 from agentbox.payments.deposits import DEPOSIT_PATH, Deposit, Deposits
 from agentbox.payments.till import INFO_PATH, Till, checked_key
 from agentbox.payments.verdict import SALES_PATH, Sale
-from agentbox.runtime.activity import timestamp
 from agentbox.runtime.core import Core, Part
 from agentbox.runtime.responses import json_response, read_body
 from agentbox.storage.database import Transaction
+from agentbox.times import timestamp
 
 BALANCE_PATH = "/v1/pay/balance"
 MAX_BODY_BYTES = 4096

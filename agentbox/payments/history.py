@@ -1,9 +1,9 @@
 """Spending day by day."""
 
 from agentbox.api.console import DaySpent, GetSpending
-from agentbox.identity.rights import utc
 from agentbox.payments import book
 from agentbox.runtime.core import Core
+from agentbox.times import utc
 
 
 def serve_spending(core: Core) -> None:

@@ -6,13 +6,14 @@ from agentbox.api import payments as api
 from agentbox.config.payments import ANY_ORIGIN
 from agentbox.errors import Forbidden, NotFound
 from agentbox.identity.did import did
-from agentbox.identity.rights import Right, utc
+from agentbox.identity.rights import Right
 from agentbox.identity.urn import Urn
 from agentbox.mesh.peers import Peers
 from agentbox.payments import book, policy
 from agentbox.payments.history import serve_spending
 from agentbox.payments.purse import Purse
 from agentbox.runtime.core import Core
+from agentbox.times import utc
 
 
 class Reports:

@@ -6,10 +6,10 @@ from functools import lru_cache
 
 import msgspec
 
-from agentbox.identity.rights import utc
 from agentbox.pod import media, paths
 from agentbox.pod.paths import Location
 from agentbox.pod.store import Store
+from agentbox.times import utc
 
 PAGE = 1000
 

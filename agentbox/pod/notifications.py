@@ -14,7 +14,6 @@ import msgspec
 from aiohttp import WSCloseCode, web
 
 from agentbox.errors import Conflict, Invalid, NotFound, RateLimited, Unprocessable
-from agentbox.identity.rights import utc
 from agentbox.pod import headers, media, paths, wac
 from agentbox.pod.access import Access
 from agentbox.pod.exchange import Exchange
@@ -23,8 +22,8 @@ from agentbox.pod.paths import Location
 from agentbox.pod.store import Change, Store
 from agentbox.pod.wac import Caller
 from agentbox.pod.writer import MethodNotAllowed
-from agentbox.runtime.activity import timestamp
 from agentbox.runtime.addresses import Addresses
+from agentbox.times import timestamp, utc
 
 SERVICE = "/pods/.notifications/"
 LIFETIME_SECONDS = 24 * 3600

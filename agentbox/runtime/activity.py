@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -14,6 +13,7 @@ from agentbox.api.system import ChainCheck
 from agentbox.identity.did import did
 from agentbox.identity.urn import ADDRESS_PREFIX, PREFIX, TERMS, Urn, content_address
 from agentbox.storage.database import Database, Transaction
+from agentbox.times import timestamp
 
 GENESIS = "0" * 64
 PROV_CONTEXT = {
@@ -35,10 +35,6 @@ _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 def chain_hash(previous: str, entry: bytes) -> str:
     return sha256(previous.encode() + entry).hexdigest()
-
-
-def timestamp(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
 class ActivityLog:

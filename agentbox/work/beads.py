@@ -8,10 +8,10 @@ from agentbox.api import work_records as said
 from agentbox.api.work import PostTask
 from agentbox.api.work_beads import Bead, Dependency
 from agentbox.errors import Conflict, NotFound
-from agentbox.identity.rights import utc
 from agentbox.identity.urn import ADDRESS_PREFIX, Urn
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
+from agentbox.times import utc
 from agentbox.work import board, store
 from agentbox.work.acts import Acts
 from agentbox.work.directory import Directory

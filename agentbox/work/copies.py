@@ -10,13 +10,14 @@ import msgspec
 from agentbox.api.work_records import Artifact
 from agentbox.errors import AgentboxError, RateLimited, StorageFull, Unavailable
 from agentbox.identity.did import did
-from agentbox.identity.rights import utc
+from agentbox.identity.urn import event_iri
 from agentbox.mesh.outbox import Outbox
 from agentbox.nostr.event import encode
 from agentbox.runtime.activity import PROV_CONTEXT
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.pods import Pods
 from agentbox.storage.database import Transaction
+from agentbox.times import utc
 from agentbox.work import store
 from agentbox.work.artifacts import Artifacts
 from agentbox.work.log import Log
@@ -69,13 +70,13 @@ class Copies:
     async def _copy(self, owner: str, record: Record[Any]) -> None:
         document = {
             "@context": _CONTEXT,
-            "@id": _iri(record.id),
+            "@id": event_iri(record.id),
             "@type": ["prov:Entity", type(record.body).__name__],
             "owner_did": did(owner),
             "signer": did(record.signer),
             "created": utc(record.at),
-            "task": record.task and _iri(record.task),
-            "causes": [*map(_iri, record.causes)],
+            "task": record.task and event_iri(record.task),
+            "causes": [*map(event_iri, record.causes)],
             "artifacts": [f"../artifacts/{one.sha256}" for one in record.body.files()],
             "says": record.body,
             "event": encode(record.event).decode(),
@@ -91,7 +92,3 @@ async def _unless_refused(copying: Awaitable[object]) -> None:
         raise
     except AgentboxError as error:
         log.warning("a pod refused its copy of a work record: %s", error)
-
-
-def _iri(record_id: str) -> str:
-    return f"urn:nostr:event:{record_id}"

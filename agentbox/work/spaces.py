@@ -127,13 +127,7 @@ class Spaces:
             keys = [directory.key(tx, typed) for typed in order.keys or ()] or named
             if not (ours := tuple(dict.fromkeys(filter(self._ring.holds, keys)))):
                 raise Invalid("That gives no key of this box a place. Name one with --as.")
-            grant = Grant(
-                key=owner_of(address),
-                role=Role.SPACE,
-                scope=address,
-                modes=ours,
-                issued_at=int(time.time()),
-            )
+            grant = Grant.starting_now(owner_of(address), Role.SPACE, address, modes=ours)
             self._core.give(tx, caller, grant)
 
         directory, address = self._directory, self._peers_space(caller, order.id)

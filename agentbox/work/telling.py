@@ -7,7 +7,7 @@ from typing import Any
 from agentbox.api import work_records as said
 from agentbox.api.work import Step
 from agentbox.governance.action import quoted
-from agentbox.identity.rights import utc
+from agentbox.times import utc
 from agentbox.work.moves import moves
 from agentbox.work.records import Record, short
 from agentbox.work.story import Story

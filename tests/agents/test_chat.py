@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import apsw
 import pytest
 
+from agentbox.adapters.pods import LocalPods
 from agentbox.agents import conversations, endings, limits
 from agentbox.api.agents import AddAgent, AllowCaller, Chat, GetRun, ListRuns, StartRun
 from agentbox.api.pod import RevokeMandate
@@ -272,6 +273,6 @@ def test_a_transcript_that_cannot_be_read_gives_an_answer_and_ends_the_run(
         raise TooLarge("That resource is too large")
 
     box = start_box(model.config)
-    monkeypatch.setattr(box.parts.pods, "read", read)
+    monkeypatch.setattr(LocalPods, "read", read)
     assert "too large" in Phone(box).ask("hello")
     assert box.call(ListRuns()).count == 0

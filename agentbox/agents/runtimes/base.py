@@ -10,7 +10,7 @@ from agentbox.agents.records import Message
 from agentbox.errors import TooLarge
 from agentbox.governance.action import Action
 from agentbox.identity.did import did
-from agentbox.identity.rights import utc
+from agentbox.times import utc
 
 MAX_ANSWER_CHARACTERS = 1_000_000
 

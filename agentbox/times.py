@@ -1,11 +1,27 @@
-"""Durations as people type them."""
+"""Times as records and messages give them, and durations as people type them."""
 
 import re
+from datetime import UTC, datetime
 
 from agentbox.errors import Invalid
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _SPAN = r"([0-9]{1,9})\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)"
+
+
+def utc(at: float) -> str:
+    """RFC 3339, to the second."""
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")[:-6] + "Z"
+
+
+def timestamp(at: float) -> str:
+    """RFC 3339, to the millisecond."""
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def unix_time(text: str) -> float:
+    """The time that `utc` or `timestamp` wrote."""
+    return datetime.fromisoformat(text).timestamp()
 
 
 def seconds(duration: str) -> int:
