@@ -272,7 +272,7 @@ def test_a_transcript_that_cannot_be_read_gives_an_answer_and_ends_the_run(
     async def read(*_):
         raise TooLarge("That resource is too large")
 
-    box = start_box(model.config)
     monkeypatch.setattr(LocalPods, "read", read)
+    box = start_box(model.config)
     assert "too large" in Phone(box).ask("hello")
     assert box.call(ListRuns()).count == 0
