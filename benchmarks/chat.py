@@ -11,7 +11,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,14 +24,14 @@ from agentbox.client import Client
 from agentbox.nostr import nip59
 from agentbox.nostr.event import Event, encode, make_rumor, sign
 from agentbox.nostr.keys import SecretKey
-from tests.support.box import BoxProcess
+from benchmarks.common import fresh_box, timed
 
 SIZES = {"short": 20, "10 kB": 10_000}
 MESSAGES = 30
 
 
-def round_trip(url, key, recipient, text, expected):
-    """The median wait in milliseconds."""
+def round_trips(url, key, recipient, text, expected, count=MESSAGES, pause=0):
+    """Each wait in milliseconds."""
 
     def until(verb):
         proof = None
@@ -49,24 +48,16 @@ def round_trip(url, key, recipient, text, expected):
         socket.send(subscription)
         until("EOSE")
         waits = []
-        for number in range(MESSAGES):
+        for number in range(count):
+            time.sleep(pause)
             rumor = make_rumor(key.pubkey, 14, f"{text} {number}", [["p", recipient]])
             frame = encode(["EVENT", nip59.wrap(rumor, key, recipient)])
             started = time.perf_counter()
             socket.send(frame, text=True)
             gift = until("EVENT")[2]
-            waits.append(time.perf_counter() - started)
+            waits.append(1000 * (time.perf_counter() - started))
             assert expected in nip59.unwrap(msgspec.convert(gift, Event), key).content
-    return 1000 * median(waits)
-
-
-def timed(action, times):
-    waits = []
-    for _ in range(times):
-        started = time.perf_counter()
-        action()
-        waits.append(time.perf_counter() - started)
-    return 1000 * median(waits)
+    return waits
 
 
 @contextmanager
@@ -85,7 +76,7 @@ def measure(box, peers):
     client = Client.local(box.home)
     for size, length in SIZES.items():
         text = "/note " + "x" * length
-        ours = round_trip(box.relay, box.device(), box.agent().pubkey, text, "Noted")
+        ours = median(round_trips(box.relay, box.device(), box.agent().pubkey, text, "Noted"))
         print(f"{size:6} agentbox, WebSocket  {ours:7.1f} ms")
         python = timed(lambda text=text: client(Chat("assistant", text)), MESSAGES)
         print(f"{size:6} agentbox, Python     {python:7.1f} ms")
@@ -93,14 +84,10 @@ def measure(box, peers):
         print(f"{size:6} agentbox, CLI        {shell:7.1f} ms")
         for name, url in peers.items():
             with echo_bot(url) as bot:
-                theirs = round_trip(url, SecretKey.generate(), bot, text, text)
+                theirs = median(round_trips(url, SecretKey.generate(), bot, text, text))
             print(f"{size:6} {'bot behind ' + name:20} {theirs:7.1f} ms  {theirs / ours:.1f}x ours")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        box = BoxProcess(Path(folder, "home")).start()
-        try:
-            measure(box, dict(argument.split("=", 1) for argument in sys.argv[1:]))
-        finally:
-            box.stop()
+    with fresh_box() as box:
+        measure(box, dict(argument.split("=", 1) for argument in sys.argv[1:]))

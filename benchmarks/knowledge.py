@@ -1,10 +1,11 @@
-"""How a selective SPARQL query scales from 100,000 triples to a million, through the HTTP API.
+"""How a selective SPARQL query scales to ten times the triples, through the HTTP API.
 
-python -m benchmarks.knowledge
+python -m benchmarks.knowledge [TRIPLES]
 """
 
 import random
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,7 +20,8 @@ from agentbox.api.pod import CreateMandate, RevokeMandate
 from agentbox.client import Client
 from tests.support.box import BoxProcess
 
-SIZES = (100_000, 1_000_000)
+LARGE = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
+SIZES = (LARGE // 10, LARGE)
 LINKS, TRIPLES_EACH = 2, 21
 DOMAINS, ROUNDS = 10, 300
 QUERIES = {

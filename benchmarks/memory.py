@@ -1,6 +1,6 @@
-"""Memory search through a box's HTTP API, over 10,000 entries and over 100,000.
+"""Memory search through a box's HTTP API, over some entries and over ten times as many.
 
-    python -m benchmarks.memory [--model NAME] [--keep FOLDER]
+    python -m benchmarks.memory [--entries N] [--model NAME] [--keep FOLDER]
 
 The entries are real prose: sentences from the comments and docstrings of this Python's libraries.
 Each query is made from one entry. "found" is how often that entry is in the first ten, and "bm25"
@@ -26,7 +26,6 @@ from agentbox.client import Client
 from agentbox.client.aio import AsyncClient
 from tests.support.box import BoxProcess
 
-SIZES = (10_000, 100_000)
 QUERIES = {
     "1 word": lambda words, chance: chance.sample(words, 1),
     "3 words": lambda words, chance: chance.sample(words, 3),
@@ -35,7 +34,7 @@ QUERIES = {
 }
 
 
-def sentences() -> list[str]:
+def sentences(count: int) -> list[str]:
     found = set()
     for root in {sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")}:
         for file in Path(root).rglob("*.py"):
@@ -44,8 +43,8 @@ def sentences() -> list[str]:
                 for sentence in re.split(r"\.\s|\n\n", prose):
                     if 8 <= len(words := re.findall(r"[A-Za-z]+", sentence)) <= 100:
                         found.add(" ".join(words))
-    assert len(found) >= max(SIZES), "too little text: install the dev dependencies"
-    return random.Random(0).sample(sorted(found), max(SIZES))
+    assert len(found) >= count, "too little text: install the dev dependencies"
+    return random.Random(0).sample(sorted(found), count)
 
 
 async def fill(url: str, token: str, texts: list[str]) -> None:
@@ -88,11 +87,11 @@ class Subject:
 
 
 def compare(subjects: list[Subject], queries: int) -> None:
-    chance = random.Random(1)
+    chance, sizes = random.Random(1), [len(subject.texts) for subject in subjects]
     for kind in QUERIES:
         runs = [[subject.ask(kind, chance) for subject in subjects] for _ in range(queries)]
         medians = []
-        for size, results in zip(SIZES, zip(*runs, strict=True), strict=True):
+        for size, results in zip(sizes, zip(*runs, strict=True), strict=True):
             times, found, plain_times, plain_found = zip(*results, strict=True)
             medians.append(statistics.median(times))
             print(
@@ -110,11 +109,13 @@ def main() -> None:
     parser.add_argument("--model", help="an embedding model, for hybrid search")
     parser.add_argument("--keep", help="a folder in which to keep the filled boxes between runs")
     parser.add_argument("--queries", type=int, default=300)
-    options, texts, subjects = parser.parse_args(), sentences(), []
+    parser.add_argument("--entries", type=int, default=100_000)
+    options, subjects = parser.parse_args(), []
+    texts = sentences(options.entries)
     config = f'[harness]\nembedding_model = "{options.model}"' if options.model else ""
     with ExitStack() as stack:
         folder = options.keep or stack.enter_context(tempfile.TemporaryDirectory())
-        for size in SIZES:
+        for size in (len(texts) // 10, len(texts)):
             stack.callback((box := BoxProcess(Path(folder, f"home{size}"), config)).stop)
             subjects.append(subject := Subject(box.start(), texts[:size]))
             while options.model and subject.embedded() < size:

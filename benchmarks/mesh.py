@@ -11,7 +11,6 @@ import asyncio
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -19,9 +18,9 @@ from agentbox.api.mesh import GetSent, ListInbox, Send
 from agentbox.client import Client
 from agentbox.client.aio import AsyncClient
 from agentbox.nostr.keys import SecretKey
-from benchmarks.chat import timed
+from benchmarks.common import fresh_box, timed
 from tests.mesh.support import CLIENT, connect, inbox, peer
-from tests.support.box import BoxProcess, eventually
+from tests.support.box import eventually
 
 # For each size in bytes: how many messages the boxes send, and how many the clients do.
 CASES = {100: (3000, 300), 10_000: (1000, 200)}
@@ -84,10 +83,5 @@ def measure(alice, bob, relays):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        pair = [BoxProcess(Path(folder, name), CLIENT).start() for name in ("alice", "bob")]
-        try:
-            measure(*pair, dict(argument.split("=", 1) for argument in sys.argv[1:]))
-        finally:
-            for box in pair:
-                box.stop()
+    with fresh_box(CLIENT) as alice, fresh_box(CLIENT) as bob:
+        measure(alice, bob, dict(argument.split("=", 1) for argument in sys.argv[1:]))

@@ -1,12 +1,13 @@
-"""What size costs a pod: a 1 GB body, and a container of 100,000 members.
+"""What size costs a pod: a large body, and a large container.
 
-python -m benchmarks.pod_scale
+python -m benchmarks.pod_scale [MEGABYTES MEMBERS]
 """
 
 import asyncio
 import hashlib
 import os
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -18,8 +19,7 @@ from benchmarks import pod_load
 from tests.pod.support import JSON_LD, TURTLE, Pod, rule
 from tests.support.box import BoxProcess
 
-MEMBERS = 100_000
-MEGABYTES = 1024
+MEGABYTES, MEMBERS = map(int, sys.argv[1:] or (1024, 100_000))
 
 
 def memory(pod: Pod, field: str) -> float:
@@ -40,9 +40,12 @@ def large_body(pod: Pod, client: Client) -> None:
     with tempfile.TemporaryFile() as file:
         for _ in range(MEGABYTES):
             file.write(os.urandom(1 << 20))
-        with timed("1 GB up, signed"), client.request("PUT", target, file, {"Content-Type": "a/b"}):
+        with (
+            timed(f"{MEGABYTES} MB up, signed"),
+            client.request("PUT", target, file, {"Content-Type": "a/b"}),
+        ):
             pass
-        with timed("1 GB down"), client.request("GET", target) as response:
+        with timed("and down"), client.request("GET", target) as response:
             received = hashlib.file_digest(response, "sha256")
         file.seek(0)
         assert received.digest() == hashlib.file_digest(file, "sha256").digest()

@@ -1,6 +1,6 @@
 """A fresh box's relay beside other relays: relay_load.py's workloads, and more kinds of filter.
 
-    uv run --with picows --with coincurve python -m benchmarks.relay [PEER_URL ...] [--events N]
+    uv run --group bench python -m benchmarks.relay [PEER_URL ...] [--events N]
 
 Each peer must be empty and on loopback. The relays take turns, with the same events and queries.
 """

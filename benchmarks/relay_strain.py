@@ -1,6 +1,6 @@
 """What idle connections cost a box, and what heavy queries cost its other clients. Linux only.
 
-uv run --with picows --with coincurve python -m benchmarks.relay_strain
+uv run --group bench python -m benchmarks.relay_strain
 """
 
 import asyncio

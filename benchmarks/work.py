@@ -1,6 +1,6 @@
 """What a View, an admission, `task ready` and a trace cost with 1,000 tasks stored, and 100,000.
 
-    python -m benchmarks.work DIR [--fill-only]
+    python -m benchmarks.work DIR [TASKS] [--fill-only]
 
 DIR keeps the two homes, so filling happens once, and goes on where it was stopped. Of each ten
 tasks, two are verified and stamped, all for one worker; two wait for the timed agent; two are
@@ -24,7 +24,6 @@ from agentbox.home import Home
 from tests.support.box import BoxProcess
 from tests.work.scenes import Scene
 
-SIZES = (1000, 100_000)
 ROUNDS, COMMANDS = 200, 7
 
 
@@ -81,11 +80,12 @@ def one_round(box, operator, agent, times):
 
 
 def main(folder, *options):
-    for size in SIZES:
+    sizes = (1000, int(next(filter(str.isdigit, options), 100_000)))
+    for size in sizes:
         asyncio.run(fill(Home(Path(folder, str(size))), size))
     if "--fill-only" in options:
         return
-    running = [BoxProcess(Path(folder, str(size))).start() for size in SIZES]
+    running = [BoxProcess(Path(folder, str(size))).start() for size in sizes]
     try:
         sides = [
             (box, Client(box.url, box.operator), Client(box.url, box.agent()), defaultdict(list))
@@ -98,7 +98,7 @@ def main(folder, *options):
         for box in running:
             box.stop()
     small, large = (side[-1] for side in sides)
-    print(f"{'median, ms':26}{SIZES[0]:>9,}{SIZES[1]:>9,}    ratio")
+    print(f"{'median, ms':26}{sizes[0]:>9,}{sizes[1]:>9,}    ratio")
     for name in small:
         few, many = median(small[name]), median(large[name])
         print(f"{name:26}{few:9.2f}{many:9.2f}{many / few:9.2f}")
