@@ -21,7 +21,7 @@ from agentbox.identity.did import did
 from agentbox.identity.rights import Right
 from agentbox.mesh.retry import persist
 from agentbox.runtime.activity import PROV_CONTEXT
-from agentbox.runtime.core import Core, Part, Tasks
+from agentbox.runtime.core import Core, Part, Tasks, forever
 from agentbox.runtime.slots.events import Events
 from agentbox.storage.database import Transaction
 from agentbox.times import timestamp
@@ -85,7 +85,7 @@ class EventCopies(Part):
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with Tasks() as tasks:
-            tasks.start(self._run())
+            tasks.start(forever(self._run))
             yield
 
     async def _run(self) -> None:

@@ -11,7 +11,7 @@ from prometheus_client import Gauge
 from agentbox.api.system import SlotState
 from agentbox.config.adapters import SLOTS, Slot
 from agentbox.errors import AgentboxError
-from agentbox.runtime.core import Core, Part, Tasks
+from agentbox.runtime.core import Core, Part, Tasks, forever
 
 PROBE_SECONDS, PROBE_SECONDS_WHILE_DOWN = 10, 1
 _LEVELS = {"off": 0, "healthy": 1, "degraded": 2}
@@ -38,7 +38,7 @@ class Health(Part):
     async def running(self) -> AsyncIterator[None]:
         async with Tasks() as tasks:
             for slot in self.probes:
-                tasks.start(self._watch(slot))
+                tasks.start(forever(partial(self._watch, slot)))
             yield
 
     def state(self, slot: Slot) -> SlotState:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from math import inf
 
 from agentbox.errors import RateLimited
 from agentbox.mesh.mail import Mail
@@ -38,8 +39,8 @@ class LoopGuard:
             cause = "it is getting messages faster than a person writes them"
         else:
             return
-        if time.time() - self._told_at.get(pair, 0) > TELL_AGAIN_SECONDS:
-            self._told_at[pair] = time.time()
+        if time.monotonic() - self._told_at.get(pair, -inf) > TELL_AGAIN_SECONDS:
+            self._told_at[pair] = time.monotonic()
             text = f"The agent is refusing messages from {npub(mail.sender)} for now: {cause}."
             log.warning(text)
             self._tell_owner(mail.recipient, text)

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from agentbox.agents.conversations import Conversation, Conversations, context
 from agentbox.agents.records import Status
@@ -19,9 +20,11 @@ from agentbox.governance.gate import Gate
 from agentbox.mesh.inbox import Inbox
 from agentbox.mesh.mail import PROGRESS_TAG, Mail
 from agentbox.mesh.post import Post
+from agentbox.mesh.retry import persist
 from agentbox.runtime.core import Core
 from agentbox.runtime.workspaces import side_workspace
 from agentbox.storage.database import Transaction
+from agentbox.storage.disk import naming_a_full_disk
 from agentbox.times import utc
 
 FIRST_NOTICE_SECONDS, NEXT_NOTICE_SECONDS = 20, 600
@@ -92,7 +95,8 @@ class Turns:
             stop.cancel()
             await asyncio.wait([work, stop])
         if asked:  # Not reached when the box stops, so that requests outlive a restart.
-            await self._core.db.write(lambda tx: self._gate.withdraw_all(tx, talk.agent, asked))
+            withdraw = partial(self._gate.withdraw_all, agent=talk.agent, actions=asked)
+            await persist(lambda: self._core.db.write(withdraw), "withdrawing a request")
         reply = unanswered("Stopped.", "stopped") if work.cancelled() else work.result()
         reply.actions = tuple(dict.fromkeys(turn.actions))
         return reply
@@ -119,7 +123,8 @@ class Turns:
         side_workspace.set(workspace)
         try:
             async with self._places[name], asyncio.timeout(LONGEST_TURN_SECONDS):
-                text = (await self.orchestrator.answer(name, turn)).strip()
+                with naming_a_full_disk():
+                    text = (await self.orchestrator.answer(name, turn)).strip()
             if not text:
                 raise Unavailable("it ended its turn with nothing to say")
             self._core.privacy.check(text, "the answer")

@@ -17,7 +17,7 @@ from agentbox.identity.urn import event_iri
 from agentbox.mesh.post import Post
 from agentbox.mesh.retry import persist
 from agentbox.nostr.event import Event, sign
-from agentbox.runtime.core import Core, Part, Tasks
+from agentbox.runtime.core import Core, Part, Tasks, forever
 from agentbox.storage.database import Transaction
 
 WAIT_SECONDS = 3600
@@ -39,7 +39,7 @@ class Gate(Part):
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with Tasks() as tasks:
-            tasks.start(self._expire_forever())
+            tasks.start(forever(self._expire_overdue))
             yield
 
     def restored(self, tx: Transaction) -> None:
@@ -208,7 +208,7 @@ class Gate(Part):
         self._changed.set()
         self._changed = asyncio.Event()
 
-    async def _expire_forever(self) -> None:
+    async def _expire_overdue(self) -> None:
         def expire(tx: Transaction) -> None:
             for approval in cases.pending(tx):
                 if approval.expires_at <= time.time():

@@ -41,6 +41,7 @@ class Harness(Part):
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        self._core.sandbox.sweep()
         self._core.sandbox.start()
         try:
             async with self._kernels.running():

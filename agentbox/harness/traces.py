@@ -8,11 +8,12 @@ from hashlib import sha256
 import msgspec
 
 from agentbox.api.harness import ExecutionTrace, Outcome
-from agentbox.errors import NotFound
+from agentbox.errors import NotFound, StorageFull
 from agentbox.identity.did import did
 from agentbox.identity.urn import PREFIX, Urn
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
+from agentbox.storage.disk import FULL
 from agentbox.times import timestamp
 
 SHORT_CHARS = 500
@@ -33,6 +34,7 @@ class Trajectory:
 class Run:
     code: str
     started_at: float = field(default_factory=time.time)
+    running_since: float = field(default_factory=time.monotonic)
     stdout: str = ""
     stderr: str = ""
     error: str | None = None
@@ -64,7 +66,7 @@ class Traces:
             stderr_short=self._short(run.stderr),
             exception_short=run.error and self._short(run.error),
             started_at=timestamp(run.started_at),
-            duration_ms=round(max(time.time() - run.started_at, 0) * 1000, 3),
+            duration_ms=round((time.monotonic() - run.running_since) * 1000, 3),
             outcome=run.outcome,
         )
 
@@ -81,7 +83,10 @@ class Traces:
                 started_at=run.started_at,
             )
 
-        await self._core.db.write(store)
+        try:
+            await self._core.db.write(store)
+        except StorageFull:
+            raise StorageFull(f"That ran, but its trace could not be stored. {FULL}") from None
         return trace
 
     def find(self, urn: Urn) -> ExecutionTrace | None:

@@ -19,7 +19,7 @@ from agentbox.host.prompts import Prompts
 from agentbox.host.session import Session
 from agentbox.identity.rights import Role
 from agentbox.runtime import hold
-from agentbox.runtime.core import Core, Part, Tasks
+from agentbox.runtime.core import Core, Part, Tasks, forever
 from agentbox.storage.database import Transaction
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class HostLink(Part):
             await core.db.write(self._save_cursor)
         async with Tasks() as tasks:
             if url:
-                tasks.start(self._stay_connected(url))
+                tasks.start(forever(partial(self._stay_connected, url)))
             yield
 
     async def _stay_connected(self, url: str) -> None:

@@ -32,7 +32,7 @@ SLOT_VERSIONS = {
 class System(Part):
     def __init__(self, core: Core, slots: Health) -> None:
         self._core, self._slots = core, slots
-        self._started_at = time.time()
+        self._started_at, self._running_since = time.time(), time.monotonic()
         ProcessCollector(registry=core.metrics)
         core.operations.serve(api.GetLiveness, self._liveness)
         core.operations.serve(api.GetReadiness, self._readiness)
@@ -48,7 +48,7 @@ class System(Part):
 
     @property
     def _uptime(self) -> float:
-        return round(time.time() - self._started_at, 3)
+        return round(time.monotonic() - self._running_since, 3)
 
     async def _liveness(self, *_: object) -> api.Liveness:
         return api.Liveness(live=True, uptime=self._uptime)

@@ -17,7 +17,7 @@ from agentbox.mesh.numbering import Report, Stream
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.routes import Routes
 from agentbox.mesh.sent import SentMail
-from agentbox.runtime.core import Core, Part, Tasks
+from agentbox.runtime.core import Core, Part, Tasks, forever
 from agentbox.storage.database import Transaction
 
 
@@ -84,7 +84,7 @@ class Channels(Part):
                 continue
             parts = (self._core, self._peers, self._sent, self._routes)
             self._channels[key] = Channel(*parts, peer, self._started_at)
-            self._running[key] = self._tasks.start(self._channels[key].run())
+            self._running[key] = self._tasks.start(forever(self._channels[key].run))
 
     def _on_queued(self, operator: str) -> None:
         if channel := self._channels.get(operator):

@@ -19,7 +19,7 @@ from agentbox.mesh.retry import persist
 from agentbox.mesh.sent import MAX_RUMOR_BYTES, SentMail
 from agentbox.nostr.event import Kind, Tags, Timestamp, encode, make_rumor, sign
 from agentbox.nostr.kinds import CHAT_MESSAGE
-from agentbox.runtime.core import Core, Part, Tasks
+from agentbox.runtime.core import Core, Part, Tasks, forever
 from agentbox.runtime.slots.pods import Document, Pods
 from agentbox.storage.database import Transaction
 from agentbox.times import utc
@@ -48,7 +48,7 @@ class PodOutbox(Part):
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with Tasks() as tasks:
-            tasks.start(self._run())
+            tasks.start(forever(self._run))
             yield
 
     async def _run(self) -> None:

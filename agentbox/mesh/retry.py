@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from agentbox.errors import RateLimited, StorageFull, Unavailable
+from agentbox.storage.disk import naming_a_full_disk
 
 T = TypeVar("T")
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.25, 60
@@ -44,7 +45,8 @@ async def persist(attempt: Callable[[], Awaitable[T]], what: str) -> T:
     wait = FIRST_WAIT_SECONDS
     while True:
         try:
-            return await attempt()
+            with naming_a_full_disk():
+                return await attempt()
         except (Unavailable, StorageFull, RateLimited) as error:
             if wait == FIRST_WAIT_SECONDS:
                 log.warning("%s failed, and will be tried again: %s", what, error)

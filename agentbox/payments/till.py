@@ -57,6 +57,8 @@ def checked_key(key: str) -> str:
 class Till:
     def __init__(self, core: Core, peers: Peers) -> None:
         self._core, self._peers = core, peers
+        # An answer leaves only after its sale is stored as paid, so these buyers got none.
+        self._unanswered = sales.unfinished(core.db.reader)
 
     async def sell(
         self,
@@ -103,7 +105,18 @@ class Till:
             answer = await _answer(serve, order.max_bytes)
             return answer, await write(lambda tx: self.finish(tx, sale, _delivery(answer)))
         except BaseException:
-            await write(lambda tx: self.finish(tx, sale, None))
+            self._unanswered.append(sale)
+            await self.refund_unanswered()
+            raise
+
+    async def refund_unanswered(self) -> None:
+        """What the disk does not take now stays owed until the next call."""
+        owed, self._unanswered = self._unanswered, []
+        try:
+            if owed:
+                await self._core.db.write(lambda tx: [self.finish(tx, s, None) for s in owed])
+        except Exception:
+            self._unanswered += owed
             raise
 
     def finish(self, tx: Transaction, opened: Sale, delivery: Delivery | None) -> Sale:

@@ -13,7 +13,6 @@ from agentbox.payments.deposits import Deposits
 from agentbox.payments.purse import Purse
 from agentbox.payments.till import Till
 from agentbox.runtime.core import Core, Part, Tasks, every
-from agentbox.storage.database import Transaction
 
 ROUND_SECONDS = 5
 
@@ -34,8 +33,7 @@ class Upkeep(Part):
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         core = self._core
-        if sales.unfinished(core.db.reader):
-            await core.db.write(self._refund_unanswered)
+        await self._till.refund_unanswered()
         for name, own in self._purse.policy.agents.items():
             if own.daily_budget_sats is not None and name not in core.agents():
                 log.warning("payments.consumer.agents.%s names no agent, so it limits none", name)
@@ -44,12 +42,8 @@ class Upkeep(Part):
             self._tasks.start(every(600, lambda: core.db.write(sales.forget_old)))
             yield
 
-    def _refund_unanswered(self, tx: Transaction) -> None:
-        """An answer leaves only after its sale is stored as paid, so these buyers got none."""
-        for sale in sales.unfinished(tx):
-            self._till.finish(tx, sale, None)
-
     async def _round(self) -> None:
+        await self._till.refund_unanswered()
         number, now = next(self._rounds), time.time()
         for payment in book.unsettled(self._core.db.reader, "pending"):
             if (payment.sales_url or payment.wallet) and is_due(number, now - payment.created_at):

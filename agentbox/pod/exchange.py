@@ -56,8 +56,8 @@ class Exchange:
 
     async def settled(self) -> None:
         """Wait until the token's use is on disk. A write's commit comes no sooner than that."""
-        if self.proof and self.proof.spent:
-            await self.proof.spent
+        if self.proof:
+            await self.proof.settled()
 
     def upload(self) -> Upload:
         sent = self.request.headers

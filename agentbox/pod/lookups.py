@@ -94,7 +94,7 @@ class Lookups:
         since, outcome = self._remembered.get(key, (0.0, None))
         if outcome and outcome.done() and (outcome.cancelled() or outcome.exception()):
             seconds = RETRY_SECONDS
-        if outcome is None or time.time() - since > seconds:
+        if outcome is None or abs(time.time() - since) > seconds:  # The clock may be set back.
             self._remembered.pop(key, None)
             if len(self._remembered) >= MAX_REMEMBERED:
                 del self._remembered[next(iter(self._remembered))]

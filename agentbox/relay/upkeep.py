@@ -37,7 +37,7 @@ class Upkeep:
     async def run_once(self) -> None:
         await self.mark_delivered()
         await self._delete_expired()
-        if self._days and time.time() > self._retained_at + RETENTION_PASS_SECONDS:
+        if self._days and abs(time.time() - self._retained_at) > RETENTION_PASS_SECONDS:
             await self._apply_retention()
         if not self._store.is_indexed and self._is_quiet():
             await self._store.catch_up()

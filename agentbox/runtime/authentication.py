@@ -8,7 +8,7 @@ from hashlib import sha256
 from aiohttp import web
 from msgspec import Struct
 
-from agentbox.errors import Forbidden, Unauthorized
+from agentbox.errors import Forbidden, StorageFull, Unauthorized, Unavailable
 from agentbox.identity.grants import Grants
 from agentbox.identity.rights import Grant, Right, Role
 from agentbox.nostr import nip98
@@ -36,12 +36,22 @@ class Proof(Struct, frozen=True):
     key: str
     event: Event | None = None
     spent: asyncio.Future[None] | None = None
+    only_reads: bool = False
 
     async def confirm(self, body_sha256: str) -> str:
-        if self.event and self.spent:
-            await self.spent
+        if self.event:
+            await self.settled()
             nip98.check_body(self.event, body_sha256)
         return self.key
+
+    async def settled(self) -> None:
+        """Wait until its use is on disk. If the disk takes nothing, memory will do for a read."""
+        try:
+            if self.spent:
+                await self.spent
+        except (StorageFull, Unavailable):
+            if not self.only_reads:
+                raise
 
 
 class Authenticator:
@@ -68,7 +78,7 @@ class Authenticator:
             urls = self._addresses.urls(request.host, request.raw_path)
             event = nip98.check(token, request.method, urls, time.time())
             spent = self._replay.spend(event.id, event.created_at + nip98.WINDOW_SECONDS)
-            return Proof(event.pubkey, event, spent)
+            return Proof(event.pubkey, event, spent, request.method in ("GET", "HEAD"))
         if scheme == "bearer" and token.startswith(TOKEN_PREFIX):
             token, _, side = token.partition(".")
             side_workspace.set(side)

@@ -34,6 +34,7 @@ from agentbox.runtime.sandbox import Sandbox
 from agentbox.runtime.workspaces import SIDE_NAME, side_workspace
 from agentbox.storage.blobs import Blobs
 from agentbox.storage.database import Database, Transaction
+from agentbox.storage.disk import naming_a_full_disk
 
 log = logging.getLogger(__name__)
 
@@ -163,14 +164,31 @@ class Tasks:
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            log.error("background work failed", exc_info=error)
+            _log_failure("background work failed", error)
 
 
 async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
-    """Do a chore now, and again after each pause. One failure does not end that."""
+    """Do a chore now, and again after each pause. No failure ends that, or is logged twice over."""
+    last_failure = None
     while True:
         try:
-            await chore()
-        except AgentboxError as error:
-            log.warning("a chore failed, and will be tried again: %s", error)
+            with naming_a_full_disk():
+                await chore()
+            last_failure = None
+        except Exception as error:
+            if repr(error) != last_failure:
+                _log_failure("background work failed, and will be tried again", error)
+            last_failure = repr(error)
         await asyncio.sleep(seconds)
+
+
+async def forever(work: Callable[[], Awaitable[object]]) -> None:
+    """For work that should never end: start it again if it does."""
+    await every(1, work)
+
+
+def _log_failure(what: str, error: BaseException) -> None:
+    if isinstance(error, AgentboxError):
+        log.warning("%s: %s", what, error)
+    else:
+        log.error(what, exc_info=error)

@@ -10,6 +10,7 @@ from agentbox.api.operation import Operation, Result
 from agentbox.errors import AgentboxError
 from agentbox.identity.grants import Grants
 from agentbox.identity.rights import Right
+from agentbox.storage.disk import naming_a_full_disk
 
 Served = TypeVar("Served", bound=Operation[Any])
 ANONYMOUS = ""
@@ -36,7 +37,8 @@ class Operations:
         try:
             if operation.route.right is not Right.PUBLIC:
                 self._grants.require(caller, operation.route.right)
-            result: Result = await self.handlers[type(operation)](caller, operation)
+            with naming_a_full_disk():
+                result: Result = await self.handlers[type(operation)](caller, operation)
             outcome = "ok"
             return result
         except AgentboxError as error:

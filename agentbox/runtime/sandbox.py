@@ -18,11 +18,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from agentbox.errors import Invalid, Unavailable
+from agentbox.errors import Invalid, StorageFull, Unavailable
 from agentbox.runtime.confined import Confined, Finished
 from agentbox.runtime.warden.paths import PACKAGE, runtime_paths, site_folders
 from agentbox.runtime.warden.plan import Backend, Plan
 from agentbox.runtime.warden.scratch import remove
+from agentbox.storage.disk import FULL, has_room
 
 PROBE_SECONDS = 60
 UNCONFINED = "none: code runs unconfined, and can read this box's keys"
@@ -80,6 +81,11 @@ class Sandbox:
             self._probe = asyncio.create_task(self._find_backend())
         return self._probe
 
+    def sweep(self) -> None:
+        """Remove what a crash left behind. Call it before anything is run."""
+        for folder in self._scratch.glob("*"):
+            remove(str(folder))
+
     async def close(self) -> None:
         if self._probe is not None:
             self._probe.cancel()
@@ -103,6 +109,8 @@ class Sandbox:
         self, command: Sequence[str], policy: Policy, *, pass_fds: Sequence[int] = ()
     ) -> Confined:
         """Start a long-lived command. The caller reads its pipes and closes it."""
+        if not has_room(self._home):
+            raise StorageFull(FULL)
         return await self._spawn(await self.backend(), command, policy, pass_fds)
 
     async def run(

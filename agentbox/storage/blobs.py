@@ -5,7 +5,6 @@ one that drops the reference. Its file goes when nothing refers to it and nobody
 """
 
 import asyncio
-import errno
 import hashlib
 import os
 import secrets
@@ -17,9 +16,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from agentbox.errors import StorageFull
 from agentbox.home import sync
 from agentbox.storage.database import Database, Transaction
+from agentbox.storage.disk import naming_a_full_disk
 
 CHUNK_BYTES = 1024 * 1024
 
@@ -39,14 +38,13 @@ class Blobs:
     @asynccontextmanager
     async def receive(self, chunks: AsyncIterable[bytes]) -> AsyncIterator[Blob]:
         """Put a body on disk, synced. It lasts if a write queued inside the block keeps it."""
-        self._folder.mkdir(0o700, exist_ok=True)
         draft = self._scratch()
         try:
-            blob = await _save(chunks, draft)
-        except BaseException as error:
+            with naming_a_full_disk():
+                self._folder.mkdir(0o700, exist_ok=True)
+                blob = await _save(chunks, draft)
+        except BaseException:
             self._discard(draft)
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise StorageFull("The box's disk is full. Free some space.") from None
             raise
         self._arriving[blob.sha256] += 1
         try:

@@ -72,6 +72,8 @@ class _Write:
             return
         if error:
             self.future.set_exception(_explained(error))
+            if failure:  # It is logged once, not for each write that nobody awaits.
+                self.future.exception()
         else:
             self.future.set_result(self.result)
 
@@ -92,7 +94,8 @@ class Database:
         self._waiting: list[_Write] = []
         self._committing = False
         self.failing = False
-        """Whether the last commit failed, as it does on a full disk."""
+        """Whether the last commit of a change failed, as it does on a full disk."""
+        self.failed_commits, self._changes = 0, self._writer.total_changes()
         self._batches: SimpleQueue[list[_Write]] = SimpleQueue()
         self._thread = threading.Thread(target=self._commit_batches, name="database-writer")
         self._thread.start()
@@ -165,12 +168,23 @@ class Database:
     def _settle(self, batch: list[_Write], failure: Exception | None) -> None:
         if self._writer.in_transaction:
             self._writer.execute("ROLLBACK")
-        self.failing = failure is not None
+        self._note_health(failure)
         for write in batch:
             write.settle(failure)
         self._committing = bool(self._waiting)
         if self._committing:
             self._begin()
+
+    def _note_health(self, failure: Exception | None) -> None:
+        """A commit that changed nothing shows nothing, since it succeeds on a full disk too."""
+        before, self._changes = self._changes, self._writer.total_changes()
+        if failure:
+            if not self.failing:
+                log.error("the database takes no writes: %s", _explained(failure))
+            self.failing, self.failed_commits = True, self.failed_commits + 1
+        elif self.failing and self._changes != before:
+            log.info("the database takes writes again")
+            self.failing = False
 
     def _read(self, job: Callable[[apsw.Connection], T], seconds: float) -> T:
         try:

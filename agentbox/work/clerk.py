@@ -4,22 +4,27 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import TypeVar
 
-from agentbox.errors import AgentboxError
+from agentbox.errors import AgentboxError, StorageFull
 from agentbox.mesh.retry import persist
 from agentbox.runtime.core import Core, Part, Tasks
 from agentbox.storage.database import Transaction
+from agentbox.storage.disk import has_room, naming_a_full_disk
 from agentbox.work import handlings, store
 from agentbox.work.handlings import Handling, Handlings
 from agentbox.work.moves import Kind
 from agentbox.work.story import Story
 
+T = TypeVar("T")
 Duty = Callable[[Handling, Story], Awaitable[None]]
+TRIES_ON_A_FULL_DISK = 3
+"""Not more, since the work may be what fills it."""
 
 
 class Clerk(Part):
     def __init__(self, core: Core, source: Handlings) -> None:
-        self._db, self._hold = core.db, core.hold
+        self._db, self._hold, self._home = core.db, core.hold, core.home.path
         self.duties: dict[Kind, Duty] = {}
         self._tasks = Tasks()
         self._doing: dict[int, asyncio.Task[None]] = {}
@@ -57,6 +62,28 @@ class Clerk(Part):
 
         await persist(lambda: self._db.write(job), "storing a record")
 
+    async def with_room(self, work: Callable[[], Awaitable[T]], is_good: Callable[[T], bool]) -> T:
+        """Work that went badly while the disk was full proves nothing, and is done again."""
+        for _ in range(TRIES_ON_A_FULL_DISK):
+            while not has_room(self._home):
+                await asyncio.sleep(1)
+            failed_before = self._db.failed_commits
+            try:
+                with naming_a_full_disk():
+                    outcome = await work()
+            except StorageFull:
+                continue
+            except AgentboxError:
+                if self._had_room(failed_before):
+                    raise
+            else:
+                if is_good(outcome) or self._had_room(failed_before):
+                    return outcome
+        raise StorageFull(f"The box's disk filled up in each of {TRIES_ON_A_FULL_DISK} tries.")
+
+    def _had_room(self, failed_before: int) -> bool:
+        return self._db.failed_commits == failed_before and has_room(self._home)
+
     def _lapsed(self, handling: Handling) -> None:
         """An agent that has handed in its work is left to end its turn."""
         if handling.move != "work" and (task := self._doing.get(handling.seq)):
@@ -72,4 +99,5 @@ class Clerk(Part):
         try:
             await persist(duty, f"the move `{handling.move}`")
         except AgentboxError as error:
-            await self._db.write(partial(handlings.set_aside, seq=handling.seq, reason=str(error)))
+            set_aside = partial(handlings.set_aside, seq=handling.seq, reason=str(error))
+            await persist(lambda: self._db.write(set_aside), "setting a move aside")

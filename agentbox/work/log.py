@@ -18,7 +18,8 @@ from agentbox.work.ring import Ring
 from agentbox.work.story import Story
 
 B = TypeVar("B", bound=Body)
-MAX_CLOCK_LEAD_SECONDS = 900
+MAX_CLOCK_LEAD_SECONDS = 86400
+"""A refusal is final and strands its task, so a clock in the wrong time zone must pass."""
 MAX_RECORDS_PER_SIGNER = 250
 """In one task. Results and decisions are let in for as many again, so that it can still end."""
 

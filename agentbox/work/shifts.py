@@ -130,7 +130,10 @@ class Shifts(Part):
             try:
                 if handling.wakes >= MAX_WAKES:
                     raise Conflict(f"The box restarted during this work {MAX_WAKES} times.")
-                await self._hand_in(handling, await self._shift(handling, story))
+                result = await self._clerk.with_room(
+                    lambda: self._shift(handling, story), lambda done: done.outcome == "completed"
+                )
+                await self._hand_in(handling, result)
             except AgentboxError as error:
                 reason = self._core.privacy.mask(str(error))[-2000:]
                 await self._hand_in(handling, SubmitResult(task, "unresolved", reason))

@@ -66,15 +66,20 @@ class Verifier:
 
     async def _examine(self, name: str, task: said.Task, attempt: Attempt) -> Finding:
         """A fault of the verifier's, or of the input, is never held against the worker."""
-        async with self._places:
+
+        async def run() -> Finding:
             scratch = ExitStack()
             try:
                 folder = scratch.enter_context(self._core.sandbox.scratch_workspace())
                 return await self._run(name, task, attempt, Path(folder))
-            except AgentboxError as error:
-                return Finding("inconclusive", str(error))
             finally:
                 await asyncio.to_thread(scratch.close)
+
+        async with self._places:
+            try:
+                return await self._clerk.with_room(run, lambda found: found.verdict == "passed")
+            except AgentboxError as error:
+                return Finding("inconclusive", str(error))
 
     async def _run(self, name: str, task: said.Task, attempt: Attempt, folder: Path) -> Finding:
         check = self._checks.named(name)
