@@ -261,3 +261,18 @@ def test_paths_have_one_spelling_and_relative_references_lead_back_to_them(first
 
         assert paths.canonical(target) == target
         assert urljoin(f"http://box/pod{document}", reference) == f"http://box/pod{target}#x"
+
+
+WHERE = paths.Location("http://box", "a" * 64, "/folder/doc")
+LOOKALIKES = ['"', "\\", "\n", "<", ">", f"<{WHERE.url}#a>", f'"@id":"{WHERE.url}#a"', WHERE.url]
+
+
+@given(st.lists(st.sampled_from(LOOKALIKES), max_size=6).map("".join))
+def test_a_patch_makes_the_pods_iris_relative_and_leaves_text_that_looks_like_them(text):
+    before = f"@prefix box: <http://box/> . <#a> <urn:p> {json.dumps(text)}, <../up> ."
+    as_json = graph(before, WHERE.url).serialize(format="json-ld")
+    for stored, media_type in [(before, TURTLE), (as_json, JSON_LD)]:
+        after = jobs.patched(stored.encode(), media_type, b"INSERT DATA {}", SPARQL, WHERE)
+
+        moved = WHERE.url.replace("box", "elsewhere")
+        assert isomorphic(graph(after, moved, media_type), graph(before, moved))

@@ -8,6 +8,7 @@ import re
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from pyoxigraph import BlankNode, NamedNode, Variable
@@ -50,7 +51,8 @@ _GRAPH_PATTERNS = {"BIND", "FILTER", "GRAPH", "MINUS", "OPTIONAL", "SELECT", "SE
 Formulae = dict[Any, list[Pattern]]
 
 
-def read(body: bytes, media_type: str, url: str) -> list[Change]:
+@lru_cache(maxsize=1)  # A patch is read to learn what access it needs, and again to apply it.
+def read(body: bytes, media_type: str, url: str) -> Sequence[Change]:
     if len(body) > syntax.CHEAP_BYTES:
         costly()
     try:

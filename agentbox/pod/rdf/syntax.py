@@ -1,10 +1,10 @@
 """Reading and writing Turtle, JSON-LD and N-Triples."""
 
 import codecs
-import secrets
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from pyoxigraph import DefaultGraph, NamedNode, Quad, RdfFormat, parse, serialize
@@ -21,6 +21,7 @@ MAX_JSON_DEPTH = 100
 CHEAP_BYTES = 16 * 1024
 _CHEAP_JSON_DEPTH = 10
 _CHEAP_CONTEXTS = 4
+_NESTED = (dict, list)
 
 DEFAULT_GRAPH = DefaultGraph()
 _FORMATS = {
@@ -29,8 +30,12 @@ _FORMATS = {
     media.N_TRIPLES: RdfFormat.N_TRIPLES,
     media.N3_PATCH: RdfFormat.N3,
 }
-
-Term = TypeVar("Term")
+# Where the writer, which takes only absolute IRIs, puts those that may be relative. It escapes
+# each quote inside a string. JSON-LD never resolves a property against the document's address.
+_WRITTEN_IRIS = {
+    media.TURTLE: re.compile(rb'"(?:[^"\\]++|\\.)*+"|(<)([^<>"]*+)(?=>)'),
+    media.JSON_LD: re.compile(rb'("@id":")([^"]*+)'),
+}
 
 
 @dataclass
@@ -66,33 +71,19 @@ def write_portably(document: Document, media_type: str, where: Location) -> byte
     """Write the IRIs inside the pod as relative ones, so that no host name is stored."""
     if media_type == media.N_TRIPLES:  # It has no relative IRIs.
         return write(document.quads, media_type, {})
-    # The writer takes only absolute IRIs, so relative ones pass through it behind a marker.
-    marker, inside = f"x{secrets.token_hex(8)}:", f"{where.root}/"
+    inside = f"{where.root}/"
 
-    def shorten(iri: str) -> str:
-        return marker + paths.relative(iri.removeprefix(where.root), where.path)
-
-    shortened: dict[str, NamedNode] = {}
-
-    def portable(term: Term) -> Term | NamedNode:
-        if isinstance(term, NamedNode) and (iri := term.value).startswith(inside):
-            return shortened.get(iri) or shortened.setdefault(iri, NamedNode(shorten(iri)))
-        return term
-
-    def moved(quad: Quad) -> Quad:
-        # JSON-LD never resolves a property against the document's own address.
-        predicate = quad.predicate if media_type == media.JSON_LD else portable(quad.predicate)
-        terms = portable(quad.subject), predicate, portable(quad.object)
-        if (graph := quad.graph_name) == DEFAULT_GRAPH:  # Naming it would double the cost.
-            return Quad(*terms)
-        return Quad(*terms, portable(graph))
+    def portable(found: re.Match[bytes]) -> bytes:
+        if not (iri := (found[2] or b"").decode()).startswith(inside):
+            return found[0]
+        return found[1] + paths.relative(iri.removeprefix(where.root), where.path).encode()
 
     prefixes = {
-        name: shorten(iri) if iri.startswith(inside) else iri
+        name: iri
         for name, iri in document.prefixes.items()
-        if not iri.startswith(inside) or iri.endswith("#")
+        if iri.endswith("#") or not (iri.startswith(inside) or inside.startswith(iri))
     }
-    return write(map(moved, document.quads), media_type, prefixes).replace(marker.encode(), b"")
+    return _WRITTEN_IRIS[media_type].sub(portable, write(document.quads, media_type, prefixes))
 
 
 def convert(body: bytes, source: str, target: str, url: str) -> bytes:
@@ -122,7 +113,7 @@ def objects(body: bytes, media_type: str, url: str, predicate: str) -> dict[str,
 def _with_contexts_inlined(body: bytes) -> bytes:
     """The parser loads no contexts, so each reference is replaced by its bundled terms."""
     document = msgspec.json.decode(body)
-    if isinstance(document, dict | list):
+    if isinstance(document, _NESTED):
         _inline_contexts(document, 0)
     return msgspec.json.encode(document)
 
@@ -133,7 +124,7 @@ def _inline_contexts(node: Any, depth: int) -> None:
     if depth > _CHEAP_JSON_DEPTH:
         costly()
     for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-        if key != "@value" and isinstance(value, dict | list):
+        if key != "@value" and isinstance(value, _NESTED):
             _inline_contexts(value, depth + 1)
         if key == "@context":
             listed = value if isinstance(value, list) else [value]
