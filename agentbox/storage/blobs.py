@@ -105,20 +105,22 @@ async def chunks_of(file: BufferedReader, size: int) -> AsyncIterator[bytes]:
 
 
 async def _save(chunks: AsyncIterable[bytes], path: Path) -> Blob:
-    digest, pending = hashlib.sha256(), bytearray()
+    digest, size = hashlib.sha256(), 0
+    pending: list[bytes] = []  # Joining them would cost the event loop more than receiving did.
     path.touch(0o600)
     with path.open("wb") as file:
 
-        def append(data: bytearray) -> None:
-            digest.update(data)
-            file.write(data)
+        def append(parts: list[bytes]) -> None:
+            for part in parts:
+                digest.update(part)
+                file.write(part)
             file.flush()
 
         async for chunk in chunks:
-            pending += chunk
-            if len(pending) >= CHUNK_BYTES:
+            pending.append(chunk)
+            if (size := size + len(chunk)) >= CHUNK_BYTES:
                 await asyncio.to_thread(append, pending)
-                pending = bytearray()
+                pending, size = [], 0
         await asyncio.to_thread(append, pending)
         await asyncio.to_thread(os.fsync, file.fileno())
         return Blob(digest.hexdigest(), file.tell())
