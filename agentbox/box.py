@@ -27,8 +27,8 @@ from agentbox.identity.did import did
 from agentbox.identity.keystore import KeyStore
 from agentbox.identity.rights import Grant, Role
 from agentbox.knowledge.assembly import knowledge_parts
+from agentbox.management_api import http
 from agentbox.management_api.access import Access
-from agentbox.management_api.http import failures_as_json, operation_routes
 from agentbox.management_api.names import Names
 from agentbox.management_api.system import System
 from agentbox.mesh.assembly import Mesh
@@ -165,18 +165,21 @@ async def _serving(box: Box, listener: socket.socket) -> AsyncIterator[None]:
     async def hang_up(_: web.Application) -> None:
         await asyncio.gather(*(part.hang_up() for part in box.parts))
 
-    app = web.Application(middlewares=[failures_as_json], client_max_size=MAX_BODY_BYTES)
-    app.add_routes(operation_routes(box.core))
+    app = web.Application(middlewares=[http.failures_as_json], client_max_size=MAX_BODY_BYTES)
+    app.add_routes(http.operation_routes(box.core))
     app.add_routes(route for part in box.parts for route in part.routes())
     app.on_shutdown.append(hang_up)
     runner = web.AppRunner(
         app,
         access_log=None,
+        logger=http.log,
         auto_decompress=False,  # Signatures cover, and pods store, the bytes that were sent.
         shutdown_timeout=SHUTDOWN_SECONDS,
         max_field_size=MAX_TOKEN_BYTES + 1024,
     )
     await runner.setup()
+    assert runner.server
+    runner.server.request_handler = http.checking_expect(runner.server.request_handler)
     try:
         await web.SockSite(runner, listener, backlog=1024).start()
         yield

@@ -15,8 +15,7 @@ from agentbox.adapters.backend import Landlord
 from agentbox.adapters.health import Health
 from agentbox.api import slots as api
 from agentbox.api.beads import Label
-from agentbox.errors import AgentboxError, Forbidden, Invalid, TooLarge, Unavailable
-from agentbox.harness.memory import check_nesting
+from agentbox.errors import AgentboxError, Forbidden, Invalid, TooLarge, Unauthorized, Unavailable
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
 from agentbox.mesh.retry import persist
@@ -131,9 +130,9 @@ class EventRoutes(Part):
             stream.cancel()
 
     async def _dispatch(self, caller: str, event: api.DispatchEvent) -> api.Dispatched | None:
-        check_nesting(event.payload, "An event")
         if len(msgspec.json.encode(event.payload)) > api.MAX_PAYLOAD_BYTES:
             raise TooLarge(f"An event may hold {api.MAX_PAYLOAD_BYTES >> 10} KiB. Use the pod.")
+        self._core.privacy.check(msgspec.json.encode(event), "this event")  # The log is for good.
         return await self._events.dispatch(
             caller, event.kind, event.payload, event.session_id, event.execution_id
         )
@@ -161,11 +160,11 @@ class EventRoutes(Part):
         self, request: web.Request, response: web.StreamResponse, caller: str, wanted: _Wanted
     ) -> None:
         log, sent = self._core.activity, wanted.since
-        with suppress(ConnectionError, Forbidden):
+        with suppress(ConnectionError, Forbidden, Unauthorized):
             while request.transport and (wanted.follow or sent < log.last_seq()):
                 with suppress(TimeoutError):  # Only so that a reader who has left is noticed.
                     await asyncio.wait_for(log.beyond(sent), IDLE_SECONDS)
-                self._core.grants.require(caller, Right.COMMAND)
+                self._core.auth.require_still(request, caller, Right.COMMAND)
                 if entries := log.page(BATCH, sent):
                     sent = entries[-1]["seq"]
                     chosen = [entry for entry in entries if wanted.kind in (None, entry["kind"])]

@@ -12,10 +12,10 @@ from agentbox.adapters.orchestrator import Progress
 from agentbox.agents.records import Page
 from agentbox.api import agents, memory
 from agentbox.errors import Conflict, Forbidden, Invalid, NotFound
-from agentbox.harness.memory import check_nesting
 from agentbox.identity.did import parse_key
 from agentbox.identity.rights import Role
 from agentbox.runtime.core import Core
+from agentbox.runtime.nesting import check_nesting
 from agentbox.runtime.slots.memory import Memory
 from agentbox.runtime.slots.pods import Pods
 from agentbox.storage.database import Transaction

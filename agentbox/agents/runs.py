@@ -13,7 +13,7 @@ from aiohttp import web
 from agentbox.agents.conversations import party_of
 from agentbox.agents.output import Output
 from agentbox.api import agents as api
-from agentbox.errors import Conflict, Forbidden, NotFound
+from agentbox.errors import Conflict, Forbidden, NotFound, Unauthorized
 from agentbox.identity.rights import Right
 from agentbox.mesh.mail import Mail
 from agentbox.runtime.core import Core, Part
@@ -118,9 +118,9 @@ class Runs(Part):
         self._info(run_id)
         headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         await (response := web.StreamResponse(headers=headers)).prepare(request)
-        with suppress(ConnectionError, Forbidden):
+        with suppress(ConnectionError, Forbidden, Unauthorized):
             async for text in self._output(run_id).lines():
-                core.grants.require(caller, Right.COMMAND)
+                core.auth.require_still(request, caller, Right.COMMAND)
                 await response.write(_event("log", {"text": core.privacy.mask(text)}))
             await response.write(_event("end", {"status": self._info(run_id).status}))
         return response

@@ -1,5 +1,6 @@
 """A backup into an empty home, whole or not at all."""
 
+import errno
 import gzip
 import shutil
 import tarfile
@@ -20,6 +21,7 @@ from agentbox.home import Home, sync
 from agentbox.identity.keystore import KeyStore
 from agentbox.storage.migrate import migrate
 
+_BAD_NAME = (errno.EEXIST, errno.ENAMETOOLONG, errno.ENOENT, errno.ENOTDIR, errno.EILSEQ)
 _NOT_A_BACKUP = "That is no agentbox backup, or it is damaged or cut short"
 
 
@@ -66,14 +68,19 @@ def _unpack(file: BinaryIO, into: Home, progress: Progress) -> None:
             sync(folder)
         for path, target in links:  # Last, so that nothing is written through one.
             path.symlink_to(target)
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, FileExistsError) as error:
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise Invalid(f"{_NOT_A_BACKUP} ({error}). Copy it again.") from None
+    except OSError as error:
+        if error.errno not in _BAD_NAME:
+            raise
+        raise Invalid(f"{_NOT_A_BACKUP} ({error.strerror}). Copy it again.") from None
 
 
 def _place(entry: tarfile.TarInfo, home: Home) -> Path:
     parts = PurePosixPath(entry.name).parts
     tops = (home.database, home.config, home.keys, home.secrets, home.blobs, home.workspaces)
-    ours = parts and home.path / parts[0] in tops and ".." not in parts and "\0" not in entry.name
+    ours = parts and home.path / parts[0] in tops and ".." not in parts
+    ours = ours and "\0" not in entry.name + entry.linkname
     link = entry.issym() and len(parts) > 1 and parts[0] == home.workspaces.name
     if not ours or not (entry.isdir() or entry.type == tarfile.REGTYPE or link):
         raise Invalid(f"{_NOT_A_BACKUP}: it holds {entry.name!r:.100}.")

@@ -13,6 +13,7 @@ from agentbox.errors import Invalid
 from agentbox.identity.did import did
 from agentbox.nostr import kinds
 from agentbox.nostr.event import Event, Rumor
+from agentbox.runtime.nesting import check_nesting
 
 KINDS = DEFINITION, STATE, REQUEST, RESPONSE, UPDATE, RETIRED = kinds.ACSP
 
@@ -93,6 +94,7 @@ def content(event: Rumor) -> Any:
             raise Invalid("a kind 31405 has no content")
         return None
     try:
+        check_nesting(msgspec.json.decode(event.content), "it")
         return msgspec.json.decode(event.content, type=_SHAPES[event.kind])
     except (ValueError, RecursionError) as error:
         raise Invalid(f"the content of this kind {event.kind} is malformed: {error}") from None

@@ -10,7 +10,7 @@ from msgspec import Struct
 from agentbox.api.harness_tools import CELL_CALLS, description
 from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, TooLarge
 from agentbox.harness import wire
-from agentbox.identity.rights import Right
+from agentbox.identity.rights import Right, Role
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.pods import Pods
 
@@ -38,6 +38,8 @@ class Bridge:
 
     async def serve(self, caller: str, call: wire.Call) -> wire.Reply:
         try:
+            if self._core.grants.holds(caller, Role.PAUSED):  # Its kernels may run on.
+                raise Forbidden("This agent is paused. Its operator can resume it.")
             if call.name in CELL_CALLS:
                 operation = _arguments(call, CELL_CALLS[call.name])
                 return wire.Reply(call.id, await self._core.operations.call(caller, operation))

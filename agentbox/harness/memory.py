@@ -3,14 +3,13 @@
 import msgspec
 
 from agentbox.api import memory as api
-from agentbox.errors import Forbidden, Invalid, NotFound, TooLarge
+from agentbox.errors import Forbidden, NotFound, TooLarge
 from agentbox.identity.did import parse_key
 from agentbox.identity.urn import Urn
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.memory import Memory
 
 RESERVED = "code-harness-"
-MAX_NESTING = 100
 
 
 class MemoryApi:
@@ -24,7 +23,6 @@ class MemoryApi:
 
     async def _store(self, caller: str, entry: api.StoreMemory) -> api.Stored:
         _check_writable(entry.namespace)
-        check_nesting(entry.value, "A memory")
         encoded = msgspec.json.encode(entry.value)
         if len(encoded) > api.MAX_VALUE_BYTES:
             raise TooLarge(
@@ -69,15 +67,3 @@ def place(urn: Urn) -> str | None:
 def _check_writable(namespace: str) -> None:
     if namespace.startswith(RESERVED):
         raise Forbidden(f"The box writes the namespaces {RESERVED}* itself. Choose another name.")
-
-
-def check_nesting(value: object, what: str) -> None:
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        holders = [
-            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
-        ]
-        if not holders:
-            return
-        level = [item for holder in holders for item in holder]
-    raise Invalid(f"{what} may nest {MAX_NESTING} levels deep. Flatten it.")

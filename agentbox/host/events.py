@@ -104,9 +104,7 @@ class AgentEvents(Part):
             while True:
                 await core.activity.beyond(after)
                 try:
-                    if request.headers.get("Authorization", "").lower().startswith("bearer"):
-                        core.auth.require_proof(request)  # A token can be revoked meanwhile.
-                    core.grants.require(caller, Right.OBSERVE)
+                    core.auth.require_still(request, caller, Right.OBSERVE)
                 except AgentboxError:
                     await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=b"access ended")
                     return

@@ -1,11 +1,13 @@
 """Operations as HTTP routes, and failures as responses."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from hashlib import sha256
 from typing import Any
 
 import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from agentbox.api.operation import Failure, Operation
@@ -18,7 +20,17 @@ from agentbox.runtime.responses import json_response, read_body
 
 MAX_PUBLIC_BODY_BYTES = 64 * 1024
 
+BaseHandler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A malformed request gets its 400. Anyone can send one, and its text may hold a token."""
+    error = record.exc_info and record.exc_info[1]
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
+
+
 log = logging.getLogger(__name__)
+log.addFilter(_is_our_fault)
 
 
 def operation_routes(core: Core) -> list[web.RouteDef]:
@@ -29,6 +41,17 @@ def operation_routes(core: Core) -> list[web.RouteDef]:
         web.route(kind.route.method, kind.route.path.replace("}", ":[^/]+}"), _handler(core, kind))
         for kind in kinds
     ]
+
+
+def checking_expect(handler: BaseHandler) -> BaseHandler:
+    """aiohttp answers Expect ahead of any middleware, and fails on one that is not UTF-8."""
+
+    def handle(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
+        if not request.headers.get("Expect", "").isascii():
+            raise web.HTTPExpectationFailed(text="Send Expect: 100-continue, or leave it out.")
+        return handler(request)
+
+    return handle
 
 
 @web.middleware
@@ -43,6 +66,10 @@ async def failures_as_json(request: web.Request, handler: Handler) -> web.Stream
         message = f"This box has no {request.method} at that path; /v1/openapi.json lists its API."
         allowed = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
         return json_response(Failure(code, message), error.status, **allowed)
+    except ConnectionError:
+        if request.transport and not request.transport.is_closing():
+            raise
+        return web.Response(status=400)  # The client has left, so nobody gets this.
 
 
 def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:

@@ -1,6 +1,6 @@
 """The OpenAPI 3.1 document, made from the operations that the box serves."""
 
-from collections.abc import Collection
+from functools import lru_cache
 from inspect import getdoc
 from typing import Any
 
@@ -17,7 +17,8 @@ _SECURITY_SCHEMES = {
 }
 
 
-def openapi(kinds: Collection[type[Operation[Any]]], version: str, base: str) -> Json:
+@lru_cache(8)  # Anyone may ask for it, and making it holds the event loop up.
+def openapi(kinds: tuple[type[Operation[Any]], ...], version: str, base: str) -> Json:
     (failure, *schemas), components = msgspec.json.schema_components(
         [Failure, *map(result_type, kinds), *kinds], ref_template="#/components/schemas/{name}"
     )

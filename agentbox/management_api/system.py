@@ -104,4 +104,4 @@ class System(Part):
 
     async def _openapi(self, request: web.Request) -> web.Response:
         base = self._core.addresses.base_for(request.host)
-        return json_response(openapi(self._core.operations.handlers, __version__, base))
+        return json_response(openapi(tuple(self._core.operations.handlers), __version__, base))

@@ -97,6 +97,8 @@ class Devices(Part):
             raise Forbidden("delegation-invalid: its delegator is not this box's operator")
         if (earlier := core.grants.find(key, Role.DEVICE)) and earlier.revoked_at is not None:
             raise Forbidden(f"delegation-invalid: this key's pairing {earlier.how_it_ended()}")
+        if earlier and _start(delegation.conditions) < _start(_conditions(earlier)):
+            raise Forbidden("delegation-invalid: a later pairing of this key has replaced it")
         await core.db.write(lambda tx: core.give(tx, core.operator, _grant(key, delegation)))
 
     async def _pair(self, caller: str, device: api.PairDevice) -> api.Pairing:
@@ -159,6 +161,14 @@ class Devices(Part):
         ]
         if ending and core.agents():
             await core.db.write(warn)
+
+
+def _start(conditions: str) -> int:
+    return Conditions.parse(conditions).after or 0
+
+
+def _conditions(grant: Grant) -> str:
+    return msgspec.json.decode(grant.proof, type=list[str])[2]
 
 
 def _grant(key: str, delegation: Delegation) -> Grant:

@@ -10,6 +10,7 @@ from agentbox.errors import Invalid
 from agentbox.identity.did import did, pubkey_of
 from agentbox.nostr.jcs import canonical
 from agentbox.nostr.nip26 import Delegation
+from agentbox.runtime.nesting import check_nesting
 
 MAX_VIA = 4
 MAX_BODY_BYTES = 65_536
@@ -68,6 +69,7 @@ def validate(fields: dict[str, Any]) -> Envelope:
     if fields.get("v") != 1 or fields["v"] is True:
         raise Invalid(f"envelope-unsupported-version: {fields.get('v')!r:.20}; send version 1")
     try:
+        check_nesting(fields, "an envelope")
         envelope = msgspec.convert({k: v for k, v in fields.items() if v is not None}, Envelope)
         for identity in (envelope.to, envelope.sender, *envelope.via):
             pubkey_of(identity)

@@ -1,4 +1,4 @@
-"""Every limit of the relay. docs/relay.md lists them, and NIP-11 advertises those it can."""
+"""Every limit of the relay. docs/limits.md lists them, and NIP-11 advertises those it can."""
 
 from dataclasses import dataclass
 

@@ -128,8 +128,8 @@ class Relay(Part):
             decode_text=False,
             timeout=2,
         )
+        await socket.prepare(request)
         with suppress(ConnectionError):
-            await socket.prepare(request)
             if (transport := request.transport) is not None:
                 await Session(self._hub, Outlet(request, socket, transport)).run(socket)
         return socket

@@ -85,6 +85,12 @@ class Authenticator:
             return Proof(self._bearer(token))
         return None
 
+    def require_still(self, request: web.BaseRequest, caller: str, right: Right) -> None:
+        """For an answer that streams: the token, or the key's grant, may have ended meanwhile."""
+        if request.headers["Authorization"].lower().startswith("bearer"):
+            self.proof(request)
+        self._grants.require(caller, right)
+
     def _bearer(self, token: str) -> str:
         """A token has its key's rights, and none once that key is no longer one of the box's."""
         wanted, grants = token_id(token), self._grants

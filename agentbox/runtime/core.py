@@ -51,12 +51,12 @@ class Core:
         self.replay = ReplayGuard(db)
         self.auth = Authenticator(addresses, self.grants, self.replay)
         self.activity = ActivityLog(db, self.operator)
-        self.operations = Operations(self.grants, self.metrics)
         self.blobs = Blobs(db, home.blobs)
         self.outbound = Outbound()
         self.sandbox = Sandbox(home.path, settings.harness.sandbox)
         self.privacy = PrivacyFilter(refuse_writes=settings.privacy_filter.refuse_writes)
         self.privacy.remember(self.keys.operator.secret.hex())
+        self.operations = Operations(self.grants, self.metrics, self.privacy)
         self.places: dict[str, Callable[[Urn], str | None]] = {}
         """For each kind of URN, what gives the path at which the box serves the thing named."""
         self.on_side_workspace_end: list[Callable[[str, str], object]] = []

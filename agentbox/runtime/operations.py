@@ -4,12 +4,15 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+from msgspec.structs import astuple
 from prometheus_client import CollectorRegistry, Histogram
 
 from agentbox.api.operation import Operation, Result
 from agentbox.errors import AgentboxError
 from agentbox.identity.grants import Grants
 from agentbox.identity.rights import Right
+from agentbox.runtime.nesting import check_nesting
+from agentbox.runtime.privacy import PrivacyFilter
 from agentbox.storage.disk import naming_a_full_disk
 
 Served = TypeVar("Served", bound=Operation[Any])
@@ -17,8 +20,8 @@ ANONYMOUS = ""
 
 
 class Operations:
-    def __init__(self, grants: Grants, metrics: CollectorRegistry) -> None:
-        self._grants = grants
+    def __init__(self, grants: Grants, metrics: CollectorRegistry, privacy: PrivacyFilter) -> None:
+        self._grants, self._privacy = grants, privacy
         self.handlers: dict[type[Operation[Any]], Callable[[str, Any], Awaitable[Any]]] = {}
         self._seconds = Histogram(
             "agentbox_operation_duration_seconds",
@@ -37,12 +40,15 @@ class Operations:
         try:
             if operation.route.right is not Right.PUBLIC:
                 self._grants.require(caller, operation.route.right)
+            for value in astuple(operation):
+                if isinstance(value, dict | list):
+                    check_nesting(value, "A value")
             with naming_a_full_disk():
                 result: Result = await self.handlers[type(operation)](caller, operation)
             outcome = "ok"
             return result
         except AgentboxError as error:
-            outcome = error.code
+            outcome, error.args = error.code, (self._privacy.mask(str(error)),)
             raise
         finally:
             timer = self._seconds.labels(type(operation).__name__, outcome)

@@ -63,6 +63,7 @@ CERTAIN = (
 
 # Shapes that examples and ordinary code share with secrets. These are only masked.
 LIKELY = (
+    Rule("part of a Nostr secret key", ("nsec1",), r"(?i)nsec1[02-9ac-hj-np-z]{16,58}"),
     Rule("a web token", ("eyj",), _TOKEN_START + r"eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
     Rule("a credential", ("bearer ", "basic "), r"(?:(?i:bearer)|: Basic) ([\w.~+/=-]{20,})"),
     Rule("a password in a URL", ("://",), r"://[^\s:/@]{0,128}:([^\s/@]{1,256})@"),

@@ -75,7 +75,7 @@ def unpack(snapshot: bytes, into: Path) -> None:
 
 
 def git(tree: Path, repository: Path, *arguments: str, stdin: bytes = b"") -> bytes:
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    env = {"PATH": os.environ.get("PATH", os.defpath)}
     env |= {"GIT_DIR": str(repository), "GIT_WORK_TREE": str(tree)}
     env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
     done = subprocess.run(["git", *arguments], cwd=tree, env=env, input=stdin, capture_output=True)

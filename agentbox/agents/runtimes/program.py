@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,7 @@ from agentbox.runtime.workspaces import SIDE_HOME, side_workspace
 
 MEMORY_MB, PROCESSES = 4096, 1024
 TOKEN_NOTE = "held by the agent's program"
+_SECRET_NAME = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$")
 _PROC = Path("/proc")  # Node does not start without it.
 
 
@@ -87,6 +89,8 @@ class Program:
         for name in (*self.recipe.variables, *self.settings.env):
             if value := self._core.secret(name) or os.environ.get(name):
                 found[name] = value
+                if _SECRET_NAME.search(name):  # One from the environment is not known yet.
+                    self._core.privacy.remember(value)
             elif name in self.settings.env:
                 raise Unavailable(f"{name} is not set. Run `agentbox secret set {name}`")
         return found
