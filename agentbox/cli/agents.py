@@ -1,4 +1,4 @@
-"""Managing the agents, and the secrets that their runtimes need."""
+"""Managing the agents."""
 
 import os
 import shlex
@@ -14,7 +14,6 @@ from agentbox.cli.terminal import (
     KeyArgument,
     Lasting,
     lasting_seconds,
-    read_secret,
     report,
     table,
 )
@@ -22,17 +21,13 @@ from agentbox.client import Client
 from agentbox.config.agents import AgentSettings, Preset
 from agentbox.config.section import BadSetting
 from agentbox.errors import Invalid
-from agentbox.home import Home
 from agentbox.identity.did import parse_key, pubkey_of
-from agentbox.identity.secrets import Secrets
 from agentbox.nostr.nip19 import npub
 
 commands = typer.Typer()
 agent = typer.Typer(no_args_is_help=True)
 commands.add_typer(agent, name="agent", help="Add and manage agents.")
 agent.add_typer(forum_commands)
-secret = typer.Typer(no_args_is_help=True)
-commands.add_typer(secret, name="secret", help="Keep API keys for the agents' runtimes.")
 
 
 @agent.command()
@@ -134,27 +129,6 @@ def disallow(name: str, key: KeyArgument, as_json: AsJson = False) -> None:
     """End a key's right to wake this agent."""
     grant = Client.local()(api.DisallowCaller(name, parse_key(key)))
     report(grant, f"{npub(grant.key)} may no longer wake {grant.scope}.", as_json=as_json)
-
-
-@secret.command("set")
-def set_secret(name: str, as_json: AsJson = False) -> None:
-    """Keep a secret from standard input. An agent gets it only if its settings name it."""
-    Secrets(Home.default()).set(name, read_secret("Value"))
-    report({"name": name.upper()}, f"{name.upper()} is stored.", as_json=as_json)
-
-
-@secret.command("list")
-def list_secrets(as_json: AsJson = False) -> None:
-    """List the secrets' names."""
-    names = Secrets(Home.default()).names()
-    report(names, "\n".join(names) or "No secrets: `agentbox secret set NAME`.", as_json=as_json)
-
-
-@secret.command("remove")
-def remove_secret(name: str, as_json: AsJson = False) -> None:
-    """Delete a secret."""
-    Secrets(Home.default()).remove(name)
-    report({"name": name.upper()}, f"{name.upper()} is deleted.", as_json=as_json)
 
 
 def _words(line: str | None) -> tuple[str, ...] | None:

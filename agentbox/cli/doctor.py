@@ -21,7 +21,7 @@ class Finding(Struct):
 @commands.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check the box, and say how to cure what is wrong. Exits with 1 if a check fails."""
-    from agentbox.cli.checks import CHECKS, Advice, Skipped
+    from agentbox.cli.doctor_checks import CHECKS, Advice, Skipped
 
     findings = []
     for name, check in CHECKS.items():

@@ -1,4 +1,4 @@
-"""Buying, the receipts and the budget, the ledger, and the wallet."""
+"""Spending: buying, the receipts, the budget and the wallet."""
 
 import secrets
 import sys
@@ -23,14 +23,9 @@ T = TypeVar("T")
 MAX_DATA_BYTES = 11 * 1024 * 1024  # As base64, it must fit an API request.
 
 commands = typer.Typer()
-ledger = typer.Typer(no_args_is_help=True)
-commands.add_typer(ledger, name="ledger", help="Manage the accounts of those who buy here.")
 wallet = typer.Typer(no_args_is_help=True)
 commands.add_typer(wallet, name="wallet", help="Use a Lightning wallet by Nostr Wallet Connect.")
 
-Account = Annotated[
-    str, typer.Argument(metavar="KEY", help="Hex, npub, did:nostr, or a peer's ALIAS[/AGENT].")
-]
 Sats = Annotated[int, typer.Argument(min=1, max=api.MAX_SATS)]
 Memo = Annotated[str, typer.Option(help="A note to keep with it.")]
 Key = Annotated[str | None, typer.Option(help="Repeat a payment's key, and it is not paid twice.")]
@@ -127,64 +122,6 @@ def budget(as_json: AsJson = False) -> None:
         ),
     ]
     report(b, "\n".join(lines), as_json=as_json)
-
-
-@ledger.command()
-def credit(
-    key: Account,
-    sats: Sats,
-    memo: Memo = "",
-    reference: Annotated[
-        str | None, typer.Option(help="Credit it once, however often run.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Add to what a key may spend here."""
-    _show(Client.local()(api.CreditAccount(key, sats, memo, reference)), as_json)
-
-
-@ledger.command()
-def debit(key: Account, sats: Sats, memo: Memo = "", as_json: AsJson = False) -> None:
-    """Take back a credit that was a mistake, or that you have paid out."""
-    _show(Client.local()(api.CreditAccount(key, -sats, memo)), as_json)
-
-
-@ledger.command("limit")
-def credit_limit(
-    key: Account,
-    sats: Annotated[int, typer.Argument(min=0, max=api.MAX_SATS)],
-    as_json: AsJson = False,
-) -> None:
-    """Let a key, or a peer with all its agents, owe up to so much."""
-    _show(Client.local()(api.SetCreditLimit(key, sats)), as_json)
-
-
-@ledger.command()
-def balance(key: Account, as_json: AsJson = False) -> None:
-    """Show what a key holds here."""
-    _show(Client.local()(api.GetBalance(key)), as_json)
-
-
-@ledger.command()
-def accounts(as_json: AsJson = False) -> None:
-    """List every account. The balances add up to zero."""
-    found = Client.local()(api.ListBalances())
-    rows = ((held.account, _holding(held)) for held in found)
-    report(found, table(rows) or "The ledger is empty.", as_json=as_json)
-
-
-@ledger.command()
-def entries(
-    key: Annotated[str | None, typer.Argument(help="Only this key's or peer's.")] = None,
-    limit: Limit = 50,
-    as_json: AsJson = False,
-) -> None:
-    """List the entries, newest first."""
-    found = Client.local()(api.ListEntries(key, limit))
-    rows = (
-        (utc(e.at), e.kind, f"{e.sats} sats", f"{e.source} > {e.target}", e.memo) for e in found
-    )
-    report(found, table(rows) or "There are no entries.", as_json=as_json)
 
 
 @wallet.command()
@@ -288,12 +225,3 @@ def _write(body: bytes) -> None:
         body = plain(body.decode(errors="replace")).removesuffix("\n").encode() + b"\n"
     sys.stdout.buffer.write(body)
     sys.stdout.flush()
-
-
-def _holding(held: api.Balance) -> str:
-    limit = f", and may owe {held.credit_limit_sats}" if held.credit_limit_sats else ""
-    return f"{held.balance_sats} sats{limit}"
-
-
-def _show(held: api.Balance, as_json: bool) -> None:
-    report(held, _holding(held), as_json=as_json)

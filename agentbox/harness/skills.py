@@ -7,12 +7,12 @@ import msgspec
 from agentbox.api import harness_learning as api
 from agentbox.api.harness_learning import VerifiedSkill
 from agentbox.errors import Invalid, NotFound
-from agentbox.harness import gate
+from agentbox.harness import skill_checks
 from agentbox.harness.announce import Announcer
-from agentbox.harness.gate import Rejected
 from agentbox.harness.kernels import Kernels
 from agentbox.harness.memory import RESERVED
 from agentbox.harness.session import Cell, Session
+from agentbox.harness.skill_checks import Rejected
 from agentbox.harness.traces import Traces, readable_by
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
@@ -60,7 +60,7 @@ class Skills:
         core.privacy.check(msgspec.json.encode([draft, peer]), "this skill")
         draft.body_python = draft.body_python.removeprefix("\ufeff")
         try:
-            checks = gate.examine(draft)
+            checks = skill_checks.examine(draft)
             cited = draft.verified_by and self._fresh_trace(caller, draft.verified_by)
             async with self._kernels.clean(caller) as session:
                 proof = await _verify(session, draft, checks)
@@ -169,7 +169,7 @@ class Skills:
 _CITE = "Cite a recent cell, or leave it out."
 
 
-async def _verify(session: Session, skill: api.StoreSkill, checks: gate.Checks) -> Cell:
+async def _verify(session: Session, skill: api.StoreSkill, checks: skill_checks.Checks) -> Cell:
     """Run every check, and give the last cell. The skill is defined as `box.skills.load` does."""
 
     async def run(code: str, reason: str, what: str) -> Cell:
@@ -187,8 +187,11 @@ async def _verify(session: Session, skill: api.StoreSkill, checks: gate.Checks) 
     for call, example in zip(checks.calls, skill.examples, strict=True):
         # As text, because IPython would abbreviate or reflow the value itself.
         cell = await run(f"repr({call})", "example-mismatch", f"`{call:.200}`")
-        actual, expected = str(gate.literal(cell.result.result or "")), example.expected_output_repr
-        if not gate.same_output(actual, expected):
+        actual, expected = (
+            str(skill_checks.literal(cell.result.result or "")),
+            example.expected_output_repr,
+        )
+        if not skill_checks.same_output(actual, expected):
             detail = f"`{call:.200}` gave {actual:.300}, and not {expected:.300}"
             raise Rejected("example-mismatch", detail)
     return cell

@@ -2,7 +2,8 @@ from itertools import count
 
 import pytest
 
-from tests.payments.support import enrol, fund, selling, spending, wired
+from tests.mesh.support import enrol
+from tests.payments.support import fund, selling, spending, wired
 from tests.support.http_server import serving
 
 

@@ -10,7 +10,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
 from agentbox.api import payments as api
-from agentbox.api.mesh import AddPeer, GetCard
 from agentbox.api.system import CheckAuditChain
 from agentbox.nostr import nip98
 
@@ -27,13 +26,6 @@ def spending(*origins, **limits):
     settings = {"enabled": True, "allow_origins": origins, **limits}
     lines = (f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
     return "[payments.consumer]\n" + "".join(lines)
-
-
-def enrol(**boxes):
-    for alias, box in boxes.items():
-        for other in boxes.values():
-            if other is not box:
-                other.call(AddPeer(alias, box.call(GetCard())))
 
 
 def buy(box, url, key=None, agent="assistant", **options):

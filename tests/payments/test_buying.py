@@ -12,17 +12,8 @@ from agentbox.api.system import ListActivity
 from agentbox.client import Client, pay_fetch
 from agentbox.errors import Conflict, Forbidden, Invalid, NotFound, Unprocessable
 from agentbox.identity.did import did
-from tests.payments.support import (
-    audit,
-    buy,
-    enrol,
-    fund,
-    held,
-    receipts,
-    selling,
-    spending,
-    spent,
-)
+from tests.mesh.support import enrol
+from tests.payments.support import audit, buy, fund, held, receipts, selling, spending, spent
 from tests.support.box import eventually
 from tests.support.phone import Phone
 

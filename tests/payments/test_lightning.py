@@ -16,8 +16,9 @@ from agentbox.identity.did import did
 from agentbox.nostr import nip47
 from agentbox.nostr.keys import SecretKey
 from agentbox.payments import bolt11, wallet
+from tests.mesh.support import enrol
 from tests.payments.lightning import OPEN_RELAY, Fault, Network, encode_invoice, l402_seller, words
-from tests.payments.support import audit, buy, enrol, held, receipts, spending, spent
+from tests.payments.support import audit, buy, held, receipts, spending, spent
 from tests.relay.test_link import free_port
 from tests.support.box import ThreadedBox, eventually
 from tests.support.outside import node

@@ -9,7 +9,8 @@ from agentbox.api import payments as api
 from agentbox.identity.did import did
 from agentbox.nostr.keys import SecretKey
 from agentbox.payments import verdict
-from tests.payments.support import buy, enrol, fund, held, spending, spent
+from tests.mesh.support import enrol
+from tests.payments.support import buy, fund, held, spending, spent
 from tests.support.http_server import serving
 
 SATS = {"X-Pay-Currency": "sats"}

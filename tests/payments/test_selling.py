@@ -15,11 +15,11 @@ from agentbox.errors import AgentboxError, Conflict
 from agentbox.identity.did import did
 from agentbox.nostr.keys import SecretKey
 from agentbox.payments import sales, shop
+from tests.mesh.support import enrol
 from tests.payments.support import (
     agreeing,
     audit,
     buy,
-    enrol,
     forward,
     fund,
     held,
