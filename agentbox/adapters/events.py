@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, Protocol
 
@@ -18,10 +18,10 @@ from agentbox.api.beads import Label
 from agentbox.errors import AgentboxError, Forbidden, Invalid, TooLarge, Unauthorized, Unavailable
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
-from agentbox.mesh.retry import persist
 from agentbox.runtime.activity import PROV_CONTEXT
-from agentbox.runtime.core import Core, Part, Tasks, forever
+from agentbox.runtime.core import Core, Part
 from agentbox.runtime.slots.events import Events
+from agentbox.runtime.tasks import Work, forever, persist
 from agentbox.storage.database import Transaction
 from agentbox.times import timestamp
 
@@ -81,11 +81,8 @@ class EventCopies(Part):
         self._core, self._url, self._health = core, landlord.url, health
         self._sink: EventSink = landlord.serving(EventSink)
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with Tasks() as tasks:
-            tasks.start(forever(self._run))
-            yield
+    def background(self) -> Iterator[Work]:
+        yield forever(self._run)
 
     async def _run(self) -> None:
         core, sql = self._core, "SELECT coalesce(max(seq), -1) FROM event_copies WHERE url = ?"

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 from prometheus_client import Gauge
@@ -11,7 +11,8 @@ from prometheus_client import Gauge
 from agentbox.api.system import SlotState
 from agentbox.config.adapters import SLOTS, Slot
 from agentbox.errors import AgentboxError
-from agentbox.runtime.core import Core, Part, Tasks, forever
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Work, forever
 
 PROBE_SECONDS, PROBE_SECONDS_WHILE_DOWN = 10, 1
 _LEVELS = {"off": 0, "healthy": 1, "degraded": 2}
@@ -34,12 +35,9 @@ class Health(Part):
         for slot in SLOTS:
             gauge.labels(slot).set_function(partial(self._level, slot))
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with Tasks() as tasks:
-            for slot in self.probes:
-                tasks.start(forever(partial(self._watch, slot)))
-            yield
+    def background(self) -> Iterator[Work]:
+        for slot in self.probes:
+            yield forever(partial(self._watch, slot))
 
     def state(self, slot: Slot) -> SlotState:
         """Every slot records its changes in the database, and so fails with it."""

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from agentbox.adapters.memory_keywords import MEANING_SHARE, Shelf, id_range, text_of
 from agentbox.adapters.memory_model import LazyModel
 from agentbox.errors import Unavailable
-from agentbox.runtime.core import Tasks
+from agentbox.runtime.tasks import Tasks
 from agentbox.storage.database import Database, Transaction
 
 BATCH = 32

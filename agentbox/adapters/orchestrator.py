@@ -12,6 +12,7 @@ from agentbox.api.agents import RunStatus, Text
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.errors import AdapterDown
+from agentbox.runtime.tasks import growing_waits
 
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.02, 0.5
 OUTAGE_SECONDS = 30
@@ -56,10 +57,10 @@ class ExternalOrchestrator:
         return progress.answer
 
     async def _follow(self, run: str, turn: Turn) -> Progress:
-        shown, wait, heard_at = "", FIRST_POLL_SECONDS, time.monotonic()
+        shown, heard_at = "", time.monotonic()
+        waits = growing_waits(FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS, 1.5)
         while True:
-            await asyncio.sleep(wait)
-            wait = min(1.5 * wait, LONGEST_POLL_SECONDS)
+            await asyncio.sleep(next(waits))
             try:
                 progress = await self._runs.show(run)
             except AdapterDown:

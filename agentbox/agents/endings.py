@@ -1,14 +1,14 @@
 """Ending conversations, on /new or after a long silence, each with its summary."""
 
 import time
-from collections.abc import AsyncIterator, Hashable
-from contextlib import asynccontextmanager
+from collections.abc import Hashable, Iterator
 
 from agentbox.agents.conversations import Conversation, Conversations, lane_of, party_of
 from agentbox.agents.roster import Roster
 from agentbox.mesh.inbox import Inbox, Job, together
 from agentbox.mesh.mail import Mail
-from agentbox.runtime.core import Core, Part, Tasks, every
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Work, every
 from agentbox.storage.database import Transaction
 
 KIND = "silence"
@@ -24,11 +24,8 @@ class Endings(Part):
         self._core, self._inbox, self._roster = core, inbox, roster
         self._conversations = conversations
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with Tasks() as tasks:
-            tasks.start(every(600, self._notice_silences))
-            yield
+    def background(self) -> Iterator[Work]:
+        yield every(600, self._notice_silences)
 
     async def end(self, talk: Conversation | None) -> Job:
         """The writes that end a conversation, if there is one."""

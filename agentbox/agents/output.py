@@ -1,7 +1,8 @@
 """The latest output of something that runs, which any number of readers may follow."""
 
-import asyncio
 from collections.abc import AsyncIterator
+
+from agentbox.runtime.tasks import Changes
 
 KEPT_CHARACTERS = 64 * 1024
 
@@ -11,28 +12,28 @@ class Output:
         self.tail = ""
         self._written = 0
         self._closed = False
-        self._grew = asyncio.Event()
+        self._changes = Changes()
 
     def write(self, text: str) -> None:
         self.tail = (self.tail + text)[-KEPT_CHARACTERS:]
         self._written += len(text)
-        self._grew.set()
-        self._grew = asyncio.Event()
+        self._changes.announce()
 
     def close(self) -> None:
         self._closed = True
-        self._grew.set()
+        self._changes.announce()
 
     async def lines(self) -> AsyncIterator[str]:
         """Whole lines, some at a time, until it is closed. A slow reader misses the oldest."""
         read = 0
         while True:
-            grew, closed = self._grew, self._closed
+            written, closed = self._written, self._closed
             unread = self.tail[max(0, len(self.tail) - (self._written - read)) :]
             whole = unread if closed else unread[: unread.rfind("\n") + 1]
-            read = self._written - (len(unread) - len(whole))
+            read = written - (len(unread) - len(whole))
             if whole:
                 yield whole
             if closed:
                 return
-            await grew.wait()
+            if written == self._written and not self._closed:  # Nothing came during the `yield`.
+                await self._changes.next()

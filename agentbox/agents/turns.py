@@ -20,8 +20,8 @@ from agentbox.governance.gate import Gate
 from agentbox.mesh.inbox import Inbox
 from agentbox.mesh.mail import PROGRESS_TAG, Mail
 from agentbox.mesh.post import Post
-from agentbox.mesh.retry import persist
 from agentbox.runtime.core import Core
+from agentbox.runtime.tasks import persist
 from agentbox.runtime.workspaces import side_workspace
 from agentbox.storage.database import Transaction
 from agentbox.storage.disk import naming_a_full_disk

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 import msgspec
 
@@ -15,9 +15,9 @@ from agentbox.identity.did import did
 from agentbox.identity.rights import Grant, Right, Role
 from agentbox.identity.urn import event_iri
 from agentbox.mesh.post import Post
-from agentbox.mesh.retry import persist
 from agentbox.nostr.event import Event, sign
-from agentbox.runtime.core import Core, Part, Tasks, forever
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Changes, Work, forever, persist
 from agentbox.storage.database import Transaction
 
 WAIT_SECONDS = 3600
@@ -34,13 +34,10 @@ class Gate(Part):
         self._core, self._post = core, post
         self.listeners: list[Callable[[Transaction, Approval], None]] = []
         """Each hears of a request when it is made and when it ends, in that transaction."""
-        self._changed = asyncio.Event()
+        self._changes = Changes()
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with Tasks() as tasks:
-            tasks.start(forever(self._expire_overdue))
-            yield
+    def background(self) -> Iterator[Work]:
+        yield forever(self._expire_overdue)
 
     def restored(self, tx: Transaction) -> None:
         for approval in cases.unspent(tx):
@@ -107,7 +104,7 @@ class Gate(Part):
 
     async def outcome(self, approval_id: str) -> Approval:
         while (approval := self.find(approval_id)).status == "pending":
-            await self._changed.wait()
+            await self._changes.next()
         return approval
 
     def find(self, approval_id: str) -> Approval:
@@ -201,12 +198,8 @@ class Gate(Part):
         )
         for listener in self.listeners:
             listener(tx, approval)
-        tx.after_commit(self._wake)
+        tx.after_commit(self._changes.announce)
         return approval
-
-    def _wake(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
 
     async def _expire_overdue(self) -> None:
         def expire(tx: Transaction) -> None:
@@ -221,4 +214,4 @@ class Gate(Part):
                 continue
             # The wall clock decides, and it jumps when a laptop wakes: look again each second.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), 1 if waiting else None)
+                await asyncio.wait_for(self._changes.next(), 1 if waiting else None)

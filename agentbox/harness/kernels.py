@@ -19,8 +19,9 @@ from agentbox.harness.policy import policy_for
 from agentbox.harness.session import Session
 from agentbox.harness.traces import Traces
 from agentbox.identity.rights import Grant, Right
-from agentbox.runtime.core import Core, Tasks
+from agentbox.runtime.core import Core
 from agentbox.runtime.sandbox import base_env, python_module
+from agentbox.runtime.tasks import Tasks
 from agentbox.runtime.workspaces import side_workspace
 
 T = TypeVar("T")

@@ -16,7 +16,8 @@ from agentbox.identity.did import did
 from agentbox.identity.rights import Right
 from agentbox.identity.urn import Urn
 from agentbox.runtime.activity import PROV_CONTEXT
-from agentbox.runtime.core import Core, Part, Tasks
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Tasks
 
 MAX_METADATA_BYTES = 4096
 MAX_METADATA_CONTAINERS = 64  # The host's parser gives up on deep nesting.

@@ -11,8 +11,9 @@ import msgspec
 from agentbox.api.memory import Entry, Match, Stored
 from agentbox.errors import AgentboxError
 from agentbox.host.session import JSON
-from agentbox.runtime.core import Core, Part, Tasks
+from agentbox.runtime.core import Core, Part
 from agentbox.runtime.slots.memory import Memory
+from agentbox.runtime.tasks import Tasks
 
 SECONDS = 1.5
 MAX_WAITING = 100

@@ -19,7 +19,8 @@ from agentbox.host.prompts import Prompts
 from agentbox.host.session import Session
 from agentbox.identity.rights import Role
 from agentbox.runtime import hold
-from agentbox.runtime.core import Core, Part, Tasks, forever
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Tasks, forever, growing_waits, side_by_side
 from agentbox.storage.database import Transaction
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class HostLink(Part):
 
     async def _stay_connected(self, url: str) -> None:
         await self._core.hold.released()
-        wait = FIRST_WAIT_SECONDS
+        waits = growing_waits(FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS)
         while True:
             started, known = time.monotonic(), self._problem
             try:
@@ -77,10 +78,9 @@ class HostLink(Part):
             if self._problem != known:
                 log.warning("the host link is down, and will be tried again: %s", self._problem)
             if self.connected and time.monotonic() - started > FIRST_WAIT_SECONDS:
-                wait = FIRST_WAIT_SECONDS
+                waits = growing_waits(FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS)
             self.connected = False
-            await asyncio.sleep(wait)
-            wait = min(2 * wait, LONGEST_WAIT_SECONDS)
+            await asyncio.sleep(next(waits))
 
     async def _converse(self, url: str) -> None:
         from websockets import InvalidStatus, Subprotocol, WebSocketException
@@ -100,12 +100,7 @@ class HostLink(Part):
                 max_size=MAX_FRAME_BYTES,
             ) as socket:
                 self.connected, self._problem = True, None
-                try:
-                    async with asyncio.TaskGroup() as halves:
-                        halves.create_task(self._send(socket))
-                        halves.create_task(self._hear(socket))
-                except ExceptionGroup as failures:
-                    raise failures.exceptions[0] from None
+                await side_by_side(self._send(socket), self._hear(socket))
         except (OSError, WebSocketException) as error:
             if isinstance(error, InvalidStatus):
                 self._session.forget()

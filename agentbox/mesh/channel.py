@@ -19,12 +19,12 @@ from agentbox.mesh import envelope, letters
 from agentbox.mesh.mail import Mail
 from agentbox.mesh.numbering import REPORT, Report
 from agentbox.mesh.peers import Peers
-from agentbox.mesh.retry import FIRST_WAIT_SECONDS, pause
 from agentbox.mesh.routes import Routes
 from agentbox.mesh.sent import Letter, SentMail
 from agentbox.nostr.event import Rumor, encode, make_rumor
 from agentbox.nostr.kinds import CHAT_MESSAGE
 from agentbox.runtime.core import Core
+from agentbox.runtime.tasks import FIRST_WAIT_SECONDS, pause
 from agentbox.storage.database import Transaction
 
 FIRST_PATIENCE_SECONDS, PING_SECONDS, LONGEST_WAIT_SECONDS = 2, 600, 30

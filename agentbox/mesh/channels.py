@@ -17,7 +17,8 @@ from agentbox.mesh.numbering import Report, Stream
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.routes import Routes
 from agentbox.mesh.sent import SentMail
-from agentbox.runtime.core import Core, Part, Tasks, forever
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Tasks, forever
 from agentbox.storage.database import Transaction
 
 

@@ -5,8 +5,7 @@ import re
 import secrets
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -22,7 +21,8 @@ from agentbox.nostr.event import Event, Rumor
 from agentbox.nostr.kinds import CHAT_MESSAGE, GIFT_WRAP
 from agentbox.nostr.nip26 import Conditions, Delegation
 from agentbox.relay.server import Relay
-from agentbox.runtime.core import Core, Part, Tasks, every
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Work, every
 from agentbox.storage.database import Transaction
 from agentbox.times import utc
 
@@ -51,11 +51,8 @@ class Devices(Part):
         core.operations.serve(api.InviteDevice, self._invite)
         core.operations.serve(api.UnpairDevice, self._unpair)
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with Tasks() as tasks:
-            tasks.start(every(CHECK_SECONDS, self._warn_of_expiry))
-            yield
+    def background(self) -> Iterator[Work]:
+        yield every(CHECK_SECONDS, self._warn_of_expiry)
 
     def _on_guest_wrap(self, gift: Event) -> Awaitable[object] | None:
         """While a code is live, a key with no grant may send it to the agent, and nothing else."""

@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any
 
 from agentbox.api.mesh import LinkStatus
 from agentbox.errors import Forbidden, Unavailable
-from agentbox.mesh.retry import side_by_side
 from agentbox.nostr.event import Event, encode
 from agentbox.nostr.filter import decode_filter
 from agentbox.nostr.nip59 import BACKDATE_SECONDS
 from agentbox.relay.replica import Replica
+from agentbox.runtime.tasks import side_by_side
 from agentbox.storage.database import Database, Transaction
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from apsw import Connection
 
 from agentbox.errors import Invalid
 from agentbox.mesh.mail import Mail
-from agentbox.mesh.retry import persist
-from agentbox.runtime.core import Part, Tasks
+from agentbox.runtime.core import Part
+from agentbox.runtime.tasks import Tasks, persist
 from agentbox.storage.database import Database, Transaction
 
 Job = Callable[[Transaction], object]

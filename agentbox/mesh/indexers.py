@@ -9,7 +9,8 @@ from agentbox.identity.rights import Grant, Role
 from agentbox.nostr.kinds import INBOX_RELAYS
 from agentbox.relay.server import Relay
 from agentbox.runtime.addresses import relay_url
-from agentbox.runtime.core import Core, Part, Tasks, every
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Tasks, every
 
 REFRESH_SECONDS = 3600
 

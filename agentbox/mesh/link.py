@@ -12,13 +12,13 @@ from agentbox.api.mesh import LinkStatus
 from agentbox.errors import AgentboxError, StorageFull, Unavailable
 from agentbox.mesh.feeds import CATCH_UP_SECONDS, Checkpoint, Feed
 from agentbox.mesh.replication import Replication
-from agentbox.mesh.retry import FIRST_WAIT_SECONDS, pause, side_by_side
 from agentbox.nostr.event import Event
 from agentbox.nostr.kinds import GIFT_WRAP
 from agentbox.relay.answers import Answer
 from agentbox.relay.server import Relay
 from agentbox.runtime.core import Core
 from agentbox.runtime.hold import REASON
+from agentbox.runtime.tasks import FIRST_WAIT_SECONDS, growing_waits, pause, side_by_side
 
 if TYPE_CHECKING:
     from agentbox.relay.link import RelayLink
@@ -60,7 +60,7 @@ class Link:
         return await self._open.publish(events)
 
     async def _keep_trying(self, work: Callable[[], Awaitable[None]], now: asyncio.Event) -> None:
-        wait = FIRST_WAIT_SECONDS
+        waits = growing_waits(FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS, 1.5)
         while True:
             started = time.monotonic()
             try:
@@ -70,9 +70,9 @@ class Link:
             except Exception:
                 log.exception("the link to %s failed", self._plan.url)
                 self.status.last_error = "the link failed; the box's log says why"
-            lasted = time.monotonic() - started > LONGEST_WAIT_SECONDS
-            wait = FIRST_WAIT_SECONDS if lasted else min(1.5 * wait, LONGEST_WAIT_SECONDS)
-            await pause(now, wait)
+            if time.monotonic() - started > LONGEST_WAIT_SECONDS:
+                waits = growing_waits(FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS, 1.5)
+            await pause(now, next(waits))
 
     async def _serve(self) -> None:
         from agentbox.relay.link import RelayLink

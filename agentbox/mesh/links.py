@@ -17,7 +17,8 @@ from agentbox.relay.access import WRAP_KINDS
 from agentbox.relay.hub import RELAY_URN
 from agentbox.relay.server import Relay
 from agentbox.runtime.addresses import relay_url
-from agentbox.runtime.core import Core, Part, Tasks
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Tasks
 from agentbox.storage.database import Transaction
 
 

@@ -11,11 +11,11 @@ from agentbox.identity.urn import event_iri
 from agentbox.mesh.filing import Filing
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.post import Post
-from agentbox.mesh.retry import pause
 from agentbox.mesh.routes import Routes
 from agentbox.mesh.sent import SentMail
 from agentbox.nostr.event import encode
 from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import pause
 from agentbox.storage.database import Transaction
 
 

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-from agentbox.mesh.retry import persist
-from agentbox.runtime.core import Part, Tasks
+from agentbox.runtime.core import Part
 from agentbox.runtime.hold import Hold
+from agentbox.runtime.tasks import Tasks, persist
 from agentbox.storage.database import Database, Transaction
 
 BATCH = 100

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,12 +15,12 @@ from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, TooLarg
 from agentbox.mesh import envelope
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.post import Post
-from agentbox.mesh.retry import persist
 from agentbox.mesh.sent import MAX_RUMOR_BYTES, SentMail
 from agentbox.nostr.event import Kind, Tags, Timestamp, encode, make_rumor, sign
 from agentbox.nostr.kinds import CHAT_MESSAGE
-from agentbox.runtime.core import Core, Part, Tasks, forever
+from agentbox.runtime.core import Core, Part
 from agentbox.runtime.slots.pods import Document, Pods
+from agentbox.runtime.tasks import Work, forever, persist
 from agentbox.storage.database import Transaction
 from agentbox.times import utc
 
@@ -45,11 +45,8 @@ class PodOutbox(Part):
         self._written = asyncio.Queue[tuple[str, str]]()
         pods.watch(CONTAINER, lambda owner, path: self._written.put_nowait((owner, path)))
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with Tasks() as tasks:
-            tasks.start(forever(self._run))
-            yield
+    def background(self) -> Iterator[Work]:
+        yield forever(self._run)
 
     async def _run(self) -> None:
         await self._core.hold.released()

@@ -13,10 +13,10 @@ from agentbox.mesh import envelope, letters
 from agentbox.mesh.envelope import DEFAULT_TTL_SECONDS
 from agentbox.mesh.mail import RECORD, RECORD_MESSAGE, Mail
 from agentbox.mesh.outbox import Outbox
-from agentbox.mesh.retry import may_pass
 from agentbox.mesh.sent import SentMail
 from agentbox.nostr.event import Event, Rumor, decode, encode, make_rumor
 from agentbox.nostr.kinds import CHAT_MESSAGE, INBOX_RELAYS
+from agentbox.nostr.wire import may_pass
 from agentbox.relay.server import Relay
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from agentbox.api.mesh import LinkStatus
 from agentbox.errors import Unavailable
 from agentbox.mesh.feeds import CATCH_UP_SECONDS, Checkpoint, Feed, batches
-from agentbox.mesh.retry import may_pass, pause
 from agentbox.nostr.event import Event
 from agentbox.nostr.filter import Filter
+from agentbox.nostr.wire import may_pass
 from agentbox.relay.replica import Replica
 from agentbox.runtime.core import Core
+from agentbox.runtime.tasks import pause
 
 if TYPE_CHECKING:
     from agentbox.relay.link import RelayLink

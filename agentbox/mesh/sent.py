@@ -3,8 +3,8 @@
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,7 +16,8 @@ from agentbox.mesh.numbering import MAX_REASON_CHARS, Floor, numbered
 from agentbox.mesh.peers import Peers
 from agentbox.nostr.event import Rumor, encode
 from agentbox.nostr.nip19 import npub
-from agentbox.runtime.core import Core, Part, Tasks, every
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Work, every
 from agentbox.storage.database import Transaction
 
 MAX_RUMOR_BYTES = 160_000  # Padded and encoded twice, it is a wrap of some 300 kB.
@@ -41,11 +42,8 @@ class SentMail(Part):
         self._watchers: dict[str, set[asyncio.Event]] = {}
         peers.on_removal.append(self._give_up)
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with Tasks() as tasks:
-            tasks.start(every(1, self._expire))
-            yield
+    def background(self) -> Iterator[Work]:
+        yield every(1, self._expire)
 
     def restored(self, tx: Transaction) -> None:
         """The peers have counted further than the backup knows, so new mail starts new streams."""

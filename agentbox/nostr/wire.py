@@ -89,3 +89,8 @@ def rejection(text: bytes, reason: str) -> list[object]:
 
 def _echo(subject: str) -> str:
     return subject[:256].encode(errors="replace").decode()
+
+
+def may_pass(reason: str) -> bool:
+    """Whether a relay's refusal is worth another try."""
+    return reason.startswith(("rate-limited:", "error:"))

@@ -12,7 +12,8 @@ from agentbox.payments.book import Payment
 from agentbox.payments.deposits import Deposits
 from agentbox.payments.purse import Purse
 from agentbox.payments.till import Till
-from agentbox.runtime.core import Core, Part, Tasks, every
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Tasks, every
 
 ROUND_SECONDS = 5
 

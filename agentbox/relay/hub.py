@@ -22,7 +22,8 @@ from agentbox.relay.search import SearchIndex
 from agentbox.relay.store import Store
 from agentbox.relay.subscriptions import Subscriptions
 from agentbox.relay.upkeep import Upkeep
-from agentbox.runtime.core import Core, Tasks
+from agentbox.runtime.core import Core
+from agentbox.runtime.tasks import Tasks
 
 Hook = Callable[[Event], Awaitable[object] | None]
 RELAY_URN = "urn:agentbox:meta:relay"

@@ -22,8 +22,9 @@ from agentbox.relay.reads import seq_of
 from agentbox.relay.replica import Replica
 from agentbox.relay.session import Session
 from agentbox.relay.transfer import Transfer
-from agentbox.runtime.core import Core, Part, every
+from agentbox.runtime.core import Core, Part
 from agentbox.runtime.responses import json_response
+from agentbox.runtime.tasks import every
 
 SUPPORTED_NIPS = (1, 9, 11, 17, 40, 42, 45, 50, 59, 62, 70, 77, 86)
 TICK_SECONDS = 1

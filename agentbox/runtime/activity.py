@@ -1,6 +1,5 @@
 """The activity log: one PROV-O record for each change of state, chained by hash."""
 
-import asyncio
 import time
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
@@ -12,6 +11,7 @@ import msgspec
 from agentbox.api.system import ChainCheck
 from agentbox.identity.did import did
 from agentbox.identity.urn import ADDRESS_PREFIX, PREFIX, TERMS, Urn, content_address
+from agentbox.runtime.tasks import Changes
 from agentbox.storage.database import Database, Transaction
 from agentbox.times import timestamp
 
@@ -40,7 +40,7 @@ def chain_hash(previous: str, entry: bytes) -> str:
 class ActivityLog:
     def __init__(self, db: Database, operator: str) -> None:
         self._db, self._operator = db, operator
-        self._grown = asyncio.Event()
+        self._changes = Changes()
 
     def record(
         self,
@@ -86,7 +86,7 @@ class ActivityLog:
         )
         row = (seq, _number(address), chain_hash(previous, entry), entry)
         tx.execute("INSERT INTO activity VALUES (?, ?, ?, ?)", row)
-        tx.after_commit(self._grown.set)
+        tx.after_commit(self._changes.announce)
         return urn
 
     def last_seq(self, tx: Transaction | None = None) -> int:
@@ -97,8 +97,7 @@ class ActivityLog:
     async def beyond(self, seq: int) -> None:
         """Return once an entry after `seq` is committed."""
         while self.last_seq() <= seq:
-            self._grown.clear()
-            await self._grown.wait()
+            await self._changes.next()
 
     def page(self, limit: int, after: int | None = None) -> list[dict[str, Any]]:
         """The entries that follow `after`, or else the latest, oldest first."""

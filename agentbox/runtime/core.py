@@ -1,19 +1,15 @@
 """The mechanisms of which a box has one each, and the shape of the parts that use them."""
 
-import asyncio
-import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
-from contextvars import Context
 from pathlib import Path
-from typing import Any
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from agentbox.config import Settings
-from agentbox.errors import AgentboxError, NotFound
+from agentbox.errors import NotFound
 from agentbox.home import Home
 from agentbox.identity.did import did
 from agentbox.identity.grants import Grants
@@ -31,12 +27,10 @@ from agentbox.runtime.outbound import Outbound
 from agentbox.runtime.privacy import PrivacyFilter
 from agentbox.runtime.replay import ReplayGuard
 from agentbox.runtime.sandbox import Sandbox
+from agentbox.runtime.tasks import Tasks, Work
 from agentbox.runtime.workspaces import SIDE_NAME, side_workspace
 from agentbox.storage.blobs import Blobs
 from agentbox.storage.database import Database, Transaction
-from agentbox.storage.disk import naming_a_full_disk
-
-log = logging.getLogger(__name__)
 
 
 class Core:
@@ -131,64 +125,17 @@ class Part:
     async def prepare(self) -> None:
         """Store what a first run or a changed config needs. `init` does this too."""
 
+    def background(self) -> Iterable[Work]:
+        """What runs for as long as the box does. A part that needs more overrides `running`."""
+        return ()
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Entered before the box serves, and left after its last request."""
-        yield
+        async with Tasks() as tasks:
+            for work in self.background():
+                tasks.start(work)
+            yield
 
     async def hang_up(self) -> None:
         """End the requests that would never end by themselves, because the box is stopping."""
-
-
-class Tasks:
-    """Background work that ends with its `async with` block. A failure is logged, not spread."""
-
-    def __init__(self) -> None:
-        self._running: set[asyncio.Task[Any]] = set()
-
-    def start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        """In a fresh context, so that it does not inherit the side workspace of a request."""
-        self._running.add(task := asyncio.create_task(work, context=Context()))
-        task.add_done_callback(self._ended)
-        return task
-
-    async def __aenter__(self) -> "Tasks":
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        while self._running:
-            for task in self._running:
-                task.cancel()
-            await asyncio.wait(self._running)
-
-    def _ended(self, task: asyncio.Task[Any]) -> None:
-        self._running.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            _log_failure("background work failed", error)
-
-
-async def every(seconds: float, chore: Callable[[], Awaitable[object]]) -> None:
-    """Do a chore now, and again after each pause. No failure ends that, or is logged twice over."""
-    last_failure = None
-    while True:
-        try:
-            with naming_a_full_disk():
-                await chore()
-            last_failure = None
-        except Exception as error:
-            if repr(error) != last_failure:
-                _log_failure("background work failed, and will be tried again", error)
-            last_failure = repr(error)
-        await asyncio.sleep(seconds)
-
-
-async def forever(work: Callable[[], Awaitable[object]]) -> None:
-    """For work that should never end: start it again if it does."""
-    await every(1, work)
-
-
-def _log_failure(what: str, error: BaseException) -> None:
-    if isinstance(error, AgentboxError):
-        log.warning("%s: %s", what, error)
-    else:
-        log.error(what, exc_info=error)

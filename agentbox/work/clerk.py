@@ -7,8 +7,8 @@ from functools import partial
 from typing import TypeVar
 
 from agentbox.errors import AgentboxError, StorageFull
-from agentbox.mesh.retry import persist
-from agentbox.runtime.core import Core, Part, Tasks
+from agentbox.runtime.core import Core, Part
+from agentbox.runtime.tasks import Tasks, persist
 from agentbox.storage.database import Transaction
 from agentbox.storage.disk import has_room, naming_a_full_disk
 from agentbox.work import handlings, store

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from agentbox.api.work_records import Artifact
-from agentbox.errors import AgentboxError, RateLimited, StorageFull, Unavailable
+from agentbox.errors import PASSING, AgentboxError
 from agentbox.identity.did import did
 from agentbox.identity.urn import event_iri
 from agentbox.mesh.outbox import Outbox
@@ -88,7 +88,7 @@ class Copies:
 async def _unless_refused(copying: Awaitable[object]) -> None:
     try:
         await copying
-    except (Unavailable, StorageFull, RateLimited):
+    except PASSING:
         raise
     except AgentboxError as error:
         log.warning("a pod refused its copy of a work record: %s", error)

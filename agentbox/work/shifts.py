@@ -5,8 +5,8 @@ import logging
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from agentbox.api import work_records as said
@@ -16,8 +16,9 @@ from agentbox.api.work import SubmitResult
 from agentbox.errors import AgentboxError, Conflict
 from agentbox.identity.did import pubkey_of
 from agentbox.identity.rights import Role
-from agentbox.runtime.core import Core, Part, Tasks, every
+from agentbox.runtime.core import Core, Part
 from agentbox.runtime.rate import Bucket
+from agentbox.runtime.tasks import Work, every
 from agentbox.runtime.warden.scratch import remove
 from agentbox.runtime.workspaces import SIDE_HOME
 from agentbox.storage.database import Transaction
@@ -57,13 +58,10 @@ class Shifts(Part):
         )
         clerk.duties |= {"bid": self._bid, "work": self._work}
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with Tasks() as tasks:
-            for left_by_a_crash in self._core.home.workspaces.glob(f"*@{_PREFIX}*"):
-                tasks.start(asyncio.to_thread(remove, str(left_by_a_crash)))
-            tasks.start(every(5, self._catch_up))
-            yield
+    def background(self) -> Iterator[Work]:
+        for left_by_a_crash in self._core.home.workspaces.glob(f"*@{_PREFIX}*"):
+            yield asyncio.to_thread(remove, str(left_by_a_crash))
+        yield every(5, self._catch_up)
 
     async def _catch_up(self) -> None:
         """For agents that were given a runtime, or resumed, while their moves waited."""

@@ -13,7 +13,7 @@ from agentbox.api.work import PostTask
 from agentbox.api.work_spaces import SetSpace
 from agentbox.errors import StorageFull
 from agentbox.nostr import nip98
-from agentbox.runtime.core import Tasks, every
+from agentbox.runtime.tasks import Tasks, every
 from tests.mesh.support import CLIENT, connect
 from tests.payments.support import agreeing, audit, fund, held, selling
 from tests.soak.machine import Machine

@@ -15,8 +15,8 @@ from agentbox.agents.runtimes.base import Answer, Turn
 from agentbox.agents.runtimes.program import Program, copy_text, how_it_ended
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.runtime.confined import Confined
-from agentbox.runtime.core import Tasks
 from agentbox.runtime.sandbox import python_module
+from agentbox.runtime.tasks import Tasks
 
 START_SECONDS, CANCEL_SECONDS, IDLE_SECONDS = 90, 3, 900
 MAX_IDLE_SESSIONS = 8
