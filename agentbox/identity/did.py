@@ -9,7 +9,6 @@ from agentbox.nostr.keys import HEX_32
 
 PREFIX = "did:nostr:"
 CONTEXTS = ["https://www.w3.org/ns/cid/v1", "https://w3id.org/nostr/context"]
-_DID_CORE_CONTEXT = "https://www.w3.org/ns/did/v1"
 _MULTIKEY_PREFIX = "fe70102"  # Base 16, a secp256k1 public key, even y.
 
 
@@ -66,15 +65,3 @@ def document(
         ],
     }
     return {name: value for name, value in members.items() if value}
-
-
-def check_document(found: dict[str, Any]) -> str:
-    """The key that a DID document describes, if it describes it canonically."""
-    pubkey = pubkey_of(str(found.get("id")))
-    if found.get("@context") not in (CONTEXTS, [_DID_CORE_CONTEXT, *CONTEXTS]):
-        raise Invalid(f"a did:nostr document has the @context {CONTEXTS}")
-    expected = document(pubkey)
-    for member in ("type", "verificationMethod"):
-        if found.get(member) != expected[member]:
-            raise Invalid(f"this DID document's {member} must be {expected[member]}")
-    return pubkey

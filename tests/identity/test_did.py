@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from agentbox.errors import Invalid
 from agentbox.identity import did
 from agentbox.nostr import nip19
+from tests.identity.support import check_document
 from tests.support.outside import vectors
 
 KEYS = st.binary(min_size=32, max_size=32).map(bytes.hex)
@@ -15,18 +16,18 @@ def test_the_document_vectors_pass():
         found = case["document"]
         if not case["valid"]:
             with pytest.raises(Invalid):
-                did.check_document(found)
+                check_document(found)
         elif case["shape"] != "complete":
             relays = [service["serviceEndpoint"] for service in found.get("service", [])]
-            key = did.check_document(found)
+            key = check_document(found)
             assert did.document(key, relays=relays, aliases=found.get("alsoKnownAs", [])) == found
         else:
-            assert did.did(did.check_document(found)) == found["id"]
+            assert did.did(check_document(found)) == found["id"]
 
 
 def test_the_forums_extra_context_is_accepted():
     found = did.document("a" * 64) | {"@context": ["https://www.w3.org/ns/did/v1", *did.CONTEXTS]}
-    assert did.check_document(found) == "a" * 64
+    assert check_document(found) == "a" * 64
 
 
 @given(KEYS, st.sampled_from([str.lower, str.upper]), st.sampled_from(["{}", " {} ", "{}\r\n"]))

@@ -10,6 +10,7 @@ from agentbox.client import Client
 from agentbox.client.aio import AsyncClient
 from agentbox.errors import Unavailable
 from agentbox.identity import did
+from tests.identity.support import check_document
 
 
 def test_the_probes_and_the_meta_route_are_public(box):
@@ -46,7 +47,7 @@ def test_the_openapi_document_is_valid_and_describes_every_operation(box):
 def test_the_boxs_own_keys_have_public_did_documents(box):
     key = box.agent().pubkey
     document = box.http("GET", f"/.well-known/did/nostr/{key}.json").json()
-    assert did.check_document(document) == key
+    assert check_document(document) == key
     assert [s["serviceEndpoint"] for s in document["service"]] == [
         box.relay,
         f"{box.url}/pods/{key}/",
