@@ -1,6 +1,7 @@
 """Each field of each operation, given what breaks careless code while the rest is sound."""
 
 import itertools
+import re
 import subprocess
 import sys
 from contextlib import closing
@@ -126,6 +127,12 @@ def test_no_value_in_any_field_makes_an_operation_fail_inside(target, callers, k
             f"{fields!r:.600}"
         )
         assert status < 300 or msgspec.json.decode(body)["message"], f"{fields!r:.600}"
+
+
+def test_every_reference_in_the_openapi_document_resolves(target):
+    document = target.http("GET", "/v1/openapi.json")
+    named = set(re.findall(r"#/components/schemas/([^\"]+)", document.text))
+    assert named and named <= document.json()["components"]["schemas"].keys()
 
 
 @pytest.mark.skipif(not THOROUGH, reason="slow; set AGENTBOX_REQUIRE_ALL")

@@ -117,6 +117,12 @@ def test_a_malformed_request_is_refused_and_leaves_no_traceback(target, data):
             assert b" 500 " not in connection.recv(20)
 
 
+@pytest.mark.parametrize("value", [b"upgrade", b"websocket", b"13", b"AAAA=="])
+def test_a_websocket_handshake_that_is_not_ascii_is_refused(target, value):
+    sent = REQUESTS[-1].replace(value + b"\r\n", value + b"\xff\r\n")
+    assert status_of(target, sent) in (200, 400)  # With no upgrade, it is a plain GET.
+
+
 JWT = [
     {"alg": "ES256", "typ": "dpop+jwt", "kid": "a", "jwk": {"kty": "EC", "crv": "P-256", "x": "a"}},
     {
