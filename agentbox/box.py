@@ -179,7 +179,7 @@ async def _serving(box: Box, listener: socket.socket) -> AsyncIterator[None]:
     )
     await runner.setup()
     assert runner.server
-    runner.server.request_handler = http.checking_expect(runner.server.request_handler)
+    runner.server.request_handler = http.checking_handshakes(runner.server.request_handler)
     try:
         await web.SockSite(runner, listener, backlog=1024).start()
         yield

@@ -20,6 +20,7 @@ from agentbox.runtime.responses import json_response, read_body
 
 MAX_PUBLIC_BODY_BYTES = 64 * 1024
 
+_HANDSHAKE = ("expect", "upgrade", "connection", "sec-websocket-")
 BaseHandler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
@@ -43,12 +44,14 @@ def operation_routes(core: Core) -> list[web.RouteDef]:
     ]
 
 
-def checking_expect(handler: BaseHandler) -> BaseHandler:
-    """aiohttp answers Expect ahead of any middleware, and fails on one that is not UTF-8."""
+def checking_handshakes(handler: BaseHandler) -> BaseHandler:
+    """aiohttp reads these headers itself, Expect before any middleware, and fails on odd bytes."""
 
     def handle(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
-        if not request.headers.get("Expect", "").isascii():
-            raise web.HTTPExpectationFailed(text="Send Expect: 100-continue, or leave it out.")
+        if "Expect" in (sent := request.headers) or "Upgrade" in sent:
+            for name, value in sent.items():
+                if name.lower().startswith(_HANDSHAKE) and not value.isascii():
+                    raise web.HTTPBadRequest(text=f"Send only ASCII in the {name} header.")
         return handler(request)
 
     return handle

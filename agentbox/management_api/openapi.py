@@ -30,7 +30,7 @@ def openapi(kinds: tuple[type[Operation[Any]], ...], version: str, base: str) ->
             "description": getdoc(kind),
             "security": [] if route.right is Right.PUBLIC else [{s: []} for s in _SECURITY_SCHEMES],
             "x-roles": list(route.right.roles),
-            **_input(kind, components.pop(kind.__name__)),
+            **_input(kind, components[kind.__name__]),
             "responses": {
                 str(route.status): {"description": "Done.", **_json(result)},
                 "default": {"description": "Refused or failed.", **_json(failure)},
