@@ -125,10 +125,10 @@ class Turns:
             async with self._places[name], asyncio.timeout(LONGEST_TURN_SECONDS):
                 with naming_a_full_disk():
                     text = (await self.orchestrator.answer(name, turn)).strip()
-            if not text:
+            if not text and not workspace:  # In a task's own workspace, the files are the result.
                 raise Unavailable("it ended its turn with nothing to say")
             self._core.privacy.check(text, "the answer")
-            return Reply(text)
+            return Reply(text or "(It said nothing.)")
         except Exception as error:
             turn.show(f"\n{(reply := self.failed(name, error)).text}\n")
             return reply

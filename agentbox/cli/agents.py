@@ -9,10 +9,11 @@ import typer
 
 from agentbox.api import agents as api
 from agentbox.cli.host import forum_commands
+from agentbox.cli.names import named_key
 from agentbox.cli.terminal import (
     AsJson,
-    KeyArgument,
     Lasting,
+    NameArgument,
     lasting_seconds,
     report,
     table,
@@ -21,7 +22,7 @@ from agentbox.client import Client
 from agentbox.config.agents import AgentSettings, Preset
 from agentbox.config.section import BadSetting
 from agentbox.errors import Invalid
-from agentbox.identity.did import parse_key, pubkey_of
+from agentbox.identity.did import pubkey_of
 from agentbox.nostr.nip19 import npub
 
 commands = typer.Typer()
@@ -115,19 +116,19 @@ def logs(name: str, as_json: AsJson = False) -> None:
 @agent.command()
 def allow(
     name: str,
-    key: KeyArgument,
+    key: NameArgument,
     duration: Lasting = None,
     as_json: AsJson = False,
 ) -> None:
     """Let a member or a peer wake this agent, with no commands and no say in approvals."""
-    grant = Client.local()(api.AllowCaller(name, parse_key(key), lasting_seconds(duration)))
+    grant = Client.local()(api.AllowCaller(name, named_key(key), lasting_seconds(duration)))
     report(grant, f"{npub(grant.key)} may wake {grant.scope}.", as_json=as_json)
 
 
 @agent.command()
-def disallow(name: str, key: KeyArgument, as_json: AsJson = False) -> None:
+def disallow(name: str, key: NameArgument, as_json: AsJson = False) -> None:
     """End a key's right to wake this agent."""
-    grant = Client.local()(api.DisallowCaller(name, parse_key(key)))
+    grant = Client.local()(api.DisallowCaller(name, named_key(key)))
     report(grant, f"{npub(grant.key)} may no longer wake {grant.scope}.", as_json=as_json)
 
 

@@ -7,7 +7,7 @@ import typer
 
 from agentbox.api.system import Resume
 from agentbox.cli.access import grants_table
-from agentbox.cli.terminal import AsJson, new_password, progress, read_secret, report
+from agentbox.cli.terminal import AsJson, new_password, progress, read_password, report
 from agentbox.client import Client
 from agentbox.errors import NotFound
 from agentbox.home import Home
@@ -55,7 +55,7 @@ def restore(file: Path, as_json: AsJson = False) -> None:
     from agentbox.cli import foreground
     from agentbox.identity.keystore import KeyStore
 
-    restore(file, home := Home.default(), lambda: read_secret("Password"), _megabytes)
+    restore(file, home := Home.default(), read_password, _megabytes)
     progress("")
     grants = foreground.prepare(home, ListGrants())
     text = f"Restored into {home.path}.\n\n{ON_HOLD.format(grants=grants_table(grants))}"

@@ -41,10 +41,20 @@ def chat(
 def _address(agents: list[str], words: list[str]) -> tuple[str, str]:
     if words and (name := words[0].strip().lower()) in agents:
         return name, " ".join(words[1:])
-    # One word before one quoted text is meant as a name; unquoted text has no spaces in a word.
-    if len(words) == 2 and words[0].isidentifier() and (" " in words[1] or words[1][:1] == "/"):
-        raise NotFound(f"No agent is named {words[0]!r}. This box has: {', '.join(agents)}.")
+    if len(words) == 2 and _is_meant_as_name(agents, *words):
+        raise NotFound(
+            f"No agent is named {words[0]!r}. This box has: {', '.join(agents)}. "
+            "If that word is part of the message, put it all in one pair of quotes."
+        )
     return agents[0] if len(agents) == 1 else FIRST_AGENT, " ".join(words)
+
+
+def _is_meant_as_name(agents: list[str], word: str, text: str) -> bool:
+    """It nearly spells one, or it stands before quoted text, which alone has spaces in a word."""
+    from difflib import get_close_matches
+
+    before_quoted = word.isidentifier() and (" " in text or text.startswith("/"))
+    return before_quoted or bool(get_close_matches(word.lower(), agents, cutoff=0.8))
 
 
 def _converse(box: Client, name: str, as_json: bool) -> None:

@@ -2,7 +2,7 @@
 
 import typer
 
-from agentbox.cli.terminal import AsJson, new_password, read_secret, report
+from agentbox.cli.terminal import AsJson, new_password, read_password, read_secret, report
 from agentbox.home import Home
 from agentbox.identity.did import did
 from agentbox.identity.keystore import KeyStore, parse_secret
@@ -19,7 +19,7 @@ def import_(as_json: AsJson = False) -> None:
 
     Standard input gives an nsec, 64 hex digits, or an ncryptsec with its password on a second line.
     """
-    secret = parse_secret(read_secret("Secret key"), lambda: read_secret("Password"))
+    secret = parse_secret(read_secret("Secret key"), read_password)
     with (home := Home.default()).held():
         KeyStore(home).ensure_operator(secret)
     text = f"The operator is {npub(secret.pubkey)}. Start the box with `agentbox up`."

@@ -13,6 +13,7 @@ from agentbox.cli.terminal import (
     read_input,
     report,
     table,
+    warn,
 )
 from agentbox.client import Client
 from agentbox.errors import AgentboxError, Invalid
@@ -54,6 +55,8 @@ def send(
         (120 if reply else 5) if wait is None else wait,
         thread and thread.strip().lower(),
     )
+    if reply and sys.stderr.isatty():
+        warn(f"Waiting up to {wait:g} s. An agent answers only after `peer allow` on its own box.")
     sent = Client.local()(api.Send(address, body, kind, thread, seconds(ttl), wait, reply))
     _show(sent, wants_reply=reply, as_json=as_json)
 

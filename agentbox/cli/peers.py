@@ -11,7 +11,9 @@ from agentbox.api import mesh as api
 from agentbox.api.agents import AllowCaller, DisallowCaller
 from agentbox.cli.reachability import is_loopback
 from agentbox.cli.terminal import (
+    STDIN,
     AsJson,
+    InputFile,
     Lasting,
     lasting_seconds,
     read_input,
@@ -52,16 +54,16 @@ def card(as_json: AsJson = False) -> None:
 
 
 @peer.command()
-def add(alias: str, as_json: AsJson = False) -> None:
-    """Check the card on standard input, and enrol its box."""
-    if sys.stdin.isatty():
+def add(alias: str, file: InputFile = STDIN, as_json: AsJson = False) -> None:
+    """Check the card in a file or on standard input, and enrol its box."""
+    if file.isatty():
         warn("Paste the other box's `agentbox peer card`, then press Enter and Ctrl-D.")
     try:  # A card has no white space but what mail programs and terminals add.
-        fields = msgspec.json.decode(re.sub(r"\s", "", read_input()), type=dict[str, Any])
+        fields = msgspec.json.decode(re.sub(r"\s", "", read_input(file)), type=dict[str, Any])
     except (msgspec.DecodeError, RecursionError):
         raise Invalid(
-            "Standard input holds no card. Give all that `agentbox peer card` printed on the other "
-            f"box, as in: agentbox peer add {alias} < card.json"
+            "The input holds no card. Give all that `agentbox peer card` printed on the other "
+            f"box, as in: agentbox peer add {alias} card.json"
         ) from None
     box = Client.local()
     added = box(api.AddPeer(alias, fields))

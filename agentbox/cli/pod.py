@@ -13,11 +13,21 @@ from typing import Annotated
 import typer
 
 from agentbox.api import pod as api
-from agentbox.cli.terminal import AsJson, KeyArgument, Lasting, plain, report, table
+from agentbox.cli.names import named_key
+from agentbox.cli.terminal import (
+    STDIN,
+    AsJson,
+    InputFile,
+    Lasting,
+    NameArgument,
+    plain,
+    report,
+    table,
+)
 from agentbox.client import Client
 from agentbox.errors import Invalid, NotFound, Unavailable
 from agentbox.home import Home
-from agentbox.identity.did import parse_key, pubkey_of
+from agentbox.identity.did import pubkey_of
 from agentbox.identity.keystore import KeyStore
 from agentbox.identity.mandate import Mandate, scope
 from agentbox.nostr.nip19 import npub
@@ -30,13 +40,13 @@ commands.add_typer(pod, name="pod", help="Read and write the operator's pod, and
 
 PodPath = Annotated[str, typer.Argument(metavar="PATH", help="In the pod, such as /notes/a.txt.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR")]
-Owner = Annotated[str | None, typer.Option(metavar="KEY", help="Use this agent's pod instead.")]
+Owner = Annotated[str | None, typer.Option(metavar="AGENT", help="Use this agent's pod.")]
 
 
 @pod.command()
 def ls(path: PodPath = "/", owner: Owner = None, as_json: AsJson = False) -> None:
     """List a container."""
-    members = Client.local()(api.ListContainer(_path(path), owner))
+    members = Client.local()(api.ListContainer(_path(path), owner and named_key(owner)))
     rows = ((m.path, m.content_type, str(m.size), utc(m.modified)) for m in members)
     report(members, table(rows), as_json=as_json)
 
@@ -62,18 +72,19 @@ def get(
 @pod.command()
 def put(
     path: PodPath,
+    file: InputFile = STDIN,
     content_type: Annotated[
         str | None, typer.Option("--type", help="By default, what the name's ending suggests.")
     ] = None,
     owner: Owner = None,
     as_json: AsJson = False,
 ) -> None:
-    """Store standard input as a resource. A path that ends in / makes a container."""
+    """Store a file, or standard input, as a resource. A path that ends in / makes a container."""
     client, target = Client.local(), _target(path, owner)
     is_rdf = paths.is_container(target) or paths.is_auxiliary(target)
     with tempfile.TemporaryFile() as body:  # The request is signed over its body's hash.
-        if not (paths.is_container(target) and sys.stdin.isatty()):
-            shutil.copyfileobj(sys.stdin.buffer, body, 1 << 20)
+        if not (paths.is_container(target) and file.isatty()):
+            shutil.copyfileobj(file, body, 1 << 20)
         size = body.tell()
         body.seek(0)
         start = body.read(1024).removeprefix(b"\xef\xbb\xbf").lstrip()
@@ -96,7 +107,7 @@ def rm(path: PodPath, owner: Owner = None, as_json: AsJson = False) -> None:
 
 @pod.command()
 def grant(
-    key: KeyArgument,
+    key: NameArgument,
     path: PodPath,
     modes: Annotated[str, typer.Option(help="Any of read, write and append.")] = "read",
     duration: Lasting = None,
@@ -104,16 +115,16 @@ def grant(
 ) -> None:
     """Let a key use a container with all below it, or one document."""
     until = int(time.time()) + 1 + seconds(duration) if duration is not None else None
-    asked = api.CreateMandate(parse_key(key), path, tuple(modes.replace(",", " ").split()), until)
+    asked = api.CreateMandate(named_key(key), path, tuple(modes.replace(",", " ").split()), until)
     issued = Client.local()(asked)
     report(issued, _table([issued.record]), as_json=as_json)
 
 
 @pod.command()
-def revoke(key: KeyArgument, path: PodPath, as_json: AsJson = False) -> None:
+def revoke(key: NameArgument, path: PodPath, as_json: AsJson = False) -> None:
     """End at once what `pod grant` gave."""
-    ended = Client.local()(api.RevokeMandate(agent=parse_key(key), container=path))
-    text = f"{npub(parse_key(key))} no longer has a mandate for {ended.record.container}."
+    ended = Client.local()(api.RevokeMandate(agent=(holder := named_key(key)), container=path))
+    text = f"{npub(holder)} no longer has a mandate for {ended.record.container}."
     report(ended, text, as_json=as_json)
 
 
@@ -127,14 +138,14 @@ def grants(as_json: AsJson = False) -> None:
 @pod.command()
 def export(folder: Folder, owner: Owner = None, as_json: AsJson = False) -> None:
     """Write the whole pod as plain files into a new or empty folder."""
-    moved = Client.local()(api.ExportPod(str(folder.absolute()), owner))
+    moved = Client.local()(api.ExportPod(str(folder.absolute()), owner and named_key(owner)))
     report(moved, f"Exported {moved.resources} resources to {folder}.", as_json=as_json)
 
 
 @pod.command("import")
 def import_(folder: Folder, owner: Owner = None, as_json: AsJson = False) -> None:
     """Read an export, or any folder, into the pod. Equal paths are overwritten."""
-    moved = Client.local()(api.ImportPod(str(folder.absolute()), owner))
+    moved = Client.local()(api.ImportPod(str(folder.absolute()), owner and named_key(owner)))
     report(moved, f"Imported {moved.resources} resources from {folder}.", as_json=as_json)
 
 
@@ -159,7 +170,7 @@ def _path(typed: str) -> str:
 
 
 def _target(typed: str, owner: str | None) -> str:
-    key = parse_key(owner) if owner else KeyStore(Home.default()).operator.pubkey
+    key = named_key(owner) if owner else KeyStore(Home.default()).operator.pubkey
     return scope(key, _path(typed))
 
 

@@ -143,6 +143,11 @@ def _open_text(file: Path) -> io.TextIOWrapper:
         raise Invalid(
             f"The input is packed with {packing}. Unpack it into `agentbox relay import`."
         )
+    if start.removeprefix(b"\xef\xbb\xbf")[:2] in (b"[", b"[{", b"[\n", b"[\r", b"[ "):
+        raise Invalid(
+            "The input is one JSON array, and an import has one event on each line. "
+            "Convert it: jq -c '.[]' FILE | agentbox relay import"
+        )
     return io.TextIOWrapper(source, json.detect_encoding(start), errors="replace")
 
 

@@ -7,6 +7,7 @@ from agentbox.cli.terminal import (
     read_secret,
     report,
 )
+from agentbox.errors import Invalid
 from agentbox.home import Home
 from agentbox.identity.secrets import Secrets
 
@@ -15,9 +16,14 @@ secret = typer.Typer(no_args_is_help=True)
 commands.add_typer(secret, name="secret", help="Keep API keys for the agents' runtimes.")
 
 
-@secret.command("set")
-def set_secret(name: str, as_json: AsJson = False) -> None:
+@secret.command("set", context_settings={"allow_extra_args": True})
+def set_secret(context: typer.Context, name: str, as_json: AsJson = False) -> None:
     """Keep a secret from standard input. An agent gets it only if its settings name it."""
+    if context.args:
+        raise Invalid(
+            "Other programs can read a command's arguments, so nothing was stored. "
+            "Give only the name, and then type or pipe the value."
+        )
     Secrets(Home.default()).set(name, read_secret("Value"))
     report({"name": name.upper()}, f"{name.upper()} is stored.", as_json=as_json)
 

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import Annotated, Any, BinaryIO
 
 import msgspec
 import typer
@@ -14,6 +14,9 @@ from agentbox.times import seconds
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="Hex, npub or did:nostr.")]
 Lasting = Annotated[str | None, typer.Option("--for", help="Such as 12h or 30d.")]
+NameArgument = Annotated[str, typer.Argument(metavar="KEY", help="A key, an agent or a peer.")]
+InputFile = Annotated[typer.FileBinaryRead, typer.Argument(help="- is standard input.")]
+STDIN: Any = "-"
 MAX_INPUT_BYTES = 16 << 20
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -49,10 +52,10 @@ def lasting_seconds(duration: str | None) -> int | None:
     return None if duration is None else seconds(duration)
 
 
-def read_input() -> str:
-    """Standard input as text, however an editor or a shell has saved it."""
-    if len(data := sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)) > MAX_INPUT_BYTES:
-        raise Invalid(f"Standard input holds over {MAX_INPUT_BYTES} bytes, which is too much.")
+def read_input(file: BinaryIO | None = None) -> str:
+    """A file or standard input as text, however an editor or a shell has saved it."""
+    if len(data := (file or sys.stdin.buffer).read(MAX_INPUT_BYTES + 1)) > MAX_INPUT_BYTES:
+        raise Invalid(f"The input holds over {MAX_INPUT_BYTES} bytes, which is too much.")
     is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")  # As PowerShell saves what it redirects.
     return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")
 
@@ -68,9 +71,14 @@ def read_secret(prompt: str) -> str:
     return sys.stdin.buffer.readline(65536).decode("utf-8-sig").rstrip("\r\n")
 
 
-def new_password() -> str:
+def read_password() -> str:
     if not (password := read_secret("Password")):
-        raise Invalid("The password is empty. Type one, or pipe one to standard input.")
+        raise Invalid("The password is empty. Type it, or pipe it as a line of standard input.")
+    return password
+
+
+def new_password() -> str:
+    password = read_password()
     if sys.stdin.isatty() and read_secret("Again") != password:
         raise Invalid("The two passwords differ. Try again.")
     return password

@@ -196,7 +196,7 @@ def set_check(
     as_json: AsJson = False,
 ) -> None:
     """Add or change a check that this box's verifier runs."""
-    from msgspec.structs import replace
+    from msgspec.structs import asdict, replace
 
     from agentbox.api.work_spaces import ListChecks, SetCheck
     from agentbox.config.work import CheckSettings
@@ -220,7 +220,8 @@ def set_check(
     rows = (
         (key, shlex.join(one.command), " ".join(one.environment)) for key, one in checks.items()
     )
-    report(checks, table(rows), as_json=as_json)
+    listed = [{"name": key, **asdict(one)} for key, one in checks.items()]
+    report(listed, table(rows), as_json=as_json)
 
 
 @task.command()

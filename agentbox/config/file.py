@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from agentbox.errors import Invalid
 from agentbox.home import write_private
 
 MAX_BYTES = 256 * 1024
-_TOML_WORDS = {"`object`": "`table`", " | null": ""}
+_TOML_WORDS = {"`object`": "`table`", "`bool`": "true or false", " | null": ""}
 
 
 def load(path: Path) -> Settings:
@@ -78,9 +79,27 @@ def _table(text: str, path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Invalid(
-            f'{path} is not valid TOML: {error}. Write each setting once, as key = "text".'
-        ) from None
+        raise Invalid(f"{path} is not valid TOML: {error}. {_cure(str(error), text)}") from None
+
+
+def _cure(error: str, text: str) -> str:
+    if error.startswith("Cannot overwrite"):
+        return "That setting is given twice in its table. Delete one."
+    lines = text.split("\n")
+    if at := re.search(r"line (\d+), column (\d+)", error):
+        found = lines[int(at[1]) - 1][int(at[2]) - 1 :][:1]
+        if not found.isascii():
+            name = unicodedata.name(found, ascii(found))
+            return f"The character there is a {name}. Type a plain space or quote in its place."
+    if not (twice := re.match(r"Cannot declare \((.*?),?\) twice", error)):
+        return 'Write each setting once, as key = "text".'
+    header = "[" + twice[1].replace(", ", ".").replace("'", "") + "]"
+    lines = [re.sub(r"\s|#.*", "", line) for line in lines]
+    first = f", on line {lines.index(header) + 1}" if lines.count(header) > 1 else ""
+    return (
+        f"The file already has {header}{first}. "
+        f"Move your settings under that one, and delete the second {header}."
+    )
 
 
 def _parse(text: str, path: Path) -> Settings:

@@ -14,7 +14,7 @@ from pathlib import Path
 from aiohttp import web
 
 from agentbox.api import console as api
-from agentbox.errors import NotFound, Unauthorized
+from agentbox.errors import Invalid, NotFound, Unauthorized
 from agentbox.identity.rights import Role
 from agentbox.runtime.authentication import new_token, token_id
 from agentbox.runtime.core import Core, Part
@@ -53,6 +53,11 @@ class Console(Part):
 
     async def _link(self, _: str, asked: api.CreateSignInLink) -> api.SignInLink:
         code, now, addresses = secrets.token_urlsafe(32), int(time.time()), self._core.addresses
+        if asked.public and not self._core.settings.server.public_urls:
+            raise Invalid(
+                "This box has no address for another device. Serve it over TLS, run "
+                "`agentbox config set server.public_urls URL`, and restart it."
+            )
         self._links = {link: until for link, until in self._links.items() if until > now}
         self._links[token_id(code)] = now + LINK_SECONDS
         base = addresses.public if asked.public else addresses.local

@@ -115,4 +115,7 @@ class Concepts:
 
 
 def _absent(domain: str, term: str) -> NotFound:
-    return NotFound(f"The domain {domain!r} has no concept {term!r}. `agentbox kg ls` lists them.")
+    return NotFound(
+        f"The domain {domain!r} has no concept {term!r}. "
+        "Name its domain, which `agentbox kg ls` shows."
+    )

@@ -37,7 +37,8 @@ def _public_socket(address_info: Any) -> socket.socket:
     family, kind, protocol, _, (address, *_) = address_info
     if not is_public(address):
         raise Forbidden(
-            "That host is on a private network. The box dials one only if its operator lists it."
+            "That host is on a private network. The box dials one only if its operator lists it: "
+            "a seller in payments.consumer.allow_origins, an issuer in pod.trusted_issuers."
         )
     return socket.socket(family, kind, protocol)
 

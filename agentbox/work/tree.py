@@ -6,6 +6,7 @@ repository of our own, so that nothing in the tree can configure it.
 
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -61,7 +62,7 @@ def protects(patterns: Iterable[str], path: str) -> bool:
 def unpack(snapshot: bytes, into: Path) -> None:
     if not snapshot:
         return
-    size = 0
+    size, into = 0, into.resolve()
     try:
         with tarfile.open(fileobj=io.BytesIO(snapshot), mode="r|gz") as archive:
             for count, member in enumerate(archive):
@@ -69,9 +70,25 @@ def unpack(snapshot: bytes, into: Path) -> None:
                     raise Refused("the snapshot unpacks to over 1 GiB or 200,000 files")
                 in_git = ".git" in member.name.lower().split("/")
                 if not in_git and (member.isfile() or member.issym()):
-                    archive.extract(member, into, filter="tar")
+                    _extract(archive, member, into)
     except (tarfile.TarError, EOFError) as error:
         raise Refused(f"the snapshot is no valid tar.gz: {error}") from None
+
+
+def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, into: Path) -> None:
+    """tarfile's own filters came with Python 3.11.4, and Debian 12 has 3.11.2."""
+    path = into / member.name
+    inside = into in path.parents and ".." not in path.parts
+    if not inside or os.path.realpath(path.parent) != str(path.parent):
+        raise Refused(f"the snapshot's {member.name!r:.200} leaves the tree, or is behind a link")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    if member.issym():
+        path.symlink_to(member.linkname)
+    elif content := archive.extractfile(member):
+        with path.open("xb") as file:
+            shutil.copyfileobj(content, file)
+        path.chmod(0o755 if member.mode & 0o100 else 0o644)
 
 
 def git(tree: Path, repository: Path, *arguments: str, stdin: bytes = b"") -> bytes:

@@ -38,6 +38,11 @@ def path(tmp_path):
         ),
         ('[agents.a]\npreset = "emacs"', "line 2: .*'claude-code'"),
         ("[server]\nport 1", "not valid TOML.*line 2"),
+        ("\n[agents.a] # x\n[agents.a]", r"has \[agents.a\], on line 2. Move your settings under"),
+        ("[server]\n[pod]\n[server]", r"delete the second \[server\]"),
+        ("[server]\nport = 1\nport = 2", "given twice in its table"),
+        ("[server]\nport =\xa01", "line 2.*NO-BREAK SPACE"),
+        ("[server]\nhost = \u201cx\u201d", "line 2.*LEFT DOUBLE QUOTATION MARK"),
     ],
 )
 def test_a_bad_config_is_named_with_its_line_and_its_cure(path, text, message):

@@ -306,3 +306,8 @@ def test_closing_earns_no_stamp_and_no_payment(box):
 )
 def test_a_pattern_protects_a_name_at_any_depth_and_a_path_from_the_top(path, protected):
     assert tree.protects((*tree.TESTS, "./docs/api/"), path) is protected
+
+
+def test_a_worker_that_prints_nothing_still_hands_in_its_patch(box, repo):
+    scripted(box, "coder", f"{RIGHT}; sys.exit()")
+    until(box, post_repo(box, repo), "accepted")
