@@ -19,7 +19,7 @@ class BeadRoutes:
         core.operations.serve(api.GetBead, lambda by, it: beads.show(by, it.id))
         core.operations.serve(api.ListReadyBeads, self._ready)
         if core.settings.adapters.beads == "external":  # A local bead resolves to its task.
-            core.places["bead"] = lambda urn: api.GetBead(str(urn)).to_http()[0]
+            core.places["bead"].append(lambda urn: api.GetBead(str(urn)).to_http()[0])
 
     async def _create_epic(self, caller: str, new: api.CreateEpic) -> Bead:
         return await self._beads.create_epic(

@@ -3,7 +3,7 @@
 import os
 from typing import Self
 
-from agentbox.config.section import BadSetting, base_url
+from agentbox.config.section import typed_url
 from agentbox.errors import Invalid, Unavailable
 from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE, Home
 from agentbox.identity.keystore import KeyStore
@@ -16,10 +16,7 @@ JSON = {"Content-Type": "application/json"}
 class BaseClient:
     def __init__(self, url: str, credential: SecretKey | str | None = None) -> None:
         """The credential is a key that signs each request, or an agent's bearer token."""
-        try:
-            self.url = base_url("url", url)
-        except BadSetting as bad:
-            raise Invalid(f"The box's address {bad.problem}.") from None
+        self.url = typed_url("The box's address", url)
         self.credential = credential
 
     @classmethod

@@ -4,6 +4,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from agentbox.errors import Invalid
+
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A table of settings.
@@ -37,3 +39,11 @@ def base_url(key: str, text: str) -> str:
     if port not in (None, {"http": 80, "https": 443}[scheme]):
         authority += f":{port}"
     return f"{scheme}://{authority}{url.path.rstrip('/')}"
+
+
+def typed_url(what: str, text: str) -> str:
+    """As `base_url`, for a URL that is an argument and no setting."""
+    try:
+        return base_url(what, text)
+    except BadSetting as bad:
+        raise Invalid(f"{what} {bad.problem}.") from None

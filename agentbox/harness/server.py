@@ -1,6 +1,6 @@
 """The harness as a part of the box."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from agentbox.api.harness import ExecutionTrace, GetSubmission, GetTrace
@@ -34,10 +34,10 @@ class Harness(Part):
         memory_api.MemoryApi(core, memory)
         serve_history(core)
         core.operations.serve(GetTrace, self._trace)
-        self._also_place("skill", skills.place)
-        self._also_place("memory", self._place_memory)
-        self._also_place("activity", self._place_trace)
-        self._also_place("receipt", self._place_submission)
+        core.places["skill"].append(skills.place)
+        core.places["memory"].append(self._place_memory)
+        core.places["activity"].append(self._place_trace)
+        core.places["receipt"].append(self._place_submission)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -54,10 +54,6 @@ class Harness(Part):
 
     async def _trace(self, caller: str, wanted: GetTrace) -> ExecutionTrace:
         return self._traces.of(readable_by(self._core, caller), wanted.urn)
-
-    def _also_place(self, kind: str, place: Callable[[Urn], str | None]) -> None:
-        other = self._core.places.get(kind, lambda _: None)
-        self._core.places[kind] = lambda urn: place(urn) or other(urn)
 
     def _place_memory(self, urn: Urn) -> str | None:
         if self._lessons.find(str(urn)):

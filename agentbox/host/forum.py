@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from agentbox.api import host as api
-from agentbox.config.section import BadSetting, base_url
+from agentbox.config.section import typed_url
 from agentbox.errors import Forbidden, Invalid, Unavailable
 from agentbox.host.session import JSON
 from agentbox.identity.did import did, parse_key
@@ -40,10 +40,7 @@ class Forum:
 
     async def _ask(self, forum: str, verb: str, key: str, fields: object, answer: type[T]) -> T:
         core, body = self._core, msgspec.json.encode(fields)
-        try:
-            forum = base_url("forum", forum)
-        except BadSetting as bad:
-            raise Invalid(f"The forum {bad.problem}.") from None
+        forum = typed_url("The forum", forum)
         url = f"{forum}/api/governance/agents/{verb}"
         signed = nip98.authorization(core.keys.operator, "POST", url, sha256(body).hexdigest())
         reply = await core.outbound.request(

@@ -19,7 +19,7 @@ DOCUMENTS = "/.well-known/did/nostr/"
 class Names(Part):
     def __init__(self, core: Core) -> None:
         self._core = core
-        core.places["agent"] = self._place_agent
+        core.places["agent"].append(self._place_agent)
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [
@@ -54,7 +54,7 @@ class Names(Part):
         if name.startswith("did:"):
             return self._place_key(did.pubkey_of(name))
         urn = Urn.parse(name)
-        return place(urn) if (place := self._core.places.get(urn.kind)) else None
+        return next(filter(None, (place(urn) for place in self._core.places[urn.kind])), None)
 
     def _place_agent(self, urn: Urn) -> str | None:
         key = self._core.agents().get(urn.local)

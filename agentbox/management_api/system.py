@@ -41,7 +41,7 @@ class System(Part):
         core.operations.serve(api.GetStatus, self._status)
         core.operations.serve(api.Resume, self._resume)
         core.operations.serve(api.CheckAuditChain, lambda *_: core.activity.check())
-        core.places["activity"] = self._place_activity
+        core.places["activity"].append(self._place_activity)
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [web.get("/metrics", self._metrics), web.get("/v1/openapi.json", self._openapi)]

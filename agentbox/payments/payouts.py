@@ -8,7 +8,7 @@ from msgspec import Struct
 from agentbox.api.operation import failure
 from agentbox.api.payments import PayReward, Receipt, TopUp
 from agentbox.config.payments import origin_of
-from agentbox.config.section import BadSetting, base_url
+from agentbox.config.section import typed_url
 from agentbox.errors import AgentboxError, Invalid, Unavailable
 from agentbox.identity.did import did, parse_key
 from agentbox.mesh.peers import Peers
@@ -107,7 +107,4 @@ class Payouts:
             if not (urls := self._peers.named(seller).urls):
                 raise Invalid(f"{seller} has no HTTP address. Give the seller's URL.")
             return urls[0]
-        try:
-            return base_url("seller", seller)
-        except BadSetting as bad:
-            raise Invalid(f"The seller {bad.problem}.") from None
+        return typed_url("The seller", seller)

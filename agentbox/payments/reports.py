@@ -23,7 +23,7 @@ class Reports:
         core.operations.serve(api.GetReceipt, self._get)
         core.operations.serve(api.GetBudget, self._budget)
         serve_spending(core)
-        core.places["receipt"] = self._place
+        core.places["receipt"].append(self._place)
 
     async def _list(self, caller: str, asked: api.ListReceipts) -> list[api.Receipt]:
         payer = self._peers.resolve(asked.agent) if asked.agent else None

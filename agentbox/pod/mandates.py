@@ -27,7 +27,7 @@ class Mandates:
         core.operations.serve(api.CreateMandate, self._create)
         core.operations.serve(api.RevokeMandate, self._revoke)
         core.operations.serve(api.ListMandates, self._list)
-        core.places["mandate"] = lambda urn: "/v1/mandate" if self._named(str(urn)) else None
+        core.places["mandate"].append(lambda urn: "/v1/mandate" if self._named(str(urn)) else None)
 
     async def _create(self, caller: str, asked: api.CreateMandate) -> api.IssuedMandate:
         if asked.issuer is not None and parse_key(asked.issuer) != caller:

@@ -1,6 +1,7 @@
 """The mechanisms of which a box has one each, and the shape of the parts that use them."""
 
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -51,8 +52,8 @@ class Core:
         self.privacy = PrivacyFilter(refuse_writes=settings.privacy_filter.refuse_writes)
         self.privacy.remember(self.keys.operator.secret.hex())
         self.operations = Operations(self.grants, self.metrics, self.privacy)
-        self.places: dict[str, Callable[[Urn], str | None]] = {}
-        """For each kind of URN, what gives the path at which the box serves the thing named."""
+        self.places: defaultdict[str, list[Callable[[Urn], str | None]]] = defaultdict(list)
+        """For each kind of URN, those who may know the path at which the box serves it."""
         self.on_side_workspace_end: list[Callable[[str, str], object]] = []
         """Each gets an agent's key and the name of a side workspace that is being removed."""
 

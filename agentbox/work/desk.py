@@ -53,7 +53,7 @@ class Desk:
         handlers |= dict.fromkeys((*acts, api.DecideTask, api.RetryTask), self._act)
         for kind, handler in handlers.items():
             self.core.operations.serve(kind, handler)
-        self.core.places["bead"] = self._place
+        self.core.places["bead"].append(self._place)
 
     async def _post(self, caller: str, order: api.PostTask) -> api.TaskDetail:
         await self._require_whole(order.artifacts)
