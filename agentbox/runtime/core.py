@@ -10,7 +10,7 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from agentbox.config import Settings
-from agentbox.errors import NotFound
+from agentbox.errors import Forbidden, NotFound
 from agentbox.home import Home
 from agentbox.identity.did import did
 from agentbox.identity.grants import Grants
@@ -74,11 +74,13 @@ class Core:
 
     def workspace(self, key: str) -> Path:
         """Where a key's programs and kernels work. The operator may make it a link to a project."""
+        if (name := "_operator" if key == self.operator else self.agent_name(key)) is None:
+            raise Forbidden("That agent has been removed, so it has no workspace.")
         if side := side_workspace.get():
             if not (SIDE_NAME.fullmatch(side) and self.side_path(key, side).is_dir()):
                 raise NotFound("That side workspace is gone, since its task has ended.")
             return self.side_path(key, side)
-        path = (self.home.workspaces / (self.agent_name(key) or "_operator")).resolve()
+        path = (self.home.workspaces / name).resolve()
         path.mkdir(0o700, parents=True, exist_ok=True)
         return path
 

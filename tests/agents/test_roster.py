@@ -10,7 +10,7 @@ from agentbox.api.governance import ListPanels
 from agentbox.api.system import GetStatus
 from agentbox.client import Client
 from agentbox.config.agents import AgentSettings
-from agentbox.errors import Conflict, Invalid, Unauthorized
+from agentbox.errors import Conflict, Forbidden, Invalid, Unauthorized
 from agentbox.identity.rights import Role
 from tests.support.box import eventually
 from tests.support.http_server import serving
@@ -134,3 +134,9 @@ def test_a_tasks_outcome_and_record_outlive_a_restart(box):
     info = box.restart().call(api.GetRun(run.task_id))
     assert (info.status, info.exit_code) == ("completed", 0)
     assert "wen/" in box.cli("pod", "get", info.record)
+
+
+def test_a_call_that_outlives_its_agent_does_not_get_the_operators_workspace(box):
+    box.cli("agent", "remove", "assistant")
+    with pytest.raises(Forbidden):
+        box.parts.core.workspace(box.agent().pubkey)
