@@ -45,6 +45,8 @@ class Conversation:
     id: str
     page: int
     updated_at: int
+    page_is_new: bool = False
+    """A page that the agent may not read looks new, and must not be written over."""
 
     @property
     def urn(self) -> Urn:
@@ -88,12 +90,13 @@ class Conversations:
         while True:
             page, size = await self._read(talk, talk.page)
             if page and (size < PAGE_BYTES or any(said.id == asked for said in page.messages)):
+                talk.page_is_new = not size
                 return talk, page
             talk.page += 1
 
     async def write(self, talk: Conversation, page: Page) -> None:
-        path = talk.path(talk.page)
-        await self._pods.write(talk.agent, self._core.operator, path, records.pretty(page))
+        owner, path, body = self._core.operator, talk.path(talk.page), records.pretty(page)
+        await self._pods.write(talk.agent, owner, path, body, create_only=talk.page_is_new)
 
     async def messages(self, talk: Conversation, pages: int = 2) -> list[Message]:
         """Those of the latest pages, oldest first."""

@@ -9,7 +9,7 @@ import pytest
 from agentbox.adapters.pods import LocalPods
 from agentbox.agents import conversations, endings, limits
 from agentbox.api.agents import AddAgent, AllowCaller, Chat, GetRun, ListRuns, StartRun
-from agentbox.api.pod import RevokeMandate
+from agentbox.api.pod import CreateMandate, RevokeMandate
 from agentbox.errors import TooLarge
 from agentbox.identity.did import did
 from agentbox.nostr import nip19
@@ -276,3 +276,10 @@ def test_a_transcript_that_cannot_be_read_gives_an_answer_and_ends_the_run(
     box = start_box(model.config)
     assert "too large" in Phone(box).ask("hello")
     assert box.call(ListRuns()).count == 0
+
+
+def test_an_agent_that_may_write_but_not_read_its_transcript_does_not_wipe_it(box):
+    path = box.call(Chat("assistant", "/note one")).record
+    box.call(CreateMandate(box.agent().pubkey, "/sessions/assistant/", ("write",)))
+    assert "not in the pod" in box.call(Chat("assistant", "/note two")).text
+    assert record(box, path)["orderedItems"][0]["content"] == "/note one"
