@@ -14,15 +14,23 @@ from agentbox.identity.grants import Grants
 from agentbox.identity.rights import Grant, Right, Role
 from agentbox.nostr.event import Event
 from agentbox.nostr.filter import Filter
-from agentbox.nostr.kinds import GIFT_WRAP
+from agentbox.nostr.kinds import (
+    ACSP,
+    APP_DATA,
+    CHAT_MESSAGE,
+    GIFT_WRAP,
+    INBOX_RELAYS,
+    PROFILE,
+    RELAY_LIST,
+    SEAL,
+    SESSION_SUMMARY,
+)
 
-ACSP_KINDS = range(31400, 31406)
 WRAP_KINDS = frozenset({GIFT_WRAP, 21059})
 # Direct messages and their unwrapped layers, session and project summaries, and ACSP.
-PRIVATE_KINDS = frozenset({4, 13, 14, 15, 30840, 30841, *ACSP_KINDS})
-AGENT_CARD_KINDS = frozenset({0, 10002, 10050})
+PRIVATE_KINDS = frozenset({4, SEAL, CHAT_MESSAGE, 15, SESSION_SUMMARY, 30841, *ACSP})
+AGENT_CARD_KINDS = frozenset({PROFILE, RELAY_LIST, INBOX_RELAYS})
 WALLET_KINDS = frozenset({13194, 23194, 23195, 23196, 23197})
-_APP_DATA = 30078
 
 
 class Audience(IntEnum):
@@ -37,7 +45,7 @@ def audience_of(event: Event) -> Audience:
     if event.kind in WRAP_KINDS:
         return Audience.RECIPIENTS
     if event.kind in PRIVATE_KINDS or (
-        event.kind == _APP_DATA and "agent-mandate" in event.values("t")
+        event.kind == APP_DATA and "agent-mandate" in event.values("t")
     ):
         return Audience.PARTIES
     return Audience.READERS

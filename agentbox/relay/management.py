@@ -1,7 +1,6 @@
 """NIP-86: managing the relay over HTTP. Allowing and banning keys act on the box's grants."""
 
 import inspect
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -25,6 +24,7 @@ from agentbox.errors import (
 )
 from agentbox.identity.did import parse_key
 from agentbox.identity.rights import Grant, Right, Role
+from agentbox.identity.urn import event_iri
 from agentbox.nostr.event import Kind
 from agentbox.nostr.keys import HEX_32
 from agentbox.relay.deletion import BY_ID
@@ -134,7 +134,7 @@ class Management:
         core, key = self._core, parse_key(key)
         if key == core.operator or key in core.agents().values():
             raise Conflict("That key is one of the box's own, and cannot be banned.")
-        ban = Grant(key=key, role=Role.BANNED, issued_at=int(time.time()), note=reason or "")
+        ban = Grant.starting_now(key, Role.BANNED, note=reason or "")
         await core.db.write(lambda tx: core.give(tx, caller, ban))
 
     async def _unban_key(self, caller: str, key: str, reason: Reason = None) -> None:
@@ -149,13 +149,11 @@ class Management:
             self._hub.moderation.set(tx, "event", id, reason or "")
             tx.execute(f"DELETE FROM relay_events WHERE {BY_ID}", (bytes.fromhex(id),))
 
-        await self._change(caller, "ban", f"urn:nostr:event:{id}", ban)
+        await self._change(caller, "ban", event_iri(id), ban)
 
     async def _allow_event(self, caller: str, id: str, reason: Reason = None) -> None:
         id, unset = _event_id(id), self._hub.moderation.unset
-        await self._change(
-            caller, "unban", f"urn:nostr:event:{id}", lambda tx: unset(tx, "event", id)
-        )
+        await self._change(caller, "unban", event_iri(id), lambda tx: unset(tx, "event", id))
 
     async def _judge_kind(self, verdict: str, caller: str, kind: Kind) -> None:
         judge = partial(self._hub.moderation.set, topic="kind", name=str(kind), value=verdict)

@@ -9,8 +9,9 @@ from agentbox.identity.grants import Grants
 from agentbox.identity.rights import Right, Role
 from agentbox.nostr import kinds
 from agentbox.nostr.event import Event, decode, verify
+from agentbox.nostr.kinds import ACSP
 from agentbox.relay import limits
-from agentbox.relay.access import ACSP_KINDS, WRAP_KINDS
+from agentbox.relay.access import WRAP_KINDS
 from agentbox.relay.answers import Blocked
 from agentbox.relay.moderation import Moderation
 
@@ -94,10 +95,10 @@ def _embeds_protected(repost: Event) -> bool:
 
 def acsp_roles(event: Event, context: Context) -> AgentboxError | None:
     """The two refusals are worded as the other relays of the ecosystem word them."""
-    if event.kind not in ACSP_KINDS:
+    if event.kind not in ACSP:
         return None
     grants = context.grants
-    commands = not isinstance(grants.decide(event.pubkey, Right.COMMAND), Forbidden)
+    commands = grants.allows(event.pubkey, Right.COMMAND)
     # People may not open cases, except to put a request to an agent that they may wake.
     asks_an_agent = (
         event.kind == ACTION_REQUEST
