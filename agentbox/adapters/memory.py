@@ -84,15 +84,19 @@ class LocalMemory(Part):
         blend = self._semantic and await self._semantic.blender(shelf, query)
 
         def search(reader: apsw.Connection) -> list[Match]:
-            scores = keywords.scores(reader, shelf, stems)
+            # Meaning can lift an entry that words alone would leave out.
+            scores = keywords.scores(reader, shelf, stems, shelf.entries if blend else limit)
             if blend:
                 scores = blend(reader, scores)
-            matches = []
-            for entry in keywords.best(scores, limit):
-                sql = "SELECT key, value FROM memory_entries WHERE id = ?"
-                key, value = reader.execute(sql, (entry,)).get
-                matches.append(Match(key, msgspec.json.decode(value), round(scores[entry], 6)))
-            return matches
+            rows = reader.execute(
+                "SELECT e.id, e.key, e.value FROM json_each(?) j "
+                "JOIN memory_entries e ON e.id = j.value ORDER BY j.key",
+                (msgspec.json.encode(keywords.best(scores, limit)).decode(),),
+            )
+            return [
+                Match(key, msgspec.json.decode(value), round(scores[entry], 6))
+                for entry, key, value in rows
+            ]
 
         return await self._db.read(search)
 

@@ -19,6 +19,8 @@ MAX_QUERY_STEMS, MAX_USED_STEMS = 200, 16
 POSTINGS = 1000
 """How many of the newest entries are read for each word."""
 SHORTLIST = 100
+WHOLE_SHORTLIST = 300
+"""Scoring this many holders of rare words costs less than choosing among them."""
 K1, B = 1.2, 0.75
 MEANING_SHARE = 0.7
 """Of a score, where an embedding model gives the meaning."""
@@ -75,7 +77,7 @@ def stems(text: str) -> list[str]:
 
 
 def spaced(stems: list[str]) -> str:
-    """A form in which `str.count` finds how often a stem occurs."""
+    """A form in which a plain search finds how often a stem occurs."""
     return f" {'  '.join(stems)} "
 
 
@@ -84,27 +86,58 @@ def best(scores: dict[int, float], count: int) -> list[int]:
     return [entry for _, entry in heapq.nlargest(count, zip(scores.values(), scores, strict=True))]
 
 
-def scores(reader: apsw.Connection, shelf: Shelf, query: list[str]) -> dict[int, float]:
-    """The BM25 scores of the entries most likely to match best."""
+def scores(
+    reader: apsw.Connection, shelf: Shelf, query: list[str], wanted: int
+) -> dict[int, float]:
+    """The BM25 scores of the entries most likely to be among the `wanted` best."""
     distinct = list(dict.fromkeys(query))[:MAX_QUERY_STEMS]
-    found = (_term(reader, shelf, stem) for stem in distinct)
+    postings = _holding(reader, shelf, [[stem] for stem in distinct], POSTINGS)
+    found = (_term(shelf, *pair) for pair in zip(distinct, postings, strict=True))
     terms = sorted((term for term in found if term.newest), reverse=True)[:MAX_USED_STEMS]
-    needles = [(f" {term.stem} ", term.weight * (K1 + 1)) for term in terms]
-    scored = {}
-    for entry, words, text in reader.execute(
-        "SELECT e.id, words, terms FROM json_each(?) j JOIN memory_entries e ON e.id = j.value",
-        (msgspec.json.encode(_shortlist(reader, shelf, terms)).decode(),),
-    ):
-        damping, score = K1 * (1 - B + B * words * shelf.entries / max(shelf.words, 1)), 0.0
-        for needle, weight in needles:
-            if count := text.count(needle):
-                score += weight * count / (count + damping)
-        scored[entry] = score
+    rare = [term for term in terms if len(term.newest) < POSTINGS]
+    common = [term for term in terms if len(term.newest) == POSTINGS]
+    holders = {entry for term in rare for entry in term.newest}
+    # A rare word may be just the asker's own way of putting things, so look without those too.
+    if len(holders) > WHOLE_SHORTLIST:
+        shortlist = _weightiest(rare)
+        if common:
+            shortlist |= _together(reader, shelf, terms) | _together(reader, shelf, common)
+        return _score(reader, shelf, terms, shortlist)
+    scored = _score(reader, shelf, terms, holders)
+    ceiling = (K1 + 1) * sum(term.weight for term in common)  # Of an entry with no rare word.
+    if sum(score > ceiling for score in scored.values()) < wanted:
+        scored |= _score(reader, shelf, terms, _together(reader, shelf, common) - holders)
     return scored
 
 
-def _term(reader: apsw.Connection, shelf: Shelf, stem: str) -> Term:
-    newest = _holding(reader, shelf, [stem], POSTINGS)
+def _score(
+    reader: apsw.Connection, shelf: Shelf, terms: list[Term], entries: set[int]
+) -> dict[int, float]:
+    if not entries:
+        return {}
+    bindings = [msgspec.json.encode(entries).decode(), K1 * B * shelf.entries / max(shelf.words, 1)]
+    for term in terms:
+        bindings += term.weight * (K1 + 1), f" {term.stem} "
+    scored = reader.execute(_scoring(len(terms)), bindings).get
+    return msgspec.json.decode(scored, type=dict[int, float])
+
+
+@cache
+def _scoring(terms: int) -> str:
+    """BM25 as one row, since a thread has to win the GIL back for each row that it reads."""
+    damping, shares = f"({K1 * (1 - B)} + ?2 * words)", []
+    for at in range(3, 3 + 2 * terms, 2):
+        weight, needle = f"?{at}", f"?{at + 1}"
+        removed = f"octet_length(terms) - octet_length(replace(terms, {needle}, ''))"
+        count = f"({removed}) / octet_length({needle})"
+        shares.append(f"{weight} * (1 - 1 / (1 + {count} / {damping}))")
+    return (
+        f"SELECT json_group_object(e.id, {' + '.join(shares)}) "
+        "FROM json_each(?1) j JOIN memory_entries e ON e.id = j.value"
+    )
+
+
+def _term(shelf: Shelf, stem: str, newest: list[int]) -> Term:
     holders = len(newest)
     if holders == POSTINGS:  # Take the word to be as frequent in the older entries.
         stretch = (newest[0] - id_range(shelf.id)[0]) / (newest[0] - newest[-1] + 1)
@@ -113,34 +146,33 @@ def _term(reader: apsw.Connection, shelf: Shelf, stem: str) -> Term:
     return Term(weight, stem, newest)
 
 
-def _shortlist(reader: apsw.Connection, shelf: Shelf, terms: list[Term]) -> set[int]:
-    rare = [term for term in terms if len(term.newest) < POSTINGS]
+def _weightiest(rare: list[Term]) -> set[int]:
     weights: dict[int, float] = {}
     for term in rare:
         for entry in term.newest:
             weights[entry] = weights.get(entry, 0) + term.weight
-    shortlist = set(best(weights, SHORTLIST))
-    if len(rare) == len(terms):
-        return shortlist
-    # A common word's list is cut short, so ask for it together with others: with the rare words,
-    # and without them, since a rare word may be just the asker's own way of putting things.
-    common = [term for term in terms if len(term.newest) == POSTINGS]
-    for group in (terms, common) if rare else (terms,):
-        together: set[int] = set()
-        for count in range(len(group), 0, -1):
-            stems = [term.stem for term in group[:count]]
-            together.update(_holding(reader, shelf, stems, SHORTLIST))
-            if len(together) >= SHORTLIST:
-                break
-        shortlist |= together
-    return shortlist
+    return set(best(weights, SHORTLIST))
 
 
-def _holding(reader: apsw.Connection, shelf: Shelf, stems: list[str], limit: int) -> list[int]:
-    """The newest entries that hold all these stems, newest first."""
+def _together(reader: apsw.Connection, shelf: Shelf, terms: list[Term]) -> set[int]:
+    """A common word's list is cut short, so ask for it with as many others as find enough."""
+    found: set[int] = set()
+    for count in range(len(terms), 0, -1):
+        found.update(*_holding(reader, shelf, [[term.stem for term in terms[:count]]], SHORTLIST))
+        if len(found) >= SHORTLIST:
+            break
+    return found
+
+
+def _holding(
+    reader: apsw.Connection, shelf: Shelf, groups: list[list[str]], limit: int
+) -> list[list[int]]:
+    """For each group, the newest entries that hold all its stems, newest first."""
+    queries = [" ".join(f'"{stem}"' for stem in group) for group in groups]
     found = reader.execute(
-        "SELECT json_group_array(rowid) FROM (SELECT rowid FROM memory_index(?) "
-        "WHERE rowid BETWEEN ? AND ? ORDER BY rowid DESC LIMIT ?)",
-        (" ".join(f'"{stem}"' for stem in stems), *id_range(shelf.id), limit),
+        "SELECT group_concat((SELECT json_group_array(rowid) FROM ("
+        "SELECT rowid FROM memory_index(j.value) WHERE rowid BETWEEN ? AND ? "
+        "ORDER BY rowid DESC LIMIT +?)), ',' ORDER BY j.key) FROM json_each(?) j",
+        (*id_range(shelf.id), limit, msgspec.json.encode(queries).decode()),
     ).get
-    return msgspec.json.decode(found, type=list[int])
+    return msgspec.json.decode(f"[{found or ''}]", type=list[list[int]])
