@@ -74,11 +74,7 @@ def leads(filter: Filter, hashes: Terms) -> list[Lead]:
     """The likeliest to be narrow comes first. None are needed with ids or words."""
     if filter.ids is not None or filter.words is not None:
         return []
-    found: list[Lead] = []
-    for letter, values in filter.tags.items():
-        lead = Lead([hashes.tag(letter, value) for value in values], (letter,))
-        found.insert(0 if letter in _REFERENCES else len(found), lead)
-    kinds = filter.kinds
+    found, kinds = _tag_leads(filter, hashes), filter.kinds
     if filter.authors is not None:
         authors = list(map(hashes.author, filter.authors))
         if kinds is not None and len(authors) * len(kinds) <= max(_MOST_PAIRS, len(authors)):
@@ -89,6 +85,14 @@ def leads(filter: Filter, hashes: Terms) -> list[Lead]:
     elif kinds is not None:
         found.append(Lead(terms.of_pairs([terms.EVERY_EVENT], kinds), (_KINDS,)))
     return found or [Lead([terms.EVERY_EVENT], ())]
+
+
+def _tag_leads(filter: Filter, hashes: Terms) -> list[Lead]:
+    found: list[Lead] = []
+    for letter, values in filter.tags.items():
+        lead = Lead([hashes.tag(letter, value) for value in values], (letter,))
+        found.insert(0 if letter in _REFERENCES else len(found), lead)
+    return found
 
 
 def select(filter: Filter, viewer: Viewer, hashes: Terms, leads: Sequence[Lead]) -> Selection:
@@ -103,9 +107,9 @@ def select(filter: Filter, viewer: Viewer, hashes: Terms, leads: Sequence[Lead])
         selection.where_among("t.kind", filter.kinds)
     if filter.authors is not None and _AUTHORS not in covered:
         selection.where_among("t.author", list(map(hashes.author, filter.authors)))
-    for letter, values in filter.tags.items():
-        if letter not in covered:
-            wanted = [hashes.tag(letter, value) for value in values]
+    for lead in leads[1:] if leads else _tag_leads(filter, hashes):
+        if lead.covers[0] in filter.tags:
+            wanted = lead.terms
             selection.where_among(_PROBE if len(wanted) <= _FEW else _SCAN, wanted, ")")
     parties = _party_terms(viewer.keys, hashes)
     selection.where(_READABLE, viewer.clearance, *parties, int(time.time()))
