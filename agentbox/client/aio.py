@@ -35,4 +35,6 @@ class AsyncClient(BaseClient):
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_connect=30))
+        return aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(sock_connect=30), cookie_jar=aiohttp.DummyCookieJar()
+        )

@@ -100,12 +100,19 @@ _NAMES = {Role.MEMBER: "membership", Role.DEVICE: "delegation"}
 
 def decide(key: str, grants: Collection[Grant], right: Right, now: float) -> Grant | Forbidden:
     """The longest-lasting of a key's grants that gives it the right, or why none does."""
-    if any(grant.role is Role.BANNED and grant.active(now) for grant in grants):
-        return Forbidden(f"{npub(key)} is banned from this box; only its operator can lift that")
-    fitting = [grant for grant in grants if grant.role in right.roles]
-    if active := [grant for grant in fitting if grant.active(now)]:
-        return max(active, key=lambda grant: grant.ends_at)
-    if fitting:
+    longest = None
+    for grant in grants:
+        if not grant.active(now):
+            continue
+        if grant.role is Role.BANNED:
+            return Forbidden(
+                f"{npub(key)} is banned from this box; only its operator can lift that"
+            )
+        if grant.role in right.roles and (longest is None or grant.ends_at > longest.ends_at):
+            longest = grant
+    if longest:
+        return longest
+    if fitting := [grant for grant in grants if grant.role in right.roles]:
         last = max(fitting, key=lambda grant: grant.revoked_at or grant.ends_at)
         cause = f"its {_NAMES.get(last.role, 'grant')} {last.how_it_ended()}"
         cure = _CURES.get(last.role)

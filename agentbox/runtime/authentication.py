@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from hashlib import sha256
+from itertools import chain
 
 from aiohttp import web
 from msgspec import Struct
@@ -93,10 +94,10 @@ class Authenticator:
 
     def _bearer(self, token: str) -> str:
         """A token has its key's rights, and none once that key is no longer one of the box's."""
-        wanted, grants = token_id(token), self._grants
-        for holder in (held for role in Right.OBSERVE.roles for held in grants.active(role)):
-            if grant := grants.find(holder.key, Role.TOKEN, wanted):
-                if not grant.active(time.time()):
+        wanted, grants, now = token_id(token), self._grants, time.time()
+        for holder in chain(*map(grants.ever, Right.OBSERVE.roles)):
+            if (grant := grants.find(holder.key, Role.TOKEN, wanted)) and holder.active(now):
+                if not grant.active(now):
                     raise Unauthorized(f"This token {grant.how_it_ended()}. Ask for a new one.")
                 if grants.holds(holder.key, Role.PAUSED):
                     raise Forbidden(f"{holder.scope} is paused. Its operator can resume it.")

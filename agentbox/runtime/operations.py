@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from functools import cache
 from typing import Any, TypeVar
 
 from msgspec.structs import astuple
@@ -23,13 +24,14 @@ class Operations:
     def __init__(self, grants: Grants, metrics: CollectorRegistry, privacy: PrivacyFilter) -> None:
         self._grants, self._privacy = grants, privacy
         self.handlers: dict[type[Operation[Any]], Callable[[str, Any], Awaitable[Any]]] = {}
-        self._seconds = Histogram(
+        seconds = Histogram(
             "agentbox_operation_duration_seconds",
             "How long operations took, and how they ended.",
             ["operation", "outcome"],
             buckets=[0.001, 0.01, 0.1, 1, 10],
             registry=metrics,
         )
+        self._timer = cache(seconds.labels)
 
     def serve(self, kind: type[Served], handler: Callable[[str, Served], Awaitable[Any]]) -> None:
         """A handler gets the caller's hex key, whose right has been checked, and the input."""
@@ -51,5 +53,5 @@ class Operations:
             outcome, error.args = error.code, (self._privacy.mask(str(error)),)
             raise
         finally:
-            timer = self._seconds.labels(type(operation).__name__, outcome)
+            timer = self._timer(type(operation).__name__, outcome)
             timer.observe(time.perf_counter() - started)

@@ -127,7 +127,7 @@ class Beads:
     def _bead(self, db: Connection, task_id: str) -> Bead:
         story = store.find_story(db, task_id)
         task, final = story.task, story.final
-        parent = next((store.find_record(db, other) for other in story.linked("parent")), None)
+        parent = next((store.record(db, other) for other in story.linked("parent")), None)
         return Bead(
             id=_urn(task),
             title=task.body.title,

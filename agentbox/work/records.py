@@ -113,6 +113,8 @@ def verify(event: Event) -> Record[Any]:
 def in_order(records: Iterable[Record[Any]]) -> list[Record[Any]]:
     """Each once, causes first. Dates only break ties, so the same set gives the same order."""
     by_id = {record.id: record for record in records}
+    if len(by_id) == 1:
+        return list(by_id.values())
     awaited = {i: set(record.causes) & by_id.keys() for i, record in by_id.items()}
     effects = defaultdict(list)
     for effect, causes in awaited.items():

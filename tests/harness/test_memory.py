@@ -114,8 +114,10 @@ def test_ranking_agrees_with_sqlites_bm25_and_old_entries_stay_in_reach(agent, m
         assert found(agent, " ".join(text), "ranked", 1)[0] in [key for (key,) in best]
 
     monkeypatch.setattr(memory_keywords, "POSTINGS", 3)  # Nearly every word is now common.
-    for number in range(5, 9):
-        assert found(agent, " ".join(texts[number]), "ranked", 1) == [f"k{number}"]
+    for whole in (memory_keywords.WHOLE_SHORTLIST, 0):
+        monkeypatch.setattr(memory_keywords, "WHOLE_SHORTLIST", whole)
+        for number in range(5, 9):
+            assert found(agent, " ".join(texts[number]), "ranked", 1) == [f"k{number}"]
 
 
 def test_with_a_model_memory_is_found_by_meaning_too(start_box, monkeypatch):
