@@ -9,6 +9,9 @@ from agentbox.errors import Forbidden
 from agentbox.identity.rights import Grant, Right, Role, decide
 from agentbox.storage.database import Database, Transaction
 
+REMEMBER_TOKENS_SECONDS = 7 * 86400
+"""Each check walks a key's grants, and tokens pile up. An older ended one is simply unknown."""
+
 _decode = msgspec.json.Decoder(Grant).decode
 
 
@@ -18,8 +21,11 @@ class Grants:
         self._by_role: dict[Role, dict[tuple[str, str], Grant]] = {role: {} for role in Role}
         self.listeners: list[Callable[[Grant], None]] = []
         """Each hears of a grant that was given or revoked, before that is acknowledged."""
+        long_ago = time.time() - REMEMBER_TOKENS_SECONDS
         for (record,) in db.reader.execute("SELECT record FROM grants"):
-            self._mirror(_decode(record))
+            grant = _decode(record)
+            if grant.role is not Role.TOKEN or (grant.revoked_at or grant.ends_at) > long_ago:
+                self._mirror(grant)
 
     def of(self, key: str) -> Collection[Grant]:
         """A key's grants, the ended ones too."""

@@ -96,6 +96,14 @@ def test_a_bearer_token_acts_as_its_agent_until_it_ends(box, skip_ahead):
             box.call(GetStatus(), token)
 
 
+def test_a_token_that_ended_long_ago_is_forgotten_and_a_lasting_one_is_not(box, skip_ahead):
+    lasting, brief = box.call(CreateToken("assistant")), box.call(CreateToken("assistant", 10))
+    skip_ahead(8 * 86400)
+    assert box.restart().call(GetStatus(), lasting.token).agents
+    with pytest.raises(Unauthorized, match="no such"):
+        box.call(GetStatus(), brief.token)
+
+
 def test_a_paused_agents_token_is_refused(box):
     token = box.call(CreateToken("assistant")).token
     box.call(PauseAgent("assistant"))
