@@ -5,7 +5,7 @@ import rdflib
 from agentbox.api import harness_learning as api
 from agentbox.api.harness import GetTrace
 from agentbox.errors import NotFound, Unprocessable
-from agentbox.harness import distil, gate
+from agentbox.harness import distil, skill_checks
 from agentbox.identity.urn import Urn
 from tests.harness.support import API_KEY
 from tests.support.box import eventually
@@ -177,7 +177,7 @@ def test_evidence_goes_stale_after_an_hour(new_agent, skip_ahead):
     ],
 )
 def test_outputs_are_compared_by_value_and_type(actual, expected, same):
-    assert gate.same_output(actual, expected) == same
+    assert skill_checks.same_output(actual, expected) == same
 
 
 def test_a_peers_skill_is_verified_again_here(agent, new_agent):
