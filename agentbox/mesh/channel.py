@@ -6,6 +6,7 @@ and once it answers, what is still unanswered goes again. So nothing piles up wh
 
 import asyncio
 import re
+import secrets
 import time
 from dataclasses import dataclass, field
 from math import inf
@@ -194,7 +195,9 @@ class Channel:
             self._pong_owed = None
 
     def _rumor(self, kind: int, content: str) -> Rumor:
-        return make_rumor(self.core.operator, kind, content, [["p", self.peer.operator]])
+        # Two pings in one second must differ, or one answer would be taken to serve both.
+        tags = [["p", self.peer.operator], ["nonce", secrets.token_hex(4)]]
+        return make_rumor(self.core.operator, kind, content, tags)
 
     async def _send_control(self, rumors: list[Rumor], *, everywhere: bool) -> None:
         key, until = self.core.keys.operator, int(time.time()) + CONTROL_SECONDS
