@@ -8,6 +8,7 @@ import asyncio
 import re
 import secrets
 import time
+from collections import deque
 from dataclasses import dataclass, field
 from math import inf
 
@@ -60,7 +61,8 @@ class Channel:
         self._work, self._hope = asyncio.Event(), asyncio.Event()
         self._receipts: dict[str, str] = {}
         self._pong_owed: str | None = None
-        self._last_ping, self._pinged_at = "", -inf
+        self._pinged_at = -inf
+        self._pings: deque[tuple[str, float]] = deque(maxlen=8)  # Any may be the one answered.
         self._oldest, self._waiting_since, self._patience = 0, 0.0, FIRST_PATIENCE_SECONDS
         self._doubted = self._to_resend = range(0)
 
@@ -87,8 +89,8 @@ class Channel:
         health.uptime_s = uptime if type(uptime) is int and 0 <= uptime < 2**53 else None
         if mail.envelope.thread is None:
             self._pong_owed, self._patience = mail.id, FIRST_PATIENCE_SECONDS
-        elif mail.envelope.thread == self._last_ping and self._pinged_at > -inf:
-            health.round_trip_ms = round(1000 * (time.monotonic() - self._pinged_at), 1)
+        elif (sent_at := dict(self._pings).get(mail.envelope.thread)) is not None:
+            health.round_trip_ms = round(1000 * (time.monotonic() - sent_at), 1)
         health.unanswered_ping = None
         if self._doubted:
             self._to_resend, self._doubted = self._doubted, range(0)
@@ -183,8 +185,8 @@ class Channel:
         content = envelope.make(core.operator, operator, "mesh_ping", body, thread=answering)
         ping = self._rumor(CHAT_MESSAGE, content.encode())
         if answering is None:
-            self.health.unanswered_ping = self._last_ping = ping.id
-            self._pinged_at = time.monotonic()
+            self.health.unanswered_ping, self._pinged_at = ping.id, time.monotonic()
+            self._pings.append((ping.id, self._pinged_at))
         try:
             rumors = [self._rumor(REPORT, encode(report).decode()), ping]
             await self._send_control(rumors, everywhere=True)

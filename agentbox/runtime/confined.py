@@ -7,6 +7,8 @@ import socket
 from dataclasses import dataclass
 from typing import Self
 
+import uvloop
+
 from agentbox.runtime.clip import Clip
 from agentbox.runtime.warden.plan import INTERRUPT
 
@@ -43,7 +45,6 @@ class Confined:
     ) -> Self:
         # uvloop would give the child sockets, on which opening /dev/stderr fails.
         (child_in, stdin), (stdout, child_out), (stderr, child_err) = (os.pipe() for _ in range(3))
-        files = os.fdopen(stdin, "wb", 0), os.fdopen(stdout, "rb", 0), os.fdopen(stderr, "rb", 0)
         control.setblocking(False)
         try:
             process = await asyncio.create_subprocess_exec(
@@ -56,14 +57,21 @@ class Confined:
                 cwd="/",
                 start_new_session=True,
             )
+        except BaseException:
+            for fd in (stdin, stdout, stderr):
+                os.close(fd)
+            raise
         finally:
             for fd in (child_in, child_out, child_err):
                 os.close(fd)
         self, loop = cls(process, control), asyncio.get_running_loop()
         flow = asyncio.StreamReaderProtocol(asyncio.StreamReader())
-        pipe, _ = await loop.connect_write_pipe(lambda: flow, files[0])
+        pipe, _ = await loop.connect_write_pipe(lambda: flow, _pipe(stdin, "wb"))
         self.stdin = asyncio.StreamWriter(pipe, flow, None, loop)
-        self.stdout, self.stderr = await self._reader(files[1]), await self._reader(files[2])
+        self.stdout, self.stderr = (
+            await self._reader(_pipe(stdout, "rb")),
+            await self._reader(_pipe(stderr, "rb")),
+        )
         return self
 
     async def _reader(self, file: object) -> asyncio.StreamReader:
@@ -121,6 +129,13 @@ class Confined:
         finally:
             await self.close()
         return Finished(stdout.text(), stderr.text(), code, self.stopped)
+
+
+def _pipe(fd: int, mode: str) -> object:
+    """uvloop closes a pipe's descriptor and then its file. By then another thread may have been
+    given that number, as SQLite's readers are, so under uvloop the file must not own it."""
+    on_uvloop = isinstance(asyncio.get_running_loop(), uvloop.Loop)
+    return os.fdopen(fd, mode, 0, closefd=not on_uvloop)
 
 
 async def drain(stream: asyncio.StreamReader, into: Clip) -> None:
