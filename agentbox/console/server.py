@@ -9,6 +9,7 @@ import secrets
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from aiohttp import web
@@ -94,9 +95,13 @@ async def _add_slash(_: web.Request) -> web.Response:
     return web.Response(status=308, headers={"Location": "console/"})
 
 
+@cache
+def _files() -> dict[str, Path]:
+    return {str(p.relative_to(_STATIC)): p for p in _STATIC.rglob("*") if p.suffix in _TYPES}
+
+
 async def _file(request: web.Request) -> web.Response:
-    files = {str(p.relative_to(_STATIC)): p for p in _STATIC.rglob("*") if p.suffix in _TYPES}
-    if (path := files.get(request.match_info["name"] or "index.html")) is None:
+    if (path := _files().get(request.match_info["name"] or "index.html")) is None:
         raise NotFound("The console has no such file. It starts at /console/.")
     return web.Response(
         text=path.read_text("utf-8"), content_type=_TYPES[path.suffix], headers=_HEADERS
