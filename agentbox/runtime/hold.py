@@ -1,7 +1,6 @@
 """After a restore, what could repeat the past waits until the operator has looked."""
 
 import asyncio
-from collections.abc import Callable
 
 from agentbox.home import Home, sync
 
@@ -12,7 +11,6 @@ class Hold:
     def __init__(self, home: Home) -> None:
         self._marker = home.hold
         self._released = asyncio.Event()
-        self.on_release: list[Callable[[], object]] = []
         if not self._marker.exists():
             self._released.set()
 
@@ -26,5 +24,3 @@ class Hold:
         self._marker.unlink(missing_ok=True)
         sync(self._marker.parent)
         self._released.set()
-        for listener in self.on_release:
-            listener()
