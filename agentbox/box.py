@@ -1,13 +1,7 @@
 """The one place that builds, wires and starts the parts of a box."""
 
-import asyncio
-import errno
-import os
-import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-
-from aiohttp import web
 
 from agentbox.adapters.assembly import Slots
 from agentbox.agents.assembly import agent_parts
@@ -15,7 +9,7 @@ from agentbox.config import Settings
 from agentbox.config.file import load
 from agentbox.config.schema import template
 from agentbox.console.server import Console
-from agentbox.errors import Conflict, Unavailable
+from agentbox.errors import Conflict
 from agentbox.governance import acsp
 from agentbox.governance.alerts import Alerts
 from agentbox.governance.desk import Desk
@@ -27,22 +21,18 @@ from agentbox.identity.did import did
 from agentbox.identity.keystore import KeyStore
 from agentbox.identity.rights import Grant, Role
 from agentbox.knowledge.assembly import knowledge_parts
-from agentbox.management_api import http
 from agentbox.management_api.access import Access
 from agentbox.management_api.names import Names
+from agentbox.management_api.server import listen, serving
 from agentbox.management_api.system import System
 from agentbox.mesh.assembly import Mesh
-from agentbox.nostr.nip98 import MAX_TOKEN_BYTES
 from agentbox.payments.assembly import payment_parts
 from agentbox.pod.server import PodServer
 from agentbox.relay.server import Relay
 from agentbox.runtime.addresses import Addresses
 from agentbox.runtime.core import Core, Part
-from agentbox.runtime.responses import MAX_BODY_BYTES
 from agentbox.storage.database import Database
 from agentbox.work.assembly import Work
-
-SHUTDOWN_SECONDS = 3
 
 
 class Box:
@@ -93,13 +83,13 @@ async def running(home: Home, port: int | None = None) -> AsyncIterator[Box]:
         stack.enter_context(home.held())
         settings = load(home.config)
         server = settings.server
-        listener = stack.enter_context(_listen(server.host, server.port if port is None else port))
+        listener = stack.enter_context(listen(server.host, server.port if port is None else port))
         addresses = Addresses(server.host, listener.getsockname()[1], server.public_urls)
         box = await stack.enter_async_context(_built(home, settings, addresses))
         for part in box.parts:
             await stack.enter_async_context(part.running())
         stack.enter_context(home.announced(addresses.local))
-        await stack.enter_async_context(_serving(box, listener))
+        await stack.enter_async_context(serving(box.core, box.parts, listener))
         yield box
 
 
@@ -142,46 +132,3 @@ async def _enrol_operator(core: Core) -> None:
             f"The data in {core.home.path} belongs to {did(known[0])}, not to the operator's key "
             f"in {core.home.keys}. Move that file away, and run `agentbox key import`."
         )
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=1024)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise Conflict(
-                f"Port {port} is in use by another program. Stop it, or pick another port with "
-                "`agentbox up --port N` or `agentbox config set server.port N`."
-            ) from None
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-        raise Unavailable(
-            f"Cannot listen on {host}, port {port}: {cause}. Check server.host and server.port."
-        ) from None
-
-
-@asynccontextmanager
-async def _serving(box: Box, listener: socket.socket) -> AsyncIterator[None]:
-    async def hang_up(_: web.Application) -> None:
-        await asyncio.gather(*(part.hang_up() for part in box.parts))
-
-    app = web.Application(middlewares=[http.failures_as_json], client_max_size=MAX_BODY_BYTES)
-    app.add_routes(http.operation_routes(box.core))
-    app.add_routes(route for part in box.parts for route in part.routes())
-    app.on_shutdown.append(hang_up)
-    runner = web.AppRunner(
-        app,
-        access_log=None,
-        logger=http.log,
-        auto_decompress=False,  # Signatures cover, and pods store, the bytes that were sent.
-        shutdown_timeout=SHUTDOWN_SECONDS,
-        max_field_size=MAX_TOKEN_BYTES + 1024,
-    )
-    await runner.setup()
-    assert runner.server
-    runner.server.request_handler = http.checking_handshakes(runner.server.request_handler)
-    try:
-        await web.SockSite(runner, listener, backlog=1024).start()
-        yield
-    finally:
-        await runner.cleanup()
