@@ -56,6 +56,12 @@ class RateLimited(AgentboxError):
     status, code = 429, "rate-limited"
 
 
+class Damaged(AgentboxError):
+    """What the box stored is missing or altered. Trying again will not help."""
+
+    status, code = 500, "damaged"
+
+
 class Unavailable(AgentboxError):
     """Something that the box depends on is down or absent. Trying later may work."""
 

@@ -1,7 +1,6 @@
 """Reading resources, in the type that the caller prefers."""
 
 import asyncio
-from io import BufferedReader
 
 from msgspec import Struct
 
@@ -13,6 +12,7 @@ from agentbox.pod.offload import Offload
 from agentbox.pod.paths import Location
 from agentbox.pod.store import MAX_RDF_BYTES, Resource, Store
 from agentbox.pod.wac import Caller
+from agentbox.storage.blob_file import BlobFile
 
 CACHE_BYTES = 32 * 1024 * 1024
 _ENTRY_BYTES = 512  # About what a cache entry costs beside its body.
@@ -29,7 +29,7 @@ class Representation(Struct, frozen=True):
     etag: str
     size: int
     body: bytes = b""
-    file: BufferedReader | None = None
+    file: BlobFile | None = None
     """Stands in for a large body. Whoever is given it closes it."""
 
 
@@ -54,7 +54,7 @@ class Reader:
         found = self.find(where)
         if paths.is_container(where.path):
             return await self.represent(where, found, media.TURTLE)
-        stored = self._as_stored(found)
+        stored = self._as_stored(where, found)
         if stored.file is None:
             return stored
         with stored.file:
@@ -83,7 +83,7 @@ class Reader:
         # A page is more than its triples, so it is converted only for those who cannot take it.
         for_its_rdfa = stored_type in media.RDFA and wanted and stored_type not in wanted
         if stored_type not in media.RDF and not for_its_rdfa:
-            return self._as_stored(found)
+            return self._as_stored(where, found)
         if not wanted:
             raise NotAcceptable(f"This resource comes as {', '.join(media.RDF)}. Accept one.")
         try:
@@ -99,12 +99,12 @@ class Reader:
     async def _as(self, media_type: str, where: Location, found: Resource) -> Representation:
         stored_type = media.essence(found.content_type)
         if media_type == stored_type and _is_served_as_stored(where, found):
-            return self._as_stored(found)
+            return self._as_stored(where, found)
         suffix = "" if media_type == stored_type else f"-{media.RDF.index(media_type)}"
         etag, key = f'"{found.version}{suffix}"', (where, media_type)
         if (cached := self._cache.get(key)) and cached.etag == etag:
             return cached
-        body = moves.rebased(await self._store.rdf_body(found), found, where.base)
+        body = moves.rebased(await self._store.rdf_body(found, where.path), found, where.base)
         if not paths.is_container(where.path):
             body = await self._convert(body, stored_type, media_type, where)
         elif media_type == media.JSON_LD:
@@ -125,8 +125,8 @@ class Reader:
 
         return await self._offload.run(syntax.convert, body, source, target, where.url)
 
-    def _as_stored(self, found: Resource) -> Representation:
-        file = self._store.blobs.open(found.blob) if found.blob else None
+    def _as_stored(self, where: Location, found: Resource) -> Representation:
+        file = self._store.blobs.open(found.blob, where.path) if found.blob else None
         etag = f'"{found.version}"'
         return Representation(found.content_type, etag, found.size, found.body, file)
 

@@ -1,16 +1,17 @@
 """The Solid Protocol's methods on a pod's resources."""
 
+import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
-from io import BufferedReader
 from weakref import finalize
 
 from aiohttp import web
 from aiohttp.abc import AbstractStreamWriter
 from msgspec.structs import replace
 
-from agentbox.errors import AgentboxError, Forbidden, NotFound, Unauthorized
+from agentbox.errors import AgentboxError, Damaged, Forbidden, NotFound, Unauthorized
 from agentbox.pod import headers, media, paths, wac
 from agentbox.pod.access import Access
 from agentbox.pod.conditions import byte_range
@@ -20,6 +21,7 @@ from agentbox.pod.reader import Reader, Representation
 from agentbox.pod.wac import Caller
 from agentbox.pod.writer import MethodNotAllowed, Writer
 from agentbox.runtime.authentication import Proof
+from agentbox.storage.blob_file import BlobFile
 from agentbox.storage.blobs import chunks_of
 
 Answer = Awaitable[web.StreamResponse]
@@ -28,6 +30,8 @@ Sell = Callable[[web.Request, Proof | None, int, Callable[[], Answer], bool], An
 Elsewhere = Callable[[Exchange, Caller, Location], Awaitable[web.StreamResponse | None]]
 _NEEDS = {"GET": wac.READ, "HEAD": wac.READ, "POST": wac.APPEND, "PATCH": wac.APPEND}
 _NEEDS |= {"PUT": wac.WRITE, "DELETE": wac.WRITE}
+
+log = logging.getLogger(__name__)
 
 
 class RangeNotSatisfiable(AgentboxError):
@@ -107,6 +111,8 @@ class Resources:
         with ExitStack() as held:
             if chosen.file:
                 held.enter_context(chosen.file)
+                # Now, while the answer can still be an error and nothing has been sold.
+                await asyncio.to_thread(chosen.file.check)
             answer |= headers.describing(where, media.essence(found.content_type) in media.RDF)
             answer["ETag"], answer["Last-Modified"] = chosen.etag, headers.date(found.modified)
             answer["Accept-Ranges"] = "bytes"
@@ -164,9 +170,7 @@ def _requested_part(exchange: Exchange, chosen: Representation) -> range | None:
 class _Streamed(web.StreamResponse):
     """Sends its file only after the handler has returned it, so a sale can be stored first."""
 
-    def __init__(
-        self, exchange: Exchange, file: BufferedReader, part: range, is_part: bool
-    ) -> None:
+    def __init__(self, exchange: Exchange, file: BlobFile, part: range, is_part: bool) -> None:
         super().__init__(status=206 if is_part else 200, headers=exchange.headers)
         self._file, self._part, self.content_length = file, part, len(part)
         finalize(self, file.close)
@@ -176,6 +180,11 @@ class _Streamed(web.StreamResponse):
             writer = await super().prepare(request)
             if request.method == "GET":
                 file.seek(self._part.start)
-                async for chunk in chunks_of(file, len(self._part)):
-                    await self.write(chunk)
+                try:
+                    async for chunk in chunks_of(file, len(self._part)):
+                        await self.write(chunk)
+                except Damaged as error:
+                    log.error("%s", error)
+                    if request.transport:  # Only a broken connection says that the body is short.
+                        request.transport.abort()
         return writer

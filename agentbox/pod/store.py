@@ -101,13 +101,13 @@ class Store:
         )
         return bool(rows.get)
 
-    async def rdf_body(self, resource: Resource) -> bytes:
+    async def rdf_body(self, resource: Resource, label: str = "This document") -> bytes:
         """The body of a resource that was just read, for parsing."""
         if resource.size > MAX_RDF_BYTES:
             raise TooLarge(f"RDF over {MAX_RDF_BYTES} bytes is only stored and served. Split it.")
         if resource.blob is None:
             return resource.body
-        with self.blobs.open(resource.blob) as file:
+        with self.blobs.open(resource.blob, label) as file:
             return await asyncio.to_thread(file.read)
 
     def members(

@@ -11,12 +11,13 @@ import secrets
 from collections import Counter
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from io import BufferedReader
+from io import BufferedIOBase
 from pathlib import Path
 
 from msgspec import Struct
 
 from agentbox.home import sync
+from agentbox.storage.blob_file import BlobFile
 from agentbox.storage.database import Database, Transaction
 from agentbox.storage.disk import naming_a_full_disk
 
@@ -65,9 +66,12 @@ class Blobs:
         tx.execute("DELETE FROM blobs WHERE sha256 = ? AND users = 0", (sha256,))
         tx.after_commit(lambda: self._collect(sha256))
 
-    def open(self, sha256: str) -> BufferedReader:
-        """Call this with no `await` after reading the reference; the file then stays readable."""
-        return (self._folder / sha256).open("rb")
+    def open(self, sha256: str, label: str = "A stored file") -> BlobFile:
+        """Call this with no `await` after reading the reference; the file then stays readable.
+
+        `label` is what the user knows the blob as, for the error if it is damaged.
+        """
+        return BlobFile(self._folder / sha256, label)
 
     def sweep(self) -> None:
         """Remove what a crash left behind. Call it before any blob is received."""
@@ -97,7 +101,7 @@ class Blobs:
         return self._folder / f".{secrets.token_hex(8)}"
 
 
-async def chunks_of(file: BufferedReader, size: int) -> AsyncIterator[bytes]:
+async def chunks_of(file: BufferedIOBase, size: int) -> AsyncIterator[bytes]:
     """The next `size` bytes of a file, read off the event loop."""
     while size and (chunk := await asyncio.to_thread(file.read, min(size, CHUNK_BYTES))):
         size -= len(chunk)
