@@ -37,7 +37,7 @@ class AddAgent(Operation[AgentInfo]):
     An agent that has no runtime yet is given this one.
     """
 
-    route = Route("PUT", "/v1/agents/{name}", Right.OPERATE)
+    route = Route("PUT", "/v1/agents/{name}", Right.OPERATE, signed_only=True)
     name: str
     settings: AgentSettings = field(default_factory=AgentSettings)
     replace: Annotated[bool, Meta(description="Change an agent that has a runtime.")] = False

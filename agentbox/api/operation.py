@@ -23,6 +23,8 @@ class Route(Struct, frozen=True):
     """`{name}` stands for a field. The rest go in the query of a GET or DELETE, else the body."""
     right: Right
     status: int = 200
+    signed_only: bool = False
+    """No token will do, because the input names programs, files or secrets on the box's machine."""
 
     @property
     def has_body(self) -> bool:

@@ -126,6 +126,6 @@ class ListChecks(Operation[dict[str, CheckSettings]]):
 class SetCheck(Operation[dict[str, CheckSettings]]):
     """Add or change a check, and write it to agentbox.toml."""
 
-    route = Route("PUT", "/v1/work/checks/{name}", Right.OPERATE)
+    route = Route("PUT", "/v1/work/checks/{name}", Right.OPERATE, signed_only=True)
     name: str
     settings: CheckSettings
