@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Callable
 from hashlib import sha256
 from itertools import chain
 
@@ -59,6 +60,8 @@ class Authenticator:
     def __init__(self, addresses: Addresses, grants: Grants, replay: ReplayGuard) -> None:
         self._addresses, self._replay = addresses, replay
         self._grants = grants
+        self.on_proof: Callable[[web.BaseRequest, str], None] = lambda request, key: None
+        """Hears whose request it is, before a signature's use costs disk. It may refuse."""
 
     async def caller(self, request: web.BaseRequest, body: bytes) -> str:
         """The key behind a request that must have one."""
@@ -78,12 +81,15 @@ class Authenticator:
         if scheme == "nostr":
             urls = self._addresses.urls(request.host, request.raw_path)
             event = nip98.check(token, request.method, urls, time.time())
+            self.on_proof(request, event.pubkey)
             spent = self._replay.spend(event.id, event.created_at + nip98.WINDOW_SECONDS)
             return Proof(event.pubkey, event, spent, request.method in ("GET", "HEAD"))
         if scheme == "bearer" and token.startswith(TOKEN_PREFIX):
             token, _, side = token.partition(".")
             side_workspace.set(side)
-            return Proof(self._bearer(token))
+            key = self._bearer(token)
+            self.on_proof(request, key)
+            return Proof(key)
         return None
 
     def require_still(self, request: web.BaseRequest, caller: str, right: Right) -> None:
