@@ -42,11 +42,10 @@ class Result(Struct, frozen=True):
 
     @property
     def settled(self) -> bool:
-        return self.state.lower() == "settled" if self.state else bool(self.settled_at)
+        return self.says("settled") if self.state else bool(self.settled_at)
 
-    @property
-    def failed(self) -> bool:
-        return (self.state or "").lower() in ("failed", "expired")
+    def says(self, state: str) -> bool:
+        return (self.state or "").lower() == state
 
 
 class Response(Struct, frozen=True):

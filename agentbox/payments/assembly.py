@@ -21,7 +21,7 @@ from agentbox.runtime.core import Core, Part
 
 def payment_parts(core: Core, gate: Gate, peers: Peers, pods: PodServer) -> list[Part]:
     purse, sender, wallet = Purse(core, gate, peers), Sender(core), Wallet(core)
-    lightning = Lightning(core, purse, wallet)
+    lightning = Lightning(purse, wallet)
     Buyer(core, purse, sender, lightning)
     Payouts(core, peers, purse, sender, lightning)
     Reports(core, peers, purse)

@@ -33,6 +33,10 @@ class Payment(Receipt, frozen=True, kw_only=True, omit_defaults=True):
     seller: str | None = None
     """The key that signs the seller's receipts."""
     sales_url: str | None = None
+    listed_sats: int | None = None
+    """The price that the seller named to an unsigned request."""
+    own_sats: int | None = None
+    """The price that it then named to this payer, if that was another."""
     wallet: str | None = None
     payment_hash: str | None = None
     macaroon: str | None = None
@@ -40,6 +44,10 @@ class Payment(Receipt, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def payer(self) -> str:
         return self.owner_did.removeprefix(DID_PREFIX)
+
+    @property
+    def day(self) -> int:
+        return self.created_at // DAY_SECONDS
 
     @property
     def receipt(self) -> Receipt:
@@ -72,7 +80,7 @@ def save(tx: Transaction, payment: Payment, counted: int) -> Payment:
         tx.execute(
             "INSERT INTO spending VALUES (?, ?, ?, ?) "
             "ON CONFLICT DO UPDATE SET sats = sats + excluded.sats",
-            (payment.created_at // DAY_SECONDS, payment.payer, payment.origin, change),
+            (payment.day, payment.payer, payment.origin, change),
         )
     urn = payment.mint("receipt", scheme=payment.scheme)
     activity = payment.mint("activity", type=f"pay-{payment.scheme}")
@@ -126,6 +134,19 @@ def with_credential(db: apsw.Connection, payer: str, url: str) -> Payment | None
 
 def unsettled(db: apsw.Connection, outcome: str) -> list[Payment]:
     return _select(db, f"{_OPEN} AND outcome = ?", outcome)
+
+
+def open_invoices(db: apsw.Connection, day: int) -> list[Payment]:
+    """That day's Lightning payments whose outcome, and so whose fee, is not known."""
+    found = _select(db, f"{_OPEN} AND outcome = 'pending' AND +payment_hash IS NOT NULL")
+    return [payment for payment in found if payment.day == day]
+
+
+def highest_fee(db: apsw.Connection, day: int) -> int:
+    """Among that day's last hundred Lightning payments."""
+    last = "SELECT seq FROM payments WHERE payment_hash IS NOT NULL ORDER BY +seq DESC LIMIT 100"
+    found = _select(db, f"seq IN ({last})")
+    return max((payment.fee_sats for payment in found if payment.day == day), default=0)
 
 
 def page(

@@ -26,17 +26,15 @@ from agentbox.payments.debits import Debits
 from agentbox.payments.lightning import Lightning
 from agentbox.payments.policy import Denial
 from agentbox.payments.purse import Purse
-from agentbox.payments.sending import Request, Sender, as_sent, checked_headers
+from agentbox.payments.sending import Request, Sender, as_sent, checked_headers, moved
 from agentbox.runtime.core import Core
 from agentbox.runtime.outbound import MAX_REDIRECTS, REDIRECTS, Reply
-
-_FOR_ANY_ORIGIN = ("accept", "accept-language", "range", "user-agent")
 
 
 class Buyer:
     def __init__(self, core: Core, purse: Purse, sender: Sender, lightning: Lightning) -> None:
         self.core, self.purse, self.sender, self.lightning = core, purse, sender, lightning
-        self.debits = Debits(core, purse, sender)
+        self.debits = Debits(purse, sender)
         core.operations.serve(PayFetch, self._fetch)
 
     async def _fetch(self, caller: str, asked: PayFetch) -> Fetched:
@@ -68,6 +66,9 @@ class Purchase:
 
     async def make(self, draft: Payment, wait_seconds: int) -> Fetched:
         payment = await self._purse.pursue(draft, self._attempt, wait_seconds)
+        if payment and await self._debits.has_own_price(payment, self._request):
+            self._reply = None
+            payment = await self._purse.pursue(draft, self._attempt, wait_seconds)
         if payment and payment.outcome == "paid" and self._reply is None:
             self._reply = await self._collect(payment)
         if payment:
@@ -88,7 +89,7 @@ class Purchase:
             if not (moves and (location := reply.headers.get("Location"))):
                 payment, self._reply = await self._pay(draft, request, reply)
                 return payment
-            request = _moved(request, str(as_sent(location, request.url)))
+            request = moved(request, str(as_sent(location, request.url)))
         raise Unavailable(f"{draft.origin} redirects more than {MAX_REDIRECTS} times")
 
     async def _pay(
@@ -129,14 +130,14 @@ class Purchase:
             if paid.macaroon:
                 return await self._present(paid)
             if paid.seller:
-                return await self._debits.again(paid, _moved(self._request, paid.url))
+                return await self._debits.again(paid, moved(self._request, paid.url))
         except AgentboxError:
             pass
         return None
 
     async def _present(self, paid: Payment) -> Reply:
         proof = f"L402 {paid.macaroon}:{paid.preimage}"
-        request = _moved(self._request, paid.url)
+        request = moved(self._request, paid.url)
         return await self._sender.send(request, trusted=paid.trusted, authorization=proof)
 
     def _sells_to_signers(self, draft: Payment, request: Request) -> bool:
@@ -170,14 +171,6 @@ def _body(asked: PayFetch) -> bytes:
         raise Invalid("The body is not valid base64 or UTF-8. Encode it again.") from None
 
 
-def _moved(request: Request, url: str) -> Request:
-    """Any of the caller's headers may be a credential, so few follow it to another origin."""
-    if url == request.url or as_sent(url).origin() == as_sent(request.url).origin():
-        return replace(request, url=url)
-    kept = {name: value for name, value in request.headers.items() if name in _FOR_ANY_ORIGIN}
-    return Request(request.method, url, kept)
-
-
 def _unpayable(challenge: Challenge) -> Denial:
     if challenge.scheme == "x402":
         price = challenge.offer.price if isinstance(challenge.offer, X402Offer) else "payment"
@@ -198,7 +191,8 @@ def _explanation(payment: Payment) -> Reply:
         status, error, message = 502, "not-delivered", f"It is paid, but has no answer. {cure}"
     said = {"error": error, "reason": payment.reason, "message": message, "scheme": payment.scheme}
     body = msgspec.json.encode(said | {"key": payment.key})
-    return Reply(payment.url, status, {"Content-Type": "application/json"}, body)
+    headers = {"Content-Type": "application/json", "Cache-Control": "no-store"}
+    return Reply(payment.url, status, headers, body)
 
 
 def _fetched(reply: Reply, payment: Payment | None) -> Fetched:

@@ -15,7 +15,7 @@ from agentbox.identity.did import did
 from agentbox.payments import ledger, sales, verdict
 from agentbox.payments.classifier import LEDGER
 from agentbox.payments.deposits import DEPOSIT_PATH, Deposit, Deposits
-from agentbox.payments.till import INFO_PATH, Till, checked_key
+from agentbox.payments.till import INFO_PATH, NO_STORE, Till, checked_key
 from agentbox.payments.verdict import SALES_PATH, Sale
 from agentbox.runtime.core import Core, Part
 from agentbox.runtime.responses import json_response, read_body
@@ -83,7 +83,7 @@ class Counter(Part):
             "unit": "sat",
         }
         headers = {"X-Balance": str(held.balance_sats), "X-Pay-Currency": "sats"}
-        return json_response(own, 200, **headers)
+        return json_response(own, 200, **NO_STORE, **headers)
 
     async def _web_ledger(self, request: web.Request) -> web.Response:
         held = ledger.balance(self._core.db.reader, (await self._signed(request))[0])
@@ -98,7 +98,9 @@ class Counter(Part):
                 "entries": [
                     {"type": "Entry", "url": held.account, "amount": str(held.balance_sats)}
                 ],
-            }
+            },
+            200,
+            **NO_STORE,
         )
 
     async def _deposit(self, request: web.Request) -> web.Response:
@@ -118,7 +120,7 @@ class Counter(Part):
             "expires_at": deposit.expires_at,
             "balance_sats": ledger.balance(self._core.db.reader, deposit.account).balance_sats,
         }
-        return json_response(shown, status)
+        return json_response(shown, status, **NO_STORE)
 
     async def _sale(self, request: web.Request) -> web.StreamResponse:
         buyer, _ = await self._signed(request)

@@ -15,8 +15,7 @@ from agentbox.payments.book import Payment
 from agentbox.payments.classifier import LedgerOffer
 from agentbox.payments.policy import Denial
 from agentbox.payments.purse import Purse
-from agentbox.payments.sending import MAX_ANSWER_BYTES, Request, Sender, as_sent
-from agentbox.runtime.core import Core
+from agentbox.payments.sending import MAX_ANSWER_BYTES, Request, Sender, as_sent, moved
 from agentbox.runtime.outbound import Reply
 
 CLOSE_SECONDS = 10
@@ -28,14 +27,14 @@ Bought = tuple[Payment, Reply | None]
 
 
 class Debits:
-    def __init__(self, core: Core, purse: Purse, sender: Sender) -> None:
-        self._db, self._purse, self._sender = core.db, purse, sender
+    def __init__(self, purse: Purse, sender: Sender) -> None:
+        self._purse, self._sender = purse, sender
         purse.look_ups.append(self._close)
 
     async def buy(self, draft: Payment, request: Request, offer: LedgerOffer | None) -> Bought:
         """With no offer, the seller wants a signature before it names its price."""
         cap = self._purse.policy.max_sats_per_call
-        draft = replace(draft, amount_sats=offer.amount if offer else cap)
+        draft = _priced(draft, offer.amount) if offer else replace(draft, amount_sats=cap)
         if _MANAGES_MONEY.search(URL(request.url).path):
             denial = Denial("not-for-sale", "The box signs no request to a seller's payment API.")
             return await self._purse.refuse(draft, denial), None
@@ -43,7 +42,7 @@ class Debits:
             draft = _with_terms(draft, offer)
         # A seller of the original kind debits whatever it likes, so the whole cap is at stake.
         held = None if draft.seller else cap
-        payment = await self._db.write(lambda tx: self._purse.reserve(tx, draft, held))
+        payment = await self._purse.admit(lambda tx: self._purse.reserve(tx, draft, held))
         if payment.outcome != "pending":
             return payment, None
         return await (self._agreed if payment.seller else self._on_trust)(payment, request)
@@ -51,6 +50,16 @@ class Debits:
     async def again(self, payment: Payment, request: Request) -> Reply:
         """A paid answer once more. It agrees to no price, in case the seller has forgotten."""
         return await self._sender.signed(payment, request, _agreement(payment, 0))
+
+    async def has_own_price(self, payment: Payment, request: Request) -> bool:
+        """Whether it failed since this payer's price is not the listed one, which still stands."""
+        if payment.reason == "price-changed" and payment.own_sats:
+            with suppress(AgentboxError):
+                reply = await self._sender.send(
+                    moved(request, payment.url), trusted=payment.trusted
+                )
+                return _cost(reply) == payment.listed_sats
+        return False
 
     async def _agreed(self, payment: Payment, request: Request) -> Bought:
         try:
@@ -67,7 +76,7 @@ class Debits:
 
     async def _close(self, payment: Payment, cause: str = "", *, unheard: bool = False) -> Payment:
         """Ask what became of a key. The seller voids an unused one, so no late request pays."""
-        if payment.sales_url is None:
+        if payment.sales_url is None or payment.settled:
             return payment
         closing = Request("POST", f"{payment.sales_url}/{payment.idempotency_key}/close")
         try:
@@ -90,8 +99,9 @@ class Debits:
             return None
         reason = "refunded" if outcome == "refunded" else _why_void(payment, reply)
         message = f"Nothing was paid. {cause or 'The seller did not deliver.'}"
+        own = _cost(reply) if reason == "price-changed" else payment.own_sats
         return await self._purse.settle(
-            payment, "failed", reason=reason, message=message, seller_receipt=proof
+            payment, "failed", reason=reason, message=message, seller_receipt=proof, own_sats=own
         )
 
     async def _on_trust(self, payment: Payment, request: Request) -> Bought:
@@ -100,8 +110,7 @@ class Debits:
             reply = await self._sender.signed(payment, request)
         except AgentboxError as error:
             return await self._purse.unknown(payment, error), None
-        cost = reply.headers.get("X-Cost", "")
-        debited = int(cost) if _COST.fullmatch(cost) else None
+        debited = _cost(reply)
         if reply.status == 402 or (debited is None and reply.status in (401, 403)):
             reason = "insufficient-balance" if reply.status == 402 else "not-heard"
             facts = {"reason": reason, "message": f"Nothing was paid. {_complaint(reply)}"}
@@ -110,6 +119,16 @@ class Debits:
             return await self._purse.unknown(payment, _complaint(reply)), reply
         sats = payment.counted if debited is None else debited
         return await self._purse.settle(payment, "paid", amount_sats=sats), reply
+
+
+def _priced(draft: Payment, listed: int) -> Payment:
+    own = draft.own_sats if draft.listed_sats == listed else None
+    return replace(draft, amount_sats=own or listed, listed_sats=listed, own_sats=own)
+
+
+def _cost(reply: Reply) -> int | None:
+    cost = reply.headers.get("X-Cost", "")
+    return int(cost) if _COST.fullmatch(cost) else None
 
 
 def _with_terms(draft: Payment, offer: LedgerOffer) -> Payment:
@@ -133,8 +152,7 @@ def _agreement(payment: Payment, sats: int) -> list[list[str]]:
 def _why_void(payment: Payment, reply: Reply) -> str:
     if reply.status != 402:
         return "not-charged"
-    same_price = reply.headers.get("X-Cost") == str(payment.amount_sats)
-    return "insufficient-balance" if same_price else "price-changed"
+    return "insufficient-balance" if _cost(reply) == payment.amount_sats else "price-changed"
 
 
 def _complaint(reply: Reply) -> str:

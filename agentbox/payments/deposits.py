@@ -11,7 +11,6 @@ from agentbox.errors import Invalid, NotFound, RateLimited, Unavailable
 from agentbox.identity.did import did
 from agentbox.mesh.peers import Peers
 from agentbox.payments import ledger
-from agentbox.payments.lightning import CLOCK_SLACK_SECONDS
 from agentbox.payments.wallet import Wallet
 from agentbox.runtime.core import Core
 from agentbox.runtime.rate import Bucket
@@ -19,6 +18,7 @@ from agentbox.storage.database import Transaction
 
 DEPOSIT_PATH = "/v1/pay/deposit"
 INVOICE_SECONDS = 900
+CLOCK_SLACK_SECONDS = 600
 MOST_OPEN_PER_KEY = 20
 _NO_WALLET = "This box cannot take Lightning now. Its operator can `agentbox ledger credit` you."
 

@@ -53,7 +53,7 @@ class Payouts:
         async def pay(draft: Payment) -> Payment:
             if asked.invoice:
                 return await self._lightning.pay(draft, asked.invoice, asked.sats)
-            return await self._core.db.write(lambda tx: credit(tx, draft))
+            return await self._purse.admit(lambda tx: credit(tx, draft))
 
         draft = self._purse.draft(
             payer,

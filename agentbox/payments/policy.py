@@ -6,6 +6,10 @@ from msgspec import Struct
 
 from agentbox.config.payments import ANY_ORIGIN, ConsumerSettings
 
+# NIP-47 lets no client cap a routing fee. Alby Hub caps it at 10 sats or 1%, whichever is more.
+LEAST_FEE_RESERVE_SATS = 10
+FEE_HEADROOM_SATS = 500
+
 
 class Denial(Struct, frozen=True):
     reason: str
@@ -19,6 +23,13 @@ class Spend(Struct, frozen=True, kw_only=True):
     agent: str | None
     spent_by_box: int
     spent_by_payer: int
+    open_fees_of_box: int
+    """How many Lightning payments would have a fee that is not known yet, this one included."""
+    open_fees_of_payer: int
+
+
+def fee_reserve(sats: int, highest_today: int) -> int:
+    return max(LEAST_FEE_RESERVE_SATS, -(-sats // 100), highest_today)
 
 
 def named_origins(policy: ConsumerSettings, peers: Collection[str]) -> set[str]:
@@ -66,12 +77,30 @@ def within_budgets(policy: ConsumerSettings, spend: Spend) -> Denial | None:
         ("daily-budget-exceeded", "the box", policy.daily_budget_sats, spend.spent_by_box),
         ("agent-budget-exceeded", spend.agent, policy.budget_of(spend.agent), spend.spent_by_payer),
     )
+    fees = " with its possible fee" if spend.held > spend.sats else ""
     for reason, whose, budget, spent in budgets:
         if spent + spend.held > budget:
             return Denial(
                 reason,
-                f"It needs {spend.held} sats, and {whose} has {max(0, budget - spent)} of its "
-                f"{budget} left today. Wait for midnight UTC, or have the budget raised.",
+                f"It needs {spend.held} sats{fees}, and {whose} has {max(0, budget - spent)} of "
+                f"its {budget} left today. Wait for midnight UTC, or have the budget raised.",
+            )
+    return None
+
+
+def leaves_room_for_fees(policy: ConsumerSettings, spend: Spend) -> Denial | None:
+    """A wallet may take more than was reserved, so near a limit only one fee may be unknown."""
+    budgets = (
+        (policy.daily_budget_sats - spend.spent_by_box, spend.open_fees_of_box),
+        (policy.budget_of(spend.agent) - spend.spent_by_payer, spend.open_fees_of_payer),
+    )
+    for left, open_fees in budgets:
+        if open_fees > 1 and left - spend.held < (open_fees - 1) * FEE_HEADROOM_SATS:
+            return Denial(
+                "fees-unknown",
+                "A pending Lightning payment's fee may yet use up the budget. Call again when "
+                "`agentbox receipts` shows its outcome or after midnight UTC, or have the budget "
+                "raised.",
             )
     return None
 

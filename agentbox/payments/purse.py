@@ -18,16 +18,24 @@ from agentbox.governance.gate import Gate
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
 from agentbox.mesh.peers import Peers
-from agentbox.payments import book, policy
+from agentbox.payments import bolt11, book, policy
 from agentbox.payments.book import Payment
 from agentbox.payments.policy import Denial, Spend
 from agentbox.runtime import hold
 from agentbox.runtime.core import Core
+from agentbox.runtime.tasks import Changes
 from agentbox.storage.database import Transaction
 
 Attempted = TypeVar("Attempted", Payment, Payment | None)
 TOOL_PREFIX = "pay:"
 _LOGGED: dict[Outcome, Literal["ok", "skip", "error"]] = {"paid": "ok", "failed": "error"}
+
+
+class _MustWait(Exception):
+    """A payment cannot be judged until the wallet has answered for another."""
+
+    def __init__(self, until: Awaitable[object]) -> None:
+        self.until = until
 
 
 class Purse:
@@ -36,7 +44,8 @@ class Purse:
         self.policy = core.settings.payments.consumer
         self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self.look_ups: list[Callable[[Payment], Awaitable[Payment]]] = []
-        """Each rail settles a pending payment of its own if it can, and passes others on."""
+        """Each rail finds out what became of a payment of its own, and passes others on."""
+        self._answers = Changes()
         self._learn_peers()
         peers.listeners.append(self._learn_peers)
         gate.listeners.append(self._on_approval)
@@ -88,28 +97,35 @@ class Purse:
 
     async def look_up(self, payment: Payment) -> Payment:
         for look_up in self.look_ups:
-            if payment.outcome == "pending":
+            if payment.outcome in ("pending", "failed"):
                 payment = await look_up(payment)
         return payment
+
+    async def admit(self, reserving: Callable[[Transaction], Payment]) -> Payment:
+        """Run a write that calls `reserve`, as soon as the fees of other payments allow it."""
+        while True:
+            try:
+                return await self._core.db.write(reserving)
+            except _MustWait as wait:
+                await wait.until
 
     def reserve(self, tx: Transaction, draft: Payment, held: int | None = None) -> Payment:
         """Judge a payment. Only if it comes back `pending` is its budget held, and may it go."""
         draft = replace(draft, created_at=int(time.time()))
-        by_box, by_payer = book.spent(tx, draft.payer, draft.created_at // book.DAY_SECONDS)
-        spend = Spend(
-            sats=draft.amount_sats,
-            held=held or draft.amount_sats,
-            agent=draft.agent,
-            spent_by_box=by_box,
-            spent_by_payer=by_payer,
-        )
+        in_flight = book.open_invoices(tx, draft.day)
+        spend = _spend(tx, draft, held or draft.amount_sats, in_flight)
         is_reward = draft.purpose == "reward"
         if denial := (
             (self._refuses_all() if is_reward else self.refuses_seller(draft.origin))
             or policy.within_cap(self.policy, spend)
-            or policy.within_budgets(self.policy, spend)
-            or _invoice_is_new(tx, draft)
+            or _invoice_is_usable(tx, draft)
         ):
+            return self._deny(tx, draft, denial)
+        crowded = policy.leaves_room_for_fees(self.policy, spend)
+        # One that has a reason is in doubt, which may last for days, so nothing waits for it.
+        if crowded and any(payment.reason is None for payment in in_flight):
+            raise _MustWait(self._answers.next())
+        if denial := policy.within_budgets(self.policy, spend) or crowded:
             return self._deny(tx, draft, denial)
         if policy.needs_approval(self.policy, spend):
             if not self._gate.spend(tx, draft.payer, _action(draft)):
@@ -132,6 +148,8 @@ class Purse:
         payment = replace(payment, outcome=outcome, **{"reason": None, "message": "", **facts})
         costs = {"paid": payment.amount_sats + payment.fee_sats, "pending": payment.counted}
         payment = book.save(tx, payment, costs.get(outcome, 0))
+        if payment.wallet:
+            self._answers.announce()
         self._core.activity.record(
             tx,
             payment.payer,
@@ -159,6 +177,17 @@ class Purse:
 
         return await self._core.db.write(settle)
 
+    async def reopen(self, failed: Payment) -> Payment:
+        """Hold the budget again for an invoice that the wallet turns out not to have given up."""
+
+        def reopen(tx: Transaction) -> Payment:
+            if book.of_invoice(tx, failed.payment_hash or ""):  # Another key has paid it since.
+                return failed
+            held = book.save(tx, failed, _with_fee(tx, failed))
+            return self.record(tx, held, "pending")
+
+        return await self._core.db.write(reopen)
+
     async def unknown(self, payment: Payment, cause: object) -> Payment:
         message = (
             f"The outcome is unknown, and its budget is held: {str(cause).rstrip('.')}. "
@@ -175,12 +204,13 @@ class Purse:
         earlier = book.latest(self._core.db.reader, draft.payer, draft.key)
         if earlier is None:
             return None
+        earlier = await self.look_up(earlier)
         if earlier.request != draft.request and (_stands(earlier) or not earlier.settled):
             raise Conflict(
                 f"The key {draft.key} stands for another payment ({earlier.memo:.200}). "
                 "Repeat that request exactly, or use a new key."
             )
-        return await self.look_up(earlier)
+        return earlier
 
     def _park(self, tx: Transaction, draft: Payment) -> Payment:
         try:
@@ -242,10 +272,32 @@ def _following(draft: Payment, earlier: Payment | None) -> Payment:
     attempt = earlier.attempt + (earlier.outcome == "failed")
     sent_as = draft.key if attempt == 1 else f"{draft.key}~{attempt}"
     draft = replace(draft, attempt=attempt, idempotency_key=sent_as)
+    draft = replace(draft, listed_sats=earlier.listed_sats, own_sats=earlier.own_sats)
     return draft if earlier.settled else replace(draft, seq=earlier.seq, approval=earlier.approval)
 
 
-def _invoice_is_new(tx: Transaction, draft: Payment) -> Denial | None:
+def _spend(tx: Transaction, draft: Payment, held: int, in_flight: list[Payment]) -> Spend:
+    by_box, by_payer = book.spent(tx, draft.payer, draft.day)
+    open_fees = [*in_flight, draft] if draft.wallet else in_flight
+    return Spend(
+        sats=draft.amount_sats,
+        held=_with_fee(tx, draft) if draft.wallet else held,
+        agent=draft.agent,
+        spent_by_box=by_box,
+        spent_by_payer=by_payer,
+        open_fees_of_box=len(open_fees),
+        open_fees_of_payer=sum(payment.payer == draft.payer for payment in open_fees),
+    )
+
+
+def _with_fee(tx: Transaction, payment: Payment) -> int:
+    sats = payment.amount_sats
+    return sats + policy.fee_reserve(sats, book.highest_fee(tx, payment.day))
+
+
+def _invoice_is_usable(tx: Transaction, draft: Payment) -> Denial | None:
+    if draft.invoice and bolt11.decode(draft.invoice).expires_at <= draft.created_at:
+        return Denial("invalid-invoice", "The invoice has expired. Get a new one.")
     if draft.payment_hash and book.of_invoice(tx, draft.payment_hash):
         return Denial("invoice-already-used", "Another payment has that invoice. Get a new one.")
     return None

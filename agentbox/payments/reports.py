@@ -65,7 +65,7 @@ class Reports:
             allow_origins=sorted(origins | ({ANY_ORIGIN} & set(rules.allow_origins))),
             daily_budget_sats=rules.daily_budget_sats,
             spent_sats=spent,
-            held_sats=sum(p.counted for p in pending if p.created_at // book.DAY_SECONDS == day),
+            held_sats=sum(p.counted for p in pending if p.day == day),
             left_sats=left,
             payers=[allowance(key) for key in (everyone if self._oversees(caller) else [caller])],
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
 from msgspec import Struct
+from msgspec.structs import replace
 from yarl import URL
 
 from agentbox.errors import Invalid
@@ -18,6 +19,7 @@ MAX_ANSWER_BYTES = 32 * 1024 * 1024
 ANSWER_SECONDS = 150
 _NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _VALUE = re.compile(r"[\t -~]{0,8000}")
+_FOR_ANY_ORIGIN = ("accept", "accept-language", "range", "user-agent")
 # These decide where a request goes or how it is framed, which the URL and the box decide.
 _NOT_THE_CALLERS = re.compile(
     r"host|content-length|transfer-encoding|connection|upgrade|expect|te|trailer|accept-encoding"
@@ -38,6 +40,14 @@ def as_sent(text: str, base: str | None = None) -> URL:
     if url.user is not None or url.password is not None:
         raise Invalid("Leave the login out of the URL. Send it as an Authorization header.")
     return URL(f"{url.origin()}{url.raw_path_qs}")
+
+
+def moved(request: Request, url: str) -> Request:
+    """Any of the caller's headers may be a credential, so few follow it to another origin."""
+    if url == request.url or as_sent(url).origin() == as_sent(request.url).origin():
+        return replace(request, url=url)
+    kept = {name: value for name, value in request.headers.items() if name in _FOR_ANY_ORIGIN}
+    return Request(request.method, url, kept)
 
 
 def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:

@@ -28,6 +28,8 @@ from agentbox.runtime.responses import json_response
 from agentbox.storage.database import Transaction
 
 INFO_PATH = "/v1/pay/info"
+# A price, a balance and what was bought are each for one buyer at one moment.
+NO_STORE = {"Cache-Control": "no-store"}
 _KEY = re.compile(KEY_PATTERN + r"(~[0-9]{1,9})?")
 _NUMBER = re.compile(r"[0-9]{1,18}")
 
@@ -142,7 +144,7 @@ class Till:
     def attested(self, answer: web.StreamResponse, sale: Sale) -> web.StreamResponse:
         receipt = verdict.attest(self._core.keys.operator, sale)
         answer.headers[verdict.HEADER] = verdict.to_header(receipt)
-        answer.headers["Cache-Control"] = "private, no-store"
+        answer.headers.update(NO_STORE)
         return answer
 
     def terms(self, request: web.Request) -> dict[str, object]:
@@ -222,7 +224,7 @@ class Till:
                 {"scheme": LEDGER, "currency": "sats", "amount": price, **self.terms(request)}
             ],
         }
-        return json_response(challenge, 402, **_money_headers(price, held))
+        return json_response(challenge, 402, **NO_STORE, **_money_headers(price, held))
 
 
 def _order(proof: Proof | None) -> Order | None:

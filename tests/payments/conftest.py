@@ -1,9 +1,12 @@
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from tests.mesh.support import enrol
+from tests.payments.lightning import OPEN_RELAY, Network, l402_seller
 from tests.payments.support import fund, selling, spending, wired
+from tests.support.box import ThreadedBox
 from tests.support.http_server import serving
 
 
@@ -38,3 +41,25 @@ def buyer(start_box, seller):
 def wire():
     with wired() as wire:
         yield wire
+
+
+@pytest.fixture(scope="module")
+def relay(tmp_path_factory):
+    relay = ThreadedBox(tmp_path_factory.mktemp("relay") / "home", OPEN_RELAY).start()
+    yield relay
+    relay.stop()
+
+
+@pytest.fixture
+def network(relay):
+    yield (network := Network(relay.relay))
+    for each in network.wallets:
+        if each.socket:
+            each.socket.close()
+
+
+@pytest.fixture
+def market(start_box, network):
+    with l402_seller(network) as shop:
+        box = start_box(spending(shop.url))
+        yield SimpleNamespace(box=box, shop=shop, url=f"{shop.url}/a", wallet=network.wallet(box))

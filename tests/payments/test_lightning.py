@@ -2,7 +2,6 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 import nostr_sdk as sdk
 import pytest
@@ -17,33 +16,11 @@ from agentbox.nostr import nip47
 from agentbox.nostr.keys import SecretKey
 from agentbox.payments import bolt11, wallet
 from tests.mesh.support import enrol
-from tests.payments.lightning import OPEN_RELAY, Fault, Network, encode_invoice, l402_seller, words
+from tests.payments.lightning import Fault, Network, encode_invoice, l402_seller, words
 from tests.payments.support import audit, buy, held, receipts, spending, spent
 from tests.relay.test_link import free_port
-from tests.support.box import ThreadedBox, eventually
+from tests.support.box import eventually
 from tests.support.outside import node
-
-
-@pytest.fixture(scope="module")
-def relay(tmp_path_factory):
-    relay = ThreadedBox(tmp_path_factory.mktemp("relay") / "home", OPEN_RELAY).start()
-    yield relay
-    relay.stop()
-
-
-@pytest.fixture
-def network(relay):
-    yield (network := Network(relay.relay))
-    for each in network.wallets:
-        if each.socket:
-            each.socket.close()
-
-
-@pytest.fixture
-def market(start_box, network):
-    with l402_seller(network) as shop:
-        box = start_box(spending(shop.url))
-        yield SimpleNamespace(box=box, shop=shop, url=f"{shop.url}/a", wallet=network.wallet(box))
 
 
 def paying(market, behaviour):
@@ -74,7 +51,7 @@ def test_a_retry_and_a_later_call_reuse_the_proof_and_a_second_402_pays_nothing(
 
 def test_overlapping_payments_each_get_their_own_preimage_within_the_budget(start_box, network):
     with l402_seller(network) as shop, ThreadPoolExecutor(30) as pool:
-        box = start_box(spending(shop.url, daily_budget_sats=210))
+        box = start_box(spending(shop.url, daily_budget_sats=220))
         payer = network.wallet(box)
         results = list(pool.map(lambda n: buy(box, f"{shop.url}/{n}"), range(30)))
     assert sum(result.text == "the goods" for result in results) == 10
@@ -135,7 +112,7 @@ def test_an_error_from_a_wallet_that_did_pay_is_a_payment(market):
 def test_a_wrong_preimage_is_no_proof(market):
     market.wallet.behave = lambda method, act: act() | {"preimage": "00" * 32}
     assert buy(market.box, market.url).receipt.outcome == "pending"
-    assert (len(market.shop.requests), spent(market.box)) == (1, 21)
+    assert (len(market.shop.requests), spent(market.box)) == (1, 31)
 
 
 def test_a_timeout_holds_the_budget_across_a_restart_until_a_lookup_settles_it(market, monkeypatch):
@@ -143,7 +120,7 @@ def test_a_timeout_holds_the_budget_across_a_restart_until_a_lookup_settles_it(m
     market.wallet.behave = lambda m, act: act() and None if m == "pay_invoice" else fail("INTERNAL")
     assert buy(market.box, market.url, "k1").receipt.reason == "outcome-unknown"
     assert buy(market.box.restart(), market.url, "k1").receipt.outcome == "pending"
-    assert market.box.call(api.GetBudget()).held_sats == 21
+    assert market.box.call(api.GetBudget()).held_sats == 31
 
     market.wallet.behave = lambda method, act: act()
     market.box.restart()
@@ -157,7 +134,9 @@ def test_a_payment_that_the_wallet_does_not_know_fails_only_once_it_cannot_arriv
 ):
     paying(market, lambda act: {})
     assert buy(market.box, market.url, "k1").receipt.outcome == "pending"
-    skip_ahead(1300)
+    skip_ahead(20 * 86400)
+    assert buy(market.box, market.url, "k1").receipt.outcome == "pending"
+    skip_ahead(2 * 86400)
     network.wallet(market.box)
     assert buy(market.box, market.url, "k1").receipt.outcome == "pending"
 

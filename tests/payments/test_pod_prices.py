@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from agentbox.api.governance import DecideApproval
 from agentbox.api.pod import CreateMandate
 from agentbox.identity.did import did
 from agentbox.nostr.keys import SecretKey
@@ -16,12 +17,12 @@ def put(seller, path, body, media_type="text/plain"):
     return seller.http("PUT", seller.pod + path, seller.operator, body, headers)
 
 
-def price(seller, sats, who=ANYONE, modes="acl:Read", kind="acl:PaymentCondition"):
+def price(seller, sats, who=ANYONE, modes="acl:Read", kind="acl:PaymentCondition", more=""):
     acl = f"""@prefix acl: <http://www.w3.org/ns/auth/acl#> .
     <#owner> a acl:Authorization; acl:agent <{did(seller.operator.pubkey)}>;
         acl:accessTo <./>; acl:default <./>; acl:mode acl:Read, acl:Write, acl:Control .
     <#buyers> a acl:Authorization; {who}; acl:accessTo <./>; acl:default <./>; acl:mode {modes};
-        acl:condition [ a {kind}; acl:costSats {sats} ] ."""
+        acl:condition [ a {kind}; acl:costSats {sats} ] . {more}"""
     return put(seller, "shop/.acl", acl, "text/turtle")
 
 
@@ -56,6 +57,47 @@ def test_a_price_buys_only_the_modes_and_only_for_those_that_its_rule_names(buye
     refused = buy(buyer, report)
     assert (refused.status, refused.receipt.outcome, spent(buyer)) == (403, "failed", 0)
     assert agreeing(seller, alice, report, 7).text == "the report"
+
+
+def price_for(seller, key, sats):
+    """Beside a price of 7 for someone else."""
+    own = f"""<#own> a acl:Authorization; acl:agent <{did(key.pubkey)}>; acl:default <./>;
+        acl:mode acl:Read; acl:condition [ a acl:PaymentCondition; acl:costSats {sats} ] ."""
+    assert price(seller, 7, who=f"acl:agent <{did('ab' * 32)}>", more=own).is_success
+
+
+@pytest.mark.parametrize("sats", [3, 9])
+def test_a_buyer_with_a_price_of_its_own_pays_that_price_once(buyer, seller, report, sats):
+    price_for(seller, buyer.agent(), sats)
+    assert [buy(buyer, report, "k1").text for _ in range(2)] == ["the report"] * 2
+    assert (spent(buyer), held(seller, buyer.agent())) == (sats, 500 - sats)
+
+
+def test_a_buyers_own_price_is_judged_by_the_policy(buyer, seller, report):
+    price_for(seller, buyer.agent(), 101)
+    assert buy(buyer, report).receipt.reason == "exceeds-per-call-cap"
+    price_for(seller, buyer.agent(), 60)
+    buyer.call(DecideApproval(buy(buyer, report, "k1").receipt.approval, "approve"))
+    assert (buy(buyer, report, "k1").text, spent(buyer)) == ("the report", 60)
+
+
+@pytest.mark.parametrize("path", ["/maps", "shop/report.txt", "shop/film"])
+def test_no_cache_may_keep_a_402_or_what_was_bought(seller, report, path):
+    put(seller, "shop/film", bytes(2_000_000), "video/mp4")
+    url, sats = (path, 12) if path == "/maps" else (seller.pod + path, 7)
+    alice = fund(seller, SecretKey.generate(), 50)
+    answers = [
+        seller.http("GET", url),
+        seller.http("HEAD", url),
+        seller.http("GET", url, alice),
+        agreeing(seller, SecretKey.generate(), url, sats),
+        agreeing(seller, alice, url, sats, "k1"),
+        agreeing(seller, alice, url, sats, "k1"),
+        seller.http("GET", "/v1/pay/balance", alice),
+        seller.http("GET", "/.well-known/webledgers/webledgers.json", alice),
+    ]
+    assert [answer.status_code for answer in answers] == [402] * 4 + [200] * 4
+    assert [answer.headers.get("Cache-Control") for answer in answers] == ["no-store"] * 8
 
 
 def test_a_buyer_who_may_read_for_free_pays_nothing(buyer, seller, report):
