@@ -13,6 +13,8 @@ DEFAULT_TOPICS: tuple[Topic, ...] = ("knowledge_link", "focus", "select")
 
 U32 = Annotated[int, Meta(ge=0, lt=2**32)]
 Name = Annotated[str, Meta(min_length=1, max_length=500)]
+Forum = Annotated[str, Meta(description="The base URL of the forum's API.")]
+Cohorts = Annotated[tuple[Name, ...], Meta(min_length=1, max_length=100)]
 
 
 class Emitted(Struct):
@@ -73,7 +75,7 @@ class HostStatus(Struct):
 
 
 class GetHost(Operation[HostStatus]):
-    """How the link to the host stands."""
+    """Show how the link to the host stands."""
 
     route = Route("GET", "/v1/host", Right.COMMAND)
 
@@ -100,7 +102,7 @@ class UrnMapping(Struct, frozen=True):
 
 
 class GetUrnMapping(Operation[UrnMapping]):
-    """The two names of something that has crossed to the host, given either."""
+    """Show both names of something that has crossed to the host, given either."""
 
     route = Route("GET", "/v1/host/urns/{urn}", Right.COMMAND)
     urn: str
@@ -117,10 +119,10 @@ class ProvisionAgent(Operation[Provisioned]):
 
     route = Route("POST", "/v1/agents/{agent}/provision", Right.OPERATE)
     agent: str
-    forum: Annotated[str, Meta(description="The base URL of the forum's API.")]
-    cohorts: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=100)] = ("agents",)
+    forum: Forum
+    cohorts: Annotated[Cohorts, Meta(description="By default, agents.")] = ("agents",)
     description: Annotated[str, Meta(max_length=4000)] = ""
-    rate_limit_per_min: U32 = 60
+    rate_limit_per_min: Annotated[U32, Meta(description="Events a minute.")] = 60
 
 
 class Deprovisioned(Struct):
@@ -129,8 +131,8 @@ class Deprovisioned(Struct):
 
 
 class DeprovisionAgent(Operation[Deprovisioned]):
-    """End an agent's right to publish ACSP at a forum. Its key stays on the forum's allowlist."""
+    """End an agent's right to publish panels at a forum. Its key stays on the allowlist there."""
 
     route = Route("POST", "/v1/agents/{agent}/deprovision", Right.OPERATE)
     agent: Annotated[str, Meta(description="Its name, or its key if it has been removed here.")]
-    forum: str
+    forum: Forum

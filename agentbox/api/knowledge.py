@@ -14,6 +14,7 @@ Term = Annotated[str, Meta(min_length=1, max_length=200)]
 Domain = Annotated[str, Meta(min_length=1, max_length=60)]
 Word = Annotated[str, Meta(min_length=1, max_length=100)]
 Iri = Annotated[str, Meta(min_length=1, max_length=2000)]
+Search = Annotated[Term | None, Meta(description="Text in a term or a definition.")]
 Definition = Annotated[str, Meta(max_length=10_000)]
 
 
@@ -121,8 +122,8 @@ class GetGraph(Operation[Graph]):
     """
 
     route = Route("GET", "/v1/kg/graph", Right.OBSERVE)
-    domain: Domain | None = None
-    search: Annotated[Term | None, Meta(description="Text in a term or a definition.")] = None
+    domain: Annotated[Domain | None, Meta(description="Only this domain.")] = None
+    search: Search = None
     limit: Annotated[int, Meta(ge=1, le=5000)] = 500
 
 
@@ -183,11 +184,11 @@ class ScanForElevation(Operation[Scan]):
     """
 
     route = Route("POST", "/v1/kg-elevation/scan", Right.ACT)
-    namespace: Word = "personal-context"
-    query: Term | None = None
+    namespace: Annotated[Word, Meta(description="Of your memory.")] = "personal-context"
+    query: Search = None
     min_score: Annotated[float, Meta(ge=0, le=1)] = 0.6
     limit: Annotated[int, Meta(ge=1, le=100)] = 20
-    emit: bool = True
+    emit: Annotated[bool, Meta(description="Make a request for approval of each.")] = True
 
 
 class ListProposals(Operation[list[Proposal]]):

@@ -72,9 +72,9 @@ class SyncRelay(Operation[Synced]):
     """Reconcile with another relay by NIP-77. Private and protected events are never sent."""
 
     route = Route("POST", "/v1/relay/sync", Right.OPERATE)
-    url: str
+    url: Annotated[str, Meta(description="The other relay, as ws:// or wss://.")]
     filter: FilterObject = field(default_factory=dict)
-    direction: Direction = "down"
+    direction: Annotated[Direction, Meta(description="`up` sends our events there.")] = "down"
 
 
 class Refusal(Struct):
@@ -86,7 +86,7 @@ class Refusal(Struct):
 
 
 class ListRefusals(Operation[list[Refusal]]):
-    """The keys that the relay turned away most recently, and why."""
+    """List the keys that the relay turned away lately, and why."""
 
     route = Route("GET", "/v1/relay/refusals", Right.OPERATE)
 

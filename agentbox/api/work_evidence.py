@@ -101,16 +101,16 @@ class Trust(Struct, kw_only=True):
 
 
 class GetTrust(Operation[Trust]):
-    """How far a space trusts a worker in one domain, and on what evidence."""
+    """Show how far a space trusts a worker in one domain, and on what evidence."""
 
     route = Route("GET", "/v1/work/participants/{id}/trust", Right.OBSERVE)
     id: Who
-    domain: str | None = None
+    domain: Annotated[str | None, Meta(description="Default: the space's.")] = None
     space: SpaceName | None = None
 
 
 class LabelWorker(Operation[Step]):
-    """Vouch for a worker in one domain, as this box's labeler."""
+    """Vouch for a worker in one domain, as this box's labeler. High-risk tasks need this label."""
 
     route = Route("POST", "/v1/work/participants/{id}/labels", Right.OPERATE, status=201)
     id: Who
@@ -123,5 +123,5 @@ class Retract(Operation[Step]):
     """Withdraw a stamp, label or verification of this box's, or dispute another's."""
 
     route = Route("POST", "/v1/work/records/{id}/retraction", Right.OPERATE, status=201)
-    id: str
-    reason: said.Text = ""
+    id: Annotated[str, Meta(description="A stamp, label or verification, by its id.")]
+    reason: Annotated[said.Text, Meta(description="Kept with it.")] = ""

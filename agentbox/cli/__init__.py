@@ -10,50 +10,45 @@ from agentbox import __version__
 from agentbox.cli.terminal import warn
 from agentbox.errors import AgentboxError
 
-MODULES = (
-    "box",
-    "doctor",
-    "console",
-    "chat",
-    "phone",
-    "approvals",
-    "agents",
-    "secrets",
-    "work",
-    "pod",
-    "harness",
-    "peers",
-    "mail",
-    "payments",
-    "ledger",
-    "work_evidence",
-    "work_spaces",
-    "setup",
-    "knowledge",
-    "host",
-    "relay",
-    "access",
-    "slots",
-    "config",
-    "keys",
-    "backup",
-    "demo",
-)
+MODULES = {
+    "box": ["up", "init", "status"],
+    "doctor": ["doctor"],
+    "console": ["open"],
+    "chat": ["chat"],
+    "phone": ["pair", "unpair"],
+    "approvals": ["approvals", "approve", "deny", "rule"],
+    "agents": ["agent"],
+    "secrets": ["secret"],
+    "work": ["task"],
+    "pod": ["pod"],
+    "harness": ["run", "mcp"],
+    "peers": ["peer", "moderator"],
+    "mail": ["send", "outbox", "inbox"],
+    "payments": ["fetch", "receipts", "budget", "wallet"],
+    "ledger": ["ledger"],
+    "work_evidence": ["trace", "verify", "trust"],
+    "work_spaces": ["space"],
+    "setup": ["setup", "tool"],
+    "knowledge": ["kg"],
+    "host": ["host"],
+    "relay": ["relay"],
+    "access": ["grants", "member", "token"],
+    "slots": ["events", "tenant"],
+    "config": ["config"],
+    "keys": ["key"],
+    "backup": ["backup", "restore", "resume"],
+    "demo": ["demo"],
+}
+"""Each module with commands, and their first words."""
 
 
 def build(command: str | None = None) -> typer.Typer:
     """All commands, or just the module with this one, which spares importing the rest."""
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(invoke_without_command=True)(_options)
-    groups = []
-    for module in MODULES:
-        groups.append(group := import_module(f"{__name__}.{module}").commands)
-        names = [each.name or each.callback.__name__ for each in group.registered_commands]
-        if command in [*names, *(each.name for each in group.registered_groups)]:
-            groups = [group]
-            break
-    for group in groups:
-        app.add_typer(group)
+    matching = [module for module, words in MODULES.items() if command in words]
+    for module in matching or MODULES:
+        app.add_typer(import_module(f"{__name__}.{module}").commands)
     return app
 
 
@@ -73,7 +68,8 @@ def main() -> None:
         warn(f"error: {error}")
         sys.exit(1)
     except OSError as error:
-        warn(f"error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}")
+        file = f": {error.filename}" if error.filename else ""
+        warn(f"error: {error.strerror or error}{file}")
         sys.exit(1)
     except UnicodeError:
         warn("error: An argument or the input is not UTF-8 text. Convert it, and try again.")

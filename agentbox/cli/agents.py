@@ -8,30 +8,26 @@ from typing import Annotated
 import typer
 
 from agentbox.api import agents as api
+from agentbox.cli.group import Group, Report, call
 from agentbox.cli.host import forum_commands
 from agentbox.cli.names import named_key
-from agentbox.cli.terminal import (
-    AsJson,
-    Lasting,
-    NameArgument,
-    lasting_seconds,
-    report,
-    table,
-)
-from agentbox.client import Client
+from agentbox.cli.parameters import FOR, Parameter
+from agentbox.cli.terminal import table
 from agentbox.config.agents import AgentSettings, Preset
 from agentbox.config.section import BadSetting
 from agentbox.errors import Invalid
 from agentbox.identity.did import pubkey_of
+from agentbox.identity.rights import Grant
 from agentbox.nostr.nip19 import npub
 
-commands = typer.Typer()
-agent = typer.Typer(no_args_is_help=True)
-commands.add_typer(agent, name="agent", help="Add and manage agents.")
+commands = Group()
+agent = commands.group("agent", "Add and manage agents.")
 agent.add_typer(forum_commands)
 
+CALLER = Parameter("key", parse=named_key, metavar="KEY", help="A key, an agent or a peer.")
 
-@agent.command()
+
+@agent.reports("add")
 def add(
     name: str,
     preset: Annotated[
@@ -54,8 +50,7 @@ def add(
     ] = None,
     env: Annotated[list[str] | None, typer.Option(help="A secret or variable, by name.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Change its runtime.")] = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Report:
     """Make an agent with its key, pod, mandates and profile, or give one a runtime."""
     try:
         settings = AgentSettings(
@@ -73,67 +68,43 @@ def add(
         )
     except BadSetting as bad:
         raise Invalid(f"--{bad.key.replace('_', '-')} {bad.problem}.") from None
-    made = Client.local()(api.AddAgent(name, settings, replace))
-    report(made, f'{_table([made])}\nTry: agentbox chat {made.name} "hello"', as_json=as_json)
+    made = call(api.AddAgent(name, settings, replace))
+    return Report(made, f'{_table([made])}\nTry: agentbox chat {made.name} "hello"')
 
 
-@agent.command("list")
-def list_agents(as_json: AsJson = False) -> None:
+@agent.calls("list", api.ListAgents)
+def list_agents(agents: list[api.AgentInfo]) -> str:
     """List the agents."""
-    agents = Client.local()(api.ListAgents())
-    report(agents, _table(agents) or "No agents: `agentbox agent add NAME`.", as_json=as_json)
+    return _table(agents) or "No agents: `agentbox agent add NAME`."
 
 
-@agent.command()
-def pause(name: str, as_json: AsJson = False) -> None:
-    """Stop an agent's runs and refuse its tokens, until it is resumed."""
-    paused = Client.local()(api.PauseAgent(name))
-    report(paused, _table([paused]), as_json=as_json)
+agent.calls("pause", api.PauseAgent, "name", says=lambda paused: _table([paused]))
+agent.calls("resume", api.ResumeAgent, "name", says=lambda resumed: _table([resumed]))
 
 
-@agent.command()
-def resume(name: str, as_json: AsJson = False) -> None:
-    """Let a paused agent work again."""
-    resumed = Client.local()(api.ResumeAgent(name))
-    report(resumed, _table([resumed]), as_json=as_json)
+@agent.calls("remove", api.RemoveAgent, "name")
+def remove(removed: api.AgentInfo) -> str:
+    return f"{removed.name} is removed. Adding that name again brings back its key and its data."
 
 
-@agent.command()
-def remove(name: str, as_json: AsJson = False) -> None:
-    """End all of an agent's grants. Its key, pod and workspace stay."""
-    gone = Client.local()(api.RemoveAgent(name))
-    text = f"{gone.name} is removed. Adding that name again brings back its key and its data."
-    report(gone, text, as_json=as_json)
-
-
-@agent.command()
-def logs(name: str, as_json: AsJson = False) -> None:
+@agent.calls("logs", api.GetAgentLog, "name")
+def logs(log: api.AgentLog) -> str:
     """Show what an agent's runtime has lately done, and its errors."""
-    log = Client.local()(api.GetAgentLog(name))
-    report(log, log.text.rstrip() or "Nothing since the box started.", as_json=as_json)
+    return log.text.rstrip() or "Nothing since the box started."
 
 
-@agent.command()
-def allow(
-    name: str,
-    key: NameArgument,
-    duration: Lasting = None,
-    as_json: AsJson = False,
-) -> None:
-    """Let a member or a peer wake this agent, with no commands and no say in approvals."""
-    grant = Client.local()(api.AllowCaller(name, named_key(key), lasting_seconds(duration)))
-    report(grant, f"{npub(grant.key)} may wake {grant.scope}.", as_json=as_json)
+@agent.calls("allow", api.AllowCaller, "name", CALLER, FOR)
+def allow(grant: Grant) -> str:
+    return f"{npub(grant.key)} may wake {grant.scope}."
 
 
-@agent.command()
-def disallow(name: str, key: NameArgument, as_json: AsJson = False) -> None:
-    """End a key's right to wake this agent."""
-    grant = Client.local()(api.DisallowCaller(name, named_key(key)))
-    report(grant, f"{npub(grant.key)} may no longer wake {grant.scope}.", as_json=as_json)
+@agent.calls("disallow", api.DisallowCaller, "name", CALLER)
+def disallow(grant: Grant) -> str:
+    return f"{npub(grant.key)} may no longer wake {grant.scope}."
 
 
 def _words(line: str | None) -> tuple[str, ...] | None:
-    """The box has another working folder, so files named from this one get their full paths."""
+    """Split a command line. Files get their full paths, since the box runs in another folder."""
     if line is None:
         return None
     try:

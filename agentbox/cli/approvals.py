@@ -1,74 +1,55 @@
 """Deciding what the agents ask for."""
 
-from typing import Annotated
-
-import typer
-
 from agentbox.api import governance as api
 from agentbox.api.access import ListGrants
 from agentbox.api.agents import ListAgents
-from agentbox.cli.terminal import AsJson, lasting_seconds, report, table
-from agentbox.client import Client
+from agentbox.cli.group import Group, Report, call
+from agentbox.cli.parameters import Parameter
+from agentbox.cli.terminal import lasting_seconds, table
 from agentbox.governance.action import describe, quoted
 from agentbox.identity.did import pubkey_of
-from agentbox.identity.rights import Role
+from agentbox.identity.rights import Grant, Role
 from agentbox.times import utc
 
-commands = typer.Typer()
-rule = typer.Typer(no_args_is_help=True)
-commands.add_typer(rule, name="rule", help="List and revoke standing approvals.")
+commands = Group()
+rule = commands.group("rule", "List and revoke standing approvals.")
 
-Code = Annotated[str, typer.Argument(metavar="ID", help="Its code, from `agentbox approvals`.")]
+CODE = Parameter("code:id", metavar="ID", help="Its code, from `agentbox approvals`.")
+REASON = Parameter("--reason:reasoning", help="Kept with it.")
+ALWAYS = Parameter(
+    "--always:always_seconds",
+    parse=lasting_seconds,
+    help="Also allow this agent this tool for so long, such as 1d.",
+)
 
 
-@commands.command()
-def approvals(as_json: AsJson = False) -> None:
+@commands.calls("approvals", api.ListApprovals)
+def approvals(waiting: api.ApprovalList) -> Report:
     """Show each action that waits for you, exactly."""
-    waiting = Client.local()(api.ListApprovals()).approvals
-    text = "\n\n".join(map(describe, waiting)) or "Nothing waits for approval."
-    report(waiting, text, as_json=as_json)
+    text = "\n\n".join(map(describe, waiting.approvals))
+    return Report(waiting.approvals, text or "Nothing waits for approval.")
 
 
-@commands.command()
-def approve(
-    code: Code,
-    always: Annotated[
-        str | None, typer.Option(help="Also allow this agent this tool for so long, such as 1d.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+@commands.calls("approve", api.DecideApproval, CODE, ALWAYS, outcome="approve")
+def approve(decision: api.Decision) -> str:
     """Allow one action, once."""
-    order = api.DecideApproval(code, "approve", always_seconds=lasting_seconds(always))
-    decision = Client.local()(order)
-    report(decision, f"Approved {quoted(decision.title)}.", as_json=as_json)
+    return f"Approved {quoted(decision.title)}."
 
 
-@commands.command()
-def deny(
-    code: Code,
-    reason: Annotated[str, typer.Option(help="Kept with it.")] = "",
-    as_json: AsJson = False,
-) -> None:
+@commands.calls("deny", api.DecideApproval, CODE, REASON, outcome="reject")
+def deny(decision: api.Decision) -> str:
     """Refuse one action."""
-    decision = Client.local()(api.DecideApproval(code, "reject", reason))
-    report(decision, f"Denied {quoted(decision.title)}.", as_json=as_json)
+    return f"Denied {quoted(decision.title)}."
 
 
-@rule.command("list")
-def list_rules(as_json: AsJson = False) -> None:
+@rule.calls("list", ListGrants, role=Role.RULE)
+def list_rules(rules: list[Grant]) -> str:
     """List the tools that an agent may use without asking."""
-    box = Client.local()
-    rules, names = box(ListGrants(Role.RULE)), {pubkey_of(a.did): a.name for a in box(ListAgents())}
+    names = {pubkey_of(agent.did): agent.name for agent in call(ListAgents())}
     rows = [(names.get(r.key, r.key), r.scope, f"until {utc(r.ends_at)}") for r in rules]
-    report(rules, table(rows) or "There are no standing rules.", as_json=as_json)
+    return table(rows) or "There are no standing rules."
 
 
-@rule.command()
-def revoke(
-    agent: str, tool: Annotated[str | None, typer.Argument()] = None, as_json: AsJson = False
-) -> None:
-    """End an agent's rule for one tool, or all of its rules."""
-    ended = Client.local()(api.RevokeRule(agent, tool))
-    report(
-        ended, f"{agent} must ask again for {', '.join(r.scope for r in ended)}.", as_json=as_json
-    )
+@rule.calls("revoke", api.RevokeRule, "agent tool")
+def revoke(ended: list[Grant], request: api.RevokeRule) -> str:
+    return f"{request.agent} must ask again for {', '.join(grant.scope for grant in ended)}."

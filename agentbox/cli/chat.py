@@ -9,13 +9,14 @@ import typer
 
 from agentbox.api.agents import Answer, Chat, ListAgents
 from agentbox.api.governance import ListApprovals
+from agentbox.cli.group import Group
 from agentbox.cli.terminal import AsJson, read_input, report, warn
 from agentbox.client import Client
 from agentbox.config.agents import FIRST_AGENT
 from agentbox.errors import AgentboxError, Invalid, NotFound
 from agentbox.governance.action import describe
 
-commands = typer.Typer()
+commands = Group()
 
 
 @commands.command()
@@ -29,7 +30,8 @@ def chat(
     if not text and sys.stdin.isatty():
         _converse(box, name, as_json)
         return
-    if not (text := text or read_input().strip()):
+    text = text or read_input().strip()
+    if not text:
         raise Invalid('There is nothing to send. Try: agentbox chat "/help"')
     answer = _ask(box, name, text)
     if not answer.ok and not as_json:
@@ -50,7 +52,7 @@ def _address(agents: list[str], words: list[str]) -> tuple[str, str]:
 
 
 def _is_meant_as_name(agents: list[str], word: str, text: str) -> bool:
-    """It nearly spells one, or it stands before quoted text, which alone has spaces in a word."""
+    """Whether `word` is close to an agent's name, or comes before quoted text or a /command."""
     from difflib import get_close_matches
 
     before_quoted = word.isidentifier() and (" " in text or text.startswith("/"))
@@ -73,6 +75,8 @@ def _converse(box: Client, name: str, as_json: bool) -> None:
 
 def _ask(box: Client, name: str, text: str) -> Answer:
     """Show what the agent waits for meanwhile. Ctrl-C stops its turn."""
+    answer = Future[Answer]()
+    shown = set[str]()
 
     def send() -> None:
         try:
@@ -80,7 +84,6 @@ def _ask(box: Client, name: str, text: str) -> Answer:
         except Exception as error:
             answer.set_exception(error)
 
-    answer, shown = Future[Answer](), set[str]()
     threading.Thread(target=send, daemon=True).start()
     try:
         while not wait([answer], timeout=0.5).done:

@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from agentbox.api.console import CreateSignInLink
+from agentbox.cli.group import Group, call
 from agentbox.cli.terminal import AsJson, report
-from agentbox.client import Client
 from agentbox.home import Home, write_private
 
-commands = typer.Typer()
+commands = Group()
 
 
 @commands.command("open")
@@ -20,12 +20,11 @@ def open_console(
     as_json: AsJson = False,
 ) -> None:
     """Sign in to the web console, by a link that works once."""
-    link = Client.local(home := Home.default())(CreateSignInLink(public))
-    report(
-        link, f"This link signs one browser in, within two minutes:\n{link.url}", as_json=as_json
-    )
+    link = call(CreateSignInLink(public))
+    text = f"This link signs one browser in, within two minutes:\n{link.url}"
+    report(link, text, as_json=as_json)
     if browser and not public and not as_json:
-        open_in_browser(home, link.url)
+        open_in_browser(Home.default(), link.url)
 
 
 def open_in_browser(home: Home, url: str) -> None:

@@ -11,7 +11,8 @@ import typer
 from agentbox.api import harness as api
 from agentbox.api.harness_tools import tool_call
 from agentbox.api.system import GetStatus
-from agentbox.cli.terminal import AsJson, plain, report, say, text_or_input, warn
+from agentbox.cli.group import Group, call
+from agentbox.cli.terminal import AsJson, normalized, plain, report, say, text_or_input, warn
 from agentbox.client import Client
 from agentbox.client.base import BaseClient
 from agentbox.config.agents import FIRST_AGENT
@@ -22,7 +23,7 @@ from agentbox.nostr.keys import SecretKey
 
 AnyClient = TypeVar("AnyClient", bound=BaseClient)
 
-commands = typer.Typer()
+commands = Group()
 
 Agent = Annotated[
     str | None,
@@ -64,7 +65,8 @@ def run(
 @commands.command()
 def mcp(agent: Agent = None) -> None:
     """Serve an agent's tools to an MCP client, on standard input and output."""
-    with suppress(Unavailable):  # The box may start later, but a wrong name stays wrong.
+    # Refuse an unknown agent at once. A box that is down is no error, since it may start later.
+    with suppress(Unavailable):
         as_agent(Client, agent)
     import asyncio
 
@@ -82,15 +84,15 @@ def as_agent(kind: type[AnyClient], name: str | None) -> AnyClient:
                 f"{TOKEN_VARIABLE} already names an agent. Unset it, or leave --agent out."
             )
         return client
-    key = _key_of((name or FIRST_AGENT).strip().lower())
+    key = _key_of(normalized(name or FIRST_AGENT))
     return kind(Client.local().url, key)
 
 
 @cache
 def _key_of(name: str) -> SecretKey:
-    with Client.local() as operator:
-        if name not in (agents := operator(GetStatus()).agents):
-            raise NotFound(f"No agent is named {name!r:.60}. This box has: {', '.join(agents)}.")
+    agents = call(GetStatus()).agents
+    if name not in agents:
+        raise NotFound(f"No agent is named {name!r:.60}. This box has: {', '.join(agents)}.")
     return KeyStore(Home.default()).agent(name)
 
 
@@ -107,8 +109,10 @@ def _show(result: api.CellResult) -> None:
             file.write(image.data)
         say(f"[image saved as {file.name}]")
     if error := result.exception:
-        own_words = result.outcome == "timeout" or not error.traceback
-        warn("\n".join([*error.traceback, *[f"{error.type}: {error.message}"] * own_words]))
+        lines = list(error.traceback)
+        if result.outcome == "timeout" or not lines:
+            lines.append(f"{error.type}: {error.message}")
+        warn("\n".join(lines))
     for advice in result.lessons:
         warn(f"lesson: {advice.rule}")
     if result.sandbox.startswith("none"):

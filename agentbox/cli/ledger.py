@@ -1,80 +1,26 @@
 """The accounts of those who buy here."""
 
-from typing import Annotated
-
-import typer
+from functools import partial
 
 from agentbox.api import payments as api
-from agentbox.cli.payments import Limit, Memo, Sats
-from agentbox.cli.terminal import AsJson, report, table
-from agentbox.client import Client
+from agentbox.cli.group import Group
+from agentbox.cli.parameters import Parameter
+from agentbox.cli.terminal import table
 from agentbox.times import utc
 
-commands = typer.Typer()
-ledger = typer.Typer(no_args_is_help=True)
-commands.add_typer(ledger, name="ledger", help="Manage the accounts of those who buy here.")
+commands = Group()
+ledger = commands.group("ledger", "Manage the accounts of those who buy here.")
 
-Account = Annotated[
-    str, typer.Argument(metavar="KEY", help="Hex, npub, did:nostr, or a peer's ALIAS[/AGENT].")
-]
-
-
-@ledger.command()
-def credit(
-    key: Account,
-    sats: Sats,
-    memo: Memo = "",
-    reference: Annotated[
-        str | None, typer.Option(help="Credit it once, however often run.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Add to what a key may spend here."""
-    _show(Client.local()(api.CreditAccount(key, sats, memo, reference)), as_json)
+ACCOUNT = Parameter("key", metavar="KEY", help="Hex, npub, did:nostr, or a peer's ALIAS[/AGENT].")
+WHOSE = Parameter("key", help="Only this key's or peer's.")
+LIMIT = Parameter("--limit", min=1, max=10_000, help="How many to show.")
+MEMO = Parameter("--memo", help="A note to keep with it.")
+REFERENCE = Parameter("--reference", help="Credit it once, however often run.")
+_sats = partial(Parameter, "sats", max=api.MAX_SATS)
 
 
-@ledger.command()
-def debit(key: Account, sats: Sats, memo: Memo = "", as_json: AsJson = False) -> None:
-    """Take back a credit that was a mistake, or that you have paid out."""
-    _show(Client.local()(api.CreditAccount(key, -sats, memo)), as_json)
-
-
-@ledger.command("limit")
-def credit_limit(
-    key: Account,
-    sats: Annotated[int, typer.Argument(min=0, max=api.MAX_SATS)],
-    as_json: AsJson = False,
-) -> None:
-    """Let a key, or a peer with all its agents, owe up to so much."""
-    _show(Client.local()(api.SetCreditLimit(key, sats)), as_json)
-
-
-@ledger.command()
-def balance(key: Account, as_json: AsJson = False) -> None:
-    """Show what a key holds here."""
-    _show(Client.local()(api.GetBalance(key)), as_json)
-
-
-@ledger.command()
-def accounts(as_json: AsJson = False) -> None:
-    """List every account. The balances add up to zero."""
-    found = Client.local()(api.ListBalances())
-    rows = ((held.account, _holding(held)) for held in found)
-    report(found, table(rows) or "The ledger is empty.", as_json=as_json)
-
-
-@ledger.command()
-def entries(
-    key: Annotated[str | None, typer.Argument(help="Only this key's or peer's.")] = None,
-    limit: Limit = 50,
-    as_json: AsJson = False,
-) -> None:
-    """List the entries, newest first."""
-    found = Client.local()(api.ListEntries(key, limit))
-    rows = (
-        (utc(e.at), e.kind, f"{e.sats} sats", f"{e.source} > {e.target}", e.memo) for e in found
-    )
-    report(found, table(rows) or "There are no entries.", as_json=as_json)
+def _negative(sats: int) -> int:
+    return -sats
 
 
 def _holding(held: api.Balance) -> str:
@@ -82,5 +28,32 @@ def _holding(held: api.Balance) -> str:
     return f"{held.balance_sats} sats{limit}"
 
 
-def _show(held: api.Balance, as_json: bool) -> None:
-    report(held, _holding(held), as_json=as_json)
+@ledger.calls("credit", api.CreditAccount, ACCOUNT, _sats(min=1), MEMO, REFERENCE)
+def credit(held: api.Balance) -> str:
+    """Add to what a key may spend here."""
+    return _holding(held)
+
+
+@ledger.calls("debit", api.CreditAccount, ACCOUNT, _sats(min=1, parse=_negative), MEMO)
+def debit(held: api.Balance) -> str:
+    """Take back a credit that was a mistake, or that you have paid out."""
+    return _holding(held)
+
+
+ledger.calls("limit", api.SetCreditLimit, ACCOUNT, _sats(min=0), says=_holding)
+ledger.calls("balance", api.GetBalance, ACCOUNT, says=_holding)
+
+
+@ledger.calls("accounts", api.ListBalances)
+def accounts(found: list[api.Balance]) -> str:
+    """List every account. The balances add up to zero."""
+    return table((held.account, _holding(held)) for held in found) or "The ledger is empty."
+
+
+@ledger.calls("entries", api.ListEntries, WHOSE, LIMIT)
+def entries(found: list[api.Entry]) -> str:
+    """List the entries, newest first."""
+    rows = (
+        (utc(e.at), e.kind, f"{e.sats} sats", f"{e.source} > {e.target}", e.memo) for e in found
+    )
+    return table(rows) or "There are no entries."

@@ -29,7 +29,9 @@ class Formatter(logging.Formatter):
 
 
 def start_logging() -> Formatter:
-    (handler := logging.StreamHandler()).setFormatter(formatter := Formatter())
+    formatter = Formatter()
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter)
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("agentbox").setLevel(logging.INFO)

@@ -3,26 +3,20 @@
 import sys
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
 from agentbox.api import mesh as api
+from agentbox.cli.group import Group, Report, call
+from agentbox.cli.parameters import Parameter
 from agentbox.cli.peers import Address
-from agentbox.cli.terminal import (
-    AsJson,
-    read_input,
-    report,
-    table,
-    warn,
-)
-from agentbox.client import Client
-from agentbox.errors import AgentboxError, Invalid
+from agentbox.cli.terminal import json_object, normalized, read_input, table, warn
 from agentbox.nostr.nip19 import npub
 from agentbox.times import seconds, utc
 
-commands = typer.Typer()
+commands = Group()
 
-Limit = Annotated[int, typer.Option(min=1, max=1000)]
+LIMIT = Parameter("--limit", min=1, max=1000)
+AFTER = Parameter("--after", min=0, help="Go on from this `seq`.")
 _STATES = {
     "queued": "queued: no relay has it yet, and the box keeps trying",
     "accepted": "accepted by a relay, and not yet by the peer; the box keeps trying",
@@ -30,7 +24,7 @@ _STATES = {
 }
 
 
-@commands.command()
+@commands.reports("send")
 def send(
     address: Address,
     words: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]")] = None,
@@ -41,77 +35,61 @@ def send(
     wait: Annotated[
         float | None, typer.Option(min=0, max=3600, help="Seconds: 5, or 120 with --reply.")
     ] = None,
-    as_json: AsJson = False,
-) -> None:
+) -> Report:
     """Send TEXT, or standard input, to a peer's operator or agent, and show how far it got."""
-    text = " ".join(words) if words else "" if sys.stdin.isatty() else read_input().strip()
+    text = " ".join(words or ())
+    if not words and not sys.stdin.isatty():
+        text = read_input().strip()
     body: str | dict[str, Any] = text
     if kind != "chat":
-        try:
-            body = msgspec.json.decode(text or "{}", type=dict[str, Any])
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise Invalid(f"The body of a {kind} is a JSON object: {error}.") from None
-    wait, thread = (
-        (120 if reply else 5) if wait is None else wait,
-        thread and thread.strip().lower(),
-    )
+        body = json_object(text or "{}", f"The body of a {kind} is a JSON object: {{error}}.")
+    if wait is None:
+        wait = 120 if reply else 5
     if reply and sys.stderr.isatty():
         warn(f"Waiting up to {wait:g} s. An agent answers only after `peer allow` on its own box.")
-    sent = Client.local()(api.Send(address, body, kind, thread, seconds(ttl), wait, reply))
-    _show(sent, wants_reply=reply, as_json=as_json)
+    thread = thread and normalized(thread)
+    sent = call(api.Send(address, body, kind, thread, seconds(ttl), wait, reply))
+    return _delivery(sent, wants_reply=reply)
 
 
-@commands.command()
+@commands.reports("outbox")
 def outbox(
     message_id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
-    limit: Limit = 50,
-    as_json: AsJson = False,
-) -> None:
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
+) -> Report:
     """Show what became of the latest messages that were sent, or of one."""
     if message_id:
-        _show(Client.local()(api.GetSent(message_id)), wants_reply=False, as_json=as_json)
-        return
-    messages = Client.local()(api.ListSent(limit))
-    rows = [
-        (
-            utc(m.sent_at),
-            m.id,
-            m.recipient_name or npub(m.recipient),
-            m.kind,
-            m.state,
-            m.reason or "",
-        )
-        for m in messages
-    ]
-    report(messages, table(rows) or "Nothing was sent yet.", as_json=as_json)
+        return _delivery(call(api.GetSent(message_id)), wants_reply=False)
+    messages = call(api.ListSent(limit))
+    return Report(messages, table(map(_row, messages)) or "Nothing was sent yet.")
 
 
-@commands.command()
-def inbox(
-    limit: Limit = 50,
-    after: Annotated[int | None, typer.Option(min=0, help="Go on from this `seq`.")] = None,
-    as_json: AsJson = False,
-) -> None:
+@commands.calls("inbox", api.ListInbox, LIMIT, AFTER)
+def inbox(messages: list[api.Received]) -> str:
     """Show the latest mail for the operator and the agents."""
-    messages = Client.local()(api.ListInbox(limit, after))
-    report(messages, "\n".join(map(_letter, messages)) or "No mail yet.", as_json=as_json)
+    return "\n".join(map(_letter, messages)) or "No mail yet."
 
 
-def _show(sent: api.Sent, *, wants_reply: bool, as_json: bool) -> None:
-    state = f"{sent.id} {_STATES.get(sent.state, f'{sent.state}: {sent.reason}')}"
-    failure = None
+def _row(sent: api.Sent) -> tuple[str, ...]:
+    recipient = sent.recipient_name or npub(sent.recipient)
+    return utc(sent.sent_at), sent.id, recipient, sent.kind, sent.state, sent.reason or ""
+
+
+def _delivery(sent: api.Sent, *, wants_reply: bool) -> Report:
     if sent.state not in _STATES:
-        failure = state
-    elif wants_reply and not sent.reply:
-        failure = f"{state}. No reply came in time; `agentbox inbox` will show a later one."
-    if as_json or not failure:
-        report(sent, f"{state}\n{_letter(sent.reply)}" if sent.reply else state, as_json=as_json)
-    if failure:
-        raise AgentboxError(failure)
+        return Report(sent, "", [f"error: {sent.id} {sent.state}: {sent.reason}"], failed=True)
+    state = f"{sent.id} {_STATES[sent.state]}"
+    if sent.reply:
+        return Report(sent, f"{state}\n{_letter(sent.reply)}")
+    if wants_reply:
+        error = f"error: {state}. No reply came in time; `agentbox inbox` will show a later one."
+        return Report(sent, "", [error], failed=True)
+    return Report(sent, state)
 
 
 def _letter(mail: api.Received) -> str:
     """The text is indented, so that no message can pose as another's heading."""
-    sender, to = mail.sender_name or npub(mail.sender), mail.recipient_name or npub(mail.recipient)
-    heading = f"{utc(mail.arrived_at)}  {sender} -> {to}  {mail.kind}  {mail.id}"
+    sender = mail.sender_name or npub(mail.sender)
+    recipient = mail.recipient_name or npub(mail.recipient)
+    heading = f"{utc(mail.arrived_at)}  {sender} -> {recipient}  {mail.kind}  {mail.id}"
     return "\n    ".join([heading, *mail.text.splitlines()])

@@ -7,16 +7,18 @@ from typing import Annotated
 import typer
 
 from agentbox.api import access as api
+from agentbox.cli.group import Group
+from agentbox.cli.parameters import KEY
 from agentbox.cli.reachability import phone_problem
-from agentbox.cli.terminal import AsJson, KeyArgument, report, say, table, warn
+from agentbox.cli.terminal import AsJson, report, say, table, warn
 from agentbox.client import Client
 from agentbox.errors import Unavailable
 from agentbox.identity.did import parse_key
-from agentbox.identity.rights import Role
+from agentbox.identity.rights import Grant, Role
 from agentbox.nostr.nip19 import npub
 from agentbox.times import seconds, utc
 
-commands = typer.Typer()
+commands = Group()
 
 
 @commands.command()
@@ -40,15 +42,15 @@ def pair(
     _warn_about(pairing.relay)
 
 
-@commands.command()
-def unpair(key: KeyArgument, as_json: AsJson = False) -> None:
+@commands.calls("unpair", api.UnpairDevice, KEY)
+def unpair(grant: Grant) -> str:
     """End a phone's pairing at once, and cut its connections."""
-    grant = Client.local()(api.UnpairDevice(parse_key(key)))
-    report(grant, f"{npub(grant.key)} is no longer paired.", as_json=as_json)
+    return f"{npub(grant.key)} is no longer paired."
 
 
-def _invite(box: Client, order: api.InviteDevice, as_json: bool) -> None:
-    before, invitation = set(box(api.ListGrants(Role.DEVICE))), box(order)
+def _invite(box: Client, request: api.InviteDevice, as_json: bool) -> None:
+    before = set(box(api.ListGrants(Role.DEVICE)))
+    invitation = box(request)
     if not as_json:
         import segno
 
@@ -67,7 +69,8 @@ def _invite(box: Client, order: api.InviteDevice, as_json: bool) -> None:
         if time.time() > invitation.expires_at:
             raise Unavailable("The code ran out unused. Run `agentbox pair` for a new one.")
         time.sleep(1)
-    say(f"Paired {npub((grant := paired.pop()).key)} until {utc(grant.ends_at)}.")
+    grant = paired.pop()
+    say(f"Paired {npub(grant.key)} until {utc(grant.ends_at)}.")
 
 
 def _warn_about(relay: str) -> None:

@@ -4,7 +4,6 @@ import io
 import json
 import sys
 from collections.abc import Iterator
-from enum import StrEnum
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,24 +12,35 @@ import msgspec
 import typer
 
 from agentbox.api import relay as api
-from agentbox.cli.terminal import AsJson, plain, progress, report, table
+from agentbox.cli.group import Group, Report, call
+from agentbox.cli.parameters import Parameter
+from agentbox.cli.terminal import (
+    AsJson,
+    json_object,
+    json_text,
+    normalized,
+    plain,
+    progress,
+    say,
+    table,
+)
 from agentbox.client import Client
 from agentbox.errors import Invalid
 from agentbox.times import utc
 
-commands = typer.Typer()
-relay = typer.Typer(no_args_is_help=True)
-commands.add_typer(relay, name="relay", help="Read, move and moderate the relay's events.")
+commands = Group()
+relay = commands.group("relay", "Read, move and moderate the relay's events.")
 
-FilterOption = Annotated[str, typer.Option("--filter", help="A NIP-01 filter, as JSON.")]
 _BATCH_CHARACTERS = 1024 * 1024
 _COMPRESSED = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd", b"\xfd7": "xz", b"PK": "zip"}
 
 
-class Direction(StrEnum):
-    down = "down"
-    up = "up"
-    both = "both"
+def _parse_filter(text: str) -> dict[str, Any]:
+    problem = """The filter is not a JSON object: {error}. Write it as '{"kinds":[1]}'."""
+    return json_object(text.strip().lstrip("\ufeff"), problem)
+
+
+FILTER = Parameter("--filter", parse=_parse_filter, default="{}", help="A NIP-01 filter, as JSON.")
 
 
 @relay.command()
@@ -42,7 +52,7 @@ def query(
     pages = _pages(api.QueryEvents(_parse_filter(filter)))
     if as_json:
         events = [msgspec.Raw(line) for page in pages for line in page.split("\n") if line]
-        report(events, "", as_json=True)
+        say(json_text(events))
     else:
         for page in pages:
             sys.stdout.buffer.write(plain(page).encode())
@@ -51,27 +61,29 @@ def query(
 @relay.command()
 def export(
     file: Annotated[Path, typer.Argument(help="- is standard output.")] = Path("-"),
-    filter: FilterOption = "{}",
+    filter: Annotated[str, typer.Option(**FILTER.settings)] = "{}",
 ) -> None:
     """Write every event, the private ones too, as JSON Lines in order of arrival."""
-    pages, count = _pages(api.ExportEvents(_parse_filter(filter))), 0
-    first = next(pages)  # So that a failure leaves an earlier export as it was.
+    pages = _pages(api.ExportEvents(_parse_filter(filter)))
+    # Fetch a page before opening the file, so that a failure does not empty an earlier export.
+    first = next(pages)
+    count = 0
     to_stdout = str(file) == "-"
     if not to_stdout:
         file.touch(0o600)
     with sys.stdout.buffer if to_stdout else file.open("wb") as output:
         for page in chain([first], pages):
             output.write((plain(page) if output.isatty() else page).encode())
-            progress(f"{(count := count + page.count(chr(10))):,} events")
+            count += page.count("\n")
+            progress(f"{count:,} events")
     progress("")
     print(f"Exported {count:,} events.", file=sys.stderr)
 
 
-@relay.command("import")
+@relay.reports("import")
 def import_(
     file: Annotated[Path, typer.Argument(help="- is standard input.")] = Path("-"),
-    as_json: AsJson = False,
-) -> None:
+) -> Report:
     """Verify and store events from JSON Lines, as strfry and nak write them."""
     tally = api.Tally()
     with Client.local() as client, _open_text(file) as source:
@@ -79,64 +91,46 @@ def import_(
             tally.add(client(api.ImportEvents(lines, first_line)))
             progress(_summary(tally).partition("\n")[0])
     progress("")
-    report(tally, _summary(tally), as_json=as_json)
+    return Report(tally, _summary(tally))
 
 
-@relay.command()
-def sync(
-    url: Annotated[str, typer.Argument(help="The other relay, as ws:// or wss://.")],
-    filter: FilterOption = "{}",
-    direction: Annotated[Direction, typer.Option(help="up sends ours there.")] = Direction.down,
-    as_json: AsJson = False,
-) -> None:
+@relay.calls("sync", api.SyncRelay, "url", FILTER, "--direction")
+def sync(synced: api.Synced) -> str:
     """Fetch what another relay has and this one lacks (NIP-77), or send it ours."""
-    synced = Client.local()(api.SyncRelay(url, _parse_filter(filter), direction.value))
-    text = f"Here: {_summary(synced.down)}\nThere: {_summary(synced.up)}"
-    report(synced, text, as_json=as_json)
+    return f"Here: {_summary(synced.down)}\nThere: {_summary(synced.up)}"
 
 
-@relay.command()
-def refusals(as_json: AsJson = False) -> None:
-    """List the keys that the relay turned away lately, and why."""
-    found = Client.local()(api.ListRefusals())
+@relay.calls("refusals", api.ListRefusals)
+def refusals(found: list[api.Refusal]) -> str:
     rows = (
         (utc(r.at), r.key, f"{r.times}x", "read" if r.kind is None else f"kind {r.kind}", r.reason)
         for r in found
     )
-    report(found, table(rows) or "Nobody was refused since the box started.", as_json=as_json)
+    return table(rows) or "Nobody was refused since the box started."
 
 
-@relay.command()
+@relay.reports("manage")
 def manage(
     method: Annotated[str, typer.Argument(help="Such as banpubkey.")] = "supportedmethods",
     params: Annotated[list[str] | None, typer.Argument()] = None,
-    as_json: AsJson = False,
-) -> None:
+) -> Report:
     """Call a NIP-86 method, such as `banpubkey KEY REASON`. With none, list them."""
-    result = Client.local()(api.ManageRelay(method.strip().lower(), params or []))
-    report(result, "Done.", as_json=as_json or result is not True)
-
-
-def _parse_filter(text: str) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(text.strip().lstrip("\ufeff"), type=dict[str, Any])
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise Invalid(
-            f"The filter is not a JSON object: {error}. Write it as '{{\"kinds\":[1]}}'."
-        ) from None
+    result = call(api.ManageRelay(normalized(method), params or []))
+    return Report(result, "Done." if result is True else json_text(result))
 
 
 def _pages(operation: api.QueryEvents | api.ExportEvents) -> Iterator[str]:
     with Client.local() as client:
         while True:
-            yield (page := client(operation)).lines
+            page = client(operation)
+            yield page.lines
             if page.next is None:
                 return
             operation.after = page.next
 
 
 def _open_text(file: Path) -> io.TextIOWrapper:
-    """In the encoding that it has: a Windows shell writes UTF-16."""
+    """Open a file in its own encoding, since a Windows shell writes UTF-16."""
     source = io.BufferedReader(io.FileIO(0 if str(file) == "-" else file))
     start = source.peek(4)[:4]
     if packing := _COMPRESSED.get(start[:2]):
@@ -152,14 +146,16 @@ def _open_text(file: Path) -> io.TextIOWrapper:
 
 
 def _batches(source: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
-    """Whole lines, and the number of the first. An endless line is cut short, to be rejected."""
+    """Batches of whole lines, each with its first line's number. An overlong line is cut short."""
     number = 1
     while text := source.read(_BATCH_CHARACTERS):
         if not text.endswith("\n"):
-            text += (rest := source.readline(_BATCH_CHARACTERS))
+            rest = source.readline(_BATCH_CHARACTERS)
+            text += rest
             while rest and not rest.endswith("\n"):
                 rest = source.readline(_BATCH_CHARACTERS)
-        yield number, (text := text.removesuffix("\n"))
+        text = text.removesuffix("\n")
+        yield number, text
         number += text.count("\n") + 1
 
 

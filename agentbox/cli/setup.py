@@ -3,34 +3,36 @@
 import re
 from hashlib import sha256
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 import typer
 
-from agentbox.cli.terminal import AsJson, report, say, text_or_input
+from agentbox.cli.group import Group, Report
+from agentbox.cli.terminal import json_object, json_text, say, text_or_input
 from agentbox.cli.work_project import PROJECT_FILE, Installed, Project, read_project
 from agentbox.client import Client
 from agentbox.errors import Conflict, Invalid
 from agentbox.home import Home
 
-commands = typer.Typer()
+commands = Group()
 _IGNORE_FILE = str(PROJECT_FILE.with_name(".gitignore"))
 
 
-@commands.command()
+@commands.reports("setup")
 def setup(
     runtime: Annotated[Literal["claude-code", "codex", "pi"], typer.Option(case_sensitive=False)],
     project_root: Annotated[Path, typer.Option(exists=True, file_okay=False)] = Path(),
     undo: Annotated[bool, typer.Option("--undo", help="Remove what it added.")] = False,
-    as_json: AsJson = False,
-) -> None:
+) -> Report:
     """Give a project its own space, and its coding agent the tools, the skill and the hook."""
     from agentbox.cli.setup_files import Changes
     from agentbox.cli.setup_runtimes import PLANS
 
-    root, home = project_root.resolve(), Home.default()
-    project, changes = read_project(root) or Project(str(home.path), ""), Changes(root)
+    root = project_root.resolve()
+    home = Home.default()
+    project = read_project(root) or Project(str(home.path), "")
+    changes = Changes(root)
     before = project.runtimes.pop(runtime, Installed([], []))
     for edit in reversed(before.edits):
         changes.undo(edit)
@@ -39,25 +41,26 @@ def setup(
         text = f"Removed agentbox from {runtime} in {root}. Its tasks stay in the box."
     else:
         box = Client.local()
-        project.home, project.space = str(home.path), _name_for(box, home, root)
+        project.home = str(home.path)
+        project.space = _name_for(box, home, root)
         plan = PLANS[runtime](home.path, project.space)
         for name, content in plan.files.items():
             path = root / name
             if name not in before.files and path.exists() and path.read_bytes() != content.encode():
                 raise Conflict(f"{path} is in the way. Move it; nothing was changed.")
         changes.texts |= plan.files
-        project.runtimes[runtime] = Installed([*filter(changes.apply, plan.edits)], [*plan.files])
+        applied = [edit for edit in plan.edits if changes.apply(edit)]
+        project.runtimes[runtime] = Installed(applied, list(plan.files))
         _enrol(box, home, root, project.space)
         text = (
             f"{root} has the space and the agent {project.space}. {plan.advice}\n"
             "`agentbox task post TITLE` in that folder gives it work."
         )
-    state = msgspec.json.format(msgspec.json.encode(project)).decode()
-    changes.texts[str(PROJECT_FILE)] = state if project.runtimes else None
+    changes.texts[str(PROJECT_FILE)] = json_text(project) if project.runtimes else None
     changes.texts[_IGNORE_FILE] = "*\n" if project.runtimes else None
     changes.save()
     result = {"root": str(root), "space": project.space, "runtimes": list(project.runtimes)}
-    report(result, text, as_json=as_json)
+    return Report(result, text)
 
 
 @commands.command()
@@ -70,20 +73,18 @@ def tool(
     from agentbox.api.harness_tools import tool_call
     from agentbox.cli.harness import as_agent
 
-    try:
-        given = msgspec.json.decode(text_or_input(arguments), type=dict[str, Any])
-    except (ValueError, RecursionError) as error:
-        raise Invalid(f"The arguments are not a JSON object: {error}.") from None
-    say(msgspec.json.encode(as_agent(Client, agent)(tool_call(name, given))).decode())
+    given = json_object(text_or_input(arguments), "The arguments are not a JSON object: {error}.")
+    result = as_agent(Client, agent)(tool_call(name, given))
+    say(msgspec.json.encode(result).decode())
 
 
 def _is_ours(name: str) -> bool:
-    """The list of files comes from the project, which may have been cloned from anywhere."""
+    """Whether setup could have written this file. A cloned project may list any file as ours."""
     return name.endswith(("/accountable-work/SKILL.md", "/agentbox.rules", "/agentbox.ts"))
 
 
 def _name_for(box: Client, home: Home, root: Path) -> str:
-    """The folder's name, unless that is another's."""
+    """A name for the project's agent and space: the folder's, with a hash added if it is taken."""
     from agentbox.api.work_spaces import ListParticipants, ListSpaces
 
     if home.path.is_relative_to(root) or root.is_relative_to(home.path):
@@ -103,7 +104,8 @@ def _enrol(box: Client, home: Home, root: Path, name: str) -> None:
     from agentbox.api.agents import AddAgent, ListAgents
     from agentbox.api.work_spaces import ListSpaces, SetSpace
 
-    if not (link := home.workspaces / name).is_symlink():
+    link = home.workspaces / name
+    if not link.is_symlink():
         home.workspaces.mkdir(0o700, exist_ok=True)
         link.symlink_to(root)
     if name not in (agent.name for agent in box(ListAgents())):

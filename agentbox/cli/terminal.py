@@ -12,7 +12,6 @@ from agentbox.errors import Invalid
 from agentbox.times import seconds
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-KeyArgument = Annotated[str, typer.Argument(metavar="KEY", help="Hex, npub or did:nostr.")]
 Lasting = Annotated[str | None, typer.Option("--for", help="Such as 12h or 30d.")]
 NameArgument = Annotated[str, typer.Argument(metavar="KEY", help="A key, an agent or a peer.")]
 InputFile = Annotated[typer.FileBinaryRead, typer.Argument(help="- is standard input.")]
@@ -35,9 +34,13 @@ def warn(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)
 
 
+def json_text(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
 def report(value: object, text: str, *, as_json: bool) -> None:
     if as_json:
-        say(msgspec.json.format(msgspec.json.encode(value)).decode())
+        say(json_text(value))
     elif text:
         say(text)
 
@@ -48,16 +51,39 @@ def table(rows: Iterable[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
+def paragraphs(*texts: str) -> str:
+    """The texts that are not empty, with blank lines between them."""
+    return "\n\n".join(filter(None, texts))
+
+
+def normalized(typed: str) -> str:
+    return typed.strip().lower()
+
+
+def json_object(text: str, problem: str) -> dict[str, Any]:
+    """`problem` is the error's message, in which {error} stands for the parser's reason."""
+    try:
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except (ValueError, RecursionError) as error:
+        raise Invalid(problem.replace("{error}", str(error))) from None
+
+
 def lasting_seconds(duration: str | None) -> int | None:
     return None if duration is None else seconds(duration)
 
 
+def seconds_if_given(duration: str | None) -> int | None:
+    """Unlike `lasting_seconds`, it takes the empty text as left out."""
+    return seconds(duration) if duration else None
+
+
 def read_input(file: BinaryIO | None = None) -> str:
     """A file or standard input as text, however an editor or a shell has saved it."""
-    if len(data := (file or sys.stdin.buffer).read(MAX_INPUT_BYTES + 1)) > MAX_INPUT_BYTES:
+    data = (file or sys.stdin.buffer).read(MAX_INPUT_BYTES + 1)
+    if len(data) > MAX_INPUT_BYTES:
         raise Invalid(f"The input holds over {MAX_INPUT_BYTES} bytes, which is too much.")
-    is_wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")  # As PowerShell saves what it redirects.
-    return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")
+    is_utf16 = data[:2] in (b"\xff\xfe", b"\xfe\xff")  # PowerShell redirects output as UTF-16.
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig").replace("\r\n", "\n")
 
 
 def text_or_input(typed: str) -> str:

@@ -10,31 +10,25 @@ import typer
 
 from agentbox.api import work as api
 from agentbox.api import work_records as said
-from agentbox.cli.terminal import AsJson, plain, report, say, table, text_or_input, warn
-from agentbox.cli.work_acts import acts
-from agentbox.cli.work_project import (
-    Actor,
-    Files,
-    Space,
-    TaskId,
-    client,
-    report_change,
-    space_here,
-)
+from agentbox.cli.group import Group, Report
+from agentbox.cli.parameters import Parameter
+from agentbox.cli.terminal import normalized, paragraphs, plain, say, table, text_or_input
+from agentbox.cli.work_acts import TASK, acts, task_line
+from agentbox.cli.work_project import Actor, Files, Space, TaskId, client, space_here
 from agentbox.errors import AgentboxError, Conflict, Invalid
 from agentbox.times import seconds
 
-commands = typer.Typer()
-task = typer.Typer(no_args_is_help=True)
-commands.add_typer(task, name="task", help="Post tasks, follow them, and bring the work home.")
+commands = Group(connect=client)
+task = commands.group("task", "Post tasks, follow them, and bring the work home.")
 task.add_typer(acts)
 
+SPACE = Parameter("--space", parse=space_here, help="Default: this project's, or else `default`.")
 Several = list[str] | None
 Folder = Annotated[Path, typer.Option(exists=True, file_okay=False, help="The repository.")]
 Limit = Annotated[int, typer.Option(min=1, max=9999, help="Show at most so many.")]
 
 
-@task.command()
+@task.reports("post")
 def post(
     title: str,
     description: Annotated[str, typer.Option("--description", "-d", help="- reads input.")] = "",
@@ -61,17 +55,17 @@ def post(
     parent: Annotated[str | None, typer.Option(metavar="TASK")] = None,
     blocked_by: Annotated[Several, typer.Option(metavar="TASK")] = None,
     actor: Actor = None,
-    as_json: AsJson = False,
-) -> None:
+) -> Report:
     """Post a task. With --repo, --check or --reward, it is offered to the space's workers."""
-    box, artifacts = client(actor), []
+    box = client(actor)
+    artifacts = []
     if repo or file:
         from agentbox.cli import work_files as files
 
         artifacts = [files.upload_file(box, path) for path in file or ()]
         if repo:
             artifacts.append(files.upload(box, files.snapshot(repo), "input.tar.gz", "snapshot"))
-    order = api.PostTask(
+    request = api.PostTask(
         title=title,
         description=text_or_input(description),
         space=space_here(space),
@@ -90,64 +84,65 @@ def post(
         parent=parent,
         blocked_by=tuple(blocked_by or ()),
     )
-    posted = box(order)
-    report_change(posted, as_json)
+    posted = box(request)
+    warnings = []
     if (repo or check) and offer is not False and not posted.task.policy.workers:
-        warn("No agent here has a runtime, so it waits to be taken. See `agentbox agent add`.")
+        warnings.append(
+            "No agent here has a runtime, so it waits to be taken. See `agentbox agent add`."
+        )
+    return Report(posted, task_line(posted), warnings)
 
 
-@task.command()
-def ready(
-    space: Space = None, limit: Limit = 100, actor: Actor = None, as_json: AsJson = False
-) -> None:
+@task.reports("ready")
+def ready(space: Space = None, limit: Limit = 100, actor: Actor = None) -> Report:
     """List the open tasks that nothing blocks, most urgent first."""
     found = client(actor)(api.ListReady(space_here(space), limit=limit + 1))
-    _listing(found, limit, "No task is ready.", as_json)
+    return _listing(found, limit, "No task is ready.")
 
 
-@task.command("list")
+@task.reports("list")
 def list_tasks(
     status: Annotated[said.Status | None, typer.Option(case_sensitive=False)] = None,
     space: Space = None,
     limit: Limit = 100,
     before: Annotated[str | None, typer.Option(metavar="TASK", help="Go on after it.")] = None,
     actor: Actor = None,
-    as_json: AsJson = False,
-) -> None:
+) -> Report:
     """List tasks, newest first."""
     found = client(actor)(api.ListTasks(space_here(space), status, limit + 1, before))
-    _listing(found, limit, "No tasks: `agentbox task post TITLE`.", as_json)
+    return _listing(found, limit, "No tasks: `agentbox task post TITLE`.")
 
 
-@task.command()
-def show(task_id: TaskId, actor: Actor = None, as_json: AsJson = False) -> None:
+@task.calls("show", api.GetTask, TASK, as_agent=True)
+def show(found: api.TaskDetail) -> str:
     """Show a task, and all that has happened to it."""
-    found = client(actor)(api.GetTask(task_id))
-    body, name = found.task, found.names.get
+    body = found.task
+    name = found.names.get
+    reward = f"{body.reward_sats} sats, {'paid' if found.paid else 'unpaid'}"
     rows = {
         "id": found.id,
         "status": found.standing,
         "space": f"{name(body.space)}; {body.domain}; priority {body.priority}; {body.risk} risk",
         "checks": ", ".join(f"{one.name} by {name(one.verifier)}" for one in body.policy.checks),
-        "reward": f"{body.reward_sats} sats, {'paid' if found.paid else 'unpaid'}"
-        * bool(body.reward_sats),
+        "reward": reward if body.reward_sats else "",
         "waiting for": "; ".join(found.waiting_for),
     }
-    parts = [body.title, table(row for row in rows.items() if row[1]), body.description]
-    report(found, "\n\n".join(filter(None, [*parts, steps_table(found.steps)])), as_json=as_json)
+    facts = table((label, value) for label, value in rows.items() if value)
+    return paragraphs(body.title, facts, body.description, steps_table(found.steps))
 
 
-@task.command()
-def apply(task_id: TaskId, repo: Folder = Path(), as_json: AsJson = False) -> None:
+@task.reports("apply")
+def apply(task_id: TaskId, repo: Folder = Path()) -> Report:
     """Apply a task's accepted patch to your files. It commits nothing."""
     from agentbox.cli.work_files import bring_home, download
 
-    found = (box := client())(api.GetTask(task_id))
+    box = client()
+    found = box(api.GetTask(task_id))
     if not (found.accepted and found.patch):
         raise Conflict(f"The task is {found.standing}, with no accepted patch to apply.")
     changed = bring_home(repo, download(box, found.patch.sha256))
     text = "Applied. `git status` shows what changed." if changed else "The files already have it."
-    report({"applied": changed, "patch": found.patch}, text, as_json=as_json)
+    return Report({"applied": changed, "patch": found.patch}, text)
 
 
 @task.command()
@@ -164,25 +159,17 @@ def get(
         sys.stdout.buffer.write(data)
 
 
-@task.command()
-def rank(
-    task_id: TaskId,
-    matcher: Annotated[said.Matcher, typer.Option(case_sensitive=False)] = "trust-first",
-    as_json: AsJson = False,
-) -> None:
+@task.calls("rank", api.RankBids, TASK, Parameter("--matcher", case_sensitive=False))
+def rank(found: api.Ranking) -> str:
     """Show how a matcher ranks a task's bids, and why."""
-    found = client()(api.RankBids(task_id, matcher))
     rows = ((found.names[r.worker], f"{r.score:.2f}", "; ".join(r.reasons)) for r in found.ranking)
-    report(found, table(rows) or "Nobody has bid.", as_json=as_json)
+    return table(rows) or "Nobody has bid."
 
 
-@task.command()
-def retry(task_id: TaskId, as_json: AsJson = False) -> None:
-    """Try again an inconclusive check, an expired approval or a refused payment."""
-    report_change(client()(api.RetryTask(task_id)), as_json)
+task.calls("retry", api.RetryTask, TASK, says=task_line)
 
 
-@task.command("check")
+@task.reports("check")
 def set_check(
     name: Annotated[str | None, typer.Argument(help="Leave it out to list the checks.")] = None,
     command: Annotated[str | None, typer.Option(help="Run in the patched tree.")] = None,
@@ -193,17 +180,18 @@ def set_check(
         ),
     ] = None,
     timeout: Annotated[str | None, typer.Option(help="Such as 10m.")] = None,
-    as_json: AsJson = False,
-) -> None:
+) -> Report:
     """Add or change a check that this box's verifier runs."""
     from msgspec.structs import asdict, replace
 
     from agentbox.api.work_spaces import ListChecks, SetCheck
     from agentbox.config.work import CheckSettings
 
-    checks = (box := client())(ListChecks())
+    box = client()
+    checks = box(ListChecks())
     if name is not None:
-        if (old := checks.get(name.strip().lower())) is None and not command:
+        old = checks.get(normalized(name))
+        if old is None and not command:
             raise Invalid("A new check needs --command.")
         old = old or CheckSettings()
         try:
@@ -221,7 +209,7 @@ def set_check(
         (key, shlex.join(one.command), " ".join(one.environment)) for key, one in checks.items()
     )
     listed = [{"name": key, **asdict(one)} for key, one in checks.items()]
-    report(listed, table(rows), as_json=as_json)
+    return Report(listed, table(rows))
 
 
 @task.command()
@@ -230,7 +218,8 @@ def cue(actor: Actor = None) -> None:
     from agentbox.api.work_view import CountMoves
 
     with suppress(AgentboxError):
-        if (waiting := client(actor)(CountMoves())).moves or waiting.ready:
+        waiting = client(actor)(CountMoves())
+        if waiting.moves or waiting.ready:
             say(
                 f"agentbox: {waiting.moves} task(s) wait for your move, and {waiting.ready} are "
                 "ready to take. The work_view tool shows them, if that suits the user's request."
@@ -244,8 +233,13 @@ def steps_table(steps: list[api.Step]) -> str:
     )
 
 
-def _listing(found: list[api.TaskSummary], limit: int, empty: str, as_json: bool) -> None:
-    rows = ((one.id[:12], f"P{one.priority}", one.standing, one.title) for one in found[:limit])
-    report(found[:limit], table(rows) or empty, as_json=as_json)
-    if found[limit:]:
-        warn(f"There are more than these {limit}. Raise --limit to see them.")
+def step_line(step: api.Step) -> str:
+    return steps_table([step])
+
+
+def _listing(found: list[api.TaskSummary], limit: int, empty: str) -> Report:
+    """`found` holds one task more than the limit if there are more."""
+    shown = found[:limit]
+    rows = ((one.id[:12], f"P{one.priority}", one.standing, one.title) for one in shown)
+    more = f"There are more than these {limit}. Raise --limit to see them."
+    return Report(shown, table(rows) or empty, [more] if len(found) > limit else [])

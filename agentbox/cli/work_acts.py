@@ -1,4 +1,4 @@
-"""The `task` commands with which a participant makes a move."""
+"""The `task` commands with which a participant acts on a task."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,80 +7,63 @@ import typer
 
 from agentbox.api import work as api
 from agentbox.api import work_records as said
-from agentbox.cli.terminal import AsJson, text_or_input
-from agentbox.cli.work_project import Actor, Files, TaskId, client, report_change
+from agentbox.cli.group import Group, Report
+from agentbox.cli.parameters import Parameter
+from agentbox.cli.terminal import seconds_if_given, text_or_input
+from agentbox.cli.work_project import Actor, Files, TaskId, client
 from agentbox.errors import Invalid
-from agentbox.times import seconds
 
-acts = typer.Typer()
+acts = Group(connect=client)
 
-Reason = Annotated[str, typer.Option(help="Kept with the decision.")]
+TASK = Parameter("task_id:id", metavar="TASK", help="Its id, or the first digits.")
+REASON = Parameter("--reason", help="Kept with the decision.")
+WORKER = Parameter("worker", help="Leave it out to take the task.")
+ESTIMATE = Parameter("--estimate:estimate_seconds", parse=seconds_if_given, help="Such as 20m.")
+CONFIDENCE = Parameter("--confidence", min=0, max=1)
 
 
-@acts.command()
-def close(
-    task_id: TaskId, reason: Reason = "", actor: Actor = None, as_json: AsJson = False
-) -> None:
+def task_line(task: api.TaskDetail) -> str:
+    waiting = f"\nWaiting for {'; '.join(task.waiting_for)}." if task.waiting_for else ""
+    return f"{task.id[:12]}  {task.standing}  {task.title}{waiting}"
+
+
+@acts.calls("close", api.DecideTask, TASK, REASON, as_agent=True, ruling="close")
+def close(task: api.TaskDetail) -> str:
     """End a task without evidence. It earns no stamp and no payment."""
-    report_change(client(actor)(api.DecideTask(task_id, "close", reason)), as_json)
+    return task_line(task)
 
 
-@acts.command()
-def cancel(
-    task_id: TaskId, reason: Reason = "", actor: Actor = None, as_json: AsJson = False
-) -> None:
+@acts.calls("cancel", api.DecideTask, TASK, REASON, as_agent=True, ruling="cancel")
+def cancel(task: api.TaskDetail) -> str:
     """Call a task off, and stop the agent that works on it."""
-    report_change(client(actor)(api.DecideTask(task_id, "cancel", reason)), as_json)
+    return task_line(task)
 
 
-@acts.command()
-def accept(
-    task_id: TaskId, reason: Reason = "", actor: Actor = None, as_json: AsJson = False
-) -> None:
+@acts.calls("accept", api.DecideTask, TASK, REASON, as_agent=True, ruling="accept")
+def accept(task: api.TaskDetail) -> str:
     """Accept a result that no check decides. This pays the reward."""
-    report_change(client(actor)(api.DecideTask(task_id, "accept", reason)), as_json)
+    return task_line(task)
 
 
-@acts.command()
-def rework(
-    task_id: TaskId, reason: Reason = "", actor: Actor = None, as_json: AsJson = False
-) -> None:
+@acts.calls("rework", api.DecideTask, TASK, REASON, as_agent=True, ruling="rework")
+def rework(task: api.TaskDetail) -> str:
     """Send a result back, or relieve a worker that has given none."""
-    report_change(client(actor)(api.DecideTask(task_id, "rework", reason)), as_json)
+    return task_line(task)
 
 
-@acts.command()
-def assign(
-    task_id: TaskId,
-    worker: Annotated[str | None, typer.Argument(help="Leave it out to take the task.")] = None,
-    actor: Actor = None,
-    as_json: AsJson = False,
-) -> None:
-    """Give a task to a worker without waiting for bids."""
-    report_change(client(actor)(api.AssignTask(task_id, worker)), as_json)
+acts.calls("assign", api.AssignTask, TASK, WORKER, as_agent=True, says=task_line)
+acts.calls(
+    "bid", api.PlaceBid, TASK, "approach", ESTIMATE, CONFIDENCE, as_agent=True, says=task_line
+)
 
 
-@acts.command()
-def bid(
-    task_id: TaskId,
-    approach: Annotated[str, typer.Argument()] = "",
-    estimate: Annotated[str | None, typer.Option(help="Such as 20m.")] = None,
-    confidence: Annotated[float | None, typer.Option(min=0, max=1)] = None,
-    actor: Actor = None,
-    as_json: AsJson = False,
-) -> None:
-    """Bid for a task."""
-    order = api.PlaceBid(task_id, approach, seconds(estimate) if estimate else None, confidence)
-    report_change(client(actor)(order), as_json)
-
-
-@acts.command()
-def note(task_id: TaskId, text: str, actor: Actor = None, as_json: AsJson = False) -> None:
+@acts.calls("note", api.AddNote, TASK, Parameter("text", parse=text_or_input), as_agent=True)
+def note(task: api.TaskDetail) -> str:
     """Add a note to a task."""
-    report_change(client(actor)(api.AddNote(task_id, text_or_input(text))), as_json)
+    return task_line(task)
 
 
-@acts.command()
+@acts.reports("submit")
 def submit(
     task_id: TaskId,
     text: Annotated[str, typer.Argument()] = "",
@@ -91,33 +74,34 @@ def submit(
     outcome: Annotated[said.Outcome, typer.Option(case_sensitive=False)] = "completed",
     invoice: Annotated[str | None, typer.Option(help="A Lightning invoice for the reward.")] = None,
     actor: Actor = None,
-    as_json: AsJson = False,
-) -> None:
+) -> Report:
     """Hand in the result of a task that you hold."""
     from agentbox.cli.work_files import upload_file
 
     box = client(actor)
     artifacts = [upload_file(box, path) for path in file or ()]
-    artifacts += [upload_file(box, patch, "patch")] if patch else []
-    report_change(
-        box(api.SubmitResult(task_id, outcome, text_or_input(text), tuple(artifacts), invoice)),
-        as_json,
-    )
+    if patch:
+        artifacts.append(upload_file(box, patch, "patch"))
+    task = box(api.SubmitResult(task_id, outcome, text_or_input(text), tuple(artifacts), invoice))
+    return Report(task, task_line(task))
 
 
-@acts.command()
+@acts.reports("link")
 def link(
     task_id: TaskId,
     blocked_by: Annotated[str | None, typer.Option(metavar="TASK")] = None,
     parent: Annotated[str | None, typer.Option(metavar="TASK")] = None,
     discovered_from: Annotated[str | None, typer.Option(metavar="TASK")] = None,
     actor: Actor = None,
-    as_json: AsJson = False,
-) -> None:
+) -> Report:
     """Relate a task to another."""
-    given: dict[said.Relation, str | None] = {"blocks": blocked_by, "parent": parent}
-    given["discovered-from"] = discovered_from
-    orders = [api.LinkTask(task_id, other, relation) for relation, other in given.items() if other]
-    if len(orders) != 1:
+    others: dict[said.Relation, str | None] = {
+        "blocks": blocked_by,
+        "parent": parent,
+        "discovered-from": discovered_from,
+    }
+    links = [api.LinkTask(task_id, other, relation) for relation, other in others.items() if other]
+    if len(links) != 1:
         raise Invalid("Give one of --blocked-by, --parent and --discovered-from.")
-    report_change(client(actor)(orders[0]), as_json)
+    task = client(actor)(links[0])
+    return Report(task, task_line(task))

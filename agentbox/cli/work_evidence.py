@@ -10,18 +10,20 @@ import typer
 
 from agentbox.api import work_evidence as api
 from agentbox.api.work import Step
-from agentbox.cli.terminal import AsJson, report, warn
-from agentbox.cli.work import steps_table
-from agentbox.cli.work_project import Space, client, space_here
+from agentbox.cli.group import Group, Report
+from agentbox.cli.parameters import Parameter
+from agentbox.cli.terminal import AsJson, paragraphs, report, warn
+from agentbox.cli.work import SPACE, step_line, steps_table
+from agentbox.cli.work_project import client
 from agentbox.client import Client
 from agentbox.errors import Invalid, NotFound
 from agentbox.times import seconds
 
-commands = typer.Typer()
-trust = typer.Typer(no_args_is_help=True)
-commands.add_typer(trust, name="trust", help="See and change what the evidence says of a worker.")
+commands = Group(connect=client)
+trust = commands.group("trust", "See and change what the evidence says of a worker.")
 
-Worker = Annotated[str, typer.Argument(help="An agent's name, PEER/NAME, or a key.")]
+WORKER = Parameter("worker:id", help="An agent's name, PEER/NAME, or a key.")
+FOR = Parameter("--for:seconds", parse=seconds, default="90d", help="Such as 30d.")
 PacketFile = Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False)]
 RECORDS_AT_ONCE = 200
 
@@ -42,30 +44,32 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Tell the story of a task, an agent or a space."""
-    found, order = _traced(box := client(), subject, limit, of_space)
+    box = client()
+    found, publish = _traced(box, subject, limit, of_space)
     sections = {
         "Verified": found.verified,
         "Missing": found.missing,
         "Consequences": [one.text for one in found.consequences],
     }
-    text = "\n\n".join(filter(None, [found.summary, _by_task(found.steps), *_sections(sections)]))
+    text = paragraphs(found.summary, _by_task(found.steps), *_sections(sections))
     report(found, text, as_json=as_json)
     if packet:
-        order.with_artifacts = not records_only
-        made = box(order)
+        publish.with_artifacts = not records_only
+        made = box(publish)
         with box.request("GET", made.packet) as response, packet.open("wb") as file:
             shutil.copyfileobj(response, file)
         warn(f"Wrote {made.records} records and {made.artifacts} artifacts to {packet}.")
 
 
-@commands.command()
-def verify(file: PacketFile, as_json: AsJson = False) -> None:
+@commands.reports("verify")
+def verify(file: PacketFile) -> Report:
     """Check an audit packet. It needs no box and no network."""
     from agentbox.work import packet, telling
 
     with file.open("rb") as opened:
         found = packet.audit(opened)
-    name, stories = found.namer(), found.stories
+    name = found.namer()
+    stories = found.stories
     signers = {record.signer: name(record.signer) for record in found.records.values()}
     sections = {
         "Tasks": [telling.summary(story, name) for story in stories],
@@ -88,33 +92,26 @@ def verify(file: PacketFile, as_json: AsJson = False) -> None:
         "tasks": found.trace.body.tasks,
         "signers": signers,
     }
-    report(result, "\n\n".join([verdict, *_sections(sections)]), as_json=as_json)
+    return Report(result, paragraphs(verdict, *_sections(sections)))
 
 
-@trust.command()
-def show(
-    worker: Worker,
-    domain: Annotated[str | None, typer.Option(help="Default: the space's.")] = None,
-    space: Space = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show how far a space trusts a worker in one domain."""
-    found = client()(api.GetTrust(worker, domain, space_here(space)))
-    text = (
+@trust.calls("show", api.GetTrust, WORKER, "--domain", SPACE)
+def show(found: api.Trust) -> str:
+    return (
         f"{found.score:.2f} in {found.domain}. Tasks verified: {found.verified}; "
         f"failed: {found.failed}. Labels: {len(found.labels)}."
     )
-    report(found, text, as_json=as_json)
 
 
-@trust.command("import")
-def import_packet(file: PacketFile, as_json: AsJson = False) -> None:
+@trust.reports("import")
+def import_packet(file: PacketFile) -> Report:
     """Check a packet, and keep its records as evidence."""
     from agentbox.work import packet, records
 
     with file.open("rb") as opened:
         found = packet.audit(opened)
-    box, total = client(), api.Presented(0, 0)
+    box = client()
+    total = api.Presented(0, 0)
     events = (record.event for record in records.in_order(found.records.values()))
     while batch := list(islice(events, RECORDS_AT_ONCE)):
         kept = box(api.PresentRecords(batch))
@@ -122,45 +119,25 @@ def import_packet(file: PacketFile, as_json: AsJson = False) -> None:
     attestors = sorted({stamp.signer for story in found.stories for stamp in story.stamps})
     cure = "A space counts the attestors that it names: `agentbox space set NAME --attestor KEY`."
     lines = [f"{key} {found.namer()(key)}" for key in attestors]
-    text = "\n\n".join([f"Kept {total.new} new records.", *_sections({"Attestors": lines}), cure])
-    report({"new": total.new, "known": total.known, "attestors": attestors}, text, as_json=as_json)
+    text = paragraphs(f"Kept {total.new} new records.", *_sections({"Attestors": lines}), cure)
+    return Report({"new": total.new, "known": total.known, "attestors": attestors}, text)
 
 
-@trust.command()
-def label(
-    worker: Worker,
-    domain: str,
-    duration: Annotated[str, typer.Option("--for", help="Such as 30d.")] = "90d",
-    space: Space = None,
-    as_json: AsJson = False,
-) -> None:
-    """Vouch for a worker in one domain. High-risk tasks need this label."""
-    step = client()(api.LabelWorker(worker, domain, space_here(space), seconds(duration)))
-    report(step, steps_table([step]), as_json=as_json)
-
-
-@trust.command()
-def retract(
-    record: Annotated[str, typer.Argument(help="A stamp, label or verification, by its id.")],
-    reason: Annotated[str, typer.Option(help="Kept with it.")] = "",
-    as_json: AsJson = False,
-) -> None:
-    """Withdraw a record of this box's, or dispute another's."""
-    step = client()(api.Retract(record, reason))
-    report(step, steps_table([step]), as_json=as_json)
+trust.calls("label", api.LabelWorker, WORKER, "domain", FOR, SPACE, says=step_line)
+trust.calls("retract", api.Retract, "record:id --reason", says=step_line)
 
 
 def _traced(
     box: Client, name: str, limit: int, of_space: bool
 ) -> tuple[api.Trace, api.PublishTrace]:
-    readings = [
-        (api.TraceTask(name), api.PublishTrace(task=name)),
-        (api.TraceAgent(name, limit), api.PublishTrace(agent=name, limit=limit)),
-        (api.TraceSpace(name, limit), api.PublishTrace(space=name, limit=limit)),
-    ]
-    for wanted, order in readings[2:] if of_space else readings:
-        with suppress(NotFound, *([Invalid] if order.agent else [])):
-            return box(wanted), order
+    """The trace of the task, agent or space with this name, and the request that publishes it."""
+    if not of_space:
+        with suppress(NotFound):
+            return box(api.TraceTask(name)), api.PublishTrace(task=name)
+        with suppress(NotFound, Invalid):
+            return box(api.TraceAgent(name, limit)), api.PublishTrace(agent=name, limit=limit)
+    with suppress(NotFound):
+        return box(api.TraceSpace(name, limit)), api.PublishTrace(space=name, limit=limit)
     raise NotFound(f"No task, agent or space is named {name!r:.80}. See `agentbox task list`.")
 
 

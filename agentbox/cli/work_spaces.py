@@ -4,158 +4,120 @@ from typing import Annotated, Literal
 
 import typer
 
-from agentbox.api import work_records as said
 from agentbox.api import work_spaces as api
-from agentbox.cli.terminal import AsJson, report, table
-from agentbox.cli.work import steps_table
+from agentbox.cli.group import Group, Report
+from agentbox.cli.parameters import Parameter
+from agentbox.cli.terminal import normalized, paragraphs, seconds_if_given, table
+from agentbox.cli.work import SPACE, step_line, steps_table
 from agentbox.cli.work_project import client, space_here
 from agentbox.errors import NotFound
 from agentbox.times import seconds
 
-commands = typer.Typer()
-space = typer.Typer(no_args_is_help=True)
-commands.add_typer(space, name="space", help="Set who works, checks and decides.")
+commands = Group(connect=client)
+space = commands.group("space", "Set who works, checks and decides.")
 
-Keys = Annotated[list[str] | None, typer.Option(metavar="WHO", help="Repeat it. '' means nobody.")]
-Key = Annotated[str | None, typer.Option(metavar="WHO", help="NAME, PEER, PEER/NAME or a key.")]
-Shared = Annotated[str, typer.Argument(metavar="PEER/NAME")]
+PEER_SPACE = Parameter("name:id", metavar="PEER/NAME")
+DELEGATION = Parameter("delegation:id", metavar="ID", help="From `agentbox space show`.")
+BID_WINDOW = Parameter(
+    "--bid-window:bid_seconds", parse=seconds_if_given, help="How long to wait for a bid."
+)
 
 
-@space.command("list")
-def list_spaces(as_json: AsJson = False) -> None:
+def _without_blanks(typed: list[str] | None) -> list[str] | None:
+    return [who for who in typed if who] if typed else None
+
+
+def _role_of_many(role: str) -> Parameter:
+    help = "Repeat it. '' means nobody."
+    return Parameter(f"--{role}:{role}s", parse=_without_blanks, metavar="WHO", help=help)
+
+
+def _role_of_one(role: str) -> Parameter:
+    return Parameter(f"--{role}", metavar="WHO", help="NAME, PEER, PEER/NAME or a key.")
+
+
+def _domains(typed: list[str]) -> dict[str, list[str]]:
+    domains = {}
+    for entry in filter(None, typed):
+        domain, _, capabilities = entry.partition(":")
+        domains[domain] = [each for each in capabilities.split(",") if each]
+    return domains
+
+
+def _permissions(right: Literal["assign", "accept", "both"]) -> list[str]:
+    return ["task.assign", "task.accept"] if right == "both" else [f"task.{right}"]
+
+
+@space.calls("list", api.ListSpaces)
+def list_spaces(found: list[api.SpaceInfo]) -> str:
     """List this box's spaces, and those to which peers have invited it."""
-    found = client()(api.ListSpaces())
-    rows = ((one.name, one.space.domain, "" if one.joined else "invited") for one in found)
-    report(found, table(rows), as_json=as_json)
+    return table((one.name, one.space.domain, "" if one.joined else "invited") for one in found)
 
 
-@space.command()
-def show(name: Annotated[str | None, typer.Argument()] = None, as_json: AsJson = False) -> None:
+@space.reports("show")
+def show(name: Annotated[str | None, typer.Argument()] = None) -> Report:
     """Show a space's roles, defaults and delegations."""
-    box, wanted = client(), (space_here(name) or api.DEFAULT_SPACE).strip().lower()
-    found = next((one for one in box(api.ListSpaces()) if wanted in (one.name, one.address)), None)
-    if found is None:
-        raise NotFound(f"No space is named {name!r:.80}. `agentbox space list` shows them.")
-    delegations = steps_table(box(api.ListDelegations(found.address)))
-    report(found, f"{_described(found)}\n\n{delegations}".strip(), as_json=as_json)
+    box = client()
+    wanted = normalized(space_here(name) or api.DEFAULT_SPACE)
+    for found in box(api.ListSpaces()):
+        if wanted in (found.name, found.address):
+            delegations = steps_table(box(api.ListDelegations(found.address)))
+            return Report(found, paragraphs(_described(found), delegations))
+    raise NotFound(f"No space is named {name!r:.80}. `agentbox space list` shows them.")
 
 
-@space.command("set")
-def set_space(
-    name: str,
-    worker: Keys = None,
-    verifier: Key = None,
-    coordinator: Key = None,
-    matcher: Keys = None,
-    attestor: Keys = None,
-    labeler: Keys = None,
-    auditor: Keys = None,
-    requester: Keys = None,
-    domain: Annotated[str | None, typer.Option(help="That of a task that names none.")] = None,
-    approval: Annotated[bool | None, typer.Option(help="Whether a human must approve.")] = None,
-    self_verification: bool | None = None,
-    attempts: Annotated[int | None, typer.Option(min=1, max=20)] = None,
-    bid_window: Annotated[str | None, typer.Option(help="How long to wait for a bid.")] = None,
-    publish: Annotated[bool | None, typer.Option(help="Send all records to all members.")] = None,
-    as_json: AsJson = False,
-) -> None:
+@space.calls(
+    "set",
+    api.SetSpace,
+    "name",
+    _role_of_many("worker"),
+    _role_of_one("verifier"),
+    _role_of_one("coordinator"),
+    *map(_role_of_many, ["matcher", "attestor", "labeler", "auditor", "requester"]),
+    Parameter("--domain", help="That of a task that names none."),
+    Parameter("--approval/--no-approval:human_approval", help="Whether a human must approve."),
+    "--self-verification/--no-self-verification",
+    Parameter("--attempts", min=1, max=20),
+    BID_WINDOW,
+    Parameter("--publish/--no-publish", help="Send all records to all members."),
+)
+def set_space(found: api.SpaceInfo) -> str:
     """Make a space, or change the defaults of its new tasks."""
-
-    def keys(typed: list[str] | None) -> tuple[str, ...] | None:
-        return tuple(filter(None, typed)) if typed else None
-
-    order = api.SetSpace(
-        name=name,
-        workers=keys(worker),
-        requesters=keys(requester),
-        coordinator=coordinator,
-        matchers=keys(matcher),
-        verifier=verifier,
-        attestors=keys(attestor),
-        labelers=keys(labeler),
-        auditors=keys(auditor),
-        domain=domain,
-        human_approval=approval,
-        self_verification=self_verification,
-        attempts=attempts,
-        bid_seconds=seconds(bid_window) if bid_window else None,
-        publish=publish,
-    )
-    found = client()(order)
     text = _described(found)
     if any("/" in who for who in found.names.values()):
         text += f"\n\nEach peer takes part with `agentbox space join YOUR-ALIAS/{found.name}`."
-    report(found, text, as_json=as_json)
+    return text
 
 
-@space.command()
-def join(
-    name: Shared,
-    keys: Annotated[
-        list[str] | None, typer.Option("--as", help="Only this agent or service.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+@space.calls(
+    "join", api.JoinSpace, PEER_SPACE, Parameter("--as:keys", help="Only this agent or service.")
+)
+def join(found: api.SpaceInfo) -> str:
     """Let a peer's space wake the agents and run the checks of this box that it now names."""
-    found = client()(api.JoinSpace(name, tuple(keys) if keys else None))
-    report(found, _described(found), as_json=as_json)
+    return _described(found)
 
 
-@space.command()
-def leave(name: Shared, as_json: AsJson = False) -> None:
-    """Take no more work from a peer's space."""
-    found = client()(api.LeaveSpace(name))
-    report(found, f"Left {found.name}.", as_json=as_json)
-
-
-@space.command()
-def members(as_json: AsJson = False) -> None:
-    """List every key that this box knows in a role."""
-    found = client()(api.ListParticipants())
-    report(found, table(map(_participant, found)), as_json=as_json)
-
-
-@space.command()
-def declare(
-    agent: str,
-    domains: Annotated[list[str], typer.Argument(metavar="DOMAIN[:CAPABILITY,...]...")],
-    as_json: AsJson = False,
-) -> None:
-    """State the domains in which an agent works, and what it can do in each."""
-    parts = (typed.partition(":") for typed in domains if typed)
-    declared = {domain: tuple(filter(None, able.split(","))) for domain, _, able in parts}
-    found = client()(api.DeclareWorker(agent, declared))
-    report(found, table([_participant(found)]), as_json=as_json)
-
-
-@space.command()
-def delegate(
-    to: Annotated[str, typer.Argument(metavar="WHO")],
-    right: Literal["assign", "accept", "both"],
-    in_space: Annotated[str | None, typer.Option("--space")] = None,
-    domain: Annotated[list[str] | None, typer.Option(help="Default: every domain.")] = None,
-    risk: Annotated[said.Risk, typer.Option(help="The highest that it covers.")] = "low",
-    duration: Annotated[str, typer.Option("--for", help="Such as 12h or 30d.")] = "7d",
-    as_json: AsJson = False,
-) -> None:
-    """Let another key assign or accept your tasks."""
-    every: tuple[said.Permission, ...] = ("task.assign", "task.accept")
-    rights = tuple(one for one in every if right == "both" or one.endswith(right))
-    order = api.Delegate(
-        to, rights, space_here(in_space), tuple(domain or ()), risk, seconds(duration)
-    )
-    step = client()(order)
-    report(step, steps_table([step]), as_json=as_json)
-
-
-@space.command()
-def revoke(
-    delegation: Annotated[str, typer.Argument(metavar="ID", help="From `agentbox space show`.")],
-    as_json: AsJson = False,
-) -> None:
-    """End a delegation at once."""
-    step = client()(api.RevokeDelegation(delegation))
-    report(step, steps_table([step]), as_json=as_json)
+space.calls("leave", api.LeaveSpace, PEER_SPACE, says=lambda found: f"Left {found.name}.")
+space.calls("members", api.ListParticipants, says=lambda found: table(map(_participant, found)))
+space.calls(
+    "declare",
+    api.DeclareWorker,
+    Parameter("agent:id", help="An agent of this box."),
+    Parameter("domains", parse=_domains, metavar="DOMAIN[:CAPABILITY,...]..."),
+    says=lambda found: table([_participant(found)]),
+)
+space.calls(
+    "delegate",
+    api.Delegate,
+    Parameter("to", metavar="WHO"),
+    Parameter("right:permissions", parse=_permissions),
+    SPACE,
+    Parameter("--domain:domains", help="Default: every domain."),
+    Parameter("--risk", help="The highest that it covers."),
+    Parameter("--for:seconds", parse=seconds, default="7d", help="Such as 12h or 30d."),
+    says=step_line,
+)
+space.calls("revoke", api.RevokeDelegation, DELEGATION, says=step_line)
 
 
 def _participant(one: api.ParticipantInfo) -> tuple[str, ...]:
@@ -166,7 +128,8 @@ def _described(found: api.SpaceInfo) -> str:
     def named(*keys: str) -> str:
         return ", ".join(found.names[key] for key in keys)
 
-    terms, policy = found.space, found.space.policy
+    terms = found.space
+    policy = terms.policy
     rows = {
         "space": found.name + ("" if found.joined else " (not joined)"),
         "domain": terms.domain,
@@ -181,4 +144,4 @@ def _described(found: api.SpaceInfo) -> str:
         "attempts": str(policy.attempts),
         "approval": "by a human" if policy.human_approval else "",
     }
-    return table(row for row in rows.items() if row[1])
+    return table((label, value) for label, value in rows.items() if value)
