@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
@@ -46,6 +47,8 @@ class _Write:
     heavy: bool
     future: asyncio.Future[Any]
     effects: list[Callable[[], object]] = field(default_factory=list)
+    context: Context = field(default_factory=copy_context)
+    """Its caller's, so that a job never sees the context variables of another in its batch."""
     result: Any = None
     error: Exception | None = None
 
@@ -53,7 +56,7 @@ class _Write:
         tx.effects = self.effects
         tx.execute("SAVEPOINT job")
         try:
-            self.result = self.job(tx)
+            self.result = self.context.run(self.job, tx)
         except Exception as error:
             if not tx.in_transaction:  # A full disk rolls back the other jobs too.
                 raise
