@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import importlib.util
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,7 +18,7 @@ from agentbox.harness.session import Session
 from agentbox.harness.traces import Traces
 from agentbox.identity.rights import Grant, Right
 from agentbox.runtime.core import Core
-from agentbox.runtime.sandbox import base_env, python_module
+from agentbox.runtime.sandbox import save_bytecode
 from agentbox.runtime.tasks import Tasks
 from agentbox.runtime.workspaces import side_workspace
 
@@ -209,7 +207,9 @@ class Kernels:
         self, workspace: Path, calls: dict[str, wire.Signature], serve: Serve
     ) -> Kernel:
         await self._core.sandbox.backend()
-        self._compiled = self._compiled or self._tasks.start(_compile_kernel())
+        self._compiled = self._compiled or self._tasks.start(
+            save_bytecode("IPython", f"{MODULE}.shell")
+        )
         await asyncio.shield(self._compiled)
         policy = policy_for(self._core, workspace, MPLBACKEND=INLINE_PLOTS)
         kernel = await Kernel.start(self._core.sandbox, policy, calls, serve)
@@ -238,18 +238,3 @@ class Kernels:
 def _seat_name(session: str) -> str:
     """A kernel is confined to one workspace, so each side workspace has sessions of its own."""
     return f"{session}@{side}" if (side := side_workspace.get()) else session
-
-
-async def _compile_kernel() -> None:
-    """uv installs no bytecode and a sandbox can save none, so each start would compile IPython."""
-    shell = Path(__file__).with_name("child") / "shell.py"
-    ipython = importlib.util.find_spec("IPython")
-    sources = [str(shell), str(ipython and ipython.origin)]
-    if all(os.access(importlib.util.cache_from_source(source), os.F_OK) for source in sources):
-        return
-    quiet = asyncio.subprocess.DEVNULL
-    command = python_module(f"{MODULE}.shell")
-    process = await asyncio.create_subprocess_exec(
-        *command, env=base_env(), cwd="/", stdin=quiet, stdout=quiet, stderr=quiet
-    )
-    await process.wait()

@@ -39,9 +39,11 @@ class Harness(Part):
         core.places["activity"].append(self._place_trace)
         core.places["receipt"].append(self._place_submission)
 
+    async def prepare(self) -> None:
+        self._core.sandbox.sweep()
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        self._core.sandbox.sweep()
         self._core.sandbox.start()
         try:
             async with self._kernels.running():

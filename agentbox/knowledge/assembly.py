@@ -16,6 +16,5 @@ def knowledge_parts(
     core: Core, pods: Pods, memory: Memory, host: Host, gate: Gate, outbox: Outbox
 ) -> list[Part]:
     index, elevation = Index(core, pods), Elevation(core, host, gate, outbox)
-    Concepts(core, pods, index.offload, elevation)
     Scanner(core, index, memory, elevation)
-    return [index, elevation]
+    return [index, elevation, Concepts(core, pods, elevation)]

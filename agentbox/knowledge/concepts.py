@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -17,7 +17,7 @@ from agentbox.knowledge.elevation import Elevation
 from agentbox.pod import media
 from agentbox.pod.offload import Offload
 from agentbox.pod.paths import Location
-from agentbox.runtime.core import Core
+from agentbox.runtime.core import Core, Part
 from agentbox.runtime.slots.pods import Document, Pods
 from agentbox.times import utc
 
@@ -25,14 +25,22 @@ T = TypeVar("T")
 TRIES = 5
 
 
-class Concepts:
-    def __init__(self, core: Core, pods: Pods, offload: Offload, elevation: Elevation) -> None:
-        self._core, self._pods, self._offload, self._elevation = core, pods, offload, elevation
+class Concepts(Part):
+    def __init__(self, core: Core, pods: Pods, elevation: Elevation) -> None:
+        self._core, self._pods, self._elevation = core, pods, elevation
+        self._offload = Offload(core, "concepts")
         self._editing = WeakValueDictionary[str, asyncio.Lock]()
         core.operations.serve(api.AddConcept, self._add)
         core.operations.serve(api.RemoveLink, self._unlink)
         core.operations.serve(api.RemoveConcept, self._remove)
         core.operations.serve(api.ElevateConcept, self._elevate)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await self._offload.close()
 
     async def _add(self, caller: str, order: api.AddConcept) -> api.Added:
         from agentbox.knowledge import documents

@@ -55,7 +55,8 @@ def added(
         if (stated := _link(where, order.domain, link)) not in known:
             quads += [stated, *_provenance(where, stated, by, at)]
     document.quads = sorted(dict.fromkeys(quads), key=lambda quad: str(quad.subject))
-    return _written(document, where), concept(it, (q for q in document.quads if q.subject == it))
+    written = _written(document, where, syntax.comments(body, media_type))
+    return written, concept(it, (q for q in document.quads if q.subject == it))
 
 
 def unlinked(body: bytes, media_type: str, where: Location, order: api.RemoveLink) -> bytes:
@@ -67,7 +68,7 @@ def unlinked(body: bytes, media_type: str, where: Location, order: api.RemoveLin
         raise NotFound(f"{order.term!r} has no such link. `agentbox kg ls` shows its links.")
     about = _statement(where, stated)
     document.quads = [quad for quad in document.quads if quad != stated and quad.subject != about]
-    return _written(document, where)
+    return _written(document, where, syntax.comments(body, media_type))
 
 
 def described(body: bytes, media_type: str, where: Location) -> api.Concept:
@@ -134,9 +135,9 @@ def _provenance(where: Location, stated: Quad, by: NamedNode, at: Literal) -> li
     ]
 
 
-def _written(document: syntax.Document, where: Location) -> bytes:
+def _written(document: syntax.Document, where: Location, comments: bytes) -> bytes:
     document.prefixes = {**document.prefixes, **_WRITTEN_PREFIXES}
-    return syntax.write_portably(document, media.TURTLE, where)
+    return comments + syntax.write_portably(document, media.TURTLE, where)
 
 
 def _iri(text: str) -> NamedNode:

@@ -38,11 +38,11 @@ _NEVER_RDF = ("image/", "audio/", "video/", "application/pdf", "application/zip"
 class Index(Part):
     def __init__(self, core: Core, pods: Pods) -> None:
         self._core, self._pods = core, pods
-        self._root = core.home.path / "cache" / "knowledge"
         self._pod = core.addresses.pod(core.operator).removesuffix("/")
         self._views: dict[str, View] = {}
         self._turn = asyncio.Lock()
-        self.offload = Offload()
+        self._offload = Offload(core, "knowledge")
+        self._root = self._offload.folder
         pods.watch(api.CONTAINER, self._on_change, deletions=True)
         core.operations.serve(api.QueryGraph, self._query)
         core.operations.serve(api.GetGraph, self.graph)
@@ -62,7 +62,7 @@ class Index(Part):
                 return api.Graph([], [], truncated=False)
             from agentbox.knowledge import worker
 
-            return await self.offload.run(worker.graph, view.folder, wanted, GRAPH_SECONDS)
+            return await self._offload.run(worker.graph, view.folder, wanted, GRAPH_SECONDS)
 
         return await self._read(caller, draw, GRAPH_SECONDS)
 
@@ -71,7 +71,7 @@ class Index(Part):
 
         async def answer(view: View) -> api.Solutions:
             base = self._pod + api.CONTAINER
-            found = await self.offload.run(worker.answer, view.folder, base, asked)
+            found = await self._offload.run(worker.answer, view.folder, base, asked)
             found.skipped = dict(islice(view.skipped.items(), MAX_SKIPPED_SHOWN))
             return found
 
@@ -117,7 +117,6 @@ class Index(Part):
         spare = None if own in views.values() else own
         view = next((view for view in views.values() if view.access == access), None)
         if view is None:
-            self._root.mkdir(0o700, parents=True, exist_ok=True)
             view = spare or View(self._root / secrets.token_hex(8))
             view.become(access)
         views[reader] = view
@@ -201,7 +200,7 @@ class Index(Part):
         from agentbox.knowledge import worker
 
         try:
-            return await self.offload.run(worker.as_quads, sources)
+            return await self._offload.run(worker.as_quads, sources)
         except Unprocessable as error:
             if not (half := len(sources) // 2):
                 return b"", {url: str(error) for url, _, _ in sources}
@@ -211,7 +210,7 @@ class Index(Part):
     async def _change(self, view: View, job: Callable[..., None], *arguments: object) -> None:
         """A store whose change broke off could hold anything, so it is never used again."""
         try:
-            await self.offload.run(job, view.folder, *arguments)
+            await self._offload.run(job, view.folder, *arguments)
         except (Unprocessable, asyncio.CancelledError) as error:
             self._views = {key: other for key, other in self._views.items() if other is not view}
             await self._discard(view)
@@ -222,12 +221,12 @@ class Index(Part):
             ) from None
 
     async def _discard(self, view: View) -> None:
-        await self.offload.close()
+        await self._offload.close()
         await asyncio.to_thread(shutil.rmtree, view.folder, ignore_errors=True)
 
     async def _clear(self) -> None:
         self._views = {}
-        await self.offload.close()
+        await self._offload.close()
         shutil.rmtree(self._root, ignore_errors=True)
 
 

@@ -1,17 +1,16 @@
-"""The index's jobs. They run in a process of their own, which a time limit ends.
+"""The index's jobs. They run in a sandboxed process, which a time limit ends.
 
 A store holds each document as a named graph, and the merge of them all as its default graph.
 """
 
-import fcntl
 import re
 import signal
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
 from math import isfinite
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pyoxigraph as rdf
 
@@ -19,8 +18,8 @@ from agentbox.api import knowledge as api
 from agentbox.errors import AgentboxError, Invalid
 from agentbox.knowledge import documents
 from agentbox.knowledge.names import PREFIXES
-from agentbox.pod.offload import costly
 from agentbox.pod.rdf import syntax
+from agentbox.pod.rdf.cost import costly
 
 LOAD_SECONDS = 300
 BULK_BYTES = 1 << 20
@@ -151,17 +150,9 @@ def _store(folder: Path, seconds: float) -> rdf.Store:
     """The job then has so many seconds, after which the signal ends the process."""
     costly()
     signal.alarm(LOAD_SECONDS)
-    _sole_user(folder.parent)
     store = _opened(folder)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     return store
-
-
-@cache
-def _sole_user(root: Path) -> IO[str]:
-    """Waits for a worker that was just killed to let go of the stores."""
-    fcntl.flock(lock := (root / "lock").open("w"), fcntl.LOCK_EX)
-    return lock
 
 
 @lru_cache(maxsize=4)

@@ -33,7 +33,7 @@ class Lookups:
     def __init__(self, core: Core, store: Store) -> None:
         self._core, self._store = core, store
         # Any stranger can have a profile parsed, which must not hold up the pod's own work.
-        self._offload = Offload()
+        self._offload = Offload(core, "lookups")
         self._trusted = [base_url("", issuer) for issuer in core.settings.pod.trusted_issuers]
         self._remembered: dict[Hashable, tuple[float, asyncio.Future[Any]]] = {}
 

@@ -1,58 +1,61 @@
-"""Runs RDF work so that no input can stall or crash the box.
+"""Runs RDF work so that no input can stall, crash or take over the box.
 
 A job starts on the event loop, where small documents take microseconds. On meeting work whose
-cost has no small bound it calls `costly()`, and is run again in a worker process with limits on
+cost has no small bound it calls `costly()`, and is run again in a sandboxed worker with limits on
 time and memory. A thread would not do: it cannot be stopped, and deep nesting overflows the
 parser's stack.
 """
 
 import asyncio
-import contextlib
-import os
 import pickle
-import resource
-import signal
-import sys
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar, cast
+from functools import cache
+from typing import Any, ParamSpec, TypeVar, get_type_hints
 
-from agentbox.errors import AgentboxError, Unprocessable
+import msgspec
+
+from agentbox.errors import Unavailable, Unprocessable, error_for
+from agentbox.pod.rdf.cost import Costly
+from agentbox.runtime.confined import Child
+from agentbox.runtime.core import Core
+from agentbox.runtime.sandbox import Policy, python_module, save_bytecode
 
 TIME_LIMIT_SECONDS = 10
 MEMORY_LIMIT_BYTES = 2 << 30
 IDLE_SECONDS = 60
 
+_THREADS = 4096  # The SPARQL store starts a few for each processor.
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_in_worker = False
-
-
-class _Costly(Exception):
-    pass
-
-
-def costly() -> None:
-    """Declare that what follows must not run on the event loop."""
-    if not _in_worker:
-        raise _Costly
-
 
 class Offload:
-    def __init__(self) -> None:
+    def __init__(self, core: Core, name: str) -> None:
+        self._sandbox = core.sandbox
+        self.folder = core.home.path / "cache" / name
+        """All that the worker can reach of the home."""
         self._turn = asyncio.Lock()
-        self._worker: asyncio.subprocess.Process | None = None
+        self._worker: Child | None = None
+        self._ending: asyncio.Task[None] | None = None
         self._idle: asyncio.TimerHandle | None = None
 
     async def run(self, job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        with contextlib.suppress(_Costly):
+        """The worker's answer is accepted only if it has the type that the job says it returns."""
+        try:
             return job(*args, **kwargs)
+        except Costly as costly:
+            libraries = costly.args
+        request = pickle.dumps((job, args, kwargs, TIME_LIMIT_SECONDS))
         async with self._turn:
+            await save_bytecode(*libraries)
             if self._idle:
                 self._idle.cancel()
             try:
-                outcome = await self._ask(pickle.dumps((job, args, kwargs, TIME_LIMIT_SECONDS)))
-            except (asyncio.IncompleteReadError, ConnectionError):
+                status, answer = await self._ask(request)
+                expected: Any = _returns(job) if status == 200 else str
+                result: T = msgspec.msgpack.decode(answer, type=expected)
+            except (EOFError, ConnectionError, ValueError, RecursionError):
                 self._dismiss()
                 raise Unprocessable(
                     f"Working on this RDF takes more than {TIME_LIMIT_SECONDS} s or "
@@ -63,55 +66,50 @@ class Offload:
                 self._dismiss()  # Or the next job would be handed this one's answer.
                 raise
             self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._dismiss)
-        if isinstance(outcome, AgentboxError):
-            raise outcome
-        return cast("T", outcome)
+        if status != 200:
+            raise error_for(status, str(result))
+        return result
 
     async def close(self) -> None:
-        if worker := self._worker:
-            self._dismiss()
-            await worker.wait()
+        self._dismiss()
+        if self._ending:
+            await asyncio.shield(self._ending)
 
-    async def _ask(self, request: bytes) -> object:
-        if self._worker is None or self._worker.returncode is not None:
-            self._worker = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=asyncio.subprocess.DEVNULL,  # Parsers' warnings would quote documents.
-                env={"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                start_new_session=True,  # Ctrl-C is for the box, which then ends its worker.
-            )
-        assert self._worker.stdin and self._worker.stdout
-        self._worker.stdin.write(request)
-        size = int.from_bytes(await self._worker.stdout.readexactly(8))
-        return pickle.loads(await self._worker.stdout.readexactly(size))
+    async def _ask(self, request: bytes) -> tuple[int, bytes]:
+        worker = self._worker
+        if worker is None or worker.stdout.at_eof():
+            worker = await self._start()
+        worker.stdin.write(request)
+        head = await worker.stdout.readexactly(6)
+        status, size = int.from_bytes(head[:2]), int.from_bytes(head[2:])
+        if size > MEMORY_LIMIT_BYTES:
+            raise ValueError("longer than any true answer")
+        return status, await worker.stdout.readexactly(size)
+
+    async def _start(self) -> Child:
+        await self.close()  # Only one worker at a time may have a SPARQL store open.
+        self.folder.parent.mkdir(0o700, exist_ok=True)
+        policy = Policy(
+            self.folder,
+            env={"PYTHONNOUSERSITE": "1"},  # Its folder is its HOME, and must give it no code.
+            memory_mb=MEMORY_LIMIT_BYTES >> 20,
+            processes=_THREADS,
+        )
+        command = python_module("agentbox.pod.rdf", str(MEMORY_LIMIT_BYTES))
+        self._worker = worker = await self._sandbox.spawn_helper(command, policy)
+        if not await worker.stdout.readline():
+            said = (await worker.stderr.read()).decode(errors="replace").strip()
+            cause = said.rpartition("\n")[2]
+            self._dismiss()
+            raise Unavailable(f"The RDF worker did not start ({cause}). Run `agentbox doctor`.")
+        return worker
 
     def _dismiss(self) -> None:
         worker, self._worker = self._worker, None
         if worker is not None:
-            with contextlib.suppress(ProcessLookupError):
-                worker.kill()
+            self._ending = asyncio.create_task(worker.close())
 
 
-def serve() -> None:
-    """The worker's main loop, which ends when the box closes the pipe or dies."""
-    global _in_worker
-    _in_worker = True
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with contextlib.suppress(ValueError):  # macOS has no such limit.
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT_BYTES, MEMORY_LIMIT_BYTES))
-    while True:
-        try:
-            job, args, kwargs, seconds = pickle.load(sys.stdin.buffer)
-        except EOFError:
-            return
-        signal.alarm(seconds)  # Unhandled, so it ends even a call into Rust.
-        try:
-            answer = pickle.dumps(job(*args, **kwargs))
-        except AgentboxError as error:
-            answer = pickle.dumps(error)
-        signal.alarm(0)
-        answers.write(len(answer).to_bytes(8) + answer)
-        answers.flush()
+@cache
+def _returns(job: Callable[..., object]) -> Any:
+    return get_type_hints(job)["return"]

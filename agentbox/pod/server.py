@@ -27,7 +27,7 @@ from agentbox.storage.database import Transaction
 
 class PodServer(Part):
     def __init__(self, core: Core) -> None:
-        self._core, self.offload = core, Offload()
+        self._core, self.offload = core, Offload(core, "rdf")
         self._store = store = Store(core.db, core.blobs, core.settings.pod.quota_bytes)
         self.listeners = store.listeners
         Holders(core, store)

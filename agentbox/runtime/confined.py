@@ -1,10 +1,12 @@
-"""The box's end of a sandboxed command: its pipes, and its warden."""
+"""The one way in which the box starts a process, and its end of that process's pipes."""
 
 import asyncio
 import contextlib
 import os
 import socket
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import uvloop
@@ -26,36 +28,38 @@ class Finished:
     """Why the sandbox ended the command, if it did: "it used more than 1024 MB of memory"."""
 
 
-class Confined:
-    """Closing it, or the box's death, ends the command and all that the command started."""
+class Child:
+    """A process with all the box's rights. `Sandbox` starts those that must have fewer."""
 
     stdin: asyncio.StreamWriter
     stdout: asyncio.StreamReader
     stderr: asyncio.StreamReader
+    _process: asyncio.subprocess.Process
 
-    def __init__(self, warden: asyncio.subprocess.Process, control: socket.socket) -> None:
-        self._warden, self._control = warden, control
+    def __init__(self) -> None:
         self._transports: list[asyncio.BaseTransport] = []
         self.stopped: str | None = None
         """The limit that ended the command, known once `wait` has returned."""
 
-    @classmethod
     async def start(
-        cls, warden: list[str], env: dict[str, str], control: socket.socket, pass_fds: list[int]
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+        cwd: Path = Path("/"),
     ) -> Self:
         # uvloop would give the child sockets, on which opening /dev/stderr fails.
         (child_in, stdin), (stdout, child_out), (stderr, child_err) = (os.pipe() for _ in range(3))
-        control.setblocking(False)
         try:
-            process = await asyncio.create_subprocess_exec(
-                *warden,
+            self._process = await asyncio.create_subprocess_exec(
+                *command,
                 stdin=child_in,
                 stdout=child_out,
                 stderr=child_err,
                 pass_fds=pass_fds,
                 env=env,
-                cwd="/",
-                start_new_session=True,
+                cwd=cwd,
+                start_new_session=True,  # Ctrl-C is for the box, which then ends its children.
             )
         except BaseException:
             for fd in (stdin, stdout, stderr):
@@ -64,7 +68,7 @@ class Confined:
         finally:
             for fd in (child_in, child_out, child_err):
                 os.close(fd)
-        self, loop = cls(process, control), asyncio.get_running_loop()
+        loop = asyncio.get_running_loop()
         flow = asyncio.StreamReaderProtocol(asyncio.StreamReader())
         pipe, _ = await loop.connect_write_pipe(lambda: flow, _pipe(stdin, "wb"))
         self.stdin = asyncio.StreamWriter(pipe, flow, None, loop)
@@ -84,30 +88,20 @@ class Confined:
 
     @property
     def pid(self) -> int:
-        return self._warden.pid
-
-    def interrupt(self) -> None:
-        """Send SIGINT to every process inside, as Ctrl-C would."""
-        with contextlib.suppress(OSError):
-            self._control.send(INTERRUPT)
+        return self._process.pid
 
     def kill(self) -> None:
-        with contextlib.suppress(OSError):
-            self._control.shutdown(socket.SHUT_WR)
+        with contextlib.suppress(ProcessLookupError):
+            self._process.kill()
 
     async def wait(self) -> int:
-        """The exit code, once the command and all its descendants are gone."""
-        code = await self._warden.wait()
-        with contextlib.suppress(OSError):
-            self.stopped = self._control.recv(1024).decode() or self.stopped
-        return code
+        return await self._process.wait()
 
     async def close(self) -> None:
         self.kill()
         try:
             await self.wait()
         finally:
-            self._control.close()
             self.stdin.close()
             for transport in self._transports:
                 transport.close()
@@ -129,6 +123,37 @@ class Confined:
         finally:
             await self.close()
         return Finished(stdout.text(), stderr.text(), code, self.stopped)
+
+
+class Confined(Child):
+    """A sandboxed command, whose warden is the child.
+
+    Closing it, or the box's death, ends the command and all that the command started.
+    """
+
+    def __init__(self, control: socket.socket) -> None:
+        super().__init__()
+        self._control = control
+
+    def interrupt(self) -> None:
+        """Send SIGINT to every process inside, as Ctrl-C would."""
+        with contextlib.suppress(OSError):
+            self._control.send(INTERRUPT)
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError):
+            self._control.shutdown(socket.SHUT_WR)
+
+    async def wait(self) -> int:
+        """The exit code, once the command and all its descendants are gone."""
+        code = await super().wait()
+        with contextlib.suppress(OSError):
+            self.stopped = self._control.recv(1024).decode() or self.stopped
+        return code
+
+    async def close(self) -> None:
+        with self._control:
+            await super().close()
 
 
 def _pipe(fd: int, mode: str) -> object:

@@ -1,4 +1,4 @@
-"""The one sandbox, for kernels, test runs, verifiers and agent processes.
+"""The one sandbox, for kernels, test runs, verifiers, agent processes and the box's helpers.
 
 A command gets its workspace, a private temporary folder, the system's programs and what its
 `Policy` adds. It never gets the box's home. docs/adr/sandbox.md says how.
@@ -6,6 +6,7 @@ A command gets its workspace, a private temporary folder, the system's programs 
 
 import asyncio
 import contextlib
+import importlib.util
 import json
 import os
 import secrets
@@ -19,7 +20,7 @@ from pathlib import Path
 from typing import Literal
 
 from agentbox.errors import Invalid, StorageFull, Unavailable
-from agentbox.runtime.confined import Confined, Finished
+from agentbox.runtime.confined import Child, Confined, Finished
 from agentbox.runtime.warden.paths import PACKAGE, runtime_paths, site_folders
 from agentbox.runtime.warden.plan import Backend, Plan
 from agentbox.runtime.warden.scratch import remove
@@ -34,6 +35,7 @@ spec = util.spec_from_file_location('agentbox', sys.argv.pop(1) + '/__init__.py'
 spec.loader.exec_module(sys.modules.setdefault('agentbox', util.module_from_spec(spec)))
 runpy.run_module(sys.argv.pop(1), None, '__main__')"""
 _PROBE = "import os, sys\ntry: os.listdir(sys.argv[1])\nexcept OSError: print('confined')"
+_with_bytecode: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,20 @@ def base_env() -> dict[str, str]:
     if elsewhere := [path for path in site_folders() if not Path(path).is_relative_to(sys.prefix)]:
         env["PYTHONPATH"] = os.pathsep.join(elsewhere)
     return env
+
+
+async def save_bytecode(*modules: str) -> None:
+    """Import modules once outside the sandbox, if that has never been done.
+
+    uv installs no bytecode and a sandbox can save none, so each start would compile them.
+    """
+    for module in set(modules) - _with_bytecode:
+        spec = importlib.util.find_spec(module)
+        if spec and spec.cached and not os.access(spec.cached, os.F_OK):
+            command = [sys.executable, "-P", "-c", f"import {module}"]
+            child = await Child().start(command, base_env())
+            await child.finish(b"", timeout=PROBE_SECONDS)
+        _with_bytecode.add(module)
 
 
 class Sandbox:
@@ -113,6 +129,15 @@ class Sandbox:
             raise StorageFull(FULL)
         return await self._spawn(await self.backend(), command, policy, pass_fds)
 
+    async def spawn_helper(self, command: Sequence[str], policy: Policy) -> Child:
+        """Start a program that the box itself relies on, confined wherever there is a sandbox."""
+        backend = await asyncio.shield(self.start())
+        if not isinstance(backend, Unavailable):
+            return await self._spawn(backend, command, policy)
+        policy.workspace.mkdir(0o700, parents=True, exist_ok=True)
+        env = {**base_env(), "HOME": str(policy.workspace), **policy.env}
+        return await Child().start(command, env, cwd=policy.workspace)
+
     async def run(
         self, command: Sequence[str], policy: Policy, *, timeout: float, stdin: bytes = b""
     ) -> Finished:
@@ -136,9 +161,10 @@ class Sandbox:
         plan = json.dumps(self._plan(backend, command, policy)).encode()
         policy.workspace.mkdir(0o700, parents=True, exist_ok=True)
         ours, theirs = socket.socketpair()
+        ours.setblocking(False)
         with theirs:
             warden = python_module("agentbox.runtime.warden", str(theirs.fileno()))
-            process = await Confined.start(warden, base_env(), ours, [theirs.fileno(), *pass_fds])
+            process = await Confined(ours).start(warden, base_env(), [theirs.fileno(), *pass_fds])
         with contextlib.suppress(ConnectionError):  # Its stderr and exit code say why.
             await asyncio.get_running_loop().sock_sendall(ours, len(plan).to_bytes(4) + plan)
         return process

@@ -13,7 +13,7 @@ from rdflib.compare import isomorphic
 
 from agentbox.errors import AgentboxError, Invalid
 from agentbox.pod import offload, paths
-from agentbox.pod.rdf import jobs
+from agentbox.pod.rdf import cost, jobs
 from tests.pod.provider import Provider
 from tests.pod.support import JSON_LD, N3, N_TRIPLES, SPARQL, TURTLE, graph, n3
 
@@ -248,7 +248,7 @@ PIECES += ["INSERT", "DELETE", "DATA", "WHERE", "INSERT DATA {", "<a> <b> <c>"]
 def test_any_text_as_a_patch_gives_a_result_or_a_clear_error(text):
     where = paths.Location("http://box", "a" * 64, "/doc")
     for body, media_type in [(text, SPARQL), (n3(inserts=text), N3)]:
-        with suppress(AgentboxError, offload._Costly):
+        with suppress(AgentboxError, cost.Costly):
             after = jobs.patched(b"<a> <b> <c> .", TURTLE, body.encode(), media_type, where)
             graph(after, where.url)
 
@@ -276,3 +276,14 @@ def test_a_patch_makes_the_pods_iris_relative_and_leaves_text_that_looks_like_th
 
         moved = WHERE.url.replace("box", "elsewhere")
         assert isomorphic(graph(after, moved, media_type), graph(before, moved))
+
+
+def test_a_patch_keeps_the_comments_of_a_turtle_document(pod):
+    values = ["'#1'", r'"\"#2"', "'''it's\n#3'''", '"""a"b\n#4"""', r"p:a\#5"]
+    statement = f"<#s> p:p {', '.join(values)} ."
+    pod.store("/doc", f"# Bob's <list\r\n@prefix p: <urn:p:> .\n{statement} #last")
+    for number in (1, 2):
+        assert pod.patch("/doc", n3(inserts=f"<#t> <urn:p> {number}")).status_code == 204
+
+    assert pod.get("/doc").text.startswith("# Bob's <list\n#last\n@prefix")
+    assert len(pod.graph("/doc")) == 7

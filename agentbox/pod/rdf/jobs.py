@@ -35,7 +35,8 @@ def patched(
 ) -> bytes:
     document = syntax.read(target, target_type, where.url)
     document.quads = patch.apply(patch_syntax.read(body, media_type, where.url), document.quads)
-    return syntax.write_portably(document, target_type, where)
+    written = syntax.write_portably(document, target_type, where)
+    return syntax.comments(target, target_type) + written
 
 
 def container_statements(

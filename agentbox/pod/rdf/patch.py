@@ -8,7 +8,7 @@ from typing import Any
 from pyoxigraph import BlankNode, Quad, Variable
 
 from agentbox.errors import Conflict, Unprocessable
-from agentbox.pod.offload import costly
+from agentbox.pod.rdf.cost import costly
 from agentbox.pod.rdf.syntax import DEFAULT_GRAPH
 
 Pattern = tuple[Any, ...]

@@ -15,8 +15,8 @@ from pyoxigraph import BlankNode, NamedNode, Variable
 
 from agentbox.errors import Invalid, Unprocessable
 from agentbox.pod import media
-from agentbox.pod.offload import costly
 from agentbox.pod.rdf import syntax
+from agentbox.pod.rdf.cost import costly
 from agentbox.pod.rdf.patch import Change, Pattern
 
 MAX_CONDITIONS = 200

@@ -4,11 +4,11 @@ from xml.dom import minidom
 
 from agentbox.errors import Invalid
 from agentbox.pod import media
-from agentbox.pod.offload import costly
+from agentbox.pod.rdf.cost import costly
 
 
 def as_n_triples(page: bytes, media_type: str, url: str) -> bytes:
-    costly()
+    costly("html5lib", "rdflib", "pyRdfa")
     import html5lib
     import rdflib
     from pyRdfa import Options, pyRdfa

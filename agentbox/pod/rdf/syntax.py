@@ -11,9 +11,9 @@ from pyoxigraph import DefaultGraph, NamedNode, Quad, RdfFormat, parse, serializ
 
 from agentbox.errors import Invalid, Unprocessable
 from agentbox.pod import media, paths
-from agentbox.pod.offload import costly
 from agentbox.pod.paths import Location
 from agentbox.pod.rdf import contexts, rdfa
+from agentbox.pod.rdf.cost import costly
 
 MAX_JSON_DEPTH = 100
 
@@ -36,6 +36,14 @@ _WRITTEN_IRIS = {
     media.TURTLE: re.compile(rb'"(?:[^"\\]++|\\.)*+"|(<)([^<>"]*+)(?=>)'),
     media.JSON_LD: re.compile(rb'("@id":")([^"]*+)'),
 }
+# In valid Turtle, a # starts a comment unless it is in a string or an IRI, or is escaped.
+_UP_TO_A_COMMENT = re.compile(
+    rb"""(?: [^"'<\#\\]++ | << | <[^>]*+> | \\.
+        | "{3} (?: [^"\\]++ | \\. | "(?!"") )*+ "{3} | " (?: [^"\\]++ | \\. )*+ "
+        | '{3} (?: [^'\\]++ | \\. | '(?!'') )*+ '{3} | ' (?: [^'\\]++ | \\. )*+ '
+    )*+ (\#[^\r\n]*+)?""",
+    re.VERBOSE,
+)
 
 
 @dataclass
@@ -56,6 +64,12 @@ def read(body: bytes, media_type: str, url: str) -> Document:
         return Document(list(parser), parser.prefixes)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise Invalid(f"This is not valid {media_type}: {error}. Correct its syntax.") from None
+
+
+def comments(body: bytes, media_type: str) -> bytes:
+    """The comments of a valid document, a line each, which parsing and writing it would lose."""
+    found = _UP_TO_A_COMMENT.findall(body) if media_type != media.JSON_LD else []
+    return b"".join(comment + b"\n" for comment in found if comment)
 
 
 def write(quads: Iterable[Quad], media_type: str, prefixes: Mapping[str, str]) -> bytes:
