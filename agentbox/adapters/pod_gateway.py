@@ -9,7 +9,7 @@ from aiohttp import web
 from agentbox.adapters.pods import admit_deletion, list_elsewhere, stays_local
 from agentbox.adapters.solid import Documents
 from agentbox.api import pod as api
-from agentbox.errors import Conflict, NotFound, PreconditionFailed, UnsupportedMediaType
+from agentbox.errors import NotFound, PreconditionFailed, UnsupportedMediaType
 from agentbox.identity.did import did, parse_key
 from agentbox.pod import headers, media, paths, wac
 from agentbox.pod.exchange import Exchange
@@ -27,16 +27,11 @@ class PodGateway:
         self._core, self._server, self._documents = core, server, documents
         server.resources.elsewhere = self._serve
         core.operations.serve(api.ListContainer, self._list)
-        core.operations.serve(api.ExportPod, self._refuse_transfer)
-        core.operations.serve(api.ImportPod, self._refuse_transfer)
 
     async def _list(self, caller: str, asked: api.ListContainer) -> list[api.Member]:
         owner = self._core.operator if asked.owner is None else parse_key(asked.owner)
         container = self._server.locate(owner, paths.as_container(asked.path))
         return await list_elsewhere(self._server, self._documents, Caller(did(caller)), container)
-
-    async def _refuse_transfer(self, *_: object) -> api.Transfer:
-        raise Conflict('Export and import work on local pods, and adapters.pods is not "local".')
 
     async def _serve(
         self, exchange: Exchange, caller: Caller, where: Location

@@ -1,4 +1,4 @@
-"""Mandates, and moving a pod in and out of a folder. The pods themselves speak Solid."""
+"""Mandates, and moving a pod in and out. The pods themselves speak Solid."""
 
 from typing import Annotated
 
@@ -9,10 +9,13 @@ from agentbox.identity.mandate import MODES, Mandate
 from agentbox.identity.rights import Right
 from agentbox.nostr.event import Event
 
+EXPORT, IMPORT = "/v1/pod/export", "/v1/pod/import"
+"""These two routes stream, so they are not operations. docs/pod.md describes them."""
+END_OF_EXPORT = b"\n"
+
 _YEAR_9999 = 253_370_764_800
 
 Scope = Annotated[str, Meta(description="A container in the operator's pod, or one document.")]
-Folder = Annotated[str, Meta(description="An absolute path on the box's machine.")]
 
 
 class SignedMandate(Struct):
@@ -67,22 +70,13 @@ class ListContainer(Operation[list[Member]]):
     owner: Annotated[Key, Meta(title="Whose pod; the operator's by default.")] | None = None
 
 
-class Transfer(Struct):
-    resources: int
-    bytes: int
+class Exported(Struct, omit_defaults=True):
+    """A line of an export. The body follows it, unless `fault` says why there is none."""
 
-
-class ExportPod(Operation[Transfer]):
-    """Write a whole pod, with its ACLs, as plain files in a new or empty folder."""
-
-    route = Route("POST", "/v1/pod/export", Right.OPERATE)
-    folder: Folder
-    owner: Key | None = None
-
-
-class ImportPod(Operation[Transfer]):
-    """Read an export, or any folder of files, into a pod. Equal paths are overwritten."""
-
-    route = Route("POST", "/v1/pod/import", Right.OPERATE)
-    folder: Folder
-    owner: Key | None = None
+    path: str
+    content_type: str
+    modified: int
+    size: int
+    sha256: str
+    bases: tuple[str, ...] = ()
+    fault: str = ""

@@ -1,5 +1,6 @@
 """The operator's pod, and who else may use it."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -26,7 +27,7 @@ from agentbox.cli.terminal import (
 )
 from agentbox.client import Client
 from agentbox.errors import Invalid, NotFound, Unavailable
-from agentbox.home import Home
+from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE, Home
 from agentbox.identity.did import pubkey_of
 from agentbox.identity.keystore import KeyStore
 from agentbox.identity.mandate import Mandate, scope
@@ -138,15 +139,47 @@ def grants(as_json: AsJson = False) -> None:
 @pod.command()
 def export(folder: Folder, owner: Owner = None, as_json: AsJson = False) -> None:
     """Write the whole pod as plain files into a new or empty folder."""
-    moved = Client.local()(api.ExportPod(str(folder.absolute()), owner and named_key(owner)))
+    from agentbox.client.pod_folder import export_pod
+
+    box = _box_for(folder)
+    moved = export_pod(box, folder, owner and _owner_on(box, owner))
     report(moved, f"Exported {moved.resources} resources to {folder}.", as_json=as_json)
 
 
 @pod.command("import")
 def import_(folder: Folder, owner: Owner = None, as_json: AsJson = False) -> None:
     """Read an export, or any folder, into the pod. Equal paths are overwritten."""
-    moved = Client.local()(api.ImportPod(str(folder.absolute()), owner and named_key(owner)))
+    from agentbox.client.pod_folder import import_pod
+
+    box = _box_for(folder)
+    moved = import_pod(box, folder, owner and _owner_on(box, owner))
     report(moved, f"Imported {moved.resources} resources from {folder}.", as_json=as_json)
+
+
+def _box_for(folder: Path) -> Client:
+    """The box that the environment names, or else this home's, to copy a folder to or from."""
+    home, real = Home.default(), folder.resolve()
+    for own in map(Path.resolve, (home.keys, home.secrets, home.blobs)):
+        if own.exists() and (own.is_relative_to(real) or real.is_relative_to(own)):
+            raise Invalid(f"{real} holds the box's own keys or data. Choose another folder.")
+    url, token = (os.environ.get(name, "").strip() for name in (URL_VARIABLE, TOKEN_VARIABLE))
+    if not url or token:
+        return Client.from_environment() or Client.local()
+    try:
+        return Client(url, KeyStore(home).operator)
+    except NotFound:
+        raise NotFound(
+            f"There is no key in {home.path} to sign for the box at {url}. Run "
+            "`agentbox key export` there, and give what it prints to `agentbox key import` here."
+        ) from None
+
+
+def _owner_on(box: Client, typed: str) -> str:
+    from agentbox.api.system import GetStatus
+
+    if did := box(GetStatus()).agents.get(typed.strip().lower()):
+        return did
+    return named_key(typed)
 
 
 @contextmanager

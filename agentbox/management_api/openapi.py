@@ -25,10 +25,11 @@ def openapi(kinds: tuple[type[Operation[Any]], ...], version: str, base: str) ->
     paths: dict[str, Json] = {}
     for kind, result in zip(kinds, schemas, strict=False):
         route = kind.route
+        schemes = ["nip98"] if route.signed_only else list(_SECURITY_SCHEMES)
         paths.setdefault(route.path, {})[route.method.lower()] = {
             "operationId": kind.__name__,
             "description": getdoc(kind),
-            "security": [] if route.right is Right.PUBLIC else [{s: []} for s in _SECURITY_SCHEMES],
+            "security": [] if route.right is Right.PUBLIC else [{s: []} for s in schemes],
             "x-roles": list(route.right.roles),
             **_input(kind, components[kind.__name__]),
             "responses": {

@@ -1,16 +1,17 @@
 """The pods as a part of the box."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from pathlib import Path
+from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 
 from agentbox.api import pod as api
-from agentbox.errors import Invalid, NotFound
+from agentbox.errors import NotFound
 from agentbox.identity.did import did, parse_key
-from agentbox.pod import archive, exchange, headers, notifications, paths, template, wac
+from agentbox.pod import exchange, headers, notifications, paths, template, wac
 from agentbox.pod.access import Access
+from agentbox.pod.archive import Archive
 from agentbox.pod.holders import Holders
 from agentbox.pod.lookups import Lookups
 from agentbox.pod.mandates import Mandates
@@ -39,8 +40,7 @@ class PodServer(Part):
         self._channels = notifications.Notifications(core.addresses, store, access, self.offload)
         Mandates(core, store, self.writer)
         core.operations.serve(api.ListContainer, self._list)
-        core.operations.serve(api.ExportPod, self._export)
-        core.operations.serve(api.ImportPod, self._import)
+        self._archive = Archive(core, store, self.writer)
 
     def routes(self) -> Sequence[web.RouteDef]:
         served = {
@@ -49,9 +49,11 @@ class PodServer(Part):
             notifications.SERVICE + "{token}": self._channels.connect,
             r"/pods/{path:[\s\S]*}": self.resources.serve,
         }
+        handler = partial(exchange.handler, self._core, self._lookups)
         return [
-            web.route("*", path, exchange.handler(self._core, self._lookups, serve))
-            for path, serve in served.items()
+            web.get(api.EXPORT, self._archive.send, allow_head=False),
+            web.put(api.IMPORT, handler(self._archive.receive)),
+            *(web.route("*", path, handler(serve)) for path, serve in served.items()),
         ]
 
     async def prepare(self) -> None:
@@ -98,34 +100,8 @@ class PodServer(Part):
         container = self.locate(self._owner(asked.owner), paths.as_container(asked.path))
         return await self.reader.members(Caller(did(caller)), container)
 
-    async def _export(self, _: str, asked: api.ExportPod) -> api.Transfer:
-        pod = self._owner(asked.owner)
-        with self._folder(asked.folder) as folder:
-            return await self._core.db.read(lambda db: archive.export(self._store, db, pod, folder))
-
-    async def _import(self, caller: str, asked: api.ImportPod) -> api.Transfer:
-        root = self.locate(self._owner(asked.owner), "/")
-        with self._folder(asked.folder) as folder:
-            return await archive.restore(self.writer, caller, root, folder)
-
     def _owner(self, named: str | None) -> str:
         owner = self._core.operator if named is None else parse_key(named)
         if not self._store.has_pod(owner):
             raise NotFound("That key has no pod here. `agentbox status` lists the box's keys.")
         return owner
-
-    @contextmanager
-    def _folder(self, text: str) -> Iterator[Path]:
-        if "\0" in text or not Path(text).is_absolute():
-            raise Invalid("Give the folder as an absolute path.")
-        folder, home = Path(text).resolve(), self._core.home
-        if home.keys.resolve().is_relative_to(folder) or folder.is_relative_to(
-            home.blobs.resolve()
-        ):
-            raise Invalid(f"{folder} holds the box's own keys or data. Choose another folder.")
-        try:
-            yield folder
-        except OSError as error:
-            raise Invalid(
-                f"Cannot use {error.filename or folder}: {error.strerror}. Check it and try again."
-            ) from None

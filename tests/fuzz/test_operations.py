@@ -33,8 +33,6 @@ FIXED = {
     "DeprovisionAgent": ["forum"],
     "AddAgent": ["settings"],
     "SetCheck": ["settings"],
-    "ExportPod": ["folder"],
-    "ImportPod": ["folder"],
 }
 # A sound value in these asks the box to wait or to start a process, which takes its time.
 WAITING = ("wait", "wait_seconds")
@@ -47,7 +45,7 @@ def sound_input(box, kind):
     known = dict.fromkeys(("key", "payee"), KEY) | {"payer": box.operator.pubkey}
     known |= dict.fromkeys(("agent", "to", "address"), "other") | dict.fromkeys(WAITING, 0)
     known |= dict.fromkeys(("url", "seller", "forum"), box.url) | {"tool": "memory_search"}
-    known |= {"folder": str(box.home.path.with_name("export")), "command": "pytest --version"}
+    known |= {"command": "pytest --version"}
     if path.startswith("/v1/agents/"):
         known["name"] = "spare" if name in ("AddAgent", "PauseAgent", "RemoveAgent") else "other"
     if path.startswith("/v1/work/tasks/"):
