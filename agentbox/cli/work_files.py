@@ -1,10 +1,14 @@
 """Between the user's repository and the box: snapshots, patches and other artifacts."""
 
+import asyncio
 import gzip
 import io
 import os
+import shutil
 import subprocess
 import tarfile
+import tempfile
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -15,7 +19,8 @@ from agentbox.api.work import ARTIFACTS
 from agentbox.api.work_records import MAX_ARTIFACT_BYTES, Artifact
 from agentbox.cli.terminal import warn
 from agentbox.client import Client
-from agentbox.errors import Conflict, Invalid, TooLarge, Unavailable
+from agentbox.errors import Conflict, Invalid, TooLarge, Unavailable, Unprocessable
+from agentbox.runtime.sandbox import Sandbox
 from agentbox.work import tree
 
 _FIXED_TIME = 946_684_800
@@ -23,8 +28,12 @@ _FIXED_TIME = 946_684_800
 
 
 def upload(box: Client, data: bytes, name: str, role: str = "file") -> Artifact:
-    with box.request("POST", ARTIFACTS, data) as response:
-        stored = msgspec.json.decode(response.read(), type=Artifact)
+    try:
+        with box.request("POST", ARTIFACTS, data) as response:
+            stored = msgspec.json.decode(response.read(), type=Artifact)
+    except Unprocessable as refusal:
+        cure = " `git rm --cached FILE` keeps a file at home." if role == "snapshot" else ""
+        raise Unprocessable(f"{name}: {refusal}{cure}") from None
     return replace(stored, name=name, role=role)
 
 
@@ -78,19 +87,75 @@ def snapshot(repo: Path) -> bytes:
 
 def bring_home(repo: Path, patch: bytes) -> bool:
     """Apply all of a patch or none of it. Gives False if the files already have it."""
-    with tree.own_repository(root := repo.resolve()) as repository:
+    root = repo.resolve()
+    with tempfile.TemporaryDirectory() as scratch:
         try:
-            tree.git(root, repository, "apply", "--whitespace=nowarn", stdin=patch)
-        except tree.Refused as refusal:
-            try:
-                tree.git(root, repository, "apply", "--reverse", "--check", stdin=patch)
-            except tree.Refused:
-                raise Conflict(
-                    f"The patch does not fit {root}, and nothing was changed:\n{refusal}\n"
-                    "Check --repo, or merge it by hand: `agentbox task get` prints it."
-                ) from None
-            return False
+            return asyncio.run(_apply_to_copies(root, patch, Path(scratch).resolve()))
+        except (tree.Refused, Unprocessable) as refusal:
+            raise Conflict(
+                f"The patch does not fit {root}, and nothing was changed:\n{refusal}\n"
+                "Check --repo, or merge it by hand: `agentbox task get` prints it."
+            ) from None
+
+
+async def _apply_to_copies(root: Path, patch: bytes, scratch: Path) -> bool:
+    """git reads the patch in the sandbox, and sees only copies of the files that it names."""
+    from agentbox.work.bench import run_step
+
+    async def step(verb: str) -> bytes:
+        try:
+            await sandbox.backend()
+        except Unavailable:
+            return tree.perform(verb, copies, patch)
+        return await run_step(sandbox, verb, copies, patch)
+
+    sandbox, copies = Sandbox(scratch), scratch / "copies"
+    copies.mkdir()
+    names = tree.paths_in(await step("touched"))
+    before = {found for name in names if (found := _file_on_the_way(root, name))}
+    for name in before:
+        _copy(name, root, copies)
+    if not await step("fit"):
+        return False
+    after = [name for name in names if _file_on_the_way(copies, name) == name]
+    _replace(root, before.intersection(names), after, copies)
     return True
+
+
+def _file_on_the_way(folder: Path, name: str) -> str | None:
+    """The file or link with that name, or the one that stands where a folder of it would."""
+    for lead in (*reversed(Path(name).parents[:-1]), Path(name)):
+        path = tree.place(folder, str(lead))
+        if path.is_symlink() or path.is_file():
+            return str(lead)
+    return None
+
+
+def _replace(root: Path, old: set[str], new: list[str], copies: Path) -> None:
+    for name in new:
+        if (blocker := _file_on_the_way(root, name)) is None:
+            inside = (p for p in (root / name).rglob("*") if p.is_symlink() or not p.is_dir())
+            blockers = {str(path.relative_to(root)) for path in inside}
+        else:
+            blockers = {blocker}
+        if kept := blockers - old:
+            raise tree.Refused(f"{min(kept)} is in the way of {name}")
+    for name in old.difference(new):
+        (root / name).unlink()
+        with suppress(OSError):  # As git does, remove the folders that are left empty.
+            for folder in Path(name).parents[:-1]:
+                (root / folder).rmdir()
+    for name in new:
+        _copy(name, copies, root)
+
+
+def _copy(name: str, source: Path, target: Path) -> None:
+    path = tree.place(target, name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)  # It holds only empty folders by now.
+    path.unlink(missing_ok=True)
+    shutil.copy(source / name, path, follow_symlinks=False)
 
 
 def _tracked(root: Path) -> list[str]:

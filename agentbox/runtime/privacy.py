@@ -4,13 +4,18 @@ It guards against accidents. An agent that means to leak a secret can encode it 
 """
 
 import re
+import time
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from agentbox.errors import Unprocessable
 
 MASK = "[SECRET]"
 SHORTEST_KNOWN_SECRET = 12
+_CLOCK_TICK_NS = 2 * 10**9
+"""No file system dates a change more coarsely."""
 
 
 class Rule(NamedTuple):
@@ -81,12 +86,24 @@ class PrivacyFilter:
     def __init__(self, *, refuse_writes: bool = True) -> None:
         """What it was told to `remember` is refused whatever `refuse_writes` says."""
         self._rules = CERTAIN if refuse_writes else ()
-        self._known: set[str] = set()
+        self._remembered: frozenset[str] = frozenset()
+        self._folder: Path | None = None
+        self._stored: tuple[int | None, frozenset[str]] = None, frozenset()
+        """The folder's date when it was last read, and what it held."""
 
     def remember(self, secret: str) -> None:
         """Also catch this exact text. A key in hex looks like any hash, so no rule finds it."""
         if len(secret) >= SHORTEST_KNOWN_SECRET:
-            self._known = self._known | {secret.lower()}
+            self._remembered |= {secret.lower()}
+
+    def watch(self, folder: Path) -> None:
+        """Also catch each secret in this folder, from the moment that any process stores it."""
+        self._folder = folder
+
+    def known(self) -> frozenset[str]:
+        """The exact texts that are now caught, in lower case."""
+        stored = self._read_folder()
+        return self._remembered | stored if stored else self._remembered
 
     def mask(self, text: str) -> str:
         """For logs, traces and lessons. Mask before cutting text short, or half a key remains."""
@@ -99,16 +116,42 @@ class PrivacyFilter:
 
     def check(self, content: str | bytes, what: str) -> None:
         """Refuse an agent's write or outgoing message that holds a secret. `what` names it."""
-        text = content if isinstance(content, str) else content.decode("latin-1")
-        for _, _, name in self._find(text, self._rules):
+        if name := self.find(content):
             raise Unprocessable(
                 f"The privacy filter refused {what}, because it holds {name}. "
                 "Leave the secret out, and try again."
             )
 
+    def find(self, content: str | bytes, *, known_only: bool = False) -> str | None:
+        """What kind of secret the content holds, if any."""
+        text = content if isinstance(content, str) else content.decode(errors="replace")
+        for _, _, name in self._find(text, () if known_only else self._rules):
+            return name
+        # Without its NULs, a secret in UTF-16 reads as any other.
+        return self.find(text.replace("\0", ""), known_only=True) if "\0" in text else None
+
+    def _read_folder(self) -> frozenset[str]:
+        if self._folder is None:
+            return frozenset()
+        try:
+            changed = self._folder.stat().st_mtime_ns
+        except FileNotFoundError:
+            return frozenset()
+        read_at, stored = self._stored
+        if changed != read_at:
+            # A second change within one tick of the clock would leave the date as it is.
+            is_settled = time.time_ns() - changed > _CLOCK_TICK_NS
+            values = []
+            for path in self._folder.glob("[A-Z_]*"):
+                with suppress(FileNotFoundError, IsADirectoryError, PermissionError):
+                    values.append(path.read_text("utf-8", "replace").strip().lower())
+            stored = frozenset(one for one in values if len(one) >= SHORTEST_KNOWN_SECRET)
+            self._stored = changed if is_settled else None, stored
+        return stored
+
     def _find(self, text: str, rules: tuple[Rule, ...]) -> Iterator[tuple[int, int, str]]:
         lower = text.lower()
-        for secret in self._known:
+        for secret in self.known():
             if secret in lower:
                 for found in re.finditer(re.escape(secret), text, re.IGNORECASE):
                     yield *found.span(), "one of this box's secrets"

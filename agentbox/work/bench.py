@@ -12,8 +12,8 @@ from agentbox.errors import Unavailable, Unprocessable
 from agentbox.runtime.clip import Clip
 from agentbox.runtime.confined import CHUNK_BYTES, drain
 from agentbox.runtime.core import Core
-from agentbox.runtime.sandbox import Policy, python_module
-from agentbox.work import tree
+from agentbox.runtime.sandbox import Policy, Sandbox, python_module
+from agentbox.work import screening, tree
 from agentbox.work.artifacts import Artifacts, limited
 from agentbox.work.story import first
 
@@ -35,35 +35,47 @@ class Bench:
         changed = await self._run("apply", folder, patch)
         return changed.decode(errors="replace").split("\0")[:-1]
 
-    async def patch(self, task: said.Task, folder: Path, worker: str) -> Artifact | None:
-        """How a folder differs from the task's input, if it does."""
-        if not (changes := await self._run("diff", folder, first(task.artifacts, "snapshot"))):
+    async def patch(
+        self, task: said.Task, folder: Path, worker: str, *, since: int = 0
+    ) -> Artifact | None:
+        """How a folder differs from the task's input, in the files changed `since` that time."""
+        snapshot = first(task.artifacts, "snapshot")
+        if not (changes := await self._run("diff", folder, snapshot, str(since))):
             return None
+        if screening.has_delta(changes):
+            files = await run_step(self._core.sandbox, "pack-touched", folder, changes)
+            await self._artifacts.screen(files, "that artifact")
         return replace(await self._artifacts.put(changes, worker), name="work.patch", role="patch")
 
-    async def _run(self, verb: str, folder: Path, given: Artifact | None) -> bytes:
-        async def output() -> bytes:
-            chunks = limited(_chunks(process.stdout))
-            return b"".join([chunk async for chunk in chunks])
+    async def _run(self, verb: str, folder: Path, given: Artifact | None, *more: str) -> bytes:
+        data = await self._artifacts.read(given.sha256) if given else b""
+        return await run_step(self._core.sandbox, verb, folder, data, *more)
 
-        data, errors = await self._artifacts.read(given.sha256) if given else b"", Clip(2000)
-        command = python_module(tree.__name__, verb)
-        process = await self._core.sandbox.spawn(command, Policy(folder, memory_mb=2048))
-        try:
-            async with asyncio.timeout(STEP_SECONDS):
-                if not process.stdin.is_closing():
-                    process.stdin.write(data)
-                    process.stdin.close()
-                found, _ = await asyncio.gather(output(), drain(process.stderr, errors))
-                code = await process.wait()
-        except TimeoutError:
-            raise Unavailable(f"`{verb}` took more than {STEP_SECONDS} s") from None
-        finally:
-            await process.close()
-        if code:
-            why = process.stopped or " ".join(errors.text().split())
-            raise (Unprocessable if code == tree.REFUSED else Unavailable)(why)
-        return found
+
+async def run_step(sandbox: Sandbox, verb: str, folder: Path, data: bytes, *more: str) -> bytes:
+    """Run one of `tree`'s verbs on a folder. Raises `Unprocessable` if the data is at fault."""
+
+    async def output() -> bytes:
+        chunks = limited(_chunks(process.stdout))
+        return b"".join([chunk async for chunk in chunks])
+
+    command, errors = python_module(tree.__name__, verb, *more), Clip(2000)
+    process = await sandbox.spawn(command, Policy(folder, memory_mb=2048))
+    try:
+        async with asyncio.timeout(STEP_SECONDS):
+            if not process.stdin.is_closing():
+                process.stdin.write(data)
+                process.stdin.close()
+            found, _ = await asyncio.gather(output(), drain(process.stderr, errors))
+            code = await process.wait()
+    except TimeoutError:
+        raise Unavailable(f"`{verb}` took more than {STEP_SECONDS} s") from None
+    finally:
+        await process.close()
+    if code:
+        why = process.stopped or " ".join(errors.text().split())
+        raise (Unprocessable if code == tree.REFUSED else Unavailable)(why)
+    return found
 
 
 async def _chunks(stream: asyncio.StreamReader) -> AsyncIterator[bytes]:

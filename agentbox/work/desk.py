@@ -56,7 +56,7 @@ class Desk:
         self.core.places["bead"].append(self._place)
 
     async def _post(self, caller: str, order: api.PostTask) -> api.TaskDetail:
-        await self._require_whole(order.artifacts)
+        await self._require_usable(caller, order.artifacts)
         verifiers = (check.partition("@")[2] for check in order.checks)
         await self.exchange.meet([*verifiers, (order.space or "").rpartition("/")[0]])
         hands = await self.shifts.hands() if is_offered(order) else []
@@ -67,7 +67,7 @@ class Desk:
         def act(tx: Transaction) -> None:
             self._dispatch(tx, caller, self.directory.story(tx, caller, order.id), order)
 
-        await self._require_whole(getattr(order, "artifacts", ()))
+        await self._require_usable(caller, getattr(order, "artifacts", ()))
         await self.core.db.write(act)
         return self._detail(store.find_story(self.core.db.reader, order.id))
 
@@ -105,8 +105,8 @@ class Desk:
             )
             self.log.write(tx, verification.signer, body)
 
-    async def _require_whole(self, artifacts: tuple[said.Artifact, ...]) -> None:
-        if fault := await self.artifacts.fault_in(artifacts):
+    async def _require_usable(self, caller: str, artifacts: tuple[said.Artifact, ...]) -> None:
+        if fault := await self.artifacts.fault_in(caller, artifacts):
             raise Invalid(fault)
 
     def _space(self, db: Connection, caller: str, typed: str | None) -> str | None:

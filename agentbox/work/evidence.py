@@ -18,7 +18,7 @@ from agentbox.errors import Conflict, Invalid, NotFound
 from agentbox.identity.rights import Right
 from agentbox.runtime.core import Core, Part
 from agentbox.storage.database import Transaction
-from agentbox.work import board, matchers, packet, records, store, telling, trust
+from agentbox.work import access, board, matchers, packet, records, store, telling, trust
 from agentbox.work.artifacts import Artifacts
 from agentbox.work.desk import awaited
 from agentbox.work.directory import Directory, tidy
@@ -95,7 +95,7 @@ class Evidence(Part):
         return trace(self.core.db.reader) if is_one else await self.core.db.read(trace)
 
     async def _publish(self, caller: str, order: api.PublishTrace) -> api.Published:
-        def draft(db: Connection) -> tuple[said.PublishedTrace, int]:
+        def draft(db: Connection) -> tuple[said.PublishedTrace, dict[str, Record[Any]]]:
             subject, stories = self._stories(db, caller, asked[0])
             chosen = [record for story in stories for record in _all_of(story)]
             if order.agent:
@@ -110,13 +110,7 @@ class Evidence(Part):
                 with_artifacts=order.with_artifacts,
             )
             files = packet.files_of(chosen, body)
-            for record in files.values():
-                if not all(store.has_artifact(db, one) for one in record.body.files()):
-                    raise Conflict(
-                        f"This box lacks an artifact of {record}. Make the packet on the "
-                        "requester's box, or add --records-only."
-                    )
-            return body, len(files)
+            return body, files
 
         asked: list[object] = [api.TraceTask(order.task)] if order.task else []
         asked += [api.TraceAgent(order.agent, order.limit)] if order.agent else []
@@ -125,9 +119,20 @@ class Evidence(Part):
             raise Invalid("Name one of `task`, `agent` and `space`.")
         db, auditor = self.core.db, self.ring.service("auditor")
         body, files = await db.read(draft)
+        await self._require_fit(files)
         trace = await db.write(lambda tx: self.log.write(tx, auditor, body))
         held = await db.read(lambda reader: len(store.with_causes(reader, [trace.id])))
-        return api.Published(trace.id, PACKET.format(id=trace.id), held, files)
+        return api.Published(trace.id, PACKET.format(id=trace.id), held, len(files))
+
+    async def _require_fit(self, files: dict[str, Record[Any]]) -> None:
+        """Before a packet begins, since one that breaks off cannot say why."""
+        for digest, record in files.items():
+            if not access.has(self.core.db.reader, digest, "task", record.task or ""):
+                raise Conflict(
+                    f"This box lacks an artifact of {record}. Make the packet on the "
+                    "requester's box, or add --records-only."
+                )
+            await self.artifacts.read(digest)
 
     async def _packet(self, request: web.Request) -> web.StreamResponse:
         core = self.core
@@ -136,12 +141,14 @@ class Evidence(Part):
         if not isinstance(trace.body, said.PublishedTrace):
             raise NotFound(f"That is {trace}, not a trace. POST /v1/work/traces makes one.")
         cited = await core.db.read(lambda db: store.with_causes(db, [trace.id]))
+        files = packet.files_of(cited, trace.body)
+        await self._require_fit(files)
         response = web.StreamResponse(headers={"Content-Type": packet.MEDIA_TYPE})
         await response.prepare(request)
         with suppress(ConnectionError):
             await response.write(packet.header_line(trace.id))
             await response.write(b"".join(map(packet.record_line, cited)))
-            for digest in packet.files_of(cited, trace.body):
+            for digest in files:
                 data = await self.artifacts.read(digest)
                 await response.write(await asyncio.to_thread(packet.artifact_line, digest, data))
         return response

@@ -18,7 +18,7 @@ from agentbox.mesh.mail import Mail
 from agentbox.nostr.event import Event, decode, encode
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
-from agentbox.work import exchange, records, store
+from agentbox.work import access, exchange, records, store
 from agentbox.work.directory import Directory
 from agentbox.work.exchange import SIGNAL, Exchange, Signal, owed
 from agentbox.work.log import Log, undone_if_refused
@@ -96,14 +96,16 @@ class Intake:
         db = self.core.db.reader
         if isinstance(signal, exchange.Withheld):
             raise Invalid("its artifacts were withheld")
-        for artifact in self._lacking(db, record):
+        for artifact in self._lacking(db, peer, record):
             if isinstance(signal, exchange.Chunk):
                 if signal.sha256 == artifact.sha256:
                     await self.transfer.collect(peer, artifact, signal)
             elif not await self.transfer.fetch(peer, artifact):
                 by_mail = exchange.Want(record.id, by_mail=True)
                 return lambda tx: self.exchange.signal(tx, peer, by_mail)
-        return together() if self._lacking(db, record) else lambda tx: self._drain(tx, peer, record)
+        if self._lacking(db, peer, record):
+            return together()
+        return lambda tx: self._drain(tx, peer, record)
 
     def _consider(self, tx: Transaction, peer: Peer, record: Record[Any]) -> None:
         """A task's records are admitted in the order sent, so one may wait behind another."""
@@ -126,7 +128,7 @@ class Intake:
         record: Record[Any] | None = first
         while record:
             refusal = refusal or self._objection(tx, peer, record)
-            if not refusal and self._lacking(tx, record):
+            if not refusal and self._lacking(tx, peer, record):
                 self.exchange.signal(tx, peer, exchange.Want(record.id))
                 return
             done = "DELETE FROM work_candidates WHERE (peer, record) = (?, ?)"
@@ -144,6 +146,8 @@ class Intake:
                         self._check_context(tx, peer, record)
                     _check_causes(tx, record)
                     self.exchange.note_held(tx, peer, record.id)
+                    for artifact in self._owed(tx, record):
+                        access.add(tx, artifact.sha256, "task", record.task or "")
                     self.log.admit(tx, [record], via=peer.operator)
             except AgentboxError as error:
                 refusal = str(error)
@@ -208,10 +212,19 @@ class Intake:
         story = store.story(db, record.task or "")
         return story and fold(story.task, [*story.records, *story.delegations.values(), record])
 
-    def _lacking(self, db: Connection, record: Record[Any]) -> list[Artifact]:
-        story = self._with(db, record)
-        due = owed(story, record, self.ring.holds) if story else []
-        return [artifact for artifact in due if not store.has_artifact(db, artifact)]
+    def _owed(self, db: Connection, record: Record[Any]) -> list[Artifact]:
+        may_bring = record.body.files() or isinstance(record.body, said.Assignment)
+        story = self._with(db, record) if may_bring else None
+        return owed(story, record, self.ring.holds) if story else []
+
+    def _lacking(self, db: Connection, peer: Peer, record: Record[Any]) -> list[Artifact]:
+        """The peer sends even what this box already has, or a digest would stand for the bytes."""
+        return [
+            artifact
+            for artifact in self._owed(db, record)
+            if not access.has(db, artifact.sha256, "peer", peer.operator)
+            or not store.has_artifact(db, artifact)
+        ]
 
 
 def _check_causes(db: Connection, record: Record[Any]) -> None:

@@ -17,7 +17,7 @@ from agentbox.errors import AgentboxError, Conflict, Invalid, TooLarge
 from agentbox.runtime.core import Core
 from agentbox.runtime.workspaces import side_workspace
 from agentbox.storage.database import Transaction
-from agentbox.work import handlings, store
+from agentbox.work import access, handlings, store
 from agentbox.work.acts import Acts
 from agentbox.work.artifacts import Artifacts
 from agentbox.work.bench import Bench
@@ -49,7 +49,7 @@ class Intents:
             raise TooLarge(
                 f"An Intent's text may hold {api.MAX_INTENT_BYTES} bytes. Attach the rest."
             )
-        fault = await self._artifacts.fault_in(intent.artifacts)
+        fault = await self._artifacts.fault_in(caller, intent.artifacts)
         return await self._core.db.write(lambda tx: self._admit(tx, caller, intent, fault, derived))
 
     async def _act(self, caller: str, call: api.ActOnView) -> Receipt:
@@ -77,11 +77,14 @@ class Intents:
         core = self._core
         folder = core.workspace(caller)
         is_project = not folder.is_relative_to(core.home.workspaces.resolve())
-        if self._shifts.tasks.get(side_workspace.get()) == task.id or (
-            is_project and first(task.body.artifacts, "snapshot")
-        ):
-            return await self._bench.patch(task.body, folder, caller)
-        return None
+        if self._shifts.tasks.get(side_workspace.get()) == task.id:
+            since = 0
+        elif is_project and first(task.body.artifacts, "snapshot"):
+            since = store.arrival(core.db.reader, task.id)
+        else:
+            return None
+        access.require_in_task(core.db.reader, task.id, task.body.artifacts)
+        return await self._bench.patch(task.body, folder, caller, since=since)
 
     def _admit(
         self, tx: Transaction, caller: str, intent: SubmitIntent, fault: str | None, derived: bool

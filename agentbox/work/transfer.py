@@ -1,17 +1,18 @@
 """Artifacts between boxes: from the sender's pod under a grant that expires, or else by mail."""
 
+import logging
 import time
 from hashlib import sha256
 
 from agentbox.api.mesh import Peer
 from agentbox.api.pod import CreateMandate
 from agentbox.api.work_records import Artifact
-from agentbox.errors import AgentboxError, Invalid, NotFound
+from agentbox.errors import AgentboxError, Damaged, Invalid, NotFound, Unprocessable
 from agentbox.mesh.inbox import Job
 from agentbox.nostr import nip98
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
-from agentbox.work import store
+from agentbox.work import access, store
 from agentbox.work.artifacts import Artifacts
 from agentbox.work.copies import ARTIFACTS, Copies
 from agentbox.work.directory import Directory
@@ -22,6 +23,8 @@ CHUNK_BYTES = 18_000
 GRANT_SECONDS = 3600
 FETCH_SECONDS = 120
 _NO_BODY = sha256().hexdigest()
+
+log = logging.getLogger(__name__)
 
 
 class Transfer:
@@ -48,7 +51,8 @@ class Transfer:
                     Chunk(want.record, artifact.sha256, start, data[start : start + CHUNK_BYTES])
                     for start in range(0, len(data) or 1, CHUNK_BYTES)
                 ]
-        except (Invalid, NotFound):
+        except (Damaged, NotFound, Unprocessable) as error:
+            log.warning("artifacts were withheld from %s: %s", peer.alias, error)
             answers = [Withheld(want.record)]
         # A batch at a time, so that a large artifact does not hold up the box.
         while len(answers) > 50:
@@ -72,7 +76,7 @@ class Transfer:
                 )
             except AgentboxError:
                 continue
-            if reply.status == 200 and await self._keep(artifact, reply.body):
+            if reply.status == 200 and await self._keep(peer, artifact, reply.body):
                 return True
         return False
 
@@ -92,15 +96,15 @@ class Transfer:
             return False
         theirs = "FROM work_chunks WHERE (peer, sha256) = (?, ?)"
         pieces = await db.query(f"SELECT data {theirs} ORDER BY position", key)
-        whole = await self._keep(artifact, b"".join(piece for (piece,) in pieces))
+        whole = await self._keep(peer, artifact, b"".join(piece for (piece,) in pieces))
         await db.write(lambda tx: tx.execute(f"DELETE {theirs}", key))
         if not whole:
             raise Invalid("its artifact does not match the digest")
         return True
 
-    async def _keep(self, artifact: Artifact, data: bytes) -> bool:
+    async def _keep(self, peer: Peer, artifact: Artifact, data: bytes) -> bool:
         if fits := (len(data), sha256(data).hexdigest()) == (artifact.size, artifact.sha256):
-            await self._artifacts.put(data)
+            await self._artifacts.put_from_peer(data, peer.operator)
         return fits
 
     def _due(self, peer: Peer, record_id: str) -> list[Artifact]:
@@ -110,6 +114,7 @@ class Transfer:
         if record and record.task and db.execute(sent, (record_id, peer.operator)).get:
             story = store.find_story(db, record.task)
             if due := owed(story, record, lambda key: self._directory.box_of(db, key) == peer):
+                access.require_in_task(db, record.task, due)
                 return due
         raise NotFound("nothing is owed with that record")
 

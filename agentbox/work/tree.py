@@ -11,8 +11,8 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
@@ -77,10 +77,7 @@ def unpack(snapshot: bytes, into: Path) -> None:
 
 def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, into: Path) -> None:
     """tarfile's own filters came with Python 3.11.4, and Debian 12 has 3.11.2."""
-    path = into / member.name
-    inside = into in path.parents and ".." not in path.parts
-    if not inside or os.path.realpath(path.parent) != str(path.parent):
-        raise Refused(f"the snapshot's {member.name!r:.200} leaves the tree, or is behind a link")
+    path = place(into, member.name)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     if member.issym():
@@ -89,6 +86,15 @@ def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, into: Path) -> N
         with path.open("xb") as file:
             shutil.copyfileobj(content, file)
         path.chmod(0o755 if member.mode & 0o100 else 0o644)
+
+
+def place(tree: Path, name: str) -> Path:
+    """Where a name that someone else chose lies in a tree."""
+    path = tree / name
+    inside = tree in path.parents and {"..", ".git"}.isdisjoint(name.lower().split("/"))
+    if not inside or os.path.realpath(path.parent) != str(path.parent):
+        raise Refused(f"{name!r:.200} leaves the tree, or is behind a link")
+    return path
 
 
 def git(tree: Path, repository: Path, *arguments: str, stdin: bytes = b"") -> bytes:
@@ -108,12 +114,61 @@ def apply(tree: Path, patch: bytes) -> bytes:
         return git(tree, repository, "diff", "--cached", "--name-only", "--no-renames", "-z", base)
 
 
-def diff(tree: Path, snapshot: bytes) -> bytes:
+def fit(tree: Path, patch: bytes) -> bytes:
+    """Apply a patch. Gives nothing if the files already have it."""
+    with _own_repository(tree) as repository:
+        try:
+            git(tree, repository, "apply", "--whitespace=nowarn", stdin=patch)
+        except Refused:
+            with suppress(Refused):
+                git(tree, repository, "apply", "--reverse", "--check", stdin=patch)
+                return b""
+            raise
+    return b"applied"
+
+
+def touched(tree: Path, patch: bytes) -> bytes:
+    """The paths that a patch names, each ended by a NUL. Reversed, it names what it renames."""
+    with _own_repository(tree) as repository:
+        rows = git(tree, repository, "apply", "--numstat", "-z", stdin=patch)
+        rows += git(tree, repository, "apply", "--numstat", "-z", "--reverse", stdin=patch)
+    names = {row.split(b"\t", 2)[2] for row in rows.split(b"\0")[:-1]}
+    return b"".join(name + b"\0" for name in sorted(names))
+
+
+def pack_touched(tree: Path, patch: bytes) -> bytes:
+    """The files that a patch names, as they now are, as a tar.gz."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
+        for name in paths_in(touched(tree, patch)):
+            if (tree / name).is_file():
+                archive.add(tree / name, name)
+    return packed.getvalue()
+
+
+def paths_in(listing: bytes) -> list[str]:
+    return [os.fsdecode(name) for name in listing.split(b"\0")[:-1]]
+
+
+def diff(tree: Path, snapshot: bytes, since: int) -> bytes:
+    """A file that has not changed `since` that time is its owner's, and no part of the work."""
     with tempfile.TemporaryDirectory() as original:
         unpack(snapshot, Path(original))
         with _tracking(Path(original)) as (repository, base):
             git(tree, repository, "add", "--all")
+            if since:
+                _unstage_older(tree, repository, base, since)
             return git(tree, repository, "diff", "--cached", "--binary", "--no-renames", base)
+
+
+def _unstage_older(tree: Path, repository: Path, base: str, since: int) -> None:
+    present = ("diff", "--cached", "--name-only", "--no-renames", "--diff-filter=d", "-z", base)
+    changed = paths_in(git(tree, repository, *present))
+    # Unlike the time of modification, this one also moves when a file is renamed or copied.
+    if older := [name for name in changed if (tree / name).lstat().st_ctime < since]:
+        reset = ("reset", "--quiet", base, "--pathspec-from-file=-", "--pathspec-file-nul")
+        names = b"\0".join(map(os.fsencode, older))
+        git(tree, repository, "--literal-pathspecs", *reset, stdin=names)
 
 
 def check_out(tree: Path, snapshot: bytes) -> None:
@@ -128,7 +183,7 @@ def check_out(tree: Path, snapshot: bytes) -> None:
 
 
 @contextmanager
-def own_repository(tree: Path) -> Iterator[Path]:
+def _own_repository(tree: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         _start(tree, Path(folder))
         yield Path(folder)
@@ -136,7 +191,7 @@ def own_repository(tree: Path) -> Iterator[Path]:
 
 @contextmanager
 def _tracking(tree: Path) -> Iterator[tuple[Path, str]]:
-    with own_repository(tree) as repository:
+    with _own_repository(tree) as repository:
         _add_everything(tree, repository)
         yield repository, git(tree, repository, "write-tree").decode().strip()
 
@@ -152,16 +207,26 @@ def _add_everything(tree: Path, repository: Path) -> None:
     git(tree, repository, "-c", "core.compression=0", "add", "--all", "--force")
 
 
-def main(verb: str) -> None:
-    tree, given = Path.cwd(), sys.stdin.buffer.read()
-    verbs = {"unpack": lambda: unpack(given, tree), "check-out": lambda: check_out(tree, given)}
-    finders = {"apply": lambda: apply(tree, given), "diff": lambda: diff(tree, given)}
+def perform(verb: str, tree: Path, given: bytes, since: str = "0") -> bytes:
+    verbs: dict[str, Callable[[], bytes | None]] = {
+        "unpack": lambda: unpack(given, tree),
+        "check-out": lambda: check_out(tree, given),
+        "apply": lambda: apply(tree, given),
+        "fit": lambda: fit(tree, given),
+        "touched": lambda: touched(tree, given),
+        "pack-touched": lambda: pack_touched(tree, given),
+        "diff": lambda: diff(tree, given, int(since)),
+    }
+    return verbs[verb]() or b""
+
+
+def main(verb: str, *more: str) -> None:
     try:
-        sys.stdout.buffer.write((verbs | finders)[verb]() or b"")
+        sys.stdout.buffer.write(perform(verb, Path.cwd(), sys.stdin.buffer.read(), *more))
     except (Refused, OSError) as error:
         print(error, file=sys.stderr)
         sys.exit(REFUSED if isinstance(error, Refused) else 1)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

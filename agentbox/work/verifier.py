@@ -13,13 +13,14 @@ from agentbox.api import work_records as said
 from agentbox.errors import AgentboxError, Unprocessable
 from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
-from agentbox.work import tree
+from agentbox.work import access, tree
 from agentbox.work.artifacts import Artifacts
 from agentbox.work.bench import Bench
 from agentbox.work.checks import Checks, policy_for
 from agentbox.work.clerk import Clerk
 from agentbox.work.handlings import Handling
 from agentbox.work.log import Log
+from agentbox.work.records import Record
 from agentbox.work.story import Attempt, Story
 
 CHECKS_AT_ONCE = 2
@@ -51,8 +52,9 @@ class Verifier:
         for check in dict.fromkeys(story.policy.checks):
             if check.verifier != handling.participant or check in attempt.verifications:
                 continue
-            found = await self._examine(check.name, story.task.body, attempt)
-            log = await self._artifacts.put(mask(found.log or found.reason).encode())
+            found = await self._examine(check.name, story.task, attempt)
+            text = mask((found.log or found.reason).replace("\0", ""))
+            log = await self._artifacts.put(text.encode(), handling.participant)
             body = said.Verification(
                 task=story.task.id,
                 result=result.id,
@@ -64,7 +66,7 @@ class Verifier:
             )
             await self._clerk.make(handling, partial(sign, body=body))
 
-    async def _examine(self, name: str, task: said.Task, attempt: Attempt) -> Finding:
+    async def _examine(self, name: str, task: Record[said.Task], attempt: Attempt) -> Finding:
         """A fault of the verifier's, or of the input, is never held against the worker."""
 
         async def run() -> Finding:
@@ -81,16 +83,19 @@ class Verifier:
             except AgentboxError as error:
                 return Finding("inconclusive", str(error))
 
-    async def _run(self, name: str, task: said.Task, attempt: Attempt, folder: Path) -> Finding:
+    async def _run(
+        self, name: str, task: Record[said.Task], attempt: Attempt, folder: Path
+    ) -> Finding:
         check = self._checks.named(name)
         if attempt.patch is None:
             return Finding("failed", "the result holds no patch")
-        await self._bench.unpack(task, folder)
+        access.require_in_task(self._core.db.reader, task.id, [*task.body.artifacts, attempt.patch])
+        await self._bench.unpack(task.body, folder)
         try:
             changed = await self._bench.apply(attempt.patch, folder)
         except Unprocessable as error:
             return Finding("failed", f"the patch does not apply: {error}")
-        if touched := [path for path in changed if tree.protects(task.protected, path)]:
+        if touched := [path for path in changed if tree.protects(task.body.protected, path)]:
             return Finding(
                 "failed", f"the patch touches protected paths: {', '.join(touched[:20])}"
             )

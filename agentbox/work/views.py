@@ -206,7 +206,7 @@ class Views:
         if thing == "reference":
             thing, name = "artifact", store.find_record(db, name).body.artifacts[0].sha256
         if thing == "artifact":
-            data = await self._artifacts.read(name)
+            data = await self._artifacts.read_as(caller, name)
         else:
             data = store.find_record(db, name).event.content.encode()
         start, end = (_boundary(data, at) for at in (wanted.offset, wanted.offset + PAGE_BYTES))

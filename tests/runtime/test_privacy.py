@@ -87,3 +87,17 @@ def test_a_remembered_secret_is_caught_in_any_letter_case():
 @given(st.text(), st.text())
 def test_no_surrounding_text_hides_a_nostr_key(before, after):
     assert NSEC[5:] not in PrivacyFilter().mask(before + NSEC + after)
+
+
+def test_a_watched_folders_secrets_are_known_from_their_storing_to_their_removal(tmp_path):
+    privacy, secret = PrivacyFilter(), "pässword of the day"
+    privacy.watch(folder := tmp_path / "secrets")
+    assert privacy.mask(secret) == secret
+
+    folder.mkdir()
+    (folder / "KEY").write_text(secret, encoding="utf-8")
+    assert privacy.mask(secret) == "[SECRET]"
+    assert privacy.find(b"\xff" + secret.encode()) == "one of this box's secrets"
+
+    (folder / "KEY").unlink()
+    assert privacy.find(secret) is None

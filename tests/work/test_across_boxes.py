@@ -196,7 +196,7 @@ def test_a_peers_reply_settles_nothing_and_its_delegate_decides_from_afar(start_
     until(bob, task)
     bob.call(api.PlaceBid(task), poet)
     until(bob, task, "assigned")
-    bob.call(api.SubmitResult(task, artifacts=(upload(bob, b"Rain"),)), poet)
+    bob.call(api.SubmitResult(task, artifacts=(upload(bob, b"Rain", key=poet),)), poet)
 
     async def accept_own_work():
         body = said.Decision(task=task, ruling="close")

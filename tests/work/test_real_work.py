@@ -257,7 +257,7 @@ def test_a_human_approves_through_the_gate_and_a_refusal_sends_the_work_back(box
     box.call(DecideApproval(approval(box).code, "reject", "It must rhyme"))
     assert "It must rhyme" in steps(until(box, task, "assigned"), "decision")[0].text
 
-    box.call(api.SubmitResult(task, artifacts=(upload(box, b"Roses, noses"),)), worker)
+    box.call(api.SubmitResult(task, artifacts=(upload(box, b"Roses, noses", key=worker),)), worker)
     asked = approval(box)
     box.restart()
     box.call(DecideApproval(asked.code, "approve"))

@@ -138,7 +138,7 @@ def test_a_delegate_acts_until_it_is_revoked_and_what_it_did_stands(box):
     def completed():
         task = box.call(api.PostTask("Poem")).id
         box.call(api.AssignTask(task, "poet"), editor)
-        box.call(api.SubmitResult(task, artifacts=(upload(box, b"poem"),)), poet)
+        box.call(api.SubmitResult(task, artifacts=(upload(box, b"poem", key=poet),)), poet)
         return task
 
     poet, editor = manual(box, "poet"), manual(box, "editor")

@@ -86,7 +86,7 @@ def test_a_rejection_leaves_the_view_usable_and_an_acceptance_spends_it(box, age
         agent(view.intent("note", "é" * 2049))
     assert len(until(box, task).steps) == 2
 
-    done = view.intent("complete", artifacts=(upload(box, b"work"),))
+    done = view.intent("complete", artifacts=(upload(box, b"work", key=box.agent()),))
     assert agent(done).effect == "handling.resolve.completed"
     assert "spent" in agent(view.intent("note")).reason
     with pytest.raises(Conflict, match="another Intent"):
@@ -95,7 +95,7 @@ def test_a_rejection_leaves_the_view_usable_and_an_acceptance_spends_it(box, age
 
 def test_an_artifact_is_hashed_again_at_admission(box, agent):
     give(box)
-    artifact = upload(box, b"whole")
+    artifact = upload(box, b"whole", key=box.agent())
     (box.home.blobs / artifact.sha256).write_bytes(b"wh0le")
     assert "damaged" in agent(agent(TakeView()).intent("complete", artifacts=(artifact,))).reason
 
@@ -175,7 +175,9 @@ def test_a_failure_at_any_statement_leaves_all_of_an_admission_or_none(box, agen
             await core.db.write(lambda tx: setattr(tx, "exec_trace", None))
 
     task = give(box)
-    intent = agent(TakeView()).intent("complete", artifacts=(upload(box, b"work"),))
+    intent = agent(TakeView()).intent(
+        "complete", artifacts=(upload(box, b"work", key=box.agent()),)
+    )
     eventually(lambda: not dump()["outbox"])
     before, point = dump(), 1
     while (receipt := box.inside(admit_failing_at(point))) is None:
