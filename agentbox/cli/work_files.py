@@ -102,20 +102,13 @@ async def _apply_to_copies(root: Path, patch: bytes, scratch: Path) -> bool:
     """git reads the patch in the sandbox, and sees only copies of the files that it names."""
     from agentbox.work.bench import run_step
 
-    async def step(verb: str) -> bytes:
-        try:
-            await sandbox.backend()
-        except Unavailable:
-            return tree.perform(verb, copies, patch)
-        return await run_step(sandbox, verb, copies, patch)
-
-    sandbox, copies = Sandbox(scratch), scratch / "copies"
+    spawn, copies = Sandbox(scratch).spawn_helper, scratch / "copies"
     copies.mkdir()
-    names = tree.paths_in(await step("touched"))
+    names = tree.paths_in(await run_step(spawn, "touched", copies, patch))
     before = {found for name in names if (found := _file_on_the_way(root, name))}
     for name in before:
         _copy(name, root, copies)
-    if not await step("fit"):
+    if not await run_step(spawn, "fit", copies, patch):
         return False
     after = [name for name in names if _file_on_the_way(copies, name) == name]
     _replace(root, before.intersection(names), after, copies)

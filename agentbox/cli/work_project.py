@@ -7,8 +7,6 @@ import msgspec
 import typer
 from msgspec import Struct
 
-from agentbox.api import work as api
-from agentbox.cli.terminal import report
 from agentbox.client import Client
 from agentbox.errors import Invalid
 from agentbox.home import Home
@@ -68,8 +66,3 @@ def client(agent: str | None = None) -> Client:
 
         return as_agent(Client, agent)
     return Client.from_environment() or Client.local()
-
-
-def report_change(found: api.TaskDetail, as_json: bool) -> None:
-    waiting = f"\nWaiting for {'; '.join(found.waiting_for)}." if found.waiting_for else ""
-    report(found, f"{found.id[:12]}  {found.standing}  {found.title}{waiting}", as_json=as_json)

@@ -1,7 +1,7 @@
 """The workbench: every step that touches a task's files, each run in the sandbox."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,14 +10,16 @@ from agentbox.api import work_records as said
 from agentbox.api.work_records import Artifact
 from agentbox.errors import Unavailable, Unprocessable
 from agentbox.runtime.clip import Clip
-from agentbox.runtime.confined import CHUNK_BYTES, drain
+from agentbox.runtime.confined import CHUNK_BYTES, Child, drain
 from agentbox.runtime.core import Core
-from agentbox.runtime.sandbox import Policy, Sandbox, python_module
+from agentbox.runtime.sandbox import Policy, python_module
 from agentbox.work import screening, tree
 from agentbox.work.artifacts import Artifacts, limited
 from agentbox.work.story import first
 
 STEP_SECONDS = 600
+
+Spawn = Callable[[Sequence[str], Policy], Awaitable[Child]]
 
 
 class Bench:
@@ -43,16 +45,16 @@ class Bench:
         if not (changes := await self._run("diff", folder, snapshot, str(since))):
             return None
         if screening.has_delta(changes):
-            files = await run_step(self._core.sandbox, "pack-touched", folder, changes)
+            files = await run_step(self._core.sandbox.spawn, "pack-touched", folder, changes)
             await self._artifacts.screen(files, "that artifact")
         return replace(await self._artifacts.put(changes, worker), name="work.patch", role="patch")
 
     async def _run(self, verb: str, folder: Path, given: Artifact | None, *more: str) -> bytes:
         data = await self._artifacts.read(given.sha256) if given else b""
-        return await run_step(self._core.sandbox, verb, folder, data, *more)
+        return await run_step(self._core.sandbox.spawn, verb, folder, data, *more)
 
 
-async def run_step(sandbox: Sandbox, verb: str, folder: Path, data: bytes, *more: str) -> bytes:
+async def run_step(spawn: Spawn, verb: str, folder: Path, data: bytes, *more: str) -> bytes:
     """Run one of `tree`'s verbs on a folder. Raises `Unprocessable` if the data is at fault."""
 
     async def output() -> bytes:
@@ -60,7 +62,7 @@ async def run_step(sandbox: Sandbox, verb: str, folder: Path, data: bytes, *more
         return b"".join([chunk async for chunk in chunks])
 
     command, errors = python_module(tree.__name__, verb, *more), Clip(2000)
-    process = await sandbox.spawn(command, Policy(folder, memory_mb=2048))
+    process = await spawn(command, Policy(folder, memory_mb=2048))
     try:
         async with asyncio.timeout(STEP_SECONDS):
             if not process.stdin.is_closing():

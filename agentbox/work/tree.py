@@ -207,7 +207,8 @@ def _add_everything(tree: Path, repository: Path) -> None:
     git(tree, repository, "-c", "core.compression=0", "add", "--all", "--force")
 
 
-def perform(verb: str, tree: Path, given: bytes, since: str = "0") -> bytes:
+def main(verb: str, since: str = "0") -> None:
+    tree, given = Path.cwd(), sys.stdin.buffer.read()
     verbs: dict[str, Callable[[], bytes | None]] = {
         "unpack": lambda: unpack(given, tree),
         "check-out": lambda: check_out(tree, given),
@@ -217,12 +218,8 @@ def perform(verb: str, tree: Path, given: bytes, since: str = "0") -> bytes:
         "pack-touched": lambda: pack_touched(tree, given),
         "diff": lambda: diff(tree, given, int(since)),
     }
-    return verbs[verb]() or b""
-
-
-def main(verb: str, *more: str) -> None:
     try:
-        sys.stdout.buffer.write(perform(verb, Path.cwd(), sys.stdin.buffer.read(), *more))
+        sys.stdout.buffer.write(verbs[verb]() or b"")
     except (Refused, OSError) as error:
         print(error, file=sys.stderr)
         sys.exit(REFUSED if isinstance(error, Refused) else 1)
