@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentbox.api.mesh import EnvelopeKind
-from agentbox.errors import Unavailable
+from agentbox.config.section import BadSetting, base_url
+from agentbox.errors import Forbidden, Unavailable
 from agentbox.identity.rights import Role
 from agentbox.mesh import envelope, letters
 from agentbox.mesh.envelope import DEFAULT_TTL_SECONDS
@@ -132,12 +133,24 @@ class Post:
         relays = [url for url in urls if url.lower().startswith(("ws://", "wss://"))]
         return [url for url in relays if not self._core.addresses.is_relay(url)][:MAX_INBOX_RELAYS]
 
+    def _is_named(self, url: str) -> bool:
+        settings = self._core.settings
+        try:
+            return base_url("relay", url) in (*settings.phone.indexers, *settings.federation.relays)
+        except BadSetting:
+            return False
+
     async def _to_other_relay(self, destination: str, payloads: list[bytes]) -> None:
         from agentbox.relay.link import RelayLink
 
         as_key, url = destination.split(maxsplit=1)
-        async with RelayLink(url, [self._core.keys.signer(as_key)], private=True) as link:
-            verdicts = await link.publish([decode(payload) for payload in payloads])
+        keys = [self._core.keys.signer(as_key)]
+        try:
+            async with RelayLink(url, keys, private=self._is_named(url)) as link:
+                verdicts = await link.publish([decode(payload) for payload in payloads])
+        except Forbidden as refusal:
+            log.warning("a relay in a device's inbox list gets no mail: %s", refusal)
+            return
         for reason in {reason for accepted, reason in verdicts if not accepted}:
             if may_pass(reason):
                 raise Unavailable(f"{url} says {reason!r:.200}")

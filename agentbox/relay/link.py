@@ -11,6 +11,7 @@ import msgspec
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.uri import parse_uri
+from yarl import URL
 
 from agentbox.errors import AgentboxError, Forbidden, Invalid, Unavailable
 from agentbox.nostr import kinds, negentropy
@@ -28,6 +29,16 @@ _NOTICES = "notices"
 _MOST_UNREAD_BYTES = 256 * 1024 * 1024
 _MOST_DIFFERENCES = 2_000_000
 _Inbox = asyncio.Queue[tuple[list[Any], int] | None]
+
+
+class _Direct(connect):
+    """Only the host that was named or judged may be dialled, so no redirect may lead off it."""
+
+    def process_redirect(self, exc: Exception) -> Exception | str:
+        target = super().process_redirect(exc)
+        if isinstance(target, str) and URL(target).origin() != URL(self.uri).origin():
+            return ValueError(f"it redirects to {target!r:.200}, which the box does not follow")
+        return target
 
 
 class RelayLink:
@@ -48,7 +59,7 @@ class RelayLink:
     async def __aenter__(self) -> Self:
         try:
             route = {} if self._private else await _public_route(self.url)
-            self._socket = await connect(
+            self._socket = await _Direct(
                 self.url,
                 ping_interval=limits.PING_SECONDS,
                 ping_timeout=limits.PING_SECONDS,
@@ -297,5 +308,8 @@ async def _public_route(url: str) -> dict[str, Any]:
     )
     addresses = [str(address[0]) for *_, address in found]
     if not all(map(is_public, addresses)):
-        raise Forbidden(f"{url} is on a private network. Only the operator can name such a relay.")
+        raise Forbidden(
+            f"{url!r:.200} is on a private network. The box dials such a relay only if its "
+            "operator lists it in phone.indexers or federation.relays."
+        )
     return {"host": addresses[0], "port": target.port, "proxy": None}

@@ -112,8 +112,9 @@ def open_wraps(relay, key):
     return [nip59.unwrap(msgspec.convert(gift, Event), key) for gift in gifts]
 
 
-def test_an_answer_goes_to_the_phones_inbox_relay_even_if_that_was_down(box, start_box):
-    phone, elsewhere = Phone(box), start_box()
+def test_an_answer_goes_to_the_phones_inbox_relay_even_if_that_was_down(start_box):
+    elsewhere = start_box()
+    phone = Phone(box := start_box(f'[federation]\nrelays = ["{elsewhere.relay}"]'))
     for key in (phone.key, box.agent()):
         elsewhere.cli("member", "add", key.pubkey)
     phone.peer.publish(make(phone.key, 10050, "", [["relay", elsewhere.relay]]))
