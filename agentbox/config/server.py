@@ -19,6 +19,14 @@ class ServerSettings(Section, frozen=True):
             "them or the local address. The first is the one that the box gives out."
         ),
     ] = ()
+    max_strangers: Annotated[
+        int,
+        Meta(
+            ge=64,
+            description="How many connections may be open that have shown no key with a grant. "
+            "The oldest makes room for a new one. Raise it for a busy public relay or pod.",
+        ),
+    ] = 1000
 
     def __post_init__(self) -> None:
         if not self.host.strip():  # The system would take it to mean every address.

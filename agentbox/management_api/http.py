@@ -12,8 +12,9 @@ from aiohttp.typedefs import Handler
 
 from agentbox.api.operation import Failure, Operation
 from agentbox.config.section import BadSetting
-from agentbox.errors import AgentboxError, Invalid, Unauthorized
+from agentbox.errors import AgentboxError, Forbidden, Invalid, Unauthorized
 from agentbox.identity.rights import Right
+from agentbox.runtime.connections import connection_of
 from agentbox.runtime.core import Core
 from agentbox.runtime.operations import ANONYMOUS
 from agentbox.runtime.responses import json_response, read_body
@@ -44,15 +45,17 @@ def operation_routes(core: Core) -> list[web.RouteDef]:
     ]
 
 
-def checking_handshakes(handler: BaseHandler) -> BaseHandler:
-    """aiohttp reads these headers itself, Expect before any middleware, and fails on odd bytes."""
+def admitting(handler: BaseHandler) -> BaseHandler:
+    """What comes before any middleware."""
 
-    def handle(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
+    async def handle(request: web.BaseRequest) -> web.StreamResponse:
+        await connection_of(request).wait_for_turn()
+        # aiohttp reads these headers itself, and fails on odd bytes.
         if "Expect" in (sent := request.headers) or "Upgrade" in sent:
             for name, value in sent.items():
                 if name.lower().startswith(_HANDSHAKE) and not value.isascii():
                     raise web.HTTPBadRequest(text=f"Send only ASCII in the {name} header.")
-        return handler(request)
+        return await handler(request)
 
     return handle
 
@@ -83,6 +86,11 @@ def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:
         if route.right is not Right.PUBLIC:
             proof = core.auth.require_proof(request)
             core.grants.require(proof.key, route.right)  # Before a stranger's body costs memory.
+            if route.signed_only and proof.event is None:
+                raise Forbidden(
+                    f"{kind.__name__} names programs, files and secrets on the box's machine, so "
+                    "no token will do. Use the command, or sign with the operator's key."
+                )
             body = await read_body(request)
             caller = await proof.confirm(sha256(body).hexdigest())
         elif route.has_body:

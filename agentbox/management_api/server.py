@@ -4,24 +4,30 @@ import asyncio
 import errno
 import os
 import socket
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 
 from aiohttp import web
 
 from agentbox.errors import Conflict, Unavailable
 from agentbox.management_api import http
 from agentbox.nostr.nip98 import MAX_TOKEN_BYTES
+from agentbox.runtime.connections import Connection, Strangers
 from agentbox.runtime.core import Core, Part
+from agentbox.runtime.rate import Bucket
 from agentbox.runtime.responses import MAX_BODY_BYTES
+from agentbox.runtime.tasks import Tasks, every
 
 SHUTDOWN_SECONDS = 3
+REPLACEMENTS_PER_SECOND = 1000
+_ACCEPTED_AT_ONCE, _PAUSE_SECONDS = 32, 0.02
 
 
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=1024)
+        return socket.create_server((host, port), family=family, backlog=4096)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise Conflict(
@@ -45,19 +51,60 @@ async def serving(
     app.add_routes(http.operation_routes(core))
     app.add_routes(route for part in parts for route in part.routes())
     app.on_shutdown.append(hang_up)
-    runner = web.AppRunner(
-        app,
+    runner = web.AppRunner(app, shutdown_timeout=SHUTDOWN_SECONDS)
+    await runner.setup()
+    assert runner.server
+    runner.server.request_handler = http.admitting(runner.server.request_handler)
+    strangers = Strangers(core.grants, core.settings.server.max_strangers)
+    core.auth.on_proof = strangers.on_proof
+    connection = partial(
+        Connection,
+        strangers,
+        runner.server,
         access_log=None,
         logger=http.log,
         auto_decompress=False,  # Signatures cover, and pods store, the bytes that were sent.
-        shutdown_timeout=SHUTDOWN_SECONDS,
         max_field_size=MAX_TOKEN_BYTES + 1024,
     )
-    await runner.setup()
-    assert runner.server
-    runner.server.request_handler = http.checking_handshakes(runner.server.request_handler)
     try:
-        await web.SockSite(runner, listener, backlog=1024).start()
-        yield
+        async with Tasks() as tasks:
+            tasks.start(_accept(listener, strangers, connection, tasks))
+            tasks.start(every(1, strangers.sweep))
+            yield
     finally:
+        listener.close()
         await runner.cleanup()
+
+
+async def _accept(
+    listener: socket.socket,
+    strangers: Strangers,
+    connection: Callable[[], Connection],
+    tasks: Tasks,
+) -> None:
+    """Once strangers hold every place, newcomers replace them at a pace, and wait in the backlog.
+
+    Otherwise a flood would push a phone out again before it had answered the relay's challenge.
+    """
+    loop, knocked = asyncio.get_running_loop(), asyncio.Event()
+    replacements = Bucket(_ACCEPTED_AT_ONCE, REPLACEMENTS_PER_SECOND)
+    listener.setblocking(False)
+    while True:
+        knocked.clear()
+        loop.add_reader(listener.fileno(), knocked.set)
+        try:
+            await knocked.wait()
+        finally:
+            loop.remove_reader(listener.fileno())
+        for _ in range(_ACCEPTED_AT_ONCE):
+            while strangers.are_full and not replacements.take():
+                await asyncio.sleep(_PAUSE_SECONDS)
+            try:
+                client, _ = listener.accept()
+            except (BlockingIOError, ConnectionAbortedError):
+                break
+            except OSError as error:
+                strangers.make_room(f"the last of what the system allows ({error.strerror})")
+                await asyncio.sleep(_PAUSE_SECONDS)
+            else:
+                tasks.start(loop.connect_accepted_socket(connection, client))

@@ -1,5 +1,6 @@
 """Health, metrics, status and the activity log."""
 
+import hmac
 import time
 from collections.abc import Sequence
 from hashlib import sha256
@@ -12,14 +13,18 @@ from agentbox import __version__
 from agentbox.adapters.health import Health
 from agentbox.api import system as api
 from agentbox.config.adapters import SLOTS
+from agentbox.errors import Unauthorized
 from agentbox.identity.did import did
+from agentbox.identity.rights import Right
 from agentbox.identity.urn import Urn
 from agentbox.management_api.openapi import openapi
+from agentbox.nostr.nip98 import EMPTY_BODY
 from agentbox.runtime.core import Core, Part
 from agentbox.runtime.responses import json_response
 from agentbox.storage.migrate import FORMAT_VERSION
 from agentbox.times import utc
 
+METRICS_TOKEN = "METRICS_TOKEN"
 SLOT_VERSIONS = {
     "beads": "1.1.0",
     "pods": "1.0.0",
@@ -98,9 +103,25 @@ class System(Part):
     def _place_activity(self, urn: Urn) -> str | None:
         return api.ListActivity(id=str(urn)).to_http()[0] if self._core.activity.find(urn) else None
 
-    async def _metrics(self, _: web.Request) -> web.Response:
+    async def _metrics(self, request: web.Request) -> web.Response:
+        if not self._is_the_scraper(request):
+            await self._require_observer(request)
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
         return web.Response(body=generate_latest(self._core.metrics), headers=headers)
+
+    def _is_the_scraper(self, request: web.Request) -> bool:
+        """Its token is a stored secret and stands for no key, so it opens nothing else."""
+        shown = request.headers.get("Authorization", "").encode(errors="replace")
+        token = self._core.secret(METRICS_TOKEN)
+        return bool(token) and hmac.compare_digest(shown, f"Bearer {token}".encode())
+
+    async def _require_observer(self, request: web.Request) -> None:
+        if (proof := self._core.auth.proof(request)) is None:
+            raise Unauthorized(
+                f"Metrics need a token. Store one with `agentbox secret set {METRICS_TOKEN}`, "
+                "and send it as Authorization: Bearer."
+            )
+        self._core.grants.require(await proof.confirm(EMPTY_BODY), Right.OBSERVE)
 
     async def _openapi(self, request: web.Request) -> web.Response:
         base = self._core.addresses.base_for(request.host)

@@ -16,6 +16,7 @@ from agentbox.mesh.post import Post
 from agentbox.mesh.reception import Reception
 from agentbox.mesh.routes import Routes
 from agentbox.mesh.sent import SentMail
+from agentbox.mesh.shares import Shares
 from agentbox.mesh.tools import Tools
 from agentbox.nostr.kinds import GIFT_WRAP
 from agentbox.relay.server import Relay
@@ -35,7 +36,9 @@ class Mesh:
         routes = Routes(relay, links := Links(core, relay, peers))
         channels = Channels(core, peers, arrivals, sent, routes)
         devices = Devices(core, relay, post)
-        relay.hooks[GIFT_WRAP] = Reception(core, peers, devices, arrivals, channels).on_wrap
+        shares = Shares(core, pods, peers)
+        reception = Reception(core, peers, devices, arrivals, channels, relay, shares)
+        relay.hooks[GIFT_WRAP] = reception.on_wrap
         inbox.handlers |= {
             "tool_invoke": Tools(core, peers, post, inbox),
             "tool_result": EnvelopeHandler(core, peers, post),

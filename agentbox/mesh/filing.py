@@ -22,6 +22,7 @@ from agentbox.storage.database import Transaction
 from agentbox.times import utc
 
 CONTEXT = ["https://www.w3.org/ns/activitystreams", "https://w3id.org/dreamlab/mesh/v1"]
+INBOX = "/events/inbox/"
 _COLUMNS = "seq, id, kind, sender, recipient, arrived_at, thread, name, continued, parcel"
 
 
@@ -88,8 +89,9 @@ class Filing:
         continued = any(len(t) == 3 and t[0] == PART_TAG and t[1] != t[2] for t in rumor.tags)
         about = (mail.id, mail.kind, mail.sender, mail.recipient, mail.arrived_at)
         tx.execute(
-            f"INSERT INTO mesh_received ({_COLUMNS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*about, thread and thread[:64], outer.id, continued, parcel),
+            f"INSERT INTO mesh_received ({_COLUMNS}, size) "
+            "VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*about, thread and thread[:64], outer.id, continued, parcel, len(payload)),
         )
         if thread:
             tx.after_commit(lambda: self.on_reply(thread))
@@ -155,4 +157,4 @@ class Filing:
 
 
 def _path(name: str) -> str:
-    return f"/events/inbox/{name}.json"
+    return f"{INBOX}{name}.json"

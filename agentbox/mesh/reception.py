@@ -1,7 +1,7 @@
 """Opening the gift wraps that come for the box's own keys, before they are acknowledged."""
 
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,10 +15,12 @@ from agentbox.mesh.channels import Channels
 from agentbox.mesh.devices import Devices
 from agentbox.mesh.mail import Mail
 from agentbox.mesh.peers import Peers
+from agentbox.mesh.shares import Shares
 from agentbox.nostr import nip59
-from agentbox.nostr.event import Event, Rumor
+from agentbox.nostr.event import Event, Rumor, encode
 from agentbox.nostr.kinds import CHAT_MESSAGE
 from agentbox.nostr.nip26 import Delegation
+from agentbox.relay.server import Relay
 from agentbox.runtime.core import Core
 from agentbox.runtime.hold import REASON
 
@@ -32,6 +34,8 @@ class Reception:
     devices: Devices
     arrivals: Arrivals
     channels: Channels
+    relay: Relay
+    shares: Shares
 
     def on_wrap(self, gift: Event) -> Awaitable[object] | None:
         """A wrap's author is a throwaway key, so the key that sealed it is the one judged."""
@@ -53,14 +57,21 @@ class Reception:
     ) -> Awaitable[object]:
         if self.core.hold:
             raise Unavailable(REASON)
+        self.relay.charge_peer(rumor.pubkey, size := len(encode(gift)))
         if place := numbering.place_of(rumor, recipient):
-            return self.arrivals.take(*place, rumor, gift)
+            return self._within_share(peer, size, partial(self.arrivals.take, *place, rumor, gift))
         if rumor.kind == numbering.REPORT:
             return self.channels.on_report(peer, numbering.read_report(rumor))
         mail, _ = mails.read(rumor, recipient, int(time.time()))
         if mail.kind == "mesh_ping":
             return self.channels.on_ping(peer, mail)
-        return self._accept(mail, rumor, gift)
+        return self._within_share(peer, size, partial(self._accept, mail, rumor, gift))
+
+    async def _within_share(
+        self, peer: Peer, size: int, take: Callable[[], Awaitable[object]]
+    ) -> None:
+        await self.shares.charge(peer, size)
+        await take()
 
     def _open(self, gift: Event, recipient: str) -> Rumor | None:
         """`None` for what is only to be stored: the operator's key may be in an app, too."""

@@ -55,6 +55,8 @@ class Routes:
                     reasons[gift.id] = "" if accepted else f"{route.name} says: {reason}"
             if route.direct and not everywhere:
                 gifts = [gift for gift in gifts if reasons[gift.id]]
+            if route.direct:  # The peer itself says "later", so another way would gain nothing.
+                gifts = [gift for gift in gifts if " says: rate-limited:" not in reasons[gift.id]]
             if not gifts:
                 break
         return list(reasons.values())

@@ -17,6 +17,7 @@ from agentbox.pod.lookups import Lookups
 from agentbox.pod.upload import Upload
 from agentbox.pod.wac import PUBLIC, Caller
 from agentbox.runtime.authentication import Proof
+from agentbox.runtime.connections import connection_of
 from agentbox.runtime.core import Core
 
 STALLED_SECONDS = 60
@@ -69,7 +70,9 @@ class Exchange:
         chunks = self._chunks()
         if self.proof and self._core.agent_name(self.proof.key):
             chunks = self._filtered(chunks)
-        return Upload(sent.get("Content-Type", ""), chunks, length, self._verify)
+        release = connection_of(self.request).release
+        content_type = sent.get("Content-Type", "")
+        return Upload(content_type, chunks, length, self._verify, on_written=release)
 
     def conditions(self) -> Conditions:
         request, sent = self.request, self.request.headers
@@ -121,6 +124,7 @@ class Exchange:
             )
         from agentbox.pod import oidc
 
+        self._core.auth.on_proof(request, "")  # A WebID is no key, so it has no grant.
         urls = self._core.addresses.urls(request.host, request.raw_path)
         return await oidc.authenticate(
             self._core, self._lookups, token.strip(), proofs[0], request.method, urls

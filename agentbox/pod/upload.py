@@ -25,6 +25,8 @@ class Upload(Struct, frozen=True):
     """Is given the body's SHA-256, and raises if the sender signed another."""
     former_bases: tuple[str, ...] = ()
     """URLs that meant the box from which the body was exported."""
+    on_written: Callable[[int], None] = lambda _: None
+    """Hears how many more of its bytes have gone from memory to disk."""
 
     @classmethod
     def of(cls, body: bytes, content_type: str) -> Self:
@@ -86,3 +88,4 @@ class Intake:
         async for chunk in upload.chunks:
             reserve(received := received + len(chunk))
             yield chunk
+            upload.on_written(len(chunk))

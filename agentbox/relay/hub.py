@@ -2,16 +2,17 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from math import inf
 from typing import Protocol
 
 from agentbox.api.relay import Refusal
-from agentbox.errors import AgentboxError
-from agentbox.identity.rights import Right
+from agentbox.errors import AgentboxError, RateLimited
+from agentbox.identity.rights import Right, Role
 from agentbox.nostr import kinds
 from agentbox.nostr.event import Event, encode
-from agentbox.relay import terms
+from agentbox.relay import limits, terms
 from agentbox.relay.access import Standing, Viewer, standing_of, viewer_for
 from agentbox.relay.answers import Outcome, reason_for
 from agentbox.relay.batch import Done, Entry
@@ -23,6 +24,7 @@ from agentbox.relay.store import Store
 from agentbox.relay.subscriptions import Subscriptions
 from agentbox.relay.upkeep import Upkeep
 from agentbox.runtime.core import Core
+from agentbox.runtime.rate import Bucket
 from agentbox.runtime.tasks import Tasks
 
 Hook = Callable[[Event], Awaitable[object] | None]
@@ -60,6 +62,9 @@ class Hub:
         self.watchers: list[Callable[[Event], object]] = []
         self.guest_hook: Hook | None = None
         self.refusals: dict[tuple[str, str], Refusal] = {}
+        self._peer_rates: defaultdict[str, Bucket] = defaultdict(
+            lambda: Bucket(limits.PEER_BURST_BYTES, limits.PEER_BYTES_PER_SECOND)
+        )
         core.grants.listeners.append(lambda grant: self._review(grant.key))
 
     def accept(self, event: Event, done: Done, *, delivered: bool = False) -> None:
@@ -81,6 +86,14 @@ class Hub:
 
         self.accept(event, done)
         return result
+
+    def charge_peer(self, key: str, size: int) -> None:
+        """Count a wrap against the rate that all the keys of a peer share."""
+        held = (g for g in self.core.grants.of(key) if g.role is Role.PEER)
+        alias = next((grant.scope for grant in held if grant.active(time.time())), "")
+        if not self._peer_rates[alias].take(max(size, limits.LEAST_WRAP_BYTES)):
+            rate = limits.PEER_BYTES_PER_SECOND
+            raise RateLimited(f"a peer may send {rate} bytes of mail a second; offer it again")
 
     async def is_owed_vanishing(self, event: Event) -> bool:
         """NIP-62 binds a relay whatever the sender's status, if it holds anything of theirs."""

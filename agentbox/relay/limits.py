@@ -42,6 +42,9 @@ GUEST = Allowance(subscriptions=50, filter_bytes=256 * 1024, sync_records=50_000
 # Members have no rate: the relay reads from them only as fast as it can answer.
 GUEST_MESSAGES_PER_SECOND, GUEST_BURST = 50, 500
 GUEST_WRAPS = 10
+# A peer's wraps, by whatever way they come. The burst holds two of the largest artifacts.
+PEER_BYTES_PER_SECOND, PEER_BURST_BYTES = 256 * 1024, 512 * 1024 * 1024
+LEAST_WRAP_BYTES = 8 * 1024
 
 
 def allowance(*, is_member: bool) -> Allowance:

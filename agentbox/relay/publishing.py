@@ -9,7 +9,7 @@ from agentbox.errors import AgentboxError, RateLimited
 from agentbox.nostr import kinds
 from agentbox.nostr.event import Event
 from agentbox.relay import limits, policy
-from agentbox.relay.access import WALLET_KINDS, Standing, peer_may_send
+from agentbox.relay.access import WALLET_KINDS, WRAP_KINDS, Standing, peer_may_send
 from agentbox.relay.answers import Outcome, answer_for
 from agentbox.relay.hub import Hub
 from agentbox.relay.outlet import Outlet
@@ -39,6 +39,8 @@ class Publishing:
         hooked = hook(event) if hook else None
         if hooked is None and not stores:
             raise standing.refusal()
+        if hooked is None and standing.replicated is not None and event.kind in WRAP_KINDS:
+            hub.charge_peer(min(standing.members), size)  # The hook charges those that it opens.
         self.unanswered += 1
         self._bytes += size
         if hooked is None:

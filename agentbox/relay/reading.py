@@ -25,12 +25,12 @@ def parse_filters(parts: Sequence[Raw | bytes]) -> list[Filter]:
 
 
 class Reading:
-    __slots__ = ("_bytes", "_hub", "_open", "_outlet", "viewer")
+    __slots__ = ("_hub", "_open", "_outlet", "filter_bytes", "viewer")
 
     def __init__(self, hub: Hub, outlet: Outlet) -> None:
         self._hub, self._outlet, self.viewer = hub, outlet, Viewer()
         self._open: dict[str, tuple[Subscription, int]] = {}
-        self._bytes = 0
+        self.filter_bytes = 0
 
     def permitted(
         self, filters: list[Filter], standing: Standing
@@ -65,12 +65,12 @@ class Reading:
         allowance = limits.allowance(is_member=bool(standing.members))
         if len(self._open) >= allowance.subscriptions:
             raise RateLimited(f"{allowance.subscriptions} subscriptions are open; CLOSE some")
-        if self._bytes + size > allowance.filter_bytes:
+        if self.filter_bytes + size > allowance.filter_bytes:
             raise RateLimited(f"open filters may take {allowance.filter_bytes} bytes; CLOSE some")
         filters, refusal = self.permitted(asked, standing)
         subscription = Subscription(name, filters, self.viewer, outlet)
         self._open[name] = subscription, size
-        self._bytes += size
+        self.filter_bytes += size
         # Listening begins before the query, so that no event can fall between the two.
         hub.subscriptions.add(subscription)
         head = hub.store.head
@@ -103,7 +103,7 @@ class Reading:
     def close(self, name: str) -> None:
         if (held := self._open.pop(name, None)) is not None:
             self._hub.subscriptions.remove(held[0])
-            self._bytes -= held[1]
+            self.filter_bytes -= held[1]
 
     def close_all(self, reason: str = "") -> None:
         for name in list(self._open):

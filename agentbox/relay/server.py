@@ -22,6 +22,7 @@ from agentbox.relay.reads import seq_of
 from agentbox.relay.replica import Replica
 from agentbox.relay.session import Session
 from agentbox.relay.transfer import Transfer
+from agentbox.runtime.connections import connection_of
 from agentbox.runtime.core import Core, Part
 from agentbox.runtime.responses import json_response
 from agentbox.runtime.tasks import every
@@ -42,6 +43,7 @@ class Relay(Part):
         self._management = Management(hub)
         Transfer(hub)
         self.replica = Replica(hub)
+        self.charge_peer = hub.charge_peer
         self.hooks = hub.hooks
         """By kind: called with each verified, admitted event from a socket, before it is stored.
 
@@ -132,7 +134,8 @@ class Relay(Part):
         await socket.prepare(request)
         with suppress(ConnectionError):
             if (transport := request.transport) is not None:
-                await Session(self._hub, Outlet(request, socket, transport)).run(socket)
+                outlet = Outlet(request, socket, transport)
+                await Session(self._hub, outlet, connection_of(request)).run(socket)
         return socket
 
     def _make_room(self) -> None:

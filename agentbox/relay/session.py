@@ -19,15 +19,18 @@ from agentbox.relay.outlet import Outlet
 from agentbox.relay.publishing import Publishing
 from agentbox.relay.reading import Reading, parse_filters
 from agentbox.relay.syncing import Syncing
+from agentbox.runtime.connections import Connection
 from agentbox.runtime.rate import Bucket
 
 # How long one connection may keep the event loop. Commits are started and answered in between.
 TURN_SECONDS = 0.0002
+_FRAME_HEADER_BYTES = 6
 _ANONYMOUS = Standing()
 
 
 class Session:
-    def __init__(self, hub: Hub, outlet: Outlet) -> None:
+    def __init__(self, hub: Hub, outlet: Outlet, connection: Connection) -> None:
+        self._connection = connection
         self._hub, self._outlet, self.standing = hub, outlet, _ANONYMOUS
         self._publishing = Publishing(hub, outlet)
         self._reading = Reading(hub, outlet)
@@ -45,7 +48,10 @@ class Session:
                 if not outlet.open:
                     break
                 started = time.monotonic()
-                await self._handle(frame.data)
+                if self._connection in self._connection.strangers:
+                    await self._handle_as_stranger(frame.data)
+                else:
+                    await self._handle(frame.data)
                 del frame  # An idle connection should not hold on to its last message.
                 if (spent := spent + time.monotonic() - started) > TURN_SECONDS:
                     spent = 0.0
@@ -78,11 +84,20 @@ class Session:
         hub = self._hub
         self.standing = standing = access.standing_of(keys, hub.core.grants)
         hub.next_expiry = min(hub.next_expiry, standing.ends_at)
+        if standing.members:
+            self._connection.strangers.recognise(self._connection, standing.members)
         self._publishing.context = replace(hub.context, authenticated=keys)
         # Open subscriptions share the one viewer, and so follow the change.
         viewer, shared = access.viewer_for(standing, hub.settings), self._reading.viewer
         shared.keys, shared.clearance = viewer.keys, viewer.clearance
         return standing
+
+    async def _handle_as_stranger(self, text: bytes) -> None:
+        await self._connection.wait_for_turn()
+        before = self._reading.filter_bytes
+        await self._handle(text)
+        kept = self._reading.filter_bytes - before
+        self._connection.release(_FRAME_HEADER_BYTES + len(text) - kept)
 
     async def _handle(self, text: bytes) -> None:
         message = None

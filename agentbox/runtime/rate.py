@@ -12,8 +12,9 @@ class Bucket:
         self._burst, self._per_second = burst, per_second
         self._left, self._counted_at = burst, time.monotonic()
 
-    def take(self) -> bool:
+    def take(self, cost: float = 1) -> bool:
         now = time.monotonic()
         left = min(self._burst, self._left + (now - self._counted_at) * self._per_second)
-        self._left, self._counted_at = left - (left >= 1), now
-        return left >= 1
+        enough = left >= cost
+        self._left, self._counted_at = left - cost if enough else left, now
+        return enough

@@ -78,7 +78,7 @@ def test_no_secret_appears_in_what_the_box_shows_or_hands_to_its_children(tmp_pa
             shown.append(box.http("GET", "/v1/status", None, "", {"Authorization": secret}).text)
         show(ListLearned())
         show(ListActivity(1000))
-        shown.append(box.http("GET", "/metrics").text)
+        shown.append(box.http("GET", "/metrics", box.operator).text)
     finally:
         box.stop()
     for text in (*shown, box.output()):

@@ -41,7 +41,7 @@ ROUTES = {
     "GET /": BY_PROTOCOL,
     "POST /": Right.OPERATE,
     "OPTIONS /": Right.PUBLIC,
-    "GET /metrics": Right.PUBLIC,
+    "GET /metrics": Right.OBSERVE,
     "GET /v1/openapi.json": Right.PUBLIC,
     "GET /console": Right.PUBLIC,
     "GET /console/{name}": Right.PUBLIC,
@@ -62,6 +62,8 @@ ROUTES = {
     "POST /v1/work/artifacts": Right.ACT,
     "GET /v1/work/traces/{id}/packet": Right.COMMAND,
     "GET /v1/tasks/{id}/logs/stream": Right.COMMAND,
+    "GET /v1/pod/export": Right.OPERATE,
+    "PUT /v1/pod/import": Right.OPERATE,
     "GET /v1/events.jsonl": Right.COMMAND,
     "* /pods/{path}": BY_PROTOCOL,
     "* /pods/.storage/{pod}": BY_PROTOCOL,
@@ -98,7 +100,9 @@ def test_every_operation_that_is_served_is_listed_with_its_right(world):
 def test_over_http_an_operation_admits_the_holders_of_its_right_and_nobody_else(world, wire):
     for number, kind in enumerate(guarded(world)):
         for who, credential in credentials(world)[number % STRIDE :: STRIDE]:
-            if who in HOLDERS[kind.route.right]:  # The unknown field keeps it from taking effect.
+            fits = not (kind.route.signed_only and isinstance(credential, str))
+            if who in HOLDERS[kind.route.right] and fits:
+                # The unknown field keeps it from taking effect.
                 status, body = wire.call(kind, example(kind, unknown=1), credential)
                 assert status == 400 and b"unknown field" in body, (kind, who, body)
             else:

@@ -47,7 +47,8 @@ def test_while_the_service_is_down_strict_slots_refuse_and_the_rest_go_on(start_
     assert box.call(memory.ListMemory(), token).items == []
     assert box.call(beads.CreateEpic("ship"), token).title == "ship"
     counted = 'impl="local",method="store",outcome="adapter-write-rejected",slot="memory"} 1.0'
-    assert f"agentbox_adapter_dispatch_total{{{counted}" in box.http("GET", "/metrics").text
+    metrics = box.http("GET", "/metrics", box.operator).text
+    assert f"agentbox_adapter_dispatch_total{{{counted}" in metrics
 
 
 @pytest.mark.parametrize(

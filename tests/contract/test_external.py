@@ -58,7 +58,8 @@ def test_an_outage_is_reported_stops_no_start_and_passes_by_itself(start_box):
     box.restart()
     assert (health(box)["status"], health(box)["degraded_count"]) == ("degraded", 5)
     eventually(lambda: landlord.url in box.call(GetStatus()).degraded["pods"])
-    assert 'agentbox_adapter_health{slot="pods"} 2.0' in box.http("GET", "/metrics").text
+    metrics = box.http("GET", "/metrics", box.operator).text
+    assert 'agentbox_adapter_health{slot="pods"} 2.0' in metrics
 
     landlord.start()
     when_healthy(box)

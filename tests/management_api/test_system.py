@@ -24,7 +24,7 @@ def test_the_probes_and_the_meta_route_are_public(box):
 
 def test_metrics_count_operations_by_outcome(box):
     box.call(GetStatus())
-    families = text_string_to_metric_families(box.http("GET", "/metrics").text)
+    families = text_string_to_metric_families(box.http("GET", "/metrics", box.operator).text)
     counts = [
         sample.value
         for family in families

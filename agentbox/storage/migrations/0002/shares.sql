@@ -1,0 +1,2 @@
+-- The bytes of each notification, which count against its sender's share.
+ALTER TABLE mesh_received ADD COLUMN size INTEGER NOT NULL DEFAULT 0;
