@@ -6,8 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from agentbox.adapters.assembly import Slots
 from agentbox.agents.assembly import agent_parts
 from agentbox.config import Settings
-from agentbox.config.file import load
-from agentbox.config.schema import template
+from agentbox.config.file import ensure, load
 from agentbox.console.server import Console
 from agentbox.errors import Conflict
 from agentbox.governance import acsp
@@ -15,9 +14,8 @@ from agentbox.governance.alerts import Alerts
 from agentbox.governance.desk import Desk
 from agentbox.governance.gate import Gate
 from agentbox.harness.server import Harness
-from agentbox.home import Home, write_private
+from agentbox.home import Home
 from agentbox.host.assembly import Host
-from agentbox.identity.did import did
 from agentbox.identity.keystore import KeyStore
 from agentbox.identity.rights import Grant, Role
 from agentbox.knowledge.assembly import knowledge_parts
@@ -31,6 +29,8 @@ from agentbox.pod.server import PodServer
 from agentbox.relay.server import Relay
 from agentbox.runtime.addresses import Addresses
 from agentbox.runtime.core import Core, Part
+from agentbox.storage.checks import check_database
+from agentbox.storage.connection import naming_damage, opened
 from agentbox.storage.database import Database
 from agentbox.work.assembly import Work
 
@@ -81,6 +81,7 @@ async def running(home: Home, port: int | None = None) -> AsyncIterator[Box]:
     """Serve the box in a home until the block ends. A first run makes all that it needs."""
     async with AsyncExitStack() as stack:
         stack.enter_context(home.held())
+        stack.enter_context(naming_damage())
         settings = load(home.config)
         server = settings.server
         listener = stack.enter_context(listen(server.host, server.port if port is None else port))
@@ -96,7 +97,7 @@ async def running(home: Home, port: int | None = None) -> AsyncIterator[Box]:
 @asynccontextmanager
 async def prepared(home: Home) -> AsyncIterator[Box]:
     """A box with all that a first run makes, which neither listens nor works."""
-    with home.held():
+    with home.held(), naming_damage():
         server = (settings := load(home.config)).server
         addresses = Addresses(server.host, server.port, server.public_urls)
         async with _built(home, settings, addresses) as box:
@@ -105,8 +106,8 @@ async def prepared(home: Home) -> AsyncIterator[Box]:
 
 @asynccontextmanager
 async def _built(home: Home, settings: Settings, addresses: Addresses) -> AsyncIterator[Box]:
-    if not home.config.exists():
-        write_private(home.config, template())
+    _check_home(home)
+    ensure(home.config)
     KeyStore(home).ensure_operator()
     async with AsyncExitStack() as stack:
         stack.push_async_callback((db := Database(home.database)).close)
@@ -122,13 +123,18 @@ async def _built(home: Home, settings: Settings, addresses: Addresses) -> AsyncI
         yield box
 
 
+def _check_home(home: Home) -> None:
+    """Before anything is made, migrated or swept."""
+    if (stamp := check_database(home)) is None:
+        return
+    with opened(home.database) as db:
+        if faults := KeyStore(home).faults(db):
+            raise Conflict(faults[0])
+    if stamp.commits and not home.stamp.exists():  # Like a backup, it may be of any age.
+        home.hold.touch(0o600)
+
+
 async def _enrol_operator(core: Core) -> None:
-    known = [grant.key for grant in core.grants.active(Role.OPERATOR)]
-    if not known:
+    if not core.grants.active(Role.OPERATOR):
         grant = Grant.starting_now(core.operator, Role.OPERATOR)
         await core.db.write(lambda tx: core.give(tx, core.operator, grant))
-    elif known != [core.operator]:
-        raise Conflict(
-            f"The data in {core.home.path} belongs to {did(known[0])}, not to the operator's key "
-            f"in {core.home.keys}. Move that file away, and run `agentbox key import`."
-        )

@@ -2,9 +2,10 @@
 
 import fcntl
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -14,6 +15,7 @@ from agentbox.errors import Conflict, Unavailable
 HOME_VARIABLE = "AGENTBOX_HOME"
 URL_VARIABLE, TOKEN_VARIABLE = "AGENTBOX_URL", "AGENTBOX_TOKEN"
 """How an agent's program, which cannot read the home, finds the box."""
+DRAFT = ".agentbox-draft-"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,14 @@ class Home:
         return self.path / "agentbox.db"
 
     @property
+    def database_log(self) -> Path:
+        return self.path / "agentbox.db-wal"
+
+    @property
+    def stamp(self) -> Path:
+        return self.path / "agentbox.stamp"
+
+    @property
     def keys(self) -> Path:
         return self.path / "keys"
 
@@ -47,6 +57,11 @@ class Home:
     @property
     def blobs(self) -> Path:
         return self.path / "blobs"
+
+    @property
+    def unclaimed(self) -> Path:
+        """Blobs that the database did not know of at a start."""
+        return self.path / "unclaimed"
 
     @property
     def workspaces(self) -> Path:
@@ -95,7 +110,16 @@ class Home:
                     f"A box is already running in {self.path} ({where}). "
                     f"Stop it first, or set {HOME_VARIABLE} to another folder for a second box."
                 ) from None
+            self.sweep()
             yield
+
+    def sweep(self) -> None:
+        """Remove the scratch folders of commands that were killed."""
+        for folder in (self.path, self.keys, self.secrets):
+            sweep_scratch(folder)
+        sweep_scratch(self.path, ".backup-", holding={"blobs", "agentbox"})
+        if not self.database.exists():
+            sweep_scratch(self.path, ".restore-")
 
     @contextmanager
     def announced(self, url: str) -> Iterator[None]:
@@ -115,10 +139,44 @@ class Home:
         return None
 
 
+@contextmanager
+def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
+    """Against other processes and threads. The system frees the lock if we are killed."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def scratch_folder(parent: Path, prefix: str = DRAFT) -> Iterator[Path]:
+    """An owner-only folder for the length of the block. Its lock keeps sweeps away."""
+    with ExitStack() as stack:
+        while True:
+            folder = Path(tempfile.mkdtemp(dir=parent, prefix=prefix))
+            with suppress(FileNotFoundError):
+                stack.enter_context(locked(folder))
+            if folder.exists():  # A sweep may have come before the lock.
+                break
+        stack.callback(shutil.rmtree, folder)
+        yield folder
+
+
+def sweep_scratch(parent: Path, prefix: str = DRAFT, holding: set[str] | None = None) -> None:
+    """A folder that is named by a date, or has files with other stems, is the operator's own."""
+    for folder in parent.glob(prefix + "[a-z0-9_]" * 8):
+        with suppress(OSError), locked(folder, wait=False):
+            stems = {path.stem for path in folder.iterdir()}
+            if stems <= (holding or stems) and not folder.name.removeprefix(prefix).isdigit():
+                shutil.rmtree(folder)
+
+
 def write_private(path: Path, text: str) -> None:
     """Put a whole, synced, owner-only file in place, or leave the old one."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as scratch:
-        draft = Path(scratch, path.name)
+    with scratch_folder(path.parent) as scratch:
+        draft = scratch / path.name
         draft.touch(0o600)
         draft.write_text(text, encoding="utf-8")
         sync(draft)

@@ -1,125 +1,167 @@
 """A consistent copy of a home, as a gzipped tar, whether or not its box is running."""
 
+import errno
 import gzip
+import io
 import os
 import stat
 import tarfile
-import tempfile
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import apsw
+import msgspec
 
-from agentbox.backup import cipher
-from agentbox.errors import Conflict, Invalid, NotFound
-from agentbox.home import Home, sync
+from agentbox.backup import cipher, snapshot
+from agentbox.backup.contents import FAULTS, MAX_DEPTH, MAX_PATH_BYTES, Gaps, Progress, shown
+from agentbox.config.file import load
+from agentbox.errors import AgentboxError, Conflict, Damaged, Invalid, NotFound
+from agentbox.home import DRAFT, Home, scratch_folder, sweep_scratch, sync
+from agentbox.identity.keystore import KeyStore
+from agentbox.storage.checks import check_database
+from agentbox.storage.connection import opened
 
-SNAPSHOT_TRIES = 20
-Progress = Callable[[int], object]
-"""Hears how many bytes are done."""
+MAX_HOLE_BYTES = 1 << 30
 
 
-def save(home: Home, target: Path, password: str | None, progress: Progress) -> None:
+def save(home: Home, target: Path, password: str | None, progress: Progress) -> Gaps:
     """The target appears whole or not at all, and never in place of another file."""
-    if not home.database.exists():
-        raise NotFound(f"There is no box in {home.path}. Check AGENTBOX_HOME.")
-    if target.exists():
-        raise Conflict(f"{target} exists. Choose a new name, or delete it first.")
+    gaps = Gaps()
+    try:
+        if check_database(home) is None:
+            raise NotFound(f"There is no box in {home.path}. Check AGENTBOX_HOME.")
+    except Damaged as error:  # What can be read is still worth saving.
+        gaps.damaged.append(str(error))
+    _check_free(target)
     if target.resolve().is_relative_to(home.path):
         raise Invalid("A backup inside the home would be lost with it. Put it elsewhere.")
-    with (
-        tempfile.TemporaryDirectory(dir=home.path, prefix=".backup-") as staging,
-        tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as scratch,
-    ):
-        _snapshot(home, snapshot := Home(Path(staging)))
-        (draft := Path(scratch, target.name)).touch(0o600)
+    home.sweep()
+    sweep_scratch(target.parent)
+    with scratch_folder(home.path, ".backup-") as staging, scratch_folder(target.parent) as scratch:
+        gaps.damaged += snapshot.take(home, taken := Home(staging))
+        gaps.damaged += _faults_at_start(home, taken)
+        (draft := scratch / target.name).touch(0o600)
         with ExitStack() as stack:
             file: BinaryIO = stack.enter_context(draft.open("wb"))
             if password is not None:
                 file = stack.enter_context(cipher.encrypting(file, password))
             zipped = stack.enter_context(gzip.GzipFile("", "wb", 1, file))
-            _write(stack.enter_context(tarfile.open(None, "w|", zipped)), home, snapshot, progress)
+            archive = stack.enter_context(tarfile.open(None, "w|", zipped))
+            _write(archive, home, taken, gaps, progress)
         sync(draft)
+        _check_free(target)
         draft.replace(target)
     sync(target.parent)
+    return gaps
 
 
-def _snapshot(home: Home, into: Home) -> None:
-    """The database at one moment, and links that keep that moment's blobs from being deleted."""
-    into.blobs.mkdir()
-    with closing(apsw.Connection(str(home.database), apsw.SQLITE_OPEN_READWRITE)) as live:
-        live.set_busy_timeout(5000)
-        for _ in range(SNAPSHOT_TRIES):
-            with live:
-                if (gone := _link_blobs(live, home, into)) is None:
-                    with closing(apsw.Connection(str(into.database))) as copy:
-                        with copy.backup("main", live, "main") as backup:
-                            backup.step()
-                        copy.pragma("journal_mode", "delete")  # So that it is one file.
-                    return
-    raise NotFound(f"{gone} is missing from the home. Run `agentbox doctor`.")
+def _check_free(target: Path) -> None:
+    if target.exists():
+        raise Conflict(f"{target} exists. Choose a new name, or delete it first.")
 
 
-def _link_blobs(live: apsw.Connection, home: Home, into: Home) -> Path | None:
-    """The first blob that the box has deleted since this snapshot began, if any."""
-    for (name,) in live.execute("SELECT sha256 FROM blobs"):
-        try:
-            with suppress(FileExistsError):
-                (into.blobs / name).hardlink_to(home.blobs / name)
-        except FileNotFoundError:
-            return home.blobs / str(name)
-    return None
+def _faults_at_start(home: Home, taken: Home) -> list[str]:
+    """What would keep the restored box from starting."""
+    faults = []
+    try:
+        load(home.config)
+    except (AgentboxError, OSError) as error:
+        faults.append(str(error))
+    if taken.database.exists():
+        with opened(taken.database) as db:
+            faults += KeyStore(home).faults(db)
+    return faults
 
 
-def _write(archive: tarfile.TarFile, home: Home, snapshot: Home, progress: Progress) -> None:
+def _write(
+    archive: tarfile.TarFile, home: Home, taken: Home, gaps: Gaps, progress: Progress
+) -> None:
     """Keys go after the snapshot, since each is on disk before the database names it."""
-    archive.add(snapshot.database, home.database.name)
-    if home.config.exists():
-        archive.add(home.config.resolve(), home.config.name)
-    for folder in (home.keys, home.secrets, snapshot.blobs, home.workspaces):
-        if not folder.exists():
-            continue
-        # By descriptor, so that an agent cannot swap a folder for a link to something else.
-        root, keep_links = folder.resolve(), folder == home.workspaces
-        for parent, folders, files, descriptor in os.fwalk(root, onerror=_unless_gone):
-            for name in sorted(folders + files):
-                path = Path(folder.name, Path(parent, name).relative_to(root))
-                with suppress(FileNotFoundError):
-                    _add(archive, str(path), name, descriptor, keep_links)
-                progress(archive.offset)
+    own = _Packer(archive, progress, gaps.damaged, follow_links=True)
+    for path in (taken.database, home.config, home.keys, home.secrets, taken.blobs):
+        own.add(path.name, str(path))
+    agents = _Packer(archive, progress, gaps.left_out, follow_links=False)
+    agents.add(home.workspaces.name, str(home.workspaces.resolve()))
+    if gaps.damaged:
+        entry, listed = tarfile.TarInfo(FAULTS), msgspec.json.encode(gaps.damaged)
+        entry.size = len(listed)
+        archive.addfile(entry, io.BytesIO(listed))
 
 
-def _unless_gone(error: OSError) -> None:
-    """The walk would pass over a folder that it cannot read, and the backup would lack it."""
-    if isinstance(error, PermissionError):
-        raise error
+@dataclass
+class _Packer:
+    """Walks by descriptor, so that an agent cannot swap a folder for a link to something else."""
 
-
-def _add(archive: tarfile.TarFile, path: str, name: str, parent: int, keep_links: bool) -> None:
+    archive: tarfile.TarFile
+    progress: Progress
+    unsaved: list[str]
+    follow_links: bool
     """A key or secret that the operator has linked from elsewhere is saved as the file itself."""
-    found = os.stat(name, dir_fd=parent, follow_symlinks=not keep_links)
-    entry = tarfile.TarInfo(path)
-    entry.mtime, entry.mode = found.st_mtime, found.st_mode & 0o700
-    if stat.S_ISDIR(found.st_mode):
-        entry.type = tarfile.DIRTYPE
-        archive.addfile(entry)
-    elif stat.S_ISLNK(found.st_mode):
-        entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(name, dir_fd=parent)
-        archive.addfile(entry)
-    elif stat.S_ISREG(found.st_mode):
-        flags = os.O_RDONLY | os.O_NONBLOCK | (os.O_NOFOLLOW if keep_links else 0)
-        with os.fdopen(os.open(name, flags, dir_fd=parent), "rb") as file:
-            entry.size = os.fstat(file.fileno()).st_size
-            archive.addfile(entry, _Padded(file))
+
+    def add(self, path: str, name: str, parent: int | None = None) -> None:
+        entry = tarfile.TarInfo(path)
+        with ExitStack() as held:
+            try:  # Only reading is in here: a failure to write ends the backup.
+                descriptor = self._describe(entry, name, parent, held)
+                children = os.listdir(descriptor) if entry.isdir() else []  # noqa: PTH208
+            except FileNotFoundError:
+                return
+            except OSError as error:
+                self.unsaved.append(f"{shown(path)} is left out: {error.strerror}.")
+                return
+            content = _Padded(descriptor)
+            self.archive.addfile(entry, content)
+            if content.is_short:
+                self.unsaved.append(f"{shown(path)} shrank or failed as it was read.")
+            self.progress(self.archive.offset)
+            for child in sorted(children):
+                if not child.startswith(DRAFT):
+                    self.add(f"{path}/{child}", child, descriptor)
+
+    def _describe(
+        self, entry: tarfile.TarInfo, name: str, parent: int | None, held: ExitStack
+    ) -> int:
+        """Fill the entry in, and give a descriptor for its content: -1 for a link."""
+        if entry.name.count("/") >= MAX_DEPTH or len(os.fsencode(entry.name)) > MAX_PATH_BYTES:
+            raise OSError(errno.ENAMETOOLONG, "It is nested too deeply")
+        found = os.stat(name, dir_fd=parent, follow_symlinks=self.follow_links)
+        entry.mtime, entry.mode = found.st_mtime, found.st_mode & 0o700
+        if stat.S_ISLNK(found.st_mode):
+            entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(name, dir_fd=parent)
+            return -1
+        if not (stat.S_ISDIR(found.st_mode) or stat.S_ISREG(found.st_mode)):
+            raise FileNotFoundError  # A socket or a pipe holds nothing to save.
+        flags = os.O_RDONLY | os.O_NONBLOCK | (0 if self.follow_links else os.O_NOFOLLOW)
+        descriptor = os.open(name, flags, dir_fd=parent)
+        held.callback(os.close, descriptor)
+        if stat.S_ISDIR((opened_as := os.fstat(descriptor)).st_mode):
+            entry.type = tarfile.DIRTYPE
+        elif not self.follow_links and _is_mostly_holes(descriptor):
+            raise OSError(errno.EFBIG, "It is a sparse file with over 1 GiB of holes")
+        else:
+            entry.size = opened_as.st_size
+        return descriptor
+
+
+def _is_mostly_holes(descriptor: int) -> bool:
+    """A tar stores each hole as zeros, so a restore would need room that the file never took."""
+    found = os.fstat(descriptor)
+    if found.st_size - found.st_blocks * 512 <= MAX_HOLE_BYTES:
+        return False
+    return os.lseek(descriptor, 0, os.SEEK_HOLE) < found.st_size  # Else the disk compresses it.
 
 
 class _Padded:
     """A running program may shorten its file while we read it, and tar needs the size it gave."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor, self._position, self.is_short = descriptor, 0, False
 
     def read(self, size: int = 0, /) -> bytes:
-        return self._file.read(size).ljust(size, b"\0")
+        data = b""
+        with suppress(OSError):
+            data = os.pread(self._descriptor, size, self._position)
+        self._position += size
+        self.is_short |= len(data) < size
+        return data.ljust(size, b"\0")

@@ -1,19 +1,24 @@
 """Backing a home up, and bringing it back."""
 
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from agentbox.api.system import Resume
+from agentbox.backup.contents import Gaps
 from agentbox.cli.access import grants_table
-from agentbox.cli.terminal import AsJson, new_password, progress, read_password, report
+from agentbox.cli.terminal import AsJson, new_password, progress, read_password, report, warn
 from agentbox.client import Client
-from agentbox.errors import NotFound
+from agentbox.errors import Damaged, NotFound
 from agentbox.home import Home
 from agentbox.identity.did import did
 
 commands = typer.Typer()
+MAX_GAPS_SHOWN = 50
 
 ON_HOLD = """\
 The backup does not know what happened after it was made. So spending, the outbox and federation
@@ -40,11 +45,15 @@ def backup(
 
     if not file.parent.is_dir():
         raise NotFound(f"There is no folder {file.parent}. Make it first.")
-    save(Home.default(), file, new_password() if encrypt else None, _megabytes)
+    _clear_up_when_stopped()
+    gaps = save(Home.default(), file, new_password() if encrypt else None, _megabytes)
     progress("")
     size, warning = file.stat().st_size, "" if encrypt else " It holds your keys, unencrypted."
-    made = {"file": str(file), "bytes": size, "encrypted": encrypt}
+    made = {"file": str(file), "bytes": size, "encrypted": encrypt, **asdict(gaps)}
     report(made, f"Wrote {file}, {size / 1e6:.1f} MB.{warning}", as_json=as_json)
+    _warn_of(gaps)
+    if gaps.damaged:
+        raise Damaged(f"The home is damaged, as listed above. {file} holds the rest.")
 
 
 @commands.command()
@@ -55,12 +64,16 @@ def restore(file: Path, as_json: AsJson = False) -> None:
     from agentbox.cli import foreground
     from agentbox.identity.keystore import KeyStore
 
-    restore(file, home := Home.default(), read_password, _megabytes)
+    _clear_up_when_stopped()
+    gaps = restore(file, home := Home.default(), read_password, _megabytes)
     progress("")
+    _warn_of(gaps)
     grants = foreground.prepare(home, ListGrants())
     text = f"Restored into {home.path}.\n\n{ON_HOLD.format(grants=grants_table(grants))}"
     report(
-        {"operator": did(KeyStore(home).operator.pubkey), "grants": grants}, text, as_json=as_json
+        {"operator": did(KeyStore(home).operator.pubkey), "grants": grants, **asdict(gaps)},
+        text,
+        as_json=as_json,
     )
 
 
@@ -70,6 +83,33 @@ def resume(as_json: AsJson = False) -> None:
     was_held = Client.local()(Resume()).was_held
     text = "The box has resumed." if was_held else "The box was not on hold."
     report({"was_held": was_held}, text, as_json=as_json)
+
+
+@commands.command()
+def repair(as_json: AsJson = False) -> None:
+    """Accept the database as it now is: an older copy, none, or one that another program wrote."""
+    from agentbox.storage.checks import adopt
+
+    with (home := Home.default()).held():
+        if home.is_new():
+            raise NotFound(f"There is no box in {home.path}. Check AGENTBOX_HOME.")
+        adopt(home)
+    text = "The database is accepted. As after a restore, the box holds until `agentbox resume`."
+    report({"on_hold": True}, text, as_json=as_json)
+
+
+def _clear_up_when_stopped() -> None:
+    """By default these signals end the process without leaving its `with` blocks."""
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) is signal.SIG_DFL:  # Not under nohup.
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+
+
+def _warn_of(gaps: Gaps) -> None:
+    for gap in [*gaps.left_out[:MAX_GAPS_SHOWN], *gaps.damaged]:
+        warn(f"warning: {gap}")
+    if (more := len(gaps.left_out) - MAX_GAPS_SHOWN) > 0:
+        warn(f"warning: {more} more are left out; --json lists them all.")
 
 
 def _megabytes(done: int) -> None:

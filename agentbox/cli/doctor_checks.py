@@ -1,12 +1,11 @@
 """The checks of `agentbox doctor`. Each says what it found, or raises the cause and the cure."""
 
-import hashlib
 import os
 import shlex
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 from urllib.request import Request, urlopen
@@ -24,9 +23,12 @@ from agentbox.config.file import load
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.home import Home
 from agentbox.identity.did import pubkey_of
+from agentbox.identity.keystore import KeyStore
 from agentbox.nostr.nip98 import WINDOW_SECONDS
 from agentbox.runtime.activity import check_chain
 from agentbox.runtime.hold import REASON
+from agentbox.storage.checks import altered_blobs, altered_documents, check_database
+from agentbox.storage.connection import check_pages, opened
 from agentbox.times import unix_time
 
 ANSWER_SECONDS = 10
@@ -60,13 +62,18 @@ def permissions(home: Home) -> str:
 
 
 def storage(home: Home) -> str:
+    check_database(home)
     with _database(home) as db:
-        if (verdict := db.pragma("quick_check")) != "ok":
-            raise AgentboxError(f"The database is damaged: {verdict!s:.200}. {_FROM_BACKUP}")
-        for (name,) in db.execute("SELECT sha256 FROM blobs").fetchall():
-            kept = "SELECT 1 FROM blobs WHERE sha256 = ?"
-            if _digest(home, str(name)) != name and db.execute(kept, (name,)).get:
-                raise AgentboxError(f"blobs/{name} is missing or altered. Copy it from a backup.")
+        check_pages(db)
+        faults = KeyStore(home).faults(db) + altered_documents(db)
+        faults += altered_blobs(db, home).values()
+    if faults:
+        raise AgentboxError(" ".join(faults))
+    if count := len(list(home.unclaimed.glob("*"))):
+        raise Advice(
+            f"{home.unclaimed} holds {count} files that the database does not know, from a crash "
+            "or from a later copy of the database. If nothing is missing, delete the folder."
+        )
     if (free := shutil.disk_usage(home.path).free) < LOW_SPACE_BYTES:
         raise Advice(f"Only {free // 10**6} MB are free. Make room before writes are refused.")
     return f"the database and the blobs are whole; {free // 10**9} GB free"
@@ -160,7 +167,7 @@ CHECKS: dict[str, Callable[[Home], str]] = {
 
 
 def _made(home: Home) -> None:
-    if not home.database.exists():
+    if not (home.database.exists() and home.database.stat().st_size):
         raise Skipped(f"{home.path} has no box yet; `agentbox up` makes one")
 
 
@@ -174,19 +181,10 @@ def _running(home: Home) -> Client:
 def _database(home: Home) -> Iterator[apsw.Connection]:
     _made(home)
     try:
-        with closing(apsw.Connection(str(home.database), apsw.SQLITE_OPEN_READWRITE)) as db:
-            db.set_busy_timeout(5000)
+        with opened(home.database) as db:
             yield db
     except apsw.Error as error:
         raise AgentboxError(f"The database cannot be read: {error}. {_FROM_BACKUP}") from None
-
-
-def _digest(home: Home, blob: str) -> str | None:
-    try:
-        with (home.blobs / blob).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except FileNotFoundError:
-        return None
 
 
 def _skew(base: str) -> float:

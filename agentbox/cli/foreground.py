@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import os
 import resource
 import signal
@@ -14,7 +15,9 @@ from agentbox import box
 from agentbox.api.operation import Operation, Result
 from agentbox.api.system import GetStatus, Status
 from agentbox.cli.logs import start_logging
+from agentbox.errors import Damaged
 from agentbox.home import Home
+from agentbox.storage.connection import damaged, is_damage
 
 OPEN_FILES = 65536
 
@@ -32,6 +35,8 @@ def serve(home: Home, port: int | None, greet: Callable[[Status], None]) -> None
 
     _set_up_process()
     log = start_logging()
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_name_damage)
     uvloop.run(main())
 
 
@@ -48,6 +53,15 @@ def prepare(home: Home, question: Operation[Result]) -> Result:
 
 async def _ask(of: box.Box, question: Operation[Result]) -> Result:
     return await of.core.operations.call(of.core.operator, question)
+
+
+def _name_damage(record: logging.LogRecord) -> bool:
+    """Any query may meet a damaged page. The operator then needs the cure, and no traceback."""
+    error = record.exc_info and record.exc_info[1]
+    if is_damage(error) or isinstance(error, Damaged):
+        cause = damaged(error) if is_damage(error) else error
+        record.msg, record.args, record.exc_info = f"{record.getMessage()}: {cause}", None, None
+    return True
 
 
 def _set_up_process() -> None:

@@ -13,7 +13,7 @@ from agentbox.config import Settings
 from agentbox.config.schema import Key, is_table, template, type_at
 from agentbox.config.section import BadSetting
 from agentbox.errors import Invalid
-from agentbox.home import write_private
+from agentbox.home import locked, write_private
 
 MAX_BYTES = 256 * 1024
 _TOML_WORDS = {"`object`": "`table`", "`bool`": "true or false", " | null": ""}
@@ -40,11 +40,32 @@ def unset_value(path: Path, dotted: str) -> None:
     change(path, {_key(dotted): None})
 
 
+def ensure(path: Path) -> None:
+    """Write the commented defaults, unless there is a file."""
+    with locked(path.resolve().parent):
+        if not path.exists():
+            write_private(path, template())
+
+
 def change(path: Path, values: dict[Key, Any]) -> Settings:
-    """Write these values, removing each key whose value is `None`, unless the result is bad."""
+    """Write these values, removing each key whose value is `None`, unless the result is bad.
+
+    Changes take turns. A value that depends on the present settings is a function of them.
+    """
+    with locked(path.resolve().parent):
+        text = _edited(_read(path), path, values)
+        try:
+            settings = _parse(text, path)
+        except Invalid as error:
+            raise Invalid(f"{error}\nNothing was changed.") from None
+        write_private(path.resolve(), text)
+    return settings
+
+
+def _edited(text: str, path: Path, values: dict[Key, Any]) -> str:
     import tomlkit
 
-    _table(text := _read(path), path)
+    _table(text, path)
     document = tomlkit.parse(text)
     for key, value in values.items():
         table: Any = document
@@ -55,13 +76,8 @@ def change(path: Path, values: dict[Key, Any]) -> Settings:
         if value is None:
             table.pop(key[-1], None)
         else:
-            table[key[-1]] = value
-    try:
-        settings = _parse(text := tomlkit.dumps(document), path)
-    except Invalid as error:
-        raise Invalid(f"{error}\nNothing was changed.") from None
-    write_private(path.resolve(), text)
-    return settings
+            table[key[-1]] = value(_parse(text, path)) if callable(value) else value
+    return tomlkit.dumps(document)
 
 
 def _read(path: Path) -> str:

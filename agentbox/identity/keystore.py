@@ -3,11 +3,21 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from agentbox.errors import Conflict, Invalid, NotFound
+from agentbox.errors import AgentboxError, Conflict, Invalid, NotFound
 from agentbox.home import Home, sync, write_private
+from agentbox.identity.did import did
 from agentbox.nostr import nip19
 from agentbox.nostr.keys import HEX_32, SecretKey
+
+if TYPE_CHECKING:  # Every command reads a key, and few need SQLite.
+    import apsw
+
+_HOLDERS = """
+SELECT key, role, scope FROM grants
+WHERE role IN ('operator', 'agent') AND CAST(record AS TEXT) ->> 'revoked_at' IS NULL
+"""
 
 
 class KeyStore:
@@ -18,7 +28,7 @@ class KeyStore:
 
     @cached_property
     def operator(self) -> SecretKey:
-        if not self._operator_file.exists():
+        if not (self._operator_file.exists() or self._home.database.exists()):
             raise NotFound(f"There is no box in {self._home.path} yet. Run `agentbox up`.")
         return _read(self._operator_file)
 
@@ -44,6 +54,26 @@ class KeyStore:
                 self._write(path, SecretKey.generate())
             self._agents[name] = _read(path)
         return self._agents[name]
+
+    def stored_agent(self, name: str) -> SecretKey:
+        """The key of an agent that exists, for which a new one would be no use."""
+        return _read(self.agent_file(name))
+
+    def faults(self, db: "apsw.Connection") -> list[str]:
+        """What is wrong with the keys that a database's operator and agents need."""
+        faults = []
+        for pubkey, role, name in db.execute(_HOLDERS):
+            path = self._operator_file if role == "operator" else self.agent_file(str(name))
+            try:
+                if _read(path).pubkey != pubkey:
+                    faults.append(
+                        f"The data in {self._home.database} belongs to {did(str(pubkey))}, not to "
+                        f"the key in {path}. Put the right database back, or move that key away "
+                        f"and {_cure(path)}."
+                    )
+            except (AgentboxError, OSError) as error:
+                faults.append(str(error))
+        return faults
 
     def agent_file(self, name: str) -> Path:
         return self._home.keys / f"agent-{name}.nsec"
@@ -88,5 +118,12 @@ def parse_secret(text: str, password: Callable[[], str]) -> SecretKey:
 def _read(path: Path) -> SecretKey:
     try:
         return SecretKey(nip19.decode("nsec", path.read_text(encoding="utf-8-sig").strip()))
+    except FileNotFoundError:
+        raise NotFound(f"{path} is missing. To cure that, {_cure(path)}.") from None
     except ValueError:
-        raise Invalid(f"{path} holds no valid nsec. Restore it from a backup.") from None
+        raise Invalid(f"{path} holds no valid nsec. Move it away, and {_cure(path)}.") from None
+
+
+def _cure(path: Path) -> str:
+    by_import = ", or run `agentbox key import`" if path.stem == "operator" else ""
+    return f"copy the right file from a backup{by_import}"

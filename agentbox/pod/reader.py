@@ -127,8 +127,8 @@ class Reader:
 
     def _as_stored(self, where: Location, found: Resource) -> Representation:
         file = self._store.blobs.open(found.blob, where.path) if found.blob else None
-        etag = f'"{found.version}"'
-        return Representation(found.content_type, etag, found.size, found.body, file)
+        etag, body = f'"{found.version}"', found.checked_body(where.path)
+        return Representation(found.content_type, etag, found.size, body, file)
 
     def _remember(self, key: tuple[Location, str], made: Representation) -> None:
         if stale := self._cache.pop(key, None):

@@ -23,6 +23,7 @@ from agentbox.pod.writer import MethodNotAllowed, Writer
 from agentbox.runtime.authentication import Proof
 from agentbox.storage.blob_file import BlobFile
 from agentbox.storage.blobs import chunks_of
+from agentbox.storage.connection import naming_damage
 
 Answer = Awaitable[web.StreamResponse]
 Sell = Callable[[web.Request, Proof | None, int, Callable[[], Answer], bool], Answer]
@@ -59,7 +60,8 @@ class Resources:
             with_body = request.method in ("PUT", "POST", "PATCH")
             caller = await exchange.caller(with_body=with_body, wait=False)
             try:
-                return await self._act(exchange, caller, where)
+                with naming_damage():
+                    return await self._act(exchange, caller, where)
             except (Unauthorized, Forbidden):
                 if (sold := await self._offer(exchange, caller, where)) is None:
                     raise

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 
@@ -10,7 +11,7 @@ import apsw
 import msgspec
 from msgspec import Struct
 
-from agentbox.errors import StorageFull, TooLarge
+from agentbox.errors import Damaged, StorageFull, TooLarge
 from agentbox.pod import media, paths
 from agentbox.pod.paths import Location
 from agentbox.pod.wac import Rule
@@ -20,7 +21,7 @@ from agentbox.storage.database import Database, Transaction
 MAX_RDF_BYTES = 16 * 1024 * 1024
 MINIMUM_CHARGE = 256  # Bytes of quota for any resource, or empty ones would fill the disk.
 
-_COLUMNS = "version, modified, content_type, size, blob, bases, body"
+_COLUMNS = "version, modified, content_type, size, blob, bases, body, crc"
 _AT = "pod = ? AND parent = ? AND name = ?"
 _IS_MEMBER = f"name NOT GLOB '*{paths.ACL}' AND name NOT GLOB '*{paths.DESCRIPTION}'"
 
@@ -44,6 +45,12 @@ class Resource(Struct, frozen=True):
     blob: str | None
     bases: str
     body: bytes
+    crc: int
+
+    def checked_body(self, label: str) -> bytes:
+        if zlib.crc32(self.body) != self.crc:
+            raise Damaged(f"{label} is damaged. Store it again, or take it from a backup.")
+        return self.body
 
 
 class Change(Struct, frozen=True):
@@ -106,7 +113,7 @@ class Store:
         if resource.size > MAX_RDF_BYTES:
             raise TooLarge(f"RDF over {MAX_RDF_BYTES} bytes is only stored and served. Split it.")
         if resource.blob is None:
-            return resource.body
+            return resource.checked_body(label)
         with self.blobs.open(resource.blob, label) as file:
             return await asyncio.to_thread(file.read)
 
@@ -201,11 +208,12 @@ class Store:
     def _insert(self, tx: Transaction, key: tuple[int, str, str], content: Content) -> str:
         version = _new_version()
         rules = None if content.rules is None else msgspec.json.encode(content.rules)
+        crc = zlib.crc32(content.body)
         described = (content.content_type, content.size, content.blob, content.bases)
         tx.execute(
             f"INSERT OR REPLACE INTO pod_resources (pod, parent, name, {_COLUMNS}, rules) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*key, version, int(time.time()), *described, content.body, rules),
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*key, version, int(time.time()), *described, content.body, crc, rules),
         )
         return version
 

@@ -14,6 +14,7 @@ from agentbox.identity.grants import Grants
 from agentbox.identity.rights import Right
 from agentbox.runtime.nesting import check_nesting
 from agentbox.runtime.privacy import PrivacyFilter
+from agentbox.storage.connection import naming_damage
 from agentbox.storage.disk import naming_a_full_disk
 
 Served = TypeVar("Served", bound=Operation[Any])
@@ -45,7 +46,7 @@ class Operations:
             for value in astuple(operation):
                 if isinstance(value, dict | list):
                     check_nesting(value, "A value")
-            with naming_a_full_disk():
+            with naming_a_full_disk(), naming_damage():
                 result: Result = await self.handlers[type(operation)](caller, operation)
             outcome = "ok"
             return result

@@ -6,8 +6,10 @@ one that drops the reference. Its file goes when nothing refers to it and nobody
 
 import asyncio
 import hashlib
+import logging
 import os
 import secrets
+import shutil
 from collections import Counter
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -16,12 +18,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from agentbox.home import sync
+from agentbox.home import Home, sync
 from agentbox.storage.blob_file import BlobFile
 from agentbox.storage.database import Database, Transaction
 from agentbox.storage.disk import naming_a_full_disk
 
 CHUNK_BYTES = 1024 * 1024
+
+log = logging.getLogger(__name__)
 
 
 class Blob(Struct, frozen=True):
@@ -74,9 +78,28 @@ class Blobs:
         return BlobFile(self._folder / sha256, label)
 
     def sweep(self) -> None:
-        """Remove what a crash left behind. Call it before any blob is received."""
+        """Clear up after a crash. Call it before any blob is received.
+
+        A blob that the database does not know is only set aside, since the database may be what
+        is wrong. It comes back once a database does know it.
+        """
+        aside = Home(self._folder.parent).unclaimed
+        for path in aside.glob("*"):
+            if self._is_kept(path.name) and not (self._folder / path.name).exists():
+                self._folder.mkdir(0o700, exist_ok=True)
+                shutil.move(path, self._folder)
         for path in self._folder.glob("*"):
-            self._collect(path.name)
+            if path.name.startswith("."):
+                self._discard(path)
+            elif not self._is_kept(path.name):
+                log.warning(
+                    "the database does not know blobs/%s; it is now in %s", path.name, aside
+                )
+                aside.mkdir(0o700, exist_ok=True)
+                shutil.move(path, aside / path.name)
+
+    def _is_kept(self, name: str) -> bool:
+        return bool(self._db.reader.execute("SELECT 1 FROM blobs WHERE sha256 = ?", (name,)).get)
 
     def _place(self, draft: Path, blob: Blob) -> None:
         draft.replace(self._folder / blob.sha256)
@@ -88,8 +111,7 @@ class Blobs:
         self._collect(sha256)
 
     def _collect(self, name: str) -> None:
-        kept = self._db.reader.execute("SELECT 1 FROM blobs WHERE sha256 = ?", (name,)).get
-        if not kept and name not in self._arriving:
+        if not self._is_kept(name) and name not in self._arriving:
             with suppress(FileNotFoundError):
                 self._discard((self._folder / name).rename(self._scratch()))
 

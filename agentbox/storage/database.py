@@ -21,7 +21,9 @@ from typing import Any, TypeVar
 import apsw
 
 from agentbox.errors import StorageFull, Unavailable
+from agentbox.storage.connection import CHECKSUM_BYTES, damaged, is_damage, write_checksums
 from agentbox.storage.migrate import migrate
+from agentbox.storage.stamp import Stamper
 
 T = TypeVar("T")
 INLINE_STEPS = 50_000  # About a millisecond of SQLite's instructions.
@@ -86,6 +88,7 @@ class Database:
         self._path = path
         self._loop = asyncio.get_running_loop()
         self._writer = _open_writer(path)
+        self._stamper = Stamper(self._writer, path.with_suffix(".stamp"))
         self.reader = self._open_reader()
         """For reads on the event loop that an index keeps short. It sees what is committed."""
         self._budgeted = self._open_reader()
@@ -129,6 +132,8 @@ class Database:
             return self._budgeted.execute(sql, bindings).fetchall()
         except apsw.InterruptError:
             return None
+        except apsw.Error as error:
+            raise _if_damage(error) from None
 
     async def read(self, job: Callable[[apsw.Connection], T], *, seconds: float = inf) -> T:
         """Run a long read on a thread, against one snapshot, for at most so many seconds."""
@@ -141,8 +146,10 @@ class Database:
         self._batches.put([])
         self._thread.join()
         self._pool.shutdown(cancel_futures=True)
-        for connection in (*self._spare_readers, self.reader, self._budgeted, self._writer):
-            connection.close()
+        for reader in (*self._spare_readers, self.reader, self._budgeted):
+            reader.close()
+        self._stamper.close()
+        self._writer.close()
 
     def _begin(self) -> None:
         batch, self._waiting = self._waiting, []
@@ -151,6 +158,7 @@ class Database:
             for write in batch:
                 if not write.heavy:
                     write.run(self._writer)
+            self._count_commit()
         except Exception as error:
             self._settle(batch, error)
         else:
@@ -163,14 +171,20 @@ class Database:
                 for write in batch:
                     if write.heavy:
                         write.run(self._writer)
+                        self._count_commit()
                 self._writer.execute("COMMIT")
             except Exception as error:
                 failure = error
             self._loop.call_soon_threadsafe(self._settle, batch, failure)
 
+    def _count_commit(self) -> None:
+        if self._writer.total_changes() != self._changes:
+            self._stamper.count()
+
     def _settle(self, batch: list[_Write], failure: Exception | None) -> None:
         if self._writer.in_transaction:
             self._writer.execute("ROLLBACK")
+        self._stamper.ended(committed=failure is None)
         self._note_health(failure)
         for write in batch:
             write.settle(failure)
@@ -201,6 +215,8 @@ class Database:
                 result = job(reader)
         except apsw.InterruptError:
             raise Unavailable(f"The query took over {seconds:g} seconds. Narrow it.") from None
+        except apsw.Error as error:
+            raise _if_damage(error) from None
         finally:
             self._spare_readers.append(reader)
         return result
@@ -210,7 +226,7 @@ class Database:
             str(self._path), flags=apsw.SQLITE_OPEN_READONLY, statementcachesize=256
         )
         reader.set_busy_timeout(5000)
-        reader.pragma("mmap_size", 1 << 31)
+        reader.pragma("cache_size", -4000)
         return reader
 
 
@@ -220,10 +236,13 @@ def _open_writer(path: Path) -> Transaction:
         writer = Transaction(str(path))
         writer.set_busy_timeout(5000)
         migrate(writer)
+        # After the migration, so that no version which knows nothing of checksums can write.
+        if writer.reserve_bytes() != CHECKSUM_BYTES:
+            write_checksums(writer)
         writer.pragma("journal_mode", "wal")
     except apsw.Error as error:
         raise Unavailable(
-            f"Cannot open {path}: {error}. Check the disk and the file's owner, "
+            f"Cannot open {path}: {error}. Check the disk's free space and the file's owner, "
             "or restore the home from a backup."
         ) from None
     writer.pragma("synchronous", "full")
@@ -237,7 +256,12 @@ def _open_writer(path: Path) -> Transaction:
     return writer
 
 
+def _if_damage(error: Exception) -> Exception:
+    return damaged(error) if is_damage(error) else error
+
+
 def _explained(error: Exception) -> Exception:
+    error = _if_damage(error)
     if isinstance(error, apsw.FullError):
         return StorageFull("The box's disk is full, and nothing was written. Free some space.")
     if isinstance(error, apsw.IOError | apsw.BusyError):

@@ -88,7 +88,7 @@ def test_a_key_that_is_linked_from_elsewhere_is_in_the_backup(box, second, tmp_p
     assert second.start().operator.pubkey == box.operator.pubkey
 
 
-def test_a_folder_that_cannot_be_read_fails_the_backup(box, tmp_path, monkeypatch):
+def test_a_folder_that_cannot_be_read_is_left_out_by_name(box, tmp_path, monkeypatch):
     def deny(name, *arguments, real=os.open, **options):
         if name == "locked":
             raise PermissionError(13, "Permission denied", name)
@@ -96,9 +96,8 @@ def test_a_folder_that_cannot_be_read_fails_the_backup(box, tmp_path, monkeypatc
 
     (box.parts.core.workspace(box.agent().pubkey) / "locked").mkdir()
     monkeypatch.setattr(os, "open", deny)  # Root, who may run the tests, can read any folder.
-    with pytest.raises(PermissionError):
-        save(box.home, tmp_path / "box.backup", None, ignore)
-    assert not (tmp_path / "box.backup").exists()
+    gaps = save(box.home, tmp_path / "box.backup", None, ignore)
+    assert gaps.left_out == ["workspaces/assistant/locked is left out: Permission denied."]
 
 
 def test_neither_command_overwrites_anything(box, tmp_path):

@@ -197,6 +197,8 @@ def _copy(box, moment, *, back):
         source, target = (moment, disk) if back else (disk, moment)
         with target.backup("main", source, "main") as backup:
             backup.step()
+        if back:  # A crash at that moment would not have left a later stamp.
+            disk.execute("UPDATE stamp SET commits = commits + 1000000")
 
 
 TestPurchases = Purchases.TestCase
