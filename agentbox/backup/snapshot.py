@@ -1,6 +1,6 @@
 """The database at one moment, and links that keep that moment's blobs from being deleted."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import apsw
 
@@ -30,7 +30,8 @@ def take(home: Home, into: Home) -> list[str]:
 def _copy_with_blobs(home: Home, into: Home) -> list[str]:
     with opened(home.database) as live:
         for _ in range(SNAPSHOT_TRIES):
-            with live:
+            # An unfinished query holds the snapshot. A bad page would end a transaction.
+            with closing(live.execute("SELECT name FROM sqlite_schema")):
                 gone = _link(home, into, _blobs_of(live))
                 # One that the box has deleted since the snapshot began is no longer named.
                 with opened(home.database) as later:

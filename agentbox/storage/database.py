@@ -43,6 +43,15 @@ class Transaction(apsw.Connection):
         self.effects.append(effect)
 
 
+class _Reader(apsw.Connection):
+    def execute(self, *query: Any, **options: Any) -> apsw.Cursor:
+        """Names damage on the way to the first row. For later rows there is `naming_damage`."""
+        try:
+            return super().execute(*query, **options)
+        except apsw.Error as error:
+            raise _if_damage(error) from None
+
+
 @dataclass(slots=True)
 class _Write:
     job: Callable[[Transaction], Any]
@@ -222,9 +231,7 @@ class Database:
         return result
 
     def _open_reader(self) -> apsw.Connection:
-        reader = apsw.Connection(
-            str(self._path), flags=apsw.SQLITE_OPEN_READONLY, statementcachesize=256
-        )
+        reader = _Reader(str(self._path), flags=apsw.SQLITE_OPEN_READONLY, statementcachesize=256)
         reader.set_busy_timeout(5000)
         reader.pragma("cache_size", -4000)
         return reader

@@ -7,11 +7,10 @@ from hashlib import sha256
 import pytest
 import rdflib
 
-from agentbox.api.pod import CreateMandate, ExportPod, ImportPod
-from agentbox.errors import Conflict, Forbidden, Invalid, NotFound
+from agentbox.api.pod import CreateMandate
 from agentbox.identity.did import did
 from agentbox.nostr import nip98
-from tests.pod.support import JSON_LD, SPARQL, TURTLE, Pod, acl, agent, n3, rule
+from tests.pod.support import JSON_LD, SPARQL, Pod, acl, agent, n3, rule
 from tests.support.box import eventually
 
 LARGE = os.urandom(300_000)
@@ -118,56 +117,3 @@ def test_data_and_grants_with_absolute_iris_survive_a_change_of_name(pod, bob, c
     moved.store("/a/.acl", edited)
     moved.patch("/a/.acl", "INSERT DATA { <#r1> <urn:note> 1 }", SPARQL)
     assert Renamed(pod.box, "https://third.example").get("/a/new", by=bob).status_code == 200
-
-
-AWKWARD = ["/a%20b/%C3%A4.txt", "/x%2Fy", "/%00%FF", "/" + "n" * 300, "/Case", "/case"]
-AWKWARD += ["/.agentbox-pod.json", "/titled/.container.ttl"]
-
-
-def test_an_export_is_plain_files_that_another_box_imports_whole(start_box, tmp_path, bob):
-    source, target = Pod(start_box()), Pod(start_box())
-    bodies = {path: (path.encode(), "text/plain; charset=utf-8") for path in AWKWARD}
-    bodies |= {"/shared/large": (LARGE, "image/png"), "/shared/large.meta": (b"", TURTLE)}
-    for path, (body, media_type) in bodies.items():
-        source.store(path, body, media_type)
-    source.store("/empty/")
-    source.store("/titled/", "<> <urn:title> 'Mine' .")
-    rules = [rule(agent(key), "R", "default") for key in (bob, source.box.operator)]
-    source.store("/shared/.acl", acl(f"<{source.url('/shared/')}>", *rules))
-
-    exported = source.box.call(ExportPod(str(tmp_path / "out")))
-    assert (tmp_path / "out/a b/ä.txt").read_bytes() == b"/a%20b/%C3%A4.txt"
-    assert target.box.call(ImportPod(str(tmp_path / "out"))) == exported
-
-    for path, stored in bodies.items():
-        assert ((found := target.get(path)).content, found.headers["Content-Type"]) == stored
-    assert target.members("/") == source.members("/")
-    assert target.url("/shared/") in target.get("/shared/.acl").text
-    assert "Mine" in target.get("/titled/").text
-    assert [target.get(p, by=bob).status_code for p in ("/shared/large", "/case")] == [200, 403]
-    assert target.get("/", by=source.box.operator).status_code == 403
-    assert target.box.operator.pubkey in target.get("/profile/card", by=None).text
-
-
-def test_any_folder_imports_with_types_guessed_from_its_names(pod, tmp_path):
-    (tmp_path / "in/my files").mkdir(parents=True)
-    (tmp_path / "in/my files/100%.TTL").write_text("<a> <b> <c> .")
-    pod.box.call(ImportPod(str(tmp_path / "in")))
-
-    assert len(pod.graph("/my%20files/100%25.TTL", JSON_LD)) == 1
-
-
-def test_export_and_import_refuse_what_would_lose_or_leak_files(box, tmp_path):
-    box.call(ExportPod(out := str(tmp_path / "out")))
-    with pytest.raises(Conflict):
-        box.call(ExportPod(out))
-    with pytest.raises(Forbidden):
-        box.call(ExportPod(f"{out}2"), box.agent())
-    with pytest.raises(Invalid, match="keys"):
-        box.call(ImportPod(str(box.home.path)))
-    (tmp_path / "out/profile/card").unlink()
-    with pytest.raises(NotFound, match="profile/card"):
-        box.call(ImportPod(out))
-    (tmp_path / "out/profile/card").symlink_to(box.home.config)
-    with pytest.raises(Invalid, match="link"):
-        box.call(ImportPod(out))

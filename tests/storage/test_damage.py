@@ -66,7 +66,7 @@ def right_or_cured(action):
     try:
         action()
     except AgentboxError as error:
-        assert CURE.search(str(error)), error  # noqa: PT017
+        assert CURE.search(str(error)), error
         return False
     return True
 
