@@ -57,7 +57,7 @@ async def _ask(of: box.Box, question: Operation[Result]) -> Result:
 
 def _name_damage(record: logging.LogRecord) -> bool:
     """Any query may meet a damaged page. The operator then needs the cure, and no traceback."""
-    error = record.exc_info and record.exc_info[1]
+    error = record.exc_info[1] if record.exc_info else None
     if is_damage(error) or isinstance(error, Damaged):
         cause = damaged(error) if is_damage(error) else error
         record.msg, record.args, record.exc_info = f"{record.getMessage()}: {cause}", None, None

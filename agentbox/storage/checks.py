@@ -18,6 +18,7 @@ from agentbox.storage.connection import (
 from agentbox.storage.migrate import format_of, migrate
 from agentbox.storage.stamp import Stamp
 
+_LOG_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
 _PUT_BACK = (
     "Put the right one back, with agentbox.db-wal if it had one, or restore a backup into a new "
     "home. To go on without what is missing, run `agentbox repair`. Nothing was changed."
@@ -36,10 +37,15 @@ def check_database(home: Home) -> Stamp | None:
         inside = Stamp.inside(db)
         if inside.id and db.reserve_bytes() != CHECKSUM_BYTES:
             raise damaged("it has lost its checksums")
-        if not _size(home.database_log) and _size(home.database) % db.pragma("page_size"):
-            raise damaged("it is cut short")
-    # A running box was checked as it started, and is rewriting the stamp.
-    if not home.running_url() and (known := Stamp.read(home.stamp)):
+        # A mandate is long enough to end in a page of its own, and zeros pass as a page.
+        if db.execute("SELECT 1 FROM grants WHERE NOT json_valid(CAST(record AS TEXT))").get:
+            raise damaged("a grant cannot be read")
+        page_bytes = db.pragma("page_size")
+    if home.running_url():  # It was checked as it started, and its files are changing.
+        return inside
+    if _is_cut_short(home, page_bytes):
+        raise damaged("it is cut short")
+    if known := Stamp.read(home.stamp):
         _compare(home, inside, known)
     return inside
 
@@ -98,6 +104,17 @@ def _compare(home: Home, inside: Stamp, known: Stamp) -> None:
             f"{home.database} lacks the box's latest writes: it is an older copy, or its log is "
             f"lost or damaged. {_PUT_BACK}"
         )
+
+
+def _is_cut_short(home: Home, page_bytes: int) -> bool:
+    """SQLite fills part of a page up with zeros, unchecked. A full disk may leave such a part too,
+    but then the log has the whole page (https://sqlite.org/fileformat.html#wal_file_format)."""
+    whole_pages, rest = divmod(_size(home.database), page_bytes)
+    if not rest:
+        return False
+    log = home.database_log.read_bytes() if home.database_log.exists() else b""
+    frames = range(_LOG_HEADER_BYTES, len(log), _FRAME_HEADER_BYTES + page_bytes)
+    return whole_pages + 1 not in {int.from_bytes(log[at : at + 4]) for at in frames}
 
 
 def _is_older_than_its_log(home: Home, known: Stamp) -> bool:
