@@ -18,6 +18,7 @@ from agentbox.runtime.connections import connection_of
 from agentbox.runtime.core import Core
 from agentbox.runtime.operations import ANONYMOUS
 from agentbox.runtime.responses import json_response, read_body
+from agentbox.storage.connection import naming_damage
 
 MAX_PUBLIC_BODY_BYTES = 64 * 1024
 
@@ -63,7 +64,8 @@ def admitting(handler: BaseHandler) -> BaseHandler:
 @web.middleware
 async def failures_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
-        return await handler(request)
+        with naming_damage():
+            return await handler(request)
     except AgentboxError as error:
         challenge = {"WWW-Authenticate": "Nostr"} if isinstance(error, Unauthorized) else {}
         return json_response(Failure(error.code, str(error)), error.status, **challenge)
