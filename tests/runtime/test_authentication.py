@@ -1,4 +1,6 @@
 import base64
+import resource
+import sys
 import time
 from hashlib import sha256
 
@@ -65,6 +67,30 @@ def test_a_token_is_good_once_even_across_a_crash(start_box):
     box.start()
     assert "replay" in box.http("GET", "/v1/status", headers=headers).json()["message"]
     assert box.http("GET", "/v1/status", box.operator).status_code == 200
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_a_token_used_on_a_full_disk_is_not_good_again_after_a_restart(start_box):
+    box = start_box(process=True)
+    headers = header(box.operator, f"{box.url}/v1/status", age=5)
+    resource.prlimit(box.process.pid, resource.RLIMIT_FSIZE, (1, 1))
+    assert box.http("GET", "/v1/status", headers=headers).status_code == 200
+    box.kill()
+    box.start()
+    assert box.http("GET", "/v1/status", headers=headers).status_code == 401
+    assert box.http("GET", "/v1/status", box.operator).status_code == 200
+
+
+def test_a_used_token_is_not_good_again_when_the_clock_is_set_back(box, skip_ahead, monkeypatch):
+    headers, real = header(box.operator, f"{box.url}/v1/status"), time.monotonic
+    assert box.http("GET", "/v1/status", headers=headers).status_code == 200
+    for passed in (200, 400):
+        skip_ahead(200)
+        monkeypatch.setattr(time, "monotonic", lambda passed=passed: real() + passed)
+        assert box.call(GetStatus()).agents
+    skip_ahead(-400)
+    assert box.http("GET", "/v1/status", headers=headers).status_code == 401
+    assert box.call(GetStatus()).agents
 
 
 def test_a_request_through_a_proxy_is_checked_against_the_public_urls(start_box):
