@@ -42,7 +42,7 @@ def agent_parts(
     roster = Roster(core, pods, runs, Profiles(core, relay, post))
     replies = Replies(core, inbox, post, runs)
     ends = inbox.handlers[endings.KIND] = endings.Endings(core, inbox, roster, conversations)
-    inbox.handlers["chat"] = Chat(
+    chat = Chat(
         core=core,
         runs=runs,
         conversations=conversations,
@@ -52,4 +52,6 @@ def agent_parts(
         replies=replies,
         endings=ends,
     )
+    inbox.handlers["chat"] = chat
+    inbox.sources["chat"] = chat.sources
     return [runs, roster, replies, ends]

@@ -4,6 +4,8 @@ import time
 from collections.abc import Hashable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from agentbox.agents import commands
 from agentbox.agents.commands import Commands
 from agentbox.agents.conversations import Conversation, Conversations, lane_of, party_of
@@ -16,12 +18,13 @@ from agentbox.agents.turns import Reply, Turns, unanswered
 from agentbox.api.agents import RunStatus
 from agentbox.errors import PASSING, AgentboxError, Forbidden, Unavailable, Unprocessable
 from agentbox.identity.did import did
-from agentbox.identity.rights import Right, Role
+from agentbox.identity.rights import Right, Role, Terms
 from agentbox.identity.urn import event_iri
 from agentbox.mesh.inbox import Job, together
 from agentbox.mesh.mail import Mail
 from agentbox.runtime.core import Core
 from agentbox.runtime.slots.errors import AdapterDisabled
+from agentbox.runtime.sources import ENDED, coming_from
 from agentbox.times import utc
 
 STALE_SECONDS = 3600
@@ -55,7 +58,19 @@ class Chat:
         urgent = self._command(mail)[0] in commands.URGENT
         return ("urgent", *lane_of(mail)) if urgent else lane_of(mail)
 
+    def sources(self, mail: Mail) -> Terms:
+        """The mail's own, the agent's grant, and those by which the sender may wake it."""
+        grants, name = self.core.grants, self.core.agent_name(mail.recipient) or ""
+        agent = grants.in_force(mail.recipient, Role.AGENT, name)
+        if grants.allows(mail.sender, Right.COMMAND):
+            held = [agent, grants.require(mail.sender, Right.COMMAND)]
+        else:
+            caller = grants.in_force(mail.sender, Role.CALLER, name)
+            held = [agent, caller, grants.in_force(mail.sender, Role.MEMBER)]
+        return tuple(sorted({*mail.sources, *(grant.term for grant in held if grant)}))
+
     async def handle(self, mail: Mail, interrupted: bool) -> Job:
+        mail = replace(mail, sources=self.sources(mail))  # Storage format 1 kept none.
         try:
             name = self._check_sender(mail)  # The right may have ended while the message waited.
         except AgentboxError as error:
@@ -63,7 +78,8 @@ class Chat:
         if mail.notice:
             return together()
         try:
-            return await self._answer(name, mail, interrupted)
+            with coming_from(mail.sources):
+                return await self._answer(name, mail, interrupted)
         except PASSING:
             raise
         except Exception as error:  # Or the sender, and whoever stops the run, would wait for ever.
@@ -109,9 +125,11 @@ class Chat:
         grants = self.core.grants
         if (name := self.core.agent_name(mail.recipient)) is None:
             raise Forbidden("that agent has been removed")
-        caller = grants.find(mail.sender, Role.CALLER, name)
-        if not (caller and caller.active(time.time())) or grants.holds(mail.sender, Role.BANNED):
+        is_caller = grants.in_force(mail.sender, Role.CALLER, name)
+        if not is_caller or grants.holds(mail.sender, Role.BANNED):
             grants.require(mail.sender, Right.COMMAND)
+        if not grants.stand(mail.sources):
+            raise Forbidden(ENDED)
         return name
 
     def _command(self, mail: Mail) -> tuple[str | None, str]:

@@ -17,6 +17,7 @@ from agentbox.mesh.mail import Mail
 from agentbox.mesh.post import Post
 from agentbox.nostr.nip19 import npub
 from agentbox.runtime.core import Core, Part
+from agentbox.runtime.sources import current_sources
 from agentbox.storage.database import Transaction
 
 MIRROR_TAG = ["client", "agentbox-live-mirror"]
@@ -42,7 +43,7 @@ class Replies(Part):
         record, ok = talk.path(talk.page) if talk else None, reply.outcome == "completed"
 
         def finish(tx: Transaction) -> None:
-            if not mail.local:
+            if not mail.local and self._core.grants.stand(mail.sources):
                 notice = reply.status != "answered"
                 self._post.send(
                     tx, mail.recipient, mail.sender, reply.text, answering=mail, notice=notice
@@ -95,6 +96,7 @@ class Replies(Part):
 
     async def _chat(self, caller: str, said: api.Chat) -> api.Answer:
         mail = Mail.made_here(caller, self._core.agent_key(said.name), said.text, local=True)
+        mail = replace(mail, sources=current_sources.get())
         self._waiting[mail.id] = asyncio.get_running_loop().create_future()
         try:
             await self._inbox.accept(mail)
@@ -109,7 +111,7 @@ class Replies(Part):
 
         agent = self._core.agent_key(order.agent)
         mail = Mail.made_here(caller, agent, order.task, local=True, workspace=order.workspace)
-        mail = replace(mail, conversation=f"task:{mail.id}")
+        mail = replace(mail, conversation=f"task:{mail.id}", sources=current_sources.get())
         name = self._core.agent_name(mail.recipient) or order.agent
         await self._core.db.write(start)
         return api.AcceptedRun(mail.id)

@@ -14,17 +14,17 @@ from agentbox.agents.profile import Profiles
 from agentbox.agents.runs import Runs
 from agentbox.agents.runtimes.base import Runtime, Turn
 from agentbox.agents.runtimes.choice import make_runtime
-from agentbox.agents.runtimes.program import TOKEN_NOTE
 from agentbox.api import agents as api
 from agentbox.api import knowledge
-from agentbox.api.access import RevokeToken
 from agentbox.api.pod import CreateMandate, ListMandates, RevokeMandate
 from agentbox.config import file
 from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, FIRST_AGENT, AgentSettings
 from agentbox.errors import Conflict, Invalid
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Grant, Role
+from agentbox.identity.secret_copies import remove_copies
 from agentbox.nostr import nip19
+from agentbox.runtime.authentication import PROGRAM_NOTE
 from agentbox.runtime.core import Core, Part
 from agentbox.runtime.slots.pods import Pods
 from agentbox.storage.database import Transaction
@@ -51,13 +51,15 @@ class Roster(Part):
         first_run = not core.grants.ever(Role.AGENT)
         for name in [FIRST_AGENT] * first_run + [*core.agents(), *core.settings.agents]:
             await self._provision(name)
+        for name, settings in core.settings.agents.items():
+            if settings.preset == "codex":  # Its key may be one that has since been removed.
+                remove_copies(core.home.workspaces / name, "_API_KEY")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         core = self._core
-        for token in core.grants.active(Role.TOKEN):
-            if token.note == TOKEN_NOTE:  # Its holder ended with a crash of the box.
-                await core.operations.call(core.operator, RevokeToken(token.scope))
+        # Their holders ended with a crash of the box.
+        await core.revoke_all(t for t in core.grants.ever(Role.TOKEN) if t.note == PROGRAM_NOTE)
         for name in core.agents():
             await self._profiles.announce(self.info(name))
         try:

@@ -14,13 +14,14 @@ from agentbox.agents.roster import Roster
 from agentbox.agents.runs import Run
 from agentbox.agents.runtimes.base import Orchestrator, Turn
 from agentbox.api.agents import RunStatus
-from agentbox.errors import AgentboxError, Unavailable
+from agentbox.errors import AgentboxError, Forbidden, Unavailable
 from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
 from agentbox.mesh.inbox import Inbox
 from agentbox.mesh.mail import PROGRESS_TAG, Mail
 from agentbox.mesh.post import Post
 from agentbox.runtime.core import Core
+from agentbox.runtime.sources import run_under
 from agentbox.runtime.tasks import persist
 from agentbox.runtime.workspaces import side_workspace
 from agentbox.storage.database import Transaction
@@ -87,7 +88,7 @@ class Turns:
             permit=permit,
         )
         work = asyncio.create_task(self._answer(talk.name, turn, mail.workspace))
-        stop = asyncio.create_task(run.stop.wait())
+        stop = asyncio.create_task(self._until_stopped(run, mail))
         try:
             await self._watch(work, stop, mail, asked)
         finally:
@@ -101,8 +102,12 @@ class Turns:
         reply.actions = tuple(dict.fromkeys(turn.actions))
         return reply
 
+    async def _until_stopped(self, run: Run, mail: Mail) -> None:
+        with suppress(Forbidden):  # Its sender's grant has ended, which stops it too.
+            await run_under(self._core.grants, mail.sources, run.stop.wait)
+
     async def _watch(
-        self, work: asyncio.Task[Reply], stop: asyncio.Task[bool], mail: Mail, asked: list[Action]
+        self, work: asyncio.Task[Reply], stop: asyncio.Task[None], mail: Mail, asked: list[Action]
     ) -> None:
         def say_so(tx: Transaction) -> None:
             text = "Still working. /stop stops me."

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from agentbox.api.operation import Operation, Route, Seconds
-from agentbox.identity.rights import Grant, Right
+from agentbox.identity.rights import Grant, Right, Terms
 
 Priority = Literal["critical", "high", "medium", "low"]
 ApprovalStatus = Literal["pending", "approved", "spent", "rejected", "expired", "withdrawn"]
@@ -32,6 +32,7 @@ class Approval(Struct, frozen=True, kw_only=True):
     decided_by: str | None = None
     response_event_id: str | None = None
     reasoning: str = ""
+    sources: Annotated[Terms, Meta(description="It is withdrawn if one of these grants ends.")] = ()
 
 
 class ApprovalList(Struct):

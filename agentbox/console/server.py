@@ -11,14 +11,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from aiohttp import web
 
 from agentbox.api import console as api
 from agentbox.errors import Invalid, NotFound, Unauthorized
-from agentbox.identity.rights import Role
-from agentbox.runtime.authentication import new_token, token_id
+from agentbox.identity.rights import Role, Terms
+from agentbox.runtime.authentication import token_id
 from agentbox.runtime.core import Core, Part
+from agentbox.runtime.sources import coming_from, current_sources
 
 LINK_SECONDS, SESSION_SECONDS, POLL_SECONDS = 120, 12 * 3600, 2
 _STATIC = Path(__file__).with_name("static")
@@ -38,10 +40,15 @@ _HEADERS = {
 }
 
 
+class _Link(NamedTuple):
+    expires_at: int
+    sources: Terms
+
+
 class Console(Part):
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._links: dict[str, int] = {}
+        self._links: dict[str, _Link] = {}
         core.operations.serve(api.CreateSignInLink, self._link)
         core.operations.serve(api.RedeemSignInLink, self._redeem)
         core.operations.serve(api.StartSession, self._start)
@@ -59,20 +66,22 @@ class Console(Part):
                 "This box has no address for another device. Serve it over TLS, run "
                 "`agentbox config set server.public_urls URL`, and restart it."
             )
-        self._links = {link: until for link, until in self._links.items() if until > now}
-        self._links[token_id(code)] = now + LINK_SECONDS
+        self._links = {name: link for name, link in self._links.items() if link.expires_at > now}
+        self._links[token_id(code)] = _Link(now + LINK_SECONDS, current_sources.get())
         base = addresses.public if asked.public else addresses.local
         # A fragment reaches no proxy's log.
         return api.SignInLink(f"{base}/console/#code={code}", now + LINK_SECONDS)
 
-    async def _redeem(self, _: str, link: api.RedeemSignInLink) -> api.Session:
-        if self._links.pop(token_id(link.code), 0) <= time.time():
+    async def _redeem(self, _: str, shown: api.RedeemSignInLink) -> api.Session:
+        link = self._links.pop(token_id(shown.code), None)
+        if not (link and time.time() < link.expires_at and self._core.grants.stand(link.sources)):
             raise Unauthorized("That link is used or too old. Run `agentbox open` for a new one.")
-        return await self._start(self._core.operator)
+        with coming_from(link.sources):
+            return await self._start(self._core.operator)
 
     async def _start(self, caller: str, _: object = None) -> api.Session:
         core = self._core
-        token, grant = new_token(caller, SESSION_SECONDS, "a browser's console")
+        token, grant = core.auth.new_token(caller, SESSION_SECONDS, "a browser's console")
         await core.db.write(lambda tx: core.give(tx, caller, grant))
         return api.Session(token, caller, int(grant.ends_at))
 

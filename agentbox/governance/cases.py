@@ -43,6 +43,12 @@ def unspent(db: apsw.Connection) -> list[Approval]:
     return _select(db, "status IN ('pending', 'approved')")
 
 
+def watched(db: apsw.Connection, now: float) -> list[Approval]:
+    """Those that wait, and those that are approved and can still be spent."""
+    where = "status IN ('pending', 'approved') AND (status = 'pending' OR expires_at > ?)"
+    return _select(db, where, now)
+
+
 def open_for(db: apsw.Connection, agent: str, digest: str, now: float) -> Approval | None:
     """A request for this very action that waits, or is approved and not yet spent."""
     where = "agent = ? AND digest = ? AND status IN ('pending', 'approved') AND expires_at > ?"

@@ -17,6 +17,7 @@ from agentbox.identity.urn import event_iri
 from agentbox.mesh.post import Post
 from agentbox.nostr.event import Event, sign
 from agentbox.runtime.core import Core, Part
+from agentbox.runtime.sources import ENDED, current_sources
 from agentbox.runtime.tasks import Changes, Work, forever, persist
 from agentbox.storage.database import Transaction
 
@@ -35,9 +36,10 @@ class Gate(Part):
         self.listeners: list[Callable[[Transaction, Approval], None]] = []
         """Each hears of a request when it is made and when it ends, in that transaction."""
         self._changes = Changes()
+        core.grants.listeners.append(lambda _: self._changes.announce())
 
     def background(self) -> Iterator[Work]:
-        yield forever(self._expire_overdue)
+        yield forever(self._end_lapsed)
 
     def restored(self, tx: Transaction) -> None:
         for approval in cases.unspent(tx):
@@ -55,12 +57,12 @@ class Gate(Part):
 
     def spend(self, tx: Transaction, agent: str, action: Action) -> bool:
         """Whether the action may go ahead: by an approval, which is used up, or a standing rule."""
-        now, digest = time.time(), action.digest(agent)
-        approval = cases.open_for(tx, agent, digest, now)
+        digest = action.digest(agent)
+        approval = self._open_for(tx, agent, digest)
         if approval and approval.status == "approved":
             self._end(tx, approval, "spent", agent)
             return True
-        if (rule := self._core.grants.find(agent, Role.RULE, action.tool)) and rule.active(now):
+        if self._core.grants.in_force(agent, Role.RULE, action.tool):
             self._core.activity.record(tx, agent, "use-rule", did(agent), digest=digest)
             return True
         return False
@@ -76,12 +78,15 @@ class Gate(Part):
     ) -> Approval:
         """Publish a request, unless the same is open. `request` is one the agent already signed."""
         now, digest = int(time.time()), action.digest(agent)
-        if request is None and (waiting := cases.open_for(tx, agent, digest, now)):
+        if request is None and (waiting := self._open_for(tx, agent, digest)):
             return waiting
         if sum(a.requester_pubkey == agent for a in cases.pending(tx)) >= MAX_PENDING_PER_AGENT:
             raise RateLimited(
                 f"{MAX_PENDING_PER_AGENT} requests already wait. Let them be decided."
             )
+        if not self._core.grants.stand(current_sources.get()):
+            raise Forbidden(ENDED)
+        asker = self._core.grants.require(agent, Right.ACT)
         code = cases.new_code(tx)
         request = request or self._request(agent, action, code, digest)
         approval = Approval(
@@ -98,6 +103,7 @@ class Gate(Part):
             priority=action.priority,
             created_at=now,
             expires_at=now + seconds,
+            sources=(asker.term, *current_sources.get()),
         )
         self._post.publish(tx, request)
         return self._changed_to(tx, cases.save(tx, approval), agent)
@@ -115,8 +121,7 @@ class Gate(Part):
         return approval
 
     def pending(self) -> list[Approval]:
-        now = time.time()
-        return [a for a in cases.pending(self._core.db.reader) if now < a.expires_at]
+        return [a for a in cases.pending(self._core.db.reader) if self._status(a) == "pending"]
 
     def decide(
         self,
@@ -133,6 +138,7 @@ class Gate(Part):
         approval = cases.find(tx, approval_id) or self.find(approval_id)
         if response and response.id == approval.response_event_id:
             return approval
+        authority = self._core.grants.require(decider, Right.COMMAND)
         self._check(decider, approval, approve=approve)
         if response is None:
             response = self._response(approval, decider, approve, reasoning)
@@ -141,7 +147,9 @@ class Gate(Part):
             raise Invalid("a response must repeat the d tag of its request")
         if approve and always_seconds:
             agent, tool = approval.requester_pubkey, approval.tool
-            rule = Grant.starting_now(agent, Role.RULE, tool, seconds=always_seconds)
+            rule = Grant.starting_now(
+                agent, Role.RULE, tool, seconds=always_seconds, sources=(authority.term,)
+            )
             self._core.give(tx, decider, rule)
         decided = msgspec.structs.replace(
             approval,
@@ -149,6 +157,7 @@ class Gate(Part):
             response_event_id=response.id,
             reasoning=reasoning,
             expires_at=int(time.time()) + WAIT_SECONDS,
+            sources=(*approval.sources, authority.term),
         )
         return self._end(tx, decided, "approved" if approve else "rejected", decider)
 
@@ -161,16 +170,31 @@ class Gate(Part):
             if approval := cases.open_for(tx, agent, action.digest(agent), time.time()):
                 self.withdraw(tx, approval)
 
+    def _status(self, approval: Approval) -> ApprovalStatus:
+        """As it is now, which may not be stored yet."""
+        if approval.status == "pending" and approval.expires_at <= time.time():
+            return "expired"
+        is_open = approval.status in ("pending", "approved")
+        if is_open and not self._core.grants.stand(approval.sources):
+            return "withdrawn"
+        return approval.status
+
+    def _open_for(self, tx: Transaction, agent: str, digest: str) -> Approval | None:
+        while approval := cases.open_for(tx, agent, digest, time.time()):
+            if self._core.grants.stand(approval.sources):
+                return approval
+            self.withdraw(tx, approval)
+        return None
+
     def _check(self, decider: str, approval: Approval, *, approve: bool) -> None:
         core = self._core
-        core.grants.require(decider, Right.COMMAND)
         if decider == approval.requester_pubkey != core.operator:
             raise Forbidden("Nobody decides their own request.")
         need_device = approve and core.settings.phone.approvals_need_device
         if need_device and not core.grants.holds(decider, Role.DEVICE):
             raise Forbidden("phone.approvals_need_device is on. Approve from a paired device.")
-        if approval.status != "pending" or approval.expires_at <= time.time():
-            how = {"pending": "expired", "spent": "approved"}.get(approval.status, approval.status)
+        if (status := self._status(approval)) != "pending":
+            how = "approved" if status == "spent" else status
             raise AlreadyDecided(f"Request {approval.code} was already {how}. Nothing changed.")
 
     def _request(self, agent: str, action: Action, code: str, digest: str) -> Event:
@@ -201,17 +225,17 @@ class Gate(Part):
         tx.after_commit(self._changes.announce)
         return approval
 
-    async def _expire_overdue(self) -> None:
-        def expire(tx: Transaction) -> None:
-            for approval in cases.pending(tx):
-                if approval.expires_at <= time.time():
-                    self._end(tx, approval, "expired", approval.requester_pubkey)
+    async def _end_lapsed(self) -> None:
+        def end(tx: Transaction) -> None:
+            for approval in cases.watched(tx, time.time()):
+                if (status := self._status(approval)) != approval.status:
+                    self._end(tx, approval, status, approval.requester_pubkey)
 
         while True:
-            waiting = cases.pending(self._core.db.reader)
-            if any(approval.expires_at <= time.time() for approval in waiting):
-                await persist(lambda: self._core.db.write(expire), "expiring a request")
+            watched = cases.watched(self._core.db.reader, time.time())
+            if any(self._status(approval) != approval.status for approval in watched):
+                await persist(lambda: self._core.db.write(end), "ending a request")
                 continue
             # The wall clock decides, and it jumps when a laptop wakes: look again each second.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changes.next(), 1 if waiting else None)
+                await asyncio.wait_for(self._changes.next(), 1 if watched else None)

@@ -17,6 +17,7 @@ from agentbox.harness import wire
 from agentbox.harness.output import Output
 from agentbox.runtime.confined import Confined
 from agentbox.runtime.sandbox import Policy, Sandbox, python_module
+from agentbox.runtime.sources import coming_from, current_sources
 
 START_SECONDS = 120
 MAX_TALKING_CELLS = 16
@@ -40,6 +41,8 @@ class Kernel:
         self._received = bytearray()
         self._outputs: list[Output] = []
         self._cause: str | None = None
+        self._sources = current_sources.get()
+        """Those of the latest cell, since a kernel outlives the turn that started it."""
         self._serving = asyncio.create_task(self._serve(serve))
 
     @classmethod
@@ -70,6 +73,7 @@ class Kernel:
 
     async def ask(self, request: wire.Request, cell_id: int) -> wire.Answer:
         """One request at a time. `take_output` then has what it printed, even if it died."""
+        self._sources = current_sources.get()
         self._outputs.append(output := Output(cell_id))
         message, pipes = wire.frame(request), [stream.theirs for stream in output.streams]
         try:
@@ -127,7 +131,9 @@ class Kernel:
         calls, replies = self._process.stdout, self._process.stdin
         try:
             while True:
-                reply = await serve(_decode_call(await _message(calls.readexactly)))
+                call = _decode_call(await _message(calls.readexactly))
+                with coming_from(self._sources):
+                    reply = await serve(call)
                 if replies.is_closing():
                     return
                 replies.write(wire.frame(reply))

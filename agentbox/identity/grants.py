@@ -1,12 +1,14 @@
 """The stored grants, mirrored in memory so that every request can afford to check them."""
 
+import secrets
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from agentbox.errors import Forbidden
-from agentbox.identity.rights import Grant, Right, Role, decide
+from agentbox.identity.rights import Grant, Right, Role, Terms, decide
 from agentbox.storage.database import Database, Transaction
 
 REMEMBER_TOKENS_SECONDS = 7 * 86400
@@ -19,6 +21,7 @@ class Grants:
     def __init__(self, db: Database) -> None:
         self._by_key: dict[str, dict[tuple[Role, str], Grant]] = {}
         self._by_role: dict[Role, dict[tuple[str, str], Grant]] = {role: {} for role in Role}
+        self._by_term: dict[str, Grant] = {}
         self.listeners: list[Callable[[Grant], None]] = []
         """Each hears of a grant that was given or revoked, before that is acknowledged."""
         long_ago = time.time() - REMEMBER_TOKENS_SECONDS
@@ -37,11 +40,30 @@ class Grants:
 
     def active(self, role: Role) -> list[Grant]:
         now = time.time()
-        return [grant for grant in self.ever(role) if grant.active(now)]
+        return [
+            grant for grant in self.ever(role) if grant.active(now) and self.stand(grant.sources)
+        ]
 
     def find(self, key: str, role: Role, scope: str = "") -> Grant | None:
         """One grant, whether or not it has ended."""
         return self._by_role[role].get((key, scope))
+
+    def in_force(self, key: str, role: Role, scope: str = "") -> Grant | None:
+        grant = self.find(key, role, scope)
+        return grant if grant and self.stand((grant.term,)) else None
+
+    def stand(self, terms: Terms) -> bool:
+        """Whether all of these grants, and all that they came from, have never ended."""
+        now = time.time()
+        return all(grant is not None and grant.active(now) for grant in self.lineage(terms))
+
+    def lineage(self, terms: Terms) -> Iterator[Grant | None]:
+        """These grants and those that they came from. `None` is one that has been replaced."""
+        waiting = list(terms)
+        while waiting:
+            grant = self._by_term.get(waiting.pop())
+            yield grant
+            waiting += grant.sources if grant else ()
 
     def holds(self, key: str, role: Role) -> bool:
         now = time.time()
@@ -58,27 +80,51 @@ class Grants:
             raise decision
         return decision
 
-    def put(self, tx: Transaction, grant: Grant) -> None:
+    def put(self, tx: Transaction, grant: Grant) -> Grant:
         """Store a grant in place of the key's last one for that role and scope."""
-        tx.execute(
-            "INSERT OR REPLACE INTO grants VALUES (?, ?, ?, ?)",
-            (grant.key, grant.role.value, grant.scope, msgspec.json.encode(grant)),
-        )
-        tx.after_commit(lambda: self._mirror(grant))
+        if grant.role is Role.BANNED:
+            self._break_terms(tx, grant.key)
+        last = _stored(tx, grant.key, grant.role, grant.scope)
+        term = last.term if last and last.active(time.time()) else _new_term()
+        return self._write(tx, replace(grant, term=term))
 
     def revoke(self, tx: Transaction, key: str, role: Role, scope: str = "") -> Grant | None:
         """End a grant now. Gives `None` if there is none, or if it was revoked before."""
-        record = tx.execute(
-            "SELECT record FROM grants WHERE (key, role, scope) = (?, ?, ?)",
-            (key, role.value, scope),
-        ).get
-        if record is None or (grant := _decode(record)).revoked_at is not None:
+        grant = _stored(tx, key, role, scope)
+        if grant is None or grant.revoked_at is not None:
             return None
-        self.put(tx, revoked := msgspec.structs.replace(grant, revoked_at=int(time.time())))
-        return revoked
+        return self._write(tx, replace(grant, revoked_at=int(time.time())))
+
+    def _break_terms(self, tx: Transaction, key: str) -> None:
+        """Lifting a ban gives a key its roles back, but nothing that came from them."""
+        others = "SELECT record FROM grants WHERE key = ? AND role != ?"
+        held = [_decode(record) for (record,) in tx.execute(others, (key, Role.TOKEN.value))]
+        for grant in held:
+            self._write(tx, replace(grant, term=_new_term()))
+
+    def _write(self, tx: Transaction, grant: Grant) -> Grant:
+        tx.execute(
+            "INSERT OR REPLACE INTO grants (key, role, scope, record) VALUES (?, ?, ?, ?)",
+            (grant.key, grant.role.value, grant.scope, msgspec.json.encode(grant)),
+        )
+        tx.after_commit(lambda: self._mirror(grant))
+        return grant
 
     def _mirror(self, grant: Grant) -> None:
+        if last := self.find(grant.key, grant.role, grant.scope):
+            del self._by_term[last.term]
+        self._by_term[grant.term] = grant
         self._by_key.setdefault(grant.key, {})[grant.role, grant.scope] = grant
         self._by_role[grant.role][grant.key, grant.scope] = grant
         for listener in self.listeners:
             listener(grant)
+
+
+def _stored(tx: Transaction, key: str, role: Role, scope: str) -> Grant | None:
+    wanted = "SELECT record FROM grants WHERE (key, role, scope) = (?, ?, ?)"
+    record = tx.execute(wanted, (key, role.value, scope)).get
+    return None if record is None else _decode(record)
+
+
+def _new_term() -> str:
+    return secrets.token_hex(8)

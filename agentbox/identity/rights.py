@@ -12,6 +12,9 @@ from agentbox.errors import Forbidden
 from agentbox.nostr.nip19 import npub
 from agentbox.times import utc
 
+Terms = tuple[str, ...]
+"""Names grants, each by its `term`."""
+
 
 class Role(StrEnum):
     OPERATOR = "operator"
@@ -21,7 +24,7 @@ class Role(StrEnum):
     PEER = "peer"  # Its scope is its box's alias, and its modes are the kinds replicated with it.
     TENANT = "tenant"  # Another box's operator. Its modes are the slots that it keeps here.
     MANDATE = "mandate"  # Its scope is a place in a pod, and its proof the signed mandate.
-    TOKEN = "token"  # Its scope is the SHA-256 of a bearer token that stands for the key.
+    TOKEN = "token"  # Its scope is a bearer token's SHA-256, and its mode a side workspace.
     CALLER = "caller"  # May wake the agent that its scope names, and no more.
     INVOKER = "invoker"  # May run a tool by mail. Its scope is an agent's name and the tool's URN.
     MODERATOR = "moderator"  # May ban and mute by mail.
@@ -59,6 +62,10 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
     revoked_at: int | None = None
     note: str = ""
     proof: str = ""
+    term: str = ""
+    """Names this unbroken run of the grant. A renewal keeps it; after an end there is a new one."""
+    sources: Terms = ()
+    """The grants that it came from, and with any of which it ends."""
 
     @classmethod
     def starting_now(
@@ -70,11 +77,19 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
         seconds: int | None = None,
         modes: tuple[str, ...] = (),
         note: str = "",
+        sources: Terms = (),
     ) -> Self:
         now = int(time.time())
         until = None if seconds is None else now + seconds
         return cls(
-            key=key, role=role, scope=scope, modes=modes, issued_at=now, expires_at=until, note=note
+            key=key,
+            role=role,
+            scope=scope,
+            modes=modes,
+            issued_at=now,
+            expires_at=until,
+            note=note,
+            sources=sources,
         )
 
     @property

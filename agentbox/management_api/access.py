@@ -6,7 +6,6 @@ from agentbox.api import access as api
 from agentbox.errors import NotFound
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Grant, Role
-from agentbox.runtime.authentication import new_token
 from agentbox.runtime.core import Core, Part
 
 
@@ -35,7 +34,9 @@ class Access(Part):
 
     async def _create_token(self, caller: str, wanted: api.CreateToken) -> api.Token:
         core = self._core
-        token, grant = new_token(core.agent_key(wanted.agent), wanted.seconds, wanted.note)
+        token, grant = core.auth.new_token(
+            core.agent_key(wanted.agent), wanted.seconds, wanted.note
+        )
         await core.db.write(lambda tx: core.give(tx, caller, grant))
         return api.Token(grant.scope, token, did(grant.key))
 

@@ -14,7 +14,7 @@ from agentbox.api import access as api
 from agentbox.config.agents import FIRST_AGENT
 from agentbox.errors import Conflict, Forbidden, RateLimited
 from agentbox.identity.did import did, parse_key
-from agentbox.identity.rights import Grant, Role
+from agentbox.identity.rights import Grant, Role, Terms
 from agentbox.mesh.post import Post
 from agentbox.nostr import nip19, nip59
 from agentbox.nostr.event import Event, Rumor
@@ -22,6 +22,7 @@ from agentbox.nostr.kinds import CHAT_MESSAGE, GIFT_WRAP
 from agentbox.nostr.nip26 import Conditions, Delegation
 from agentbox.relay.server import Relay
 from agentbox.runtime.core import Core, Part
+from agentbox.runtime.sources import current_sources
 from agentbox.runtime.tasks import Work, every
 from agentbox.storage.database import Transaction
 from agentbox.times import utc
@@ -40,6 +41,7 @@ class _Invitation:
     agent: str
     expires_at: int
     pairing_seconds: int
+    sources: Terms
     tries: Counter[str] = field(default_factory=Counter)
 
 
@@ -110,7 +112,7 @@ class Devices(Part):
         agent, relay = core.agent_key(name), core.addresses.relay
         code = "".join(secrets.choice(CODE_LETTERS) for _ in range(CODE_LENGTH))
         until = int(time.time()) + CODE_SECONDS
-        self._invitation = _Invitation(code, agent, until, wanted.seconds)
+        self._invitation = _Invitation(code, agent, until, wanted.seconds, current_sources.get())
         self._relay.guest_hook = self._on_guest_wrap
         shown = "-".join(re.findall("....", code))
         return api.Invitation(shown, until, name, nip19.nprofile(agent, [relay]), relay)
@@ -127,7 +129,8 @@ class Devices(Part):
         return _grant(key, Delegation.issue(core.keys.operator, key, kinds, now - 1, now + seconds))
 
     def _live_invitation(self) -> _Invitation | None:
-        if self._invitation and self._invitation.expires_at <= time.time():
+        made = self._invitation
+        if made and (made.expires_at <= time.time() or not self._core.grants.stand(made.sources)):
             self._invitation = self._relay.guest_hook = None
         return self._invitation
 

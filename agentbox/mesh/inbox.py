@@ -13,6 +13,7 @@ import msgspec
 from apsw import Connection
 
 from agentbox.errors import Invalid
+from agentbox.identity.rights import Terms
 from agentbox.mesh.mail import Mail
 from agentbox.runtime.core import Part
 from agentbox.runtime.tasks import Tasks, persist
@@ -46,6 +47,8 @@ class Inbox(Part):
     def __init__(self, db: Database) -> None:
         self._db = db
         self.handlers: dict[str, Handler] = {}
+        self.sources: dict[str, Callable[[Mail], Terms]] = {}
+        """For the kinds of mail that set work going, the grants under which a sender does that."""
         self._lanes: dict[Hashable, deque[int]] = {}
         self._tasks = Tasks()
         self._open = False
@@ -91,6 +94,8 @@ class Inbox(Part):
 
     def put(self, tx: Transaction, mail: Mail) -> None:
         """Store mail that needs no admission."""
+        if sources_of := self.sources.get(mail.kind):
+            mail = msgspec.structs.replace(mail, sources=sources_of(mail))
         seq = tx.execute(
             "INSERT INTO inbox (recipient, id, arrived_at, mail, acted) "
             "VALUES (?, ?, ?, ?, ? < (SELECT restored_at FROM inbox_state)) "

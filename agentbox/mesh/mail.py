@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from agentbox.errors import Invalid
 from agentbox.identity import did
+from agentbox.identity.rights import Terms
 from agentbox.mesh import envelope as envelopes
 from agentbox.mesh.envelope import DEFAULT_TTL_SECONDS, Envelope
 from agentbox.nostr.event import Event, Rumor, decode, verify
@@ -47,6 +48,8 @@ class Mail(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """It came through the API, and so does its answer."""
     numbered: bool = False
     """It came in order from a peer or from this box, and so does its answer."""
+    sources: Terms = ()
+    """The grants under which it was accepted. What it sets going ends with any of them."""
 
     @classmethod
     def made_here(cls, sender: str, recipient: str, text: str, **fields: Any) -> Self:

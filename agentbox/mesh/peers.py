@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from agentbox.api import mesh as api
 from agentbox.api.mesh import Peer
+from agentbox.api.pod import ListMandates, RevokeMandate
 from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE
 from agentbox.config.federation import MAX_RELAYS
 from agentbox.errors import Conflict, Invalid, NotFound
@@ -21,7 +22,7 @@ from agentbox.storage.database import Transaction
 
 OPERATOR = "operator"
 # What an operator gives a peer's keys on top of enrolment, and what ends with it.
-_ENDS_WITH_ENROLMENT = (Role.PEER, Role.CALLER, Role.INVOKER, Role.MODERATOR)
+_ENDS_WITH_ENROLMENT = (Role.PEER, Role.CALLER, Role.INVOKER, Role.MODERATOR, Role.SPACE)
 
 
 class Peers:
@@ -145,8 +146,18 @@ class Peers:
             tx.after_commit(self._load)
             return peer
 
-        operator = self.named(order.alias).operator
+        leaving = self.named(order.alias)
+        operator = leaving.operator
+        await self._end_mandates(caller, leaving)
         return await self._core.db.write(remove)
+
+    async def _end_mandates(self, caller: str, peer: Peer) -> None:
+        """A tenant's stay, since it may go on using this box as its back end."""
+        core = self._core
+        holders = {did(key) for key in peer.keys if not core.grants.holds(key, Role.TENANT)}
+        for mandate in await core.operations.call(caller, ListMandates()):
+            if mandate.agent in holders:
+                await core.operations.call(caller, RevokeMandate(urn=mandate.urn))
 
     def _stored(self, tx: Transaction, operator: str) -> tuple[Peer, int]:
         row = tx.execute("SELECT record, revision FROM peers WHERE operator = ?", (operator,)).get

@@ -2,6 +2,7 @@
 
 import re
 import time
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,7 +14,7 @@ from agentbox.api.harness_learning import GetSkill
 from agentbox.api.harness_tools import TOOLS, tool_call
 from agentbox.errors import AgentboxError, Conflict, Forbidden, Invalid, TooLarge, Unprocessable
 from agentbox.identity.did import parse_key
-from agentbox.identity.rights import Grant, Role
+from agentbox.identity.rights import Grant, Right, Role, Terms
 from agentbox.identity.urn import PREFIX
 from agentbox.mesh.envelope import MAX_BODY_BYTES
 from agentbox.mesh.handlers import EnvelopeHandler, body_as
@@ -24,6 +25,7 @@ from agentbox.mesh.post import Post
 from agentbox.nostr.event import encode
 from agentbox.nostr.jcs import canonical
 from agentbox.runtime.core import Core
+from agentbox.runtime.sources import run_under
 from agentbox.storage.database import Transaction
 
 _TOOL, _SKILL = f"{PREFIX}mcp:", f"{PREFIX}skill:"
@@ -57,17 +59,23 @@ class Tools(EnvelopeHandler):
     def __init__(self, core: Core, peers: Peers, post: Post, inbox: Inbox) -> None:
         super().__init__(core, peers, post)
         self._inbox = inbox
+        inbox.sources["tool_invoke"] = self._sources
         core.operations.serve(api.AllowTool, self._allow)
         core.operations.serve(api.DisallowTool, self._disallow)
 
     def admit(self, mail: Mail) -> None:
+        self._sources(mail)
+
+    def _sources(self, mail: Mail) -> Terms:
+        """The grant that lets the sender run this tool, and its membership or pairing, if any."""
         urn, agent = urn_of(body_as(mail, _Call).tool), self.core.agent_name(mail.recipient)
         if agent is None:
             raise Forbidden("tools run as an agent; send this to ALIAS/AGENT")
+        grants = self.core.grants
         for granted in (urn, urn.rsplit(".v", 1)[0]):  # A skill's name covers all its versions.
-            grant = self.core.grants.find(mail.sender, Role.INVOKER, f"{agent} {granted}")
-            if grant and grant.active(time.time()):
-                return
+            if grant := grants.in_force(mail.sender, Role.INVOKER, f"{agent} {granted}"):
+                way_in = grants.decide(mail.sender, Right.RELAY)
+                return (grant.term, way_in.term) if isinstance(way_in, Grant) else (grant.term,)
         raise Forbidden(
             f"this key has no grant to run {urn} as {agent}; the operator can give one with "
             "`agentbox peer allow`"
@@ -84,9 +92,11 @@ class Tools(EnvelopeHandler):
         call = body_as(mail, _Call)
         outcome: dict[str, Any]
         try:
+            sources = mail.sources + self._sources(mail)
             self._check_still_due(mail, interrupted)
             await self._inbox.acting(mail)
-            result = await self._run(mail.recipient, urn_of(call.tool), call.args or {})
+            run = partial(self._run, mail.recipient, urn_of(call.tool), call.args or {})
+            result = await run_under(self.core.grants, sources, run)
             self.core.privacy.check((text := canonical(result)).decode(), "the result")
             if len(text) > _MAX_RESULT_BYTES:
                 raise TooLarge(f"The tool ran, but its result is over {_MAX_RESULT_BYTES} bytes.")
@@ -97,7 +107,6 @@ class Tools(EnvelopeHandler):
         return finish
 
     def _check_still_due(self, mail: Mail, interrupted: bool) -> None:
-        self.admit(mail)
         if interrupted:
             raise Conflict("The box restarted while the tool ran, so it may have acted in part.")
         if mail.envelope and mail.envelope.ttl is not None and mail.envelope.ttl < time.time():

@@ -9,6 +9,7 @@ from itertools import chain
 
 from aiohttp import web
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agentbox.errors import Forbidden, StorageFull, Unauthorized, Unavailable
 from agentbox.identity.grants import Grants
@@ -17,15 +18,11 @@ from agentbox.nostr import nip98
 from agentbox.nostr.event import Event
 from agentbox.runtime.addresses import Addresses
 from agentbox.runtime.replay import ReplayGuard
+from agentbox.runtime.sources import current_sources
 from agentbox.runtime.workspaces import side_workspace
 
 TOKEN_PREFIX = "abx_"
-
-
-def new_token(key: str, seconds: int | None, note: str) -> tuple[str, Grant]:
-    """A bearer token, and the grant that makes it stand for the key once it is given."""
-    token = TOKEN_PREFIX + secrets.token_urlsafe(32)
-    return token, Grant.starting_now(key, Role.TOKEN, token_id(token), seconds=seconds, note=note)
+PROGRAM_NOTE = "held by the agent's program"
 
 
 def token_id(token: str) -> str:
@@ -47,7 +44,7 @@ class Proof(Struct, frozen=True):
         return self.key
 
     async def settled(self) -> None:
-        """Wait until its use is on disk. If the disk takes nothing, memory will do for a read."""
+        """Wait until its use is on disk. If the disk takes nothing, a read goes ahead."""
         try:
             if self.spent:
                 await self.spent
@@ -62,6 +59,29 @@ class Authenticator:
         self._grants = grants
         self.on_proof: Callable[[web.BaseRequest, str], None] = lambda request, key: None
         """Hears whose request it is, before a signature's use costs disk. It may refuse."""
+
+    def new_token(self, key: str, seconds: int | None, note: str) -> tuple[str, Grant]:
+        """A bearer token, and the grant that makes it stand for the key once it is given.
+
+        It ends with the key's own grant, and with the session or turn that asks for it. It opens
+        the side workspace in which it is made, if any, and no other.
+        """
+        token = TOKEN_PREFIX + secrets.token_urlsafe(32)
+        holder = self._grants.require(key, Right.OBSERVE)
+        side = side_workspace.get()
+        grant = Grant.starting_now(
+            key,
+            Role.TOKEN,
+            token_id(token),
+            seconds=seconds,
+            modes=(side,) if side else (),
+            note=note,
+            sources=(holder.term, *current_sources.get()),
+        )
+        # Other grants can be renewed, so only a token's end is known in advance.
+        parents = filter(None, self._grants.lineage(current_sources.get()))
+        ends = [one.expires_at for one in (grant, *parents) if one.role is Role.TOKEN]
+        return token, replace(grant, expires_at=min(filter(None, ends), default=None))
 
     async def caller(self, request: web.BaseRequest, body: bytes) -> str:
         """The key behind a request that must have one."""
@@ -85,11 +105,12 @@ class Authenticator:
             spent = self._replay.spend(event.id, event.created_at + nip98.WINDOW_SECONDS)
             return Proof(event.pubkey, event, spent, request.method in ("GET", "HEAD"))
         if scheme == "bearer" and token.startswith(TOKEN_PREFIX):
-            token, _, side = token.partition(".")
-            side_workspace.set(side)
-            key = self._bearer(token)
-            self.on_proof(request, key)
-            return Proof(key)
+            grant = self._bearer(token)
+            self.on_proof(request, grant.key)
+            side_workspace.set(grant.modes[0] if grant.modes else "")
+            # A program's token ends at a restart, which its turn's requests for approval outlive.
+            current_sources.set(grant.sources if grant.note == PROGRAM_NOTE else (grant.term,))
+            return Proof(grant.key)
         return None
 
     def require_still(self, request: web.BaseRequest, caller: str, right: Right) -> None:
@@ -98,14 +119,18 @@ class Authenticator:
             self.proof(request)
         self._grants.require(caller, right)
 
-    def _bearer(self, token: str) -> str:
-        """A token has its key's rights, and none once that key is no longer one of the box's."""
-        wanted, grants, now = token_id(token), self._grants, time.time()
+    def _bearer(self, token: str) -> Grant:
+        wanted, grants = token_id(token), self._grants
         for holder in chain(*map(grants.ever, Right.OBSERVE.roles)):
-            if (grant := grants.find(holder.key, Role.TOKEN, wanted)) and holder.active(now):
-                if not grant.active(now):
+            if grant := grants.find(holder.key, Role.TOKEN, wanted):
+                if not grant.active(time.time()):
                     raise Unauthorized(f"This token {grant.how_it_ended()}. Ask for a new one.")
-                if grants.holds(holder.key, Role.PAUSED):
+                if not grants.stand(grant.sources):
+                    raise Unauthorized(
+                        "This token ended with the grant or session that it came from. "
+                        "Ask for a new one."
+                    )
+                if grants.holds(grant.key, Role.PAUSED):
                     raise Forbidden(f"{holder.scope} is paused. Its operator can resume it.")
-                return holder.key
+                return grant
         raise Unauthorized("This box knows no such token. Ask its operator for a new one.")

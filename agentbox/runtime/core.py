@@ -95,13 +95,23 @@ class Core:
         return value
 
     def give(self, tx: Transaction, actor: str, grant: Grant) -> Grant:
-        self.grants.put(tx, grant)
-        return self._recorded(tx, actor, "grant", grant)
+        return self._recorded(tx, actor, "grant", self.grants.put(tx, grant))
 
     def revoke(self, tx: Transaction, actor: str, key: str, role: Role, scope: str = "") -> Grant:
         if (grant := self.grants.revoke(tx, key, role, scope)) is None:
             raise NotFound(f"{npub(key)} has no {role} grant. `agentbox grants` lists who has.")
         return self._recorded(tx, actor, "revoke", grant)
+
+    async def revoke_all(self, grants: Iterable[Grant]) -> None:
+        """Revoke those that have not been yet, as the box's own act."""
+
+        def revoke(tx: Transaction) -> None:
+            for grant in unrevoked:
+                if revoked := self.grants.revoke(tx, grant.key, grant.role, grant.scope):
+                    self._recorded(tx, self.operator, "revoke", revoked)
+
+        if unrevoked := [grant for grant in grants if grant.revoked_at is None]:
+            await self.db.write(revoke)
 
     def _recorded(self, tx: Transaction, actor: str, verb: str, grant: Grant) -> Grant:
         self.activity.record(

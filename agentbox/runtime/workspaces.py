@@ -1,7 +1,7 @@
 """Side workspaces: an agent's turn can have a folder of its own, apart from the agent's usual one.
 
-The turn's program and its tool calls all work there. A program's calls say so by adding a dot and
-the workspace's name to its token.
+The turn's program and its tool calls all work there. The program's token is made for that
+workspace, and opens no other.
 """
 
 import re

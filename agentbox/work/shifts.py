@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import secrets
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 
 from agentbox.api import work_records as said
@@ -15,14 +15,15 @@ from agentbox.api.payments import MakeInvoice
 from agentbox.api.work import SubmitResult
 from agentbox.errors import AgentboxError, Conflict
 from agentbox.identity.did import pubkey_of
-from agentbox.identity.rights import Role
+from agentbox.identity.rights import Grant, Role, Terms
 from agentbox.runtime.core import Core, Part
 from agentbox.runtime.rate import Bucket
+from agentbox.runtime.sources import coming_from
 from agentbox.runtime.tasks import Work, every
 from agentbox.runtime.warden.scratch import remove
 from agentbox.runtime.workspaces import SIDE_HOME
 from agentbox.storage.database import Transaction
-from agentbox.work import store, trust
+from agentbox.work import access, store, trust
 from agentbox.work.acts import Acts
 from agentbox.work.artifacts import Artifacts
 from agentbox.work.bench import Bench
@@ -77,10 +78,29 @@ class Shifts(Part):
             return False
         if core.agent_name(task.signer) is None:
             return True
-        space = store.head(core.db.reader, said.Space, task.body.space)
-        caller = core.grants.find(task.signer, Role.CALLER, core.agent_name(key) or "")
-        named = bool(space and key in space.body.policy.workers)
-        return named or bool(caller and caller.active(time.time()))
+        return self._is_named(key, task) or bool(self._caller(key, task))
+
+    def _is_named(self, key: str, task: Record[said.Task]) -> bool:
+        space = store.head(self._core.db.reader, said.Space, task.body.space)
+        return bool(space and key in space.body.policy.workers)
+
+    def _caller(self, key: str, task: Record[said.Task]) -> Grant | None:
+        core = self._core
+        return core.grants.in_force(task.signer, Role.CALLER, core.agent_name(key) or "")
+
+    def _sources(self, key: str, task: Record[said.Task]) -> Terms:
+        """The grants by which a task's requester has this agent work."""
+        core, address = self._core, task.body.space
+        held = [core.grants.find(owner_of(address), Role.SPACE, address)]
+        if owner_of(address) == core.operator:
+            requester = store.operator_of(core.db.reader, task.signer)
+            enrolments = [grant for grant in core.grants.of(requester) if grant.role is Role.PEER]
+            held.append(max(enrolments, key=lambda grant: grant.revoked_at or inf, default=None))
+        if name := core.agent_name(task.signer):
+            held.append(core.grants.find(task.signer, Role.AGENT, name))
+            if not self._is_named(key, task):
+                held.append(self._caller(key, task))
+        return tuple(grant.term for grant in held if grant)
 
     async def invoice(self, key: str, task: Record[said.Task]) -> str | None:
         """For the reward, if this box asks to be paid by Lightning."""
@@ -118,6 +138,7 @@ class Shifts(Part):
         took_it = story.live and story.live.assignment.body.taken_as is not None
         if took_it or not await self._may_wake(key, story):
             return
+        sources = self._sources(key, story.task)
         requester = store.operator_of(self._core.db.reader, story.task.signer)
         while story.task.signer != self._core.operator and not self._allowances[requester].take():
             await asyncio.sleep(10)
@@ -129,7 +150,8 @@ class Shifts(Part):
                 if handling.wakes >= MAX_WAKES:
                     raise Conflict(f"The box restarted during this work {MAX_WAKES} times.")
                 result = await self._clerk.with_room(
-                    lambda: self._shift(handling, story), lambda done: done.outcome == "completed"
+                    lambda: self._shift(handling, story, sources),
+                    lambda done: done.outcome == "completed",
                 )
                 await self._hand_in(handling, result)
             except AgentboxError as error:
@@ -142,16 +164,18 @@ class Shifts(Part):
             handling, lambda tx, story: self._acts.result(tx, key, story, result)
         )
 
-    async def _shift(self, handling: Handling, story: Story) -> SubmitResult:
+    async def _shift(self, handling: Handling, story: Story, sources: Terms) -> SubmitResult:
         """The patch is the result. What the agent says, and how its program ends, is not."""
         core, key, task = self._core, handling.participant, story.task
         side = _PREFIX + secrets.token_hex(8)
         folder, self.tasks[side] = core.side_path(key, side), task.id
         try:
+            access.require_in_task(core.db.reader, task.id, task.body.artifacts)
             await self._leave_notes(story, folder / SIDE_HOME)
             await self._bench.check_out(task.body, folder)
             order = StartRun(core.agent_name(key) or "", _briefing(story), workspace=side)
-            started = await core.operations.call(core.operator, order)
+            with coming_from(sources):
+                started = await core.operations.call(core.operator, order)
             run = await self._until_ended(handling, started.task_id)
             said_last = run.log_tail.strip()[-2000:]
             if run.status != "completed" or not self._clerk.is_open(handling):
@@ -165,6 +189,7 @@ class Shifts(Part):
             for listener in core.on_side_workspace_end:
                 listener(key, side)
             await asyncio.to_thread(remove, str(folder))
+            await core.revoke_all(token for token in core.grants.of(key) if token.modes == (side,))
 
     async def _leave_notes(self, story: Story, folder: Path) -> None:
         """Before the input is unpacked, since that may hold links to anywhere."""
@@ -174,7 +199,8 @@ class Shifts(Part):
             for name, found in (logs | {"previous.patch": (before.patch,)}).items():
                 for artifact in filter(None, found):
                     with suppress(AgentboxError):  # Another worker's stays on its own box.
-                        (folder / name).write_bytes(await self._artifacts.read(artifact.sha256))
+                        data = await self._artifacts.read_in(story.task.id, artifact)
+                        (folder / name).write_bytes(data)
 
     async def _until_ended(self, handling: Handling, run_id: str) -> RunInfo:
         core, pause = self._core, 0.02

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import Any
 
 from apsw import Connection
@@ -53,6 +54,7 @@ class Spaces:
         }
         for kind, handler in handlers.items():
             core.operations.serve(kind, handler)
+        directory.peers.on_removal.append(self._dismiss)
 
     def terms(self, db: Connection, address: str) -> said.Space:
         """The default space has these defaults before anything is signed."""
@@ -71,6 +73,29 @@ class Spaces:
     def signed(self, tx: Transaction, address: str) -> Record[said.Space]:
         known = store.head(tx, said.Space, address)
         return known or self._log.write(tx, self._ring.operator, self.terms(tx, address))
+
+    def _dismiss(self, tx: Transaction, keys: list[str]) -> None:
+        """A removed peer's keys post no more tasks here, and those that they did post stop."""
+        for space in store.heads(tx, said.Space):
+            address, old = space_address(space.signer, space.body.name), space.body
+            staying = tuple(
+                key for key in old.requesters if {key, store.operator_of(tx, key)}.isdisjoint(keys)
+            )
+            if space.signer == self._ring.operator and staying != old.requesters:
+                new = replace(old, requesters=staying, version=old.version + 1)
+                self._log.write(tx, space.signer, new)
+                self._stop_tasks(tx, old, new)
+            elif space.signer in keys:
+                # Its membership is seen to have ended only after this commit.
+                reconsider = partial(self._log.reconsider, address=address)
+                tx.after_commit(partial(self._core.db.write, reconsider))
+
+    def _stop_tasks(self, tx: Transaction, old: said.Space, new: said.Space) -> None:
+        """Make no more moves for the requesters whom a space has lost."""
+        if lost := set(old.requesters) - set(new.requesters):
+            for task in store.column(tx, "SELECT DISTINCT task FROM work_handlings"):
+                if store.find_record(tx, task).signer in lost:
+                    self._log.refresh(tx, task)
 
     def _info(self, db: Connection, address: str) -> api.SpaceInfo:
         directory, space, owner = self._directory, self.terms(db, address), owner_of(address)
@@ -109,6 +134,7 @@ class Spaces:
                 known = self._log.write(
                     tx, self._ring.operator, replace(new, version=old.version + bool(known))
                 )
+            self._stop_tasks(tx, old, new)
             self._exchange.offer(tx, known, members_of(new))
             return self._info(tx, address)
 

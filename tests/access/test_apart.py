@@ -124,13 +124,13 @@ def test_nothing_that_an_agent_may_call_gives_a_grant(world, wire):
     assert world.call(ListGrants()) == before
 
 
-def test_a_side_workspace_named_in_a_token_is_only_ever_one_of_that_agents(world, wire):
+def test_a_tokens_holder_cannot_choose_a_side_workspace(world, wire):
     with_sandbox(world)
     (side := world.core.side_path(world.agent().pubkey, "task")).mkdir(parents=True)
     (side / "a").write_text(PRIVATE)
     for name in ("task", "../assistant@task", "x/../../assistant"):
         token = f"{world.tokens['agent']}.{name}"
-        assert wire.call(harness.AciViewFile, {"path": "a"}, token)[0] == 404
+        assert wire.call(harness.AciViewFile, {"path": "a"}, token)[0] == 401
     edit = {"path": "b", "start_line": 1, "end_line": 0, "replacement": "b"}
     assert wire.call(harness.AciEditFile, edit, world.operator)[0] == 200  # On the same connection.
     assert (world.home.workspaces / "_operator/b").exists()

@@ -101,7 +101,7 @@ def test_a_phone_that_was_unpaired_cannot_approve(box):
     box.cli("unpair", phone.key.pubkey)
     accepted, reason = phone.connect(listen=False).offer(phone.rumor(f"/approve {code}"))
     assert (accepted, "revoked" in reason) == (False, True)
-    assert box.call(GetApproval(code)).status == "pending"
+    eventually(lambda: box.call(GetApproval(code)).status == "withdrawn")
 
 
 def test_a_request_survives_a_restart_and_its_approval_serves_the_retry(box):

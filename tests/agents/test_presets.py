@@ -78,6 +78,8 @@ def test_it_answers_has_our_tools_and_acts_only_when_approved(preset, provider, 
     (*_, last) = (sent for sent in provider.requests if b"hello" in sent.body)
     assert KEY in str(last.headers)
     assert MODELS[preset] in last.path + last.body.decode()
+    files = (path for path in workspace.rglob("*") if path.is_file())
+    assert [path for path in files if KEY.encode() in path.read_bytes()] == []
 
 
 def test_a_missing_program_gives_the_command_that_installs_it(box, monkeypatch):

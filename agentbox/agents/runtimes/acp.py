@@ -16,6 +16,7 @@ from agentbox.agents.runtimes.program import Program, copy_text, how_it_ended
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.runtime.confined import Confined
 from agentbox.runtime.sandbox import python_module
+from agentbox.runtime.sources import current_sources
 from agentbox.runtime.tasks import Tasks
 
 START_SECONDS, CANCEL_SECONDS, IDLE_SECONDS = 90, 3, 900
@@ -38,13 +39,15 @@ class AcpRuntime:
         self._tasks = Tasks()
 
     async def answer(self, turn: Turn) -> str:
+        # A process that holds an old secret, or the token of another turn's sender, is replaced.
+        given = self._program.variables(), current_sources.get()
         session, text = self._take(turn.conversation), turn.text
-        if session is None or not session.alive:
+        if session is None or not session.alive or session.given != given:
             if session:
                 await session.close()
             model = self._program.settings.model
             variables = self._program.recipe.choose_model(model) if model else {}
-            session = _Session(self._program, await self._program.start(variables))
+            session = _Session(self._program, await self._program.start(variables), given)
             text = turn.prompt(self._program.settings.instructions)
         try:
             answer = await session.prompt(turn, text)
@@ -79,8 +82,9 @@ class AcpRuntime:
 class _Session:
     """The client's side. It offers no files or terminal, which would lie outside the sandbox."""
 
-    def __init__(self, program: Program, process: Confined) -> None:
+    def __init__(self, program: Program, process: Confined, given: object) -> None:
         self._program, self._process = program, process
+        self.given = given
         self._agent = acp.connect_to_agent(cast(acp.Client, self), Pipe(process, program.log))
         self._errors = Output()
         self._watcher = asyncio.create_task(

@@ -7,6 +7,7 @@ then run unconfined. Each signs in with a variable, and keeps its settings in it
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from agentbox.config.agents import Preset
 
@@ -26,8 +27,10 @@ class Recipe:
     """The ACP session mode in which it asks us. Most would otherwise let a model approve."""
 
 
+_CODEX_LAUNCHER = Path(__file__).with_name("codex.sh")
 _CODEX_CONFIG = {
     "allow_login_shell": False,  # The system's profile is not in the sandbox.
+    "features": {"shell_snapshot": False},  # A snapshot holds the key. See codex.sh too.
     "mcp_optional_startup_grace_ms": 30_000,  # Or its first turn may lack our tools.
     "developer_instructions": (
         "You already run in a sandbox, inside which your own cannot start. Run every command "
@@ -53,7 +56,7 @@ PRESETS: dict[Preset, Recipe] = {
         ("codex-acp",),
         "npm install -g @agentclientprotocol/codex-acp",
         ("OPENAI_API_KEY", "CODEX_API_KEY"),
-        {"CODEX_CONFIG": json.dumps(_CODEX_CONFIG)},
+        {"CODEX_CONFIG": json.dumps(_CODEX_CONFIG), "CODEX_PATH": str(_CODEX_LAUNCHER)},
         choose_model=lambda name: {"CODEX_CONFIG": json.dumps(_CODEX_CONFIG | {"model": name})},
         sign_in="api-key",
         mode="read-only",

@@ -5,23 +5,23 @@ import codecs
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from agentbox.agents.output import Output
 from agentbox.agents.runtimes import installation
 from agentbox.agents.runtimes.presets import Recipe
-from agentbox.api.access import CreateToken, RevokeToken, Token
 from agentbox.config.agents import AgentSettings
-from agentbox.errors import NotFound, Unavailable
+from agentbox.errors import Unavailable
 from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE
+from agentbox.identity.rights import Grant, Terms
+from agentbox.runtime.authentication import PROGRAM_NOTE
 from agentbox.runtime.confined import Confined
 from agentbox.runtime.core import Core
 from agentbox.runtime.sandbox import Policy, base_env
+from agentbox.runtime.sources import current_sources
 from agentbox.runtime.workspaces import SIDE_HOME, side_workspace
 
 MEMORY_MB, PROCESSES = 4096, 1024
-TOKEN_NOTE = "held by the agent's program"
 _SECRET_NAME = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$")
 _PROC = Path("/proc")  # Node does not start without it.
 
@@ -32,7 +32,8 @@ class Program:
     ) -> None:
         self._core, self._name, self.recipe = core, name, recipe
         self.settings, self.log = settings, log
-        self._token: Token | None = None
+        self._tokens: dict[tuple[str, Terms], tuple[str, Grant]] = {}
+        """One for each side workspace and each set of sources that turns have had."""
         self._issuing = asyncio.Lock()
 
     @property
@@ -51,6 +52,7 @@ class Program:
         named_files = [Path(word) for word in arguments if installation.is_file(word)]
         path = os.pathsep.join([*installation.search_path(program), base_env()["PATH"]])
         home = self.workspace / (SIDE_HOME if side_workspace.get() else "")
+        usual = {"PATH": path, "HOME": str(home), "AGENT_PROGRAM": str(program)}
         policy = Policy(
             self.workspace,
             readable=[
@@ -60,7 +62,7 @@ class Program:
                 *_paths(self.settings.read_paths),
             ],
             writable=_paths(self.settings.write_paths),
-            env={"PATH": path, "HOME": str(home), **self.recipe.fixed, **self._variables(), **env},
+            env={**usual, **self.recipe.fixed, **self.variables(), **env},
             network=True,
             memory_mb=MEMORY_MB,
             processes=PROCESSES,
@@ -69,22 +71,25 @@ class Program:
 
     async def box_access(self) -> dict[str, str]:
         """The variables with which `agentbox mcp` and the Python client act as this agent."""
-        core = self._core
+        core, purpose = self._core, (side_workspace.get(), current_sources.get())
         async with self._issuing:
-            if self._token is None:
-                order = CreateToken(self._name, note=TOKEN_NOTE)
-                self._token = await core.operations.call(core.operator, order)
-                core.privacy.remember(self._token.token)
-        token = ".".join(filter(None, [self._token.token, side_workspace.get()]))
-        return {URL_VARIABLE: core.addresses.local, TOKEN_VARIABLE: token}
+            self._tokens = {
+                made_for: (token, grant)
+                for made_for, (token, grant) in self._tokens.items()
+                if core.grants.stand((grant.term,))
+            }
+            if purpose not in self._tokens:
+                token, grant = core.auth.new_token(core.agent_key(self._name), None, PROGRAM_NOTE)
+                grant = await core.db.write(lambda tx: core.give(tx, core.operator, grant))
+                self._tokens[purpose] = token, grant
+            return {URL_VARIABLE: core.addresses.local, TOKEN_VARIABLE: self._tokens[purpose][0]}
 
     async def close(self) -> None:
-        token, self._token = self._token, None
-        if token:
-            with suppress(NotFound):
-                await self._core.operations.call(self._core.operator, RevokeToken(token.id))
+        tokens, self._tokens = self._tokens, {}
+        await self._core.revoke_all(grant for _, grant in tokens.values())
 
-    def _variables(self) -> dict[str, str]:
+    def variables(self) -> dict[str, str]:
+        """The secrets and other variables that its settings give it, as they are now."""
         found = {}
         for name in (*self.recipe.variables, *self.settings.env):
             if value := self._core.secret(name) or os.environ.get(name):
