@@ -101,6 +101,8 @@ class Database:
         self.reader = self._open_reader()
         """For reads on the event loop that an index keeps short. It sees what is committed."""
         self._budgeted = self._open_reader()
+        # Checked pages cannot be mapped into memory, so the relay's queries need a cache.
+        self._budgeted.pragma("cache_size", -32_000)
         self._spent = iter(_FIRST_CALL_IS_FREE)
         self._budgeted.set_progress_handler(lambda: next(self._spent, True), INLINE_STEPS)
         # More threads than cores, so that a few long reads cannot hold up all the others.
@@ -233,7 +235,6 @@ class Database:
     def _open_reader(self) -> apsw.Connection:
         reader = _Reader(str(self._path), flags=apsw.SQLITE_OPEN_READONLY, statementcachesize=256)
         reader.set_busy_timeout(5000)
-        reader.pragma("cache_size", -4000)
         return reader
 
 
