@@ -48,7 +48,6 @@ class Work:
         log, directory = Log(core, ring), Directory(core, ring, peers)
         board, artifacts = Board(log, directory), Artifacts(core, ring, directory)
         log.on_record.append(artifacts.note_use)
-        core.privacy.watch(core.home.secrets)
         copies = Copies(core, ring, log, artifacts, pods, outbox)
 
         exchange = Exchange(core, ring, board, directory, post)

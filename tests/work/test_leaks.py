@@ -12,10 +12,12 @@ import pytest
 
 from agentbox.api import work as api
 from agentbox.api import work_records as said
+from agentbox.api.agents import AddAgent
 from agentbox.api.work_evidence import PublishTrace
 from agentbox.api.work_spaces import SetSpace
 from agentbox.api.work_view import ActOnView, ReadArtifact, TakeView
 from agentbox.cli import work_files
+from agentbox.config.agents import AgentSettings
 from agentbox.errors import Conflict, Invalid, NotFound, Unprocessable
 from agentbox.identity.secrets import Secrets
 from agentbox.storage.migrate import MIGRATIONS
@@ -230,6 +232,20 @@ def test_a_peers_task_that_names_a_digest_does_not_draw_it_out(partners):
     until(bob, alice.call(api.PostTask("After", space="guild", offer=True)).id)
     copy = f"{bob.pod}work/artifacts/{code.sha256}"
     assert bob.http("GET", copy, alice.operator).status_code == 403
+
+
+def test_a_peers_task_that_names_a_digest_does_not_put_it_in_a_workspace(partners):
+    alice, bob, code = partners
+    like = until(bob, alice.call(api.PostTask("Like", space="guild", offer=True)).id).task
+    # With Bob as the coordinator, no assignment arrives for which the input would be asked.
+    policy = said.Policy(coordinator=bob.operator.pubkey, workers=like.policy.workers)
+    body = said.Task(space=like.space, title="Look", artifacts=(code,), policy=policy)
+    send(alice, bob, (task := records.sign(alice.operator, body)).event)
+    until(bob, task.id)
+    bob.call(AddAgent("coder", AgentSettings(command=("cp", "dates.py", "copy")), replace=True))
+    bob.call(api.AssignTask(task.id, "coder"))
+
+    assert "was not sent" in steps(until(bob, task.id, step="result"), "result")[0].text
 
 
 def test_a_peers_result_that_names_a_digest_must_come_with_the_bytes(partners, caplog):
