@@ -84,9 +84,12 @@ class Gate(Part):
             raise RateLimited(
                 f"{MAX_PENDING_PER_AGENT} requests already wait. Let them be decided."
             )
-        if not self._core.grants.stand(current_sources.get()):
+        sources = current_sources.get()
+        if not self._core.grants.stand(sources):
             raise Forbidden(ENDED)
-        asker = self._core.grants.require(agent, Right.ACT)
+        # A removed agent has no grant, but the box still asks in its name to pay what it owes.
+        if isinstance(own := self._core.grants.decide(agent, Right.ACT), Grant):
+            sources += (own.term,)
         code = cases.new_code(tx)
         request = request or self._request(agent, action, code, digest)
         approval = Approval(
@@ -103,7 +106,7 @@ class Gate(Part):
             priority=action.priority,
             created_at=now,
             expires_at=now + seconds,
-            sources=(asker.term, *current_sources.get()),
+            sources=sources,
         )
         self._post.publish(tx, request)
         return self._changed_to(tx, cases.save(tx, approval), agent)
