@@ -8,14 +8,14 @@ from hashlib import sha256
 import apsw
 
 from agentbox.api.access import PairDevice, UnpairDevice
+from agentbox.identity.keystore import KeyStore
 from agentbox.nostr.keys import SecretKey
 from agentbox.storage.migrate import APPLICATION_ID, MIGRATIONS
 from tests.access.test_endings import status
+from tests.support.box import ThreadedBox
 
 
 def store_in_format_1(home, grants):
-    for file in home.path.glob("agentbox.db*"):
-        file.unlink()
     with closing(apsw.Connection(str(home.database))) as db:
         for script in sorted(MIGRATIONS[0].glob("*.sql")):
             db.execute(script.read_text()).fetchall()
@@ -26,14 +26,15 @@ def store_in_format_1(home, grants):
             db.execute("INSERT INTO grants (key, role, scope, record) VALUES (?, ?, ?, ?)", row)
 
 
-def test_an_old_token_works_for_as_long_as_the_grant_that_it_came_from(start_box):
+def test_an_old_token_works_for_as_long_as_the_grant_that_it_came_from(tmp_path, request):
     def grant(key, role, age, **fields):
         return {"key": key, "role": role, "issued_at": int(time.time()) - age, **fields}
 
-    box = start_box('[adapters]\npods = "off"\n')
-    box.stop()
+    box = ThreadedBox(tmp_path / "home", '[adapters]\npods = "off"\n')
+    request.addfinalizer(box.stop)
+    (keys := KeyStore(box.home)).ensure_operator()
     holders = {name: SecretKey.generate().pubkey for name in ("paired", "again", "unbanned")}
-    holders |= {"operator": box.operator.pubkey, "agent": box.agent().pubkey}
+    holders |= {"operator": keys.operator.pubkey, "agent": box.agent().pubkey}
     tokens = [
         grant(key, "token", 50, scope=sha256(f"abx_{name}".encode()).hexdigest())
         for name, key in holders.items()
