@@ -28,6 +28,7 @@ INTERNAL = {
     "adapters.memory_model:MAX_TOKENS",
     "agents.runtimes.acp_pipe:MAX_LINE_BYTES",
     "api.payments:MAX_SATS",
+    "cli.backup:MAX_GAPS_SHOWN",
     "cli.payments:MAX_DATA_BYTES",
     "cli.terminal:MAX_INPUT_BYTES",
     "governance.desk:MAX_PANEL_EVENTS",
