@@ -4,31 +4,33 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from agentbox.adapters.assembly import Slots
-from agentbox.agents.assembly import agent_parts
+from agentbox.agents.assembly import Agents
 from agentbox.config import Settings
 from agentbox.config.file import ensure, load
 from agentbox.console.server import Console
+from agentbox.core.addresses import Addresses
+from agentbox.core.core import Core, Part
+from agentbox.core.pod_copies import PodCopies
 from agentbox.errors import Conflict
-from agentbox.governance import acsp
-from agentbox.governance.alerts import Alerts
-from agentbox.governance.desk import Desk
-from agentbox.governance.gate import Gate
-from agentbox.harness.server import Harness
+from agentbox.governance.assembly import Governance
+from agentbox.handlers import handlers_of
+from agentbox.harness.assembly import Harness
 from agentbox.home import Home
 from agentbox.host.assembly import Host
 from agentbox.identity.keystore import KeyStore
 from agentbox.identity.rights import Grant, Role
+from agentbox.jobs.job import Job
+from agentbox.jobs.store import mark_all_acted
 from agentbox.knowledge.assembly import knowledge_parts
 from agentbox.management_api.access import Access
+from agentbox.management_api.jobs import JobOperations
 from agentbox.management_api.names import Names
 from agentbox.management_api.server import listen, serving
 from agentbox.management_api.system import System
 from agentbox.mesh.assembly import Mesh
-from agentbox.payments.assembly import payment_parts
+from agentbox.payments.assembly import Payments
 from agentbox.pod.server import PodServer
 from agentbox.relay.server import Relay
-from agentbox.runtime.addresses import Addresses
-from agentbox.runtime.core import Core, Part
 from agentbox.storage.checks import check_database
 from agentbox.storage.connection import naming_damage, opened
 from agentbox.storage.database import Database
@@ -42,38 +44,45 @@ class Box:
         slots = Slots(core, pod_server)
         self.pods = pods = slots.pods
         records, memory = slots.records, slots.memory
+        mandates = pod_server.mandates
 
         self.mesh = mesh = Mesh(core, relay, records)
-        inbox, outbox, post = mesh.inbox, mesh.outbox, mesh.post
+        governance = Governance(core, relay, mesh)
+        gate = governance.gate
+        agents = Agents(core, records, mandates, relay, mesh, governance, slots.orchestrator)
+        payments = Payments(core, gate, mesh.peers, pod_server)
+        host = Host(core, mesh.inbox, agents.turns, memory)
+        self.work = work = Work(core, records, gate, mesh, mandates, payments.payouts, agents)
 
-        gate, alerts = Gate(core, post), Alerts(core, post, outbox)
-        gate.listeners.append(alerts.on_approval)
-        desk = Desk(core, gate, relay, inbox)
-        relay.hooks |= {acsp.REQUEST: desk.on_request, acsp.RESPONSE: desk.on_response}
-        host = Host(core, inbox, memory)
-        self.work = work = Work(core, records, gate, mesh.peers, post, inbox, outbox)
-        slots.serve_beads(work.beads)
-
-        # They start in this order and stop in reverse, so the inbox is last: it calls on the rest.
         self.parts: Sequence[Part] = [
             System(core, slots.health),
             Names(core),
             Console(core),
             Access(core),
-            relay,
-            pod_server,
+            JobOperations(core),
+            *relay.parts,
+            *pod_server.parts,
             *slots.parts,
+            PodCopies(records),
             *mesh.sending,
-            gate,
-            desk,
-            *payment_parts(core, gate, mesh.peers, pod_server),
+            *governance.parts,
+            *payments.parts,
             *host.parts,
-            *knowledge_parts(core, pods, memory, host, gate, outbox),
-            Harness(core, pods, host.memory, outbox),
-            *agent_parts(core, records, relay, inbox, post, gate, alerts, slots.orchestrator),
+            *knowledge_parts(core, pods, memory, host, gate),
+            *Harness(core, pods, host.memory).parts,
+            *agents.parts,
             *work.parts,
+            *slots.serve_beads(work.beads, agents.turns),
             *mesh.receiving,
         ]
+        """They start in this order, and stop in reverse."""
+
+
+def _register(core: Core, part: Part) -> None:
+    for kind, handler in handlers_of(part):
+        registry = core.jobs if issubclass(kind, Job) else core.operations
+        registry.add_handler(kind, handler)
+    core.urn_resolvers.append(part.resolve_urn)
 
 
 @asynccontextmanager
@@ -89,6 +98,7 @@ async def running(home: Home, port: int | None = None) -> AsyncIterator[Box]:
         box = await stack.enter_async_context(_built(home, settings, addresses))
         for part in box.parts:
             await stack.enter_async_context(part.running())
+        await stack.enter_async_context(box.core.jobs.running())  # Last, as jobs call on any part.
         stack.enter_context(home.announced(addresses.local))
         await stack.enter_async_context(serving(box.core, box.parts, listener))
         yield box
@@ -116,8 +126,11 @@ async def _built(home: Home, settings: Settings, addresses: Addresses) -> AsyncI
         stack.push_async_callback(core.sandbox.close)
         await _enrol_operator(core)
         box = Box(core)
+        if core.restore_pause:  # Any job may have been done since the backup was made.
+            await db.write(mark_all_acted)
         for part in box.parts:
-            if core.hold:
+            _register(core, part)
+            if core.restore_pause:
                 await db.write(part.restored)
             await part.prepare()
         yield box
@@ -137,4 +150,4 @@ def _check_home(home: Home) -> None:
 async def _enrol_operator(core: Core) -> None:
     if not core.grants.active(Role.OPERATOR):
         grant = Grant.starting_now(core.operator, Role.OPERATOR)
-        await core.db.write(lambda tx: core.give(tx, core.operator, grant))
+        await core.db.write(lambda tx: core.grant(tx, core.operator, grant))

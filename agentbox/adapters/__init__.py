@@ -1,1 +1,1 @@
-"""The implementations of the slots in `agentbox.runtime.slots`."""
+"""The implementations of the slots in `agentbox.core.slots`."""

@@ -5,24 +5,23 @@ from agentbox.adapters.beads import BeadRoutes
 from agentbox.adapters.dispatch import Dispatcher, Write
 from agentbox.adapters.events import EventCopies, EventRoutes, LocalEvents, as_json_ld
 from agentbox.adapters.health import Health
-from agentbox.adapters.memory import LocalMemory, needs_extra
-from agentbox.adapters.memory_external import ExternalMemory
+from agentbox.adapters.hosting.operations import Tenants
+from agentbox.adapters.memory.external import ExternalMemory
+from agentbox.adapters.memory.local import LocalMemory, needs_extra
 from agentbox.adapters.orchestrator import ExternalOrchestrator, RemoteRuns
-from agentbox.adapters.pod_gateway import PodGateway
-from agentbox.adapters.pods import ExternalPods, LocalPods
-from agentbox.adapters.solid import Documents, SolidDocuments
-from agentbox.adapters.tenants import Tenants
+from agentbox.adapters.pods.gateway import PodGateway
+from agentbox.adapters.pods.slot import ExternalPods, LocalPods
+from agentbox.adapters.pods.solid import Documents, SolidDocuments
 from agentbox.agents.runtimes.base import Orchestrator
-from agentbox.api.agents import StartRun
+from agentbox.agents.turns.service import Turns
 from agentbox.config.adapters import Slot
+from agentbox.core.core import Core, Part
+from agentbox.core.slots.beads import Beads
+from agentbox.core.slots.events import Events
+from agentbox.core.slots.memory import Memory
+from agentbox.core.slots.pods import Pods
 from agentbox.pod.server import PodServer
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.slots.beads import Beads
-from agentbox.runtime.slots.errors import AdapterDisabled
-from agentbox.runtime.slots.events import Events
-from agentbox.runtime.slots.memory import Memory
-from agentbox.runtime.slots.pods import Pods
-from agentbox.work import beads as work
+from agentbox.work.operations import beads as work
 
 _POD_WRITE = "this write to the pod"
 _BEAD_WRITES = {
@@ -56,22 +55,19 @@ class Slots:
             self.parts.append(EventCopies(core, self._landlord("events"), self.health))
         self.parts += [EventRoutes(core, events), self.health]
 
-    def serve_beads(self, local: work.Beads) -> None:
+    def serve_beads(self, local: work.Beads, turns: Turns) -> list[Part]:
         external = self._settings.beads == "external"
         adapter: Beads = self._landlord("beads").serving(Beads) if external else local
-        BeadRoutes(self._core, self._front("beads", Beads, adapter, _BEAD_WRITES))
-        Tenants(self._core, local.within, self.memory, self.records)
+        return [
+            BeadRoutes(self._core, self._front("beads", Beads, adapter, _BEAD_WRITES)),
+            Tenants(self._core, local.within, self.memory, turns, self.records),
+        ]
 
     def orchestrator(self, local: Orchestrator) -> Orchestrator:
-        async def refuse(*_: object) -> None:
-            raise AdapterDisabled.of("orchestrator")
-
         adapter = local
         if self._settings.orchestrator == "external":
             runs = self._landlord("orchestrator").serving(RemoteRuns)
             adapter = ExternalOrchestrator(self._core, runs)
-        elif self._settings.orchestrator == "off":
-            self._core.operations.serve(StartRun, refuse)
         chosen: Orchestrator = self._front("orchestrator", Orchestrator, adapter)
         return chosen
 
@@ -84,7 +80,9 @@ class Slots:
             return LocalPods(server)
         documents = self._solid() if self._settings.pods == "external" else None
         writes = {"write": Write(_POD_WRITE, content=2)}
-        PodGateway(self._core, server, self._front("pods", Documents, documents, writes))
+        gateway = PodGateway(self._core, server, self._front("pods", Documents, documents, writes))
+        server.resources.elsewhere = gateway.serve
+        server.list_members = gateway.list_members
         return ExternalPods(server, documents) if documents else LocalPods(server)
 
     def _solid(self) -> SolidDocuments:
@@ -95,7 +93,7 @@ class Slots:
         landlord = Landlord(core, "pods")
         login: Login = Nip98Login(core)
         if url and self._settings.solid_issuer:
-            from agentbox.adapters.solid_login import ClientCredentials
+            from agentbox.adapters.pods.solid_login import ClientCredentials
 
             login = ClientCredentials(core, self._settings.solid_issuer)
         documents = SolidDocuments(core, Backend(core, "pods", login), root)
@@ -110,7 +108,7 @@ class Slots:
         if not secret:
             return ExternalMemory(core, self._landlord("memory").serving(Memory))
         with needs_extra("postgres", "adapters.postgres_secret"):
-            from agentbox.adapters.memory_postgres import PostgresMemory
+            from agentbox.adapters.memory.postgres import PostgresMemory
         self.parts.append(postgres := PostgresMemory(core, secret))
         self.health.probes["memory"] = postgres.probe
         return ExternalMemory(core, postgres)

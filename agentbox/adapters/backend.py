@@ -13,11 +13,11 @@ from agentbox.adapters.dispatch import methods_of
 from agentbox.api.operation import failure
 from agentbox.api.slots import CallSlot
 from agentbox.config.adapters import Slot
+from agentbox.core.core import Core
+from agentbox.core.outbound import Reply, http_url
+from agentbox.core.slots.errors import AdapterDown
 from agentbox.errors import Unavailable
 from agentbox.nostr import nip98
-from agentbox.runtime.core import Core
-from agentbox.runtime.outbound import Reply, http_url
-from agentbox.runtime.slots.errors import AdapterDown
 
 MAX_BYTES = 32 << 20
 SECONDS = 10
@@ -39,7 +39,7 @@ class Login(Protocol):
 
 class Nip98Login:
     def __init__(self, core: Core) -> None:
-        self._key = core.keys.operator
+        self._key = core.signers.operator
 
     async def headers(self, method: str, url: str, body: bytes) -> dict[str, str]:
         digest = sha256(body).hexdigest()

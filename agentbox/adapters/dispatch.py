@@ -12,9 +12,9 @@ from prometheus_client import Counter, Histogram
 from agentbox.adapters.filtering import WriteFilter
 from agentbox.adapters.health import Health
 from agentbox.config.adapters import Slot
+from agentbox.core.core import Core
+from agentbox.core.slots.errors import AdapterDisabled, AdapterDown
 from agentbox.errors import AgentboxError
-from agentbox.runtime.core import Core
-from agentbox.runtime.slots.errors import AdapterDisabled, AdapterDown
 
 Method = Callable[..., Awaitable[Any]]
 

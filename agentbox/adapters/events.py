@@ -15,13 +15,13 @@ from agentbox.adapters.backend import Landlord
 from agentbox.adapters.health import Health
 from agentbox.api import slots as api
 from agentbox.api.beads import Label
+from agentbox.background import BackgroundWork, forever, retry
+from agentbox.core.activity import PROV_CONTEXT
+from agentbox.core.core import Core, Part
+from agentbox.core.slots.events import Events
 from agentbox.errors import AgentboxError, Forbidden, Invalid, TooLarge, Unauthorized, Unavailable
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
-from agentbox.runtime.activity import PROV_CONTEXT
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.slots.events import Events
-from agentbox.runtime.tasks import Work, forever, persist
 from agentbox.storage.database import Transaction
 from agentbox.times import timestamp
 
@@ -81,16 +81,16 @@ class EventCopies(Part):
         self._core, self._url, self._health = core, landlord.url, health
         self._sink: EventSink = landlord.serving(EventSink)
 
-    def background(self) -> Iterator[Work]:
+    def background(self) -> Iterator[BackgroundWork]:
         yield forever(self._run)
 
     async def _run(self) -> None:
         core, sql = self._core, "SELECT coalesce(max(seq), -1) FROM event_copies WHERE url = ?"
         copied = core.db.reader.execute(sql, (self._url,)).get
-        await core.hold.released()
+        await core.restore_pause.released()
         while True:
             await core.activity.beyond(copied)
-            copied = await persist(partial(self._copy, copied), "copying events")
+            copied = await retry(partial(self._copy, copied), "copying events")
 
     async def _copy(self, after: int) -> int:
         entries = self._core.activity.page(BATCH, after)
@@ -117,7 +117,6 @@ class EventRoutes(Part):
     def __init__(self, core: Core, events: Events) -> None:
         self._core, self._events = core, events
         self._streams: set[asyncio.Task[None]] = set()
-        core.operations.serve(api.DispatchEvent, self._dispatch)
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [web.get(api.EVENT_LINES, self._lines, allow_head=False)]
@@ -126,6 +125,7 @@ class EventRoutes(Part):
         for stream in self._streams:
             stream.cancel()
 
+    @api.DispatchEvent.handler
     async def _dispatch(self, caller: str, event: api.DispatchEvent) -> api.Dispatched | None:
         if len(msgspec.json.encode(event.payload)) > api.MAX_PAYLOAD_BYTES:
             raise TooLarge(f"An event may hold {api.MAX_PAYLOAD_BYTES >> 10} KiB. Use the pod.")

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from agentbox.config.adapters import Slot
+from agentbox.core.core import Core
+from agentbox.core.slots.errors import AdapterWriteRejected
 from agentbox.errors import AgentboxError, Unavailable, Unprocessable
-from agentbox.runtime.core import Core
-from agentbox.runtime.slots.errors import AdapterWriteRejected
 
 REDACT_SECONDS = 5
 

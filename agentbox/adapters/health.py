@@ -9,10 +9,10 @@ from functools import partial
 from prometheus_client import Gauge
 
 from agentbox.api.system import SlotState
+from agentbox.background import BackgroundWork, forever
 from agentbox.config.adapters import SLOTS, Slot
+from agentbox.core.core import Core, Part
 from agentbox.errors import AgentboxError
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.tasks import Work, forever
 
 PROBE_SECONDS, PROBE_SECONDS_WHILE_DOWN = 10, 1
 _LEVELS = {"off": 0, "healthy": 1, "degraded": 2}
@@ -35,7 +35,7 @@ class Health(Part):
         for slot in SLOTS:
             gauge.labels(slot).set_function(partial(self._level, slot))
 
-    def background(self) -> Iterator[Work]:
+    def background(self) -> Iterator[BackgroundWork]:
         for slot in self.probes:
             yield forever(partial(self._watch, slot))
 

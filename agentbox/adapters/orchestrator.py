@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from agentbox.agents.runtimes.base import Turn
 from agentbox.api.agents import RunStatus, Text
+from agentbox.background import Backoff
+from agentbox.core.core import Core
+from agentbox.core.slots.errors import AdapterDown
 from agentbox.errors import AgentboxError, Unavailable
-from agentbox.runtime.core import Core
-from agentbox.runtime.slots.errors import AdapterDown
-from agentbox.runtime.tasks import growing_waits
 
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.02, 0.5
 OUTAGE_SECONDS = 30
@@ -58,16 +58,16 @@ class ExternalOrchestrator:
 
     async def _follow(self, run: str, turn: Turn) -> Progress:
         shown, heard_at = "", time.monotonic()
-        waits = growing_waits(FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS, 1.5)
+        backoff = Backoff(FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS, 1.5)
         while True:
-            await asyncio.sleep(next(waits))
+            await asyncio.sleep(backoff.next())
             try:
                 progress = await self._runs.show(run)
             except AdapterDown:
                 if time.monotonic() - heard_at > OUTAGE_SECONDS:
                     raise
                 continue
-            turn.show(_unseen(progress.output, shown))
+            turn.log(_unseen(progress.output, shown))
             shown, heard_at = progress.output, time.monotonic()
             if progress.status != "running":
                 return progress

@@ -1,57 +1,60 @@
 """The parts of the agents' feature, put together."""
 
 from collections.abc import Callable
-from functools import partial
 
-from agentbox.agents import endings
-from agentbox.agents.chat import Chat
-from agentbox.agents.commands import Commands
-from agentbox.agents.conversations import Conversations
-from agentbox.agents.limits import LoopGuard
+from agentbox.agents.chat.commands import Commands
+from agentbox.agents.chat.loop_guard import LoopGuard
+from agentbox.agents.chat.mail import ChatMail
+from agentbox.agents.conversations.expiry import ConversationExpiry
+from agentbox.agents.conversations.store import Conversations
 from agentbox.agents.profile import Profiles
-from agentbox.agents.replies import Replies
-from agentbox.agents.roster import Roster
-from agentbox.agents.runs import Runs
+from agentbox.agents.registry import Registry
 from agentbox.agents.runtimes.base import Orchestrator
-from agentbox.agents.turns import Turns
-from agentbox.governance.alerts import Alerts
-from agentbox.governance.gate import Gate
-from agentbox.mesh.inbox import Inbox
-from agentbox.mesh.post import Post
+from agentbox.agents.runtimes.pool import Runtimes
+from agentbox.agents.turns.delivery import Delivery
+from agentbox.agents.turns.handler import TurnHandler
+from agentbox.agents.turns.operations import TurnOperations
+from agentbox.agents.turns.runtime_call import RuntimeCalls
+from agentbox.agents.turns.service import Turns
+from agentbox.core.core import Core, Part
+from agentbox.core.slots.pods import Pods
+from agentbox.governance.assembly import Governance
+from agentbox.mesh.assembly import Mesh
+from agentbox.pod.access.mandates import Mandates
 from agentbox.relay.server import Relay
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.slots.pods import Pods
 
 
-def agent_parts(
-    core: Core,
-    pods: Pods,
-    relay: Relay,
-    inbox: Inbox,
-    post: Post,
-    gate: Gate,
-    alerts: Alerts,
-    orchestrator: Callable[[Orchestrator], Orchestrator],
-) -> list[Part]:
-    """`orchestrator` is given the local one, and gives the one to use."""
+class Agents:
+    def __init__(
+        self,
+        core: Core,
+        pods: Pods,
+        mandates: Mandates,
+        relay: Relay,
+        mesh: Mesh,
+        governance: Governance,
+        choose_orchestrator: Callable[[Orchestrator], Orchestrator],
+    ) -> None:
+        """`choose_orchestrator` is given the local one, and gives the one to use."""
+        runtimes = Runtimes(core)
+        orchestrator = choose_orchestrator(runtimes)
+        self.registry = Registry(core, pods, mandates, runtimes, Profiles(core, relay))
 
-    def tell_owner(agent: str, text: str) -> None:
-        core.db.write(partial(alerts.tell, agent=agent, text=text, reason="a limit was reached"))
+        delivery = Delivery(core, mesh.mailer)
+        self.turns = Turns(core, orchestrator, delivery)
+        conversations = Conversations(core, pods)
+        expiry = ConversationExpiry(core, runtimes, conversations)
+        commands = Commands(core, pods, self.registry, self.turns, governance.gate)
+        runtime_calls = RuntimeCalls(core, runtimes, orchestrator, governance.gate, delivery)
 
-    runs, conversations = Runs(core), Conversations(core, pods, post)
-    roster = Roster(core, pods, runs, Profiles(core, relay, post))
-    replies = Replies(core, inbox, post, runs)
-    ends = inbox.handlers[endings.KIND] = endings.Endings(core, inbox, roster, conversations)
-    chat = Chat(
-        core=core,
-        runs=runs,
-        conversations=conversations,
-        commands=Commands(core, pods, roster, runs, gate),
-        turns=Turns(core, roster, orchestrator(roster), conversations, gate, inbox, post),
-        guard=LoopGuard(tell_owner),
-        replies=replies,
-        endings=ends,
-    )
-    inbox.handlers["chat"] = chat
-    inbox.sources["chat"] = chat.sources
-    return [runs, roster, replies, ends]
+        mesh.inbox.handlers["chat"] = ChatMail(core, self.turns, LoopGuard(core, governance.alerts))
+        core.jobs.on_give_up.append(self.turns.on_job_given_up)
+        self.parts: list[Part] = [
+            runtimes,
+            self.registry,
+            conversations,
+            expiry,
+            self.turns,
+            TurnHandler(core, self.turns, conversations, expiry, commands, runtime_calls),
+            TurnOperations(core, self.turns),
+        ]

@@ -3,14 +3,14 @@
 from typing import Any
 
 from agentbox.api.agents import AgentInfo
+from agentbox.core.addresses import relay_url
+from agentbox.core.core import Core
 from agentbox.governance import acsp
 from agentbox.identity.did import pubkey_of
-from agentbox.mesh.post import Post
+from agentbox.mesh.outbound.publisher import Forward
 from agentbox.nostr.event import Event, Tags, after, encode, sign
 from agentbox.nostr.kinds import INBOX_RELAYS, PROFILE, RELAY_LIST
 from agentbox.relay.server import Relay
-from agentbox.runtime.addresses import relay_url
-from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
 
 PANEL = "agent-status"
@@ -29,14 +29,14 @@ _PANEL_DEFINITION = acsp.Definition(
 
 
 class Profiles:
-    def __init__(self, core: Core, relay: Relay, post: Post) -> None:
-        self._core, self._relay, self._post = core, relay, post
+    def __init__(self, core: Core, relay: Relay) -> None:
+        self._core, self._relay = core, relay
 
     async def announce(self, agent: AgentInfo) -> None:
         def list_publicly(tx: Transaction) -> None:
             for indexer in core.settings.phone.indexers:
                 for event in public:
-                    self._post.forward(tx, event, relay_url(indexer), key)
+                    core.jobs.put(tx, Forward(event, relay_url(indexer), key))
 
         core, key = self._core, pubkey_of(agent.did)
         relays = [
@@ -67,6 +67,6 @@ class Profiles:
         last = await self._relay.query({"authors": [key], "kinds": kinds, "limit": 1, **named})
         if last and (last[0].kind, last[0].tags, last[0].content) == (kind, tags, text):
             return last[0]
-        event = sign(self._core.keys.signer(key), kind, text, tags, after(last))
+        event = sign(self._core.signers.of(key), kind, text, tags, after(last))
         await self._relay.publish(event)
         return event

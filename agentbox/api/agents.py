@@ -101,7 +101,7 @@ class Answer(Struct):
 
 
 class Chat(Operation[Answer]):
-    """Send a message in the caller's conversation with an agent, and wait for the answer."""
+    """Send a message in the operator's conversation with an agent, and wait for the answer."""
 
     route = Route("POST", "/v1/agents/{name}/chat", Right.COMMAND)
     name: str
@@ -115,7 +115,7 @@ class Said(Struct):
 
 
 class GetConversation(Operation[list[Said]]):
-    """The latest messages of the caller's conversation with an agent, oldest first."""
+    """The latest messages of the operator's conversation with an agent, oldest first."""
 
     route = Route("GET", "/v1/agents/{name}/chat", Right.COMMAND)
     name: str
@@ -144,9 +144,6 @@ class StartRun(Operation[AcceptedRun]):
     agent: str
     task: Text
     provider: Annotated[str | None, Meta(description="Ignored: the agent's config decides.")] = None
-    workspace: Annotated[
-        str, Meta(max_length=64, description="A side workspace that the box has made for a task.")
-    ] = ""
 
 
 class RunList(Struct, rename="camel"):

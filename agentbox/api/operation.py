@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from agentbox.errors import AgentboxError, error_for
+from agentbox.handlers import HasHandler
 from agentbox.identity.rights import Right
 
 Result = TypeVar("Result")
@@ -35,7 +36,9 @@ class Route(Struct, frozen=True):
         return re.findall(r"{(\w+)}", self.path)
 
 
-class Operation(Struct, Generic[Result], forbid_unknown_fields=True, omit_defaults=True):
+class Operation(
+    Struct, HasHandler, Generic[Result], forbid_unknown_fields=True, omit_defaults=True
+):
     """A subclass's fields are its input, and its docstring is its description."""
 
     route: ClassVar[Route]

@@ -39,10 +39,11 @@ class Health(Struct):
     uptime: float
     adapters: dict[str, SlotState]
     degraded_count: int
+    failed_jobs: int = 0
 
 
 class GetHealth(Operation[Health]):
-    """Whether each adapter slot works."""
+    """Whether each adapter slot works, and how many jobs have failed for good."""
 
     route = Route("GET", "/health", Right.PUBLIC)
 

@@ -7,28 +7,29 @@ from typing import Annotated
 import typer
 
 from agentbox import __version__
-from agentbox.cli.terminal import warn
+from agentbox.cli.shared.terminal import warn
 from agentbox.errors import AgentboxError
 
 MODULES = {
-    "box": ["up", "init", "status"],
-    "doctor": ["doctor"],
+    "lifecycle.commands": ["up", "init", "status"],
+    "doctor.command": ["doctor"],
+    "jobs": ["job"],
     "console": ["open"],
     "chat": ["chat"],
     "phone": ["pair", "unpair"],
     "approvals": ["approvals", "approve", "deny", "rule"],
     "agents": ["agent"],
     "secrets": ["secret"],
-    "work": ["task"],
+    "work.tasks": ["task"],
     "pod": ["pod"],
     "harness": ["run", "mcp"],
     "peers": ["peer", "moderator"],
     "mail": ["send", "outbox", "inbox"],
     "payments": ["fetch", "receipts", "budget", "wallet"],
     "ledger": ["ledger"],
-    "work_evidence": ["trace", "verify", "trust"],
-    "work_spaces": ["space"],
-    "setup": ["setup", "tool"],
+    "work.evidence": ["trace", "verify", "trust"],
+    "work.spaces": ["space"],
+    "setup.command": ["setup", "tool"],
     "knowledge": ["kg"],
     "host": ["host"],
     "relay": ["relay"],
@@ -36,7 +37,7 @@ MODULES = {
     "slots": ["events", "tenant"],
     "config": ["config"],
     "keys": ["key"],
-    "backup": ["backup", "restore", "resume"],
+    "backup": ["backup", "restore", "repair", "resume"],
     "demo": ["demo"],
 }
 """Each module with commands, and their first words."""

@@ -1,9 +1,9 @@
 """Letting keys in, and shutting them out."""
 
 from agentbox.api import access as api
-from agentbox.cli.group import Group
-from agentbox.cli.parameters import FOR, KEY, Parameter
-from agentbox.cli.terminal import normalized, table
+from agentbox.cli.shared.group import Group
+from agentbox.cli.shared.parameters import FOR, KEY, Parameter
+from agentbox.cli.shared.terminal import normalized, table
 from agentbox.identity.rights import Grant, Role
 from agentbox.nostr.nip19 import npub
 from agentbox.times import utc

@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from agentbox.api import agents as api
-from agentbox.cli.group import Group, Report, call
 from agentbox.cli.host import forum_commands
-from agentbox.cli.names import named_key
-from agentbox.cli.parameters import FOR, Parameter
-from agentbox.cli.terminal import table
+from agentbox.cli.shared.group import Group, Report, call
+from agentbox.cli.shared.names import named_key
+from agentbox.cli.shared.parameters import FOR, Parameter
+from agentbox.cli.shared.terminal import table
 from agentbox.config.agents import AgentSettings, Preset
 from agentbox.config.section import BadSetting
 from agentbox.errors import Invalid

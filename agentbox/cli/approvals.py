@@ -3,9 +3,9 @@
 from agentbox.api import governance as api
 from agentbox.api.access import ListGrants
 from agentbox.api.agents import ListAgents
-from agentbox.cli.group import Group, Report, call
-from agentbox.cli.parameters import Parameter
-from agentbox.cli.terminal import lasting_seconds, table
+from agentbox.cli.shared.group import Group, Report, call
+from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.terminal import lasting_seconds, table
 from agentbox.governance.action import describe, quoted
 from agentbox.identity.did import pubkey_of
 from agentbox.identity.rights import Grant, Role

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from agentbox.api.system import Resume
 from agentbox.backup.contents import Gaps
 from agentbox.cli.access import grants_table
-from agentbox.cli.terminal import AsJson, new_password, progress, read_password, report, warn
+from agentbox.cli.shared.terminal import AsJson, new_password, progress, read_password, report, warn
 from agentbox.client import Client
 from agentbox.errors import Damaged, NotFound
 from agentbox.home import Home
@@ -61,7 +61,7 @@ def restore(file: Path, as_json: AsJson = False) -> None:
     """Fill an empty home from a backup. An encrypted one reads its password from stdin."""
     from agentbox.api.access import ListGrants
     from agentbox.backup.restoring import restore
-    from agentbox.cli import foreground
+    from agentbox.cli.lifecycle import foreground
     from agentbox.identity.keystore import KeyStore
 
     _clear_up_when_stopped()

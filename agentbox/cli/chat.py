@@ -9,8 +9,8 @@ import typer
 
 from agentbox.api.agents import Answer, Chat, ListAgents
 from agentbox.api.governance import ListApprovals
-from agentbox.cli.group import Group
-from agentbox.cli.terminal import AsJson, read_input, report, warn
+from agentbox.cli.shared.group import Group
+from agentbox.cli.shared.terminal import AsJson, read_input, report, warn
 from agentbox.client import Client
 from agentbox.config.agents import FIRST_AGENT
 from agentbox.errors import AgentboxError, Invalid, NotFound

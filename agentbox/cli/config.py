@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from agentbox.cli.terminal import AsJson, report
+from agentbox.cli.shared.terminal import AsJson, report
 from agentbox.config import file
 from agentbox.home import Home
 

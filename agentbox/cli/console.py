@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from agentbox.api.console import CreateSignInLink
-from agentbox.cli.group import Group, call
-from agentbox.cli.terminal import AsJson, report
+from agentbox.cli.shared.group import Group, call
+from agentbox.cli.shared.terminal import AsJson, report
 from agentbox.home import Home, write_private
 
 commands = Group()

@@ -11,8 +11,8 @@ import typer
 from agentbox.api import harness as api
 from agentbox.api.harness_tools import tool_call
 from agentbox.api.system import GetStatus
-from agentbox.cli.group import Group, call
-from agentbox.cli.terminal import AsJson, normalized, plain, report, say, text_or_input, warn
+from agentbox.cli.shared.group import Group, call
+from agentbox.cli.shared.terminal import AsJson, normalized, plain, report, say, text_or_input, warn
 from agentbox.client import Client
 from agentbox.client.base import BaseClient
 from agentbox.config.agents import FIRST_AGENT
@@ -93,7 +93,7 @@ def _key_of(name: str) -> SecretKey:
     agents = call(GetStatus()).agents
     if name not in agents:
         raise NotFound(f"No agent is named {name!r:.60}. This box has: {', '.join(agents)}.")
-    return KeyStore(Home.default()).agent(name)
+    return KeyStore(Home.default()).stored_agent(name)
 
 
 def _show(result: api.CellResult) -> None:

@@ -3,9 +3,9 @@
 from typing import get_args
 
 from agentbox.api import host as api
-from agentbox.cli.group import Group
-from agentbox.cli.parameters import Parameter
-from agentbox.cli.terminal import normalized, table
+from agentbox.cli.shared.group import Group
+from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.terminal import normalized, table
 from agentbox.errors import Invalid
 
 commands = Group()

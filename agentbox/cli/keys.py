@@ -2,7 +2,7 @@
 
 import typer
 
-from agentbox.cli.terminal import AsJson, new_password, read_password, read_secret, report
+from agentbox.cli.shared.terminal import AsJson, new_password, read_password, read_secret, report
 from agentbox.home import Home
 from agentbox.identity.did import did
 from agentbox.identity.keystore import KeyStore, parse_secret

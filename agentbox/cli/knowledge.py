@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from agentbox.api import knowledge as api
-from agentbox.cli.group import Group, Report, call
-from agentbox.cli.parameters import Parameter
-from agentbox.cli.terminal import table, text_or_input
+from agentbox.cli.shared.group import Group, Report, call
+from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.terminal import table, text_or_input
 
 commands = Group()
 kg = commands.group("kg", "Build and query the knowledge graph.")

@@ -3,9 +3,9 @@
 from functools import partial
 
 from agentbox.api import payments as api
-from agentbox.cli.group import Group
-from agentbox.cli.parameters import Parameter
-from agentbox.cli.terminal import table
+from agentbox.cli.shared.group import Group
+from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.terminal import table
 from agentbox.times import utc
 
 commands = Group()

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from agentbox.api import mesh as api
-from agentbox.cli.group import Group, Report, call
-from agentbox.cli.parameters import Parameter
 from agentbox.cli.peers import Address
-from agentbox.cli.terminal import json_object, normalized, read_input, table, warn
+from agentbox.cli.shared.group import Group, Report, call
+from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.terminal import json_object, normalized, read_input, table, warn
 from agentbox.nostr.nip19 import npub
 from agentbox.times import seconds, utc
 

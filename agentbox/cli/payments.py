@@ -10,7 +10,7 @@ import typer
 
 from agentbox.api import payments as api
 from agentbox.cli.harness import as_agent
-from agentbox.cli.terminal import AsJson, plain, read_secret, report, say, table, warn
+from agentbox.cli.shared.terminal import AsJson, plain, read_secret, report, say, table, warn
 from agentbox.client import Client, pay_fetch
 from agentbox.config import file as config
 from agentbox.config.payments import WALLET_SECRET
@@ -127,8 +127,8 @@ def budget(as_json: AsJson = False) -> None:
 @wallet.command()
 def connect() -> None:
     """Store a wallet's nostr+walletconnect:// link, which is read from standard input."""
+    from agentbox.core.addresses import Addresses
     from agentbox.nostr import nip47
-    from agentbox.runtime.addresses import Addresses
 
     home, uri = Home.default(), read_secret("Connection")
     connection, settings = nip47.parse_connection(uri), config.load(home.config)

@@ -9,10 +9,10 @@ import typer
 
 from agentbox.api import mesh as api
 from agentbox.api.agents import AllowCaller, DisallowCaller
-from agentbox.cli.group import Group, Report, call
-from agentbox.cli.parameters import Parameter
-from agentbox.cli.reachability import is_loopback
-from agentbox.cli.terminal import (
+from agentbox.cli.shared.group import Group, Report, call
+from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.reachability import is_loopback
+from agentbox.cli.shared.terminal import (
     STDIN,
     AsJson,
     InputFile,

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from agentbox.api import access as api
-from agentbox.cli.group import Group
-from agentbox.cli.parameters import KEY
-from agentbox.cli.reachability import phone_problem
-from agentbox.cli.terminal import AsJson, report, say, table, warn
+from agentbox.cli.shared.group import Group
+from agentbox.cli.shared.parameters import KEY
+from agentbox.cli.shared.reachability import phone_problem
+from agentbox.cli.shared.terminal import AsJson, report, say, table, warn
 from agentbox.client import Client
 from agentbox.errors import Unavailable
 from agentbox.identity.did import parse_key

@@ -14,8 +14,8 @@ from typing import Annotated
 import typer
 
 from agentbox.api import pod as api
-from agentbox.cli.names import named_key
-from agentbox.cli.terminal import (
+from agentbox.cli.shared.names import named_key
+from agentbox.cli.shared.terminal import (
     STDIN,
     AsJson,
     InputFile,

@@ -12,9 +12,9 @@ import msgspec
 import typer
 
 from agentbox.api import relay as api
-from agentbox.cli.group import Group, Report, call
-from agentbox.cli.parameters import Parameter
-from agentbox.cli.terminal import (
+from agentbox.cli.shared.group import Group, Report, call
+from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.terminal import (
     AsJson,
     json_object,
     json_text,

@@ -2,11 +2,7 @@
 
 import typer
 
-from agentbox.cli.terminal import (
-    AsJson,
-    read_secret,
-    report,
-)
+from agentbox.cli.shared.terminal import AsJson, read_secret, report
 from agentbox.errors import Invalid
 from agentbox.home import Home
 from agentbox.identity.secrets import Secrets

@@ -8,9 +8,9 @@ import typer
 
 from agentbox.api import slots as api
 from agentbox.api.access import ListGrants
-from agentbox.cli.group import Group
-from agentbox.cli.parameters import KEY, Parameter
-from agentbox.cli.terminal import plain, table
+from agentbox.cli.shared.group import Group
+from agentbox.cli.shared.parameters import KEY, Parameter
+from agentbox.cli.shared.terminal import plain, table
 from agentbox.client import Client
 from agentbox.config.adapters import SLOTS
 from agentbox.errors import Invalid

@@ -8,13 +8,13 @@ from agentbox.errors import Invalid, Unavailable
 from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE, Home
 from agentbox.identity.keystore import KeyStore
 from agentbox.nostr import nip98
-from agentbox.nostr.keys import SecretKey
+from agentbox.nostr.keys import Signer
 
 JSON = {"Content-Type": "application/json"}
 
 
 class BaseClient:
-    def __init__(self, url: str, credential: SecretKey | str | None = None) -> None:
+    def __init__(self, url: str, credential: Signer | str | None = None) -> None:
         """The credential is a key that signs each request, or an agent's bearer token."""
         self.url = typed_url("The box's address", url)
         self.credential = credential
@@ -38,7 +38,7 @@ class BaseClient:
         return cls(url or cls.local().url, token) if token else None
 
     def _authorization(self, method: str, target: str, body_sha256: str) -> dict[str, str]:
-        if isinstance(self.credential, SecretKey):
+        if isinstance(self.credential, Signer):
             url = self.url + target
             return {"Authorization": nip98.authorization(self.credential, method, url, body_sha256)}
         return {"Authorization": f"Bearer {self.credential}"} if self.credential else {}

@@ -16,11 +16,11 @@ from typing import NamedTuple
 from aiohttp import web
 
 from agentbox.api import console as api
+from agentbox.core.authentication import token_id
+from agentbox.core.core import Core, Part
+from agentbox.core.sources import coming_from, current_sources
 from agentbox.errors import Invalid, NotFound, Unauthorized
 from agentbox.identity.rights import Role, Terms
-from agentbox.runtime.authentication import token_id
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.sources import coming_from, current_sources
 
 LINK_SECONDS, SESSION_SECONDS, POLL_SECONDS = 120, 12 * 3600, 2
 _STATIC = Path(__file__).with_name("static")
@@ -49,16 +49,11 @@ class Console(Part):
     def __init__(self, core: Core) -> None:
         self._core = core
         self._links: dict[str, _Link] = {}
-        core.operations.serve(api.CreateSignInLink, self._link)
-        core.operations.serve(api.RedeemSignInLink, self._redeem)
-        core.operations.serve(api.StartSession, self._start)
-        core.operations.serve(api.EndSession, self._end)
-        core.operations.serve(api.AwaitChange, self._await_change)
-        core.operations.serve(api.GetQrCode, self._qr_code)
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [web.get("/console", _add_slash), web.get("/console/{name:.*}", _file)]
 
+    @api.CreateSignInLink.handler
     async def _link(self, _: str, asked: api.CreateSignInLink) -> api.SignInLink:
         code, now, addresses = secrets.token_urlsafe(32), int(time.time()), self._core.addresses
         if asked.public and not self._core.settings.server.public_urls:
@@ -72,6 +67,7 @@ class Console(Part):
         # A fragment reaches no proxy's log.
         return api.SignInLink(f"{base}/console/#code={code}", now + LINK_SECONDS)
 
+    @api.RedeemSignInLink.handler
     async def _redeem(self, _: str, shown: api.RedeemSignInLink) -> api.Session:
         link = self._links.pop(token_id(shown.code), None)
         if not (link and time.time() < link.expires_at and self._core.grants.stand(link.sources)):
@@ -79,21 +75,25 @@ class Console(Part):
         with coming_from(link.sources):
             return await self._start(self._core.operator)
 
+    @api.StartSession.handler
     async def _start(self, caller: str, _: object = None) -> api.Session:
         core = self._core
         token, grant = core.auth.new_token(caller, SESSION_SECONDS, "a browser's console")
-        await core.db.write(lambda tx: core.give(tx, caller, grant))
+        await core.db.write(lambda tx: core.grant(tx, caller, grant))
         return api.Session(token, caller, int(grant.ends_at))
 
+    @api.EndSession.handler
     async def _end(self, caller: str, session: api.EndSession) -> None:
         core, scope = self._core, token_id(session.token)
         await core.db.write(lambda tx: core.revoke(tx, caller, caller, Role.TOKEN, scope))
 
+    @api.AwaitChange.handler
     async def _await_change(self, _: str, seen: api.AwaitChange) -> int:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._core.activity.beyond(seen.after), POLL_SECONDS)
         return self._core.activity.last_seq()
 
+    @api.GetQrCode.handler
     async def _qr_code(self, _: str, asked: api.GetQrCode) -> list[str]:
         import segno
 

@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from agentbox.api.governance import Panel, Priority
+from agentbox.core.nesting import check_nesting
 from agentbox.errors import Invalid
 from agentbox.identity.did import did
 from agentbox.nostr import kinds
 from agentbox.nostr.event import Event, Rumor
-from agentbox.runtime.nesting import check_nesting
 
 KINDS = DEFINITION, STATE, REQUEST, RESPONSE, UPDATE, RETIRED = kinds.ACSP
 

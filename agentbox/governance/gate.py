@@ -8,17 +8,17 @@ from contextlib import suppress
 import msgspec
 
 from agentbox.api.governance import Approval, ApprovalStatus
+from agentbox.background import BackgroundWork, Changes, forever, retry
+from agentbox.core.core import Core, Part
+from agentbox.core.sources import ENDED, current_sources
 from agentbox.errors import Conflict, Forbidden, Invalid, NotFound, RateLimited
-from agentbox.governance import acsp, cases
+from agentbox.governance import acsp, store
 from agentbox.governance.action import Action, quoted
 from agentbox.identity.did import did
 from agentbox.identity.rights import Grant, Right, Role
 from agentbox.identity.urn import event_iri
-from agentbox.mesh.post import Post
+from agentbox.mesh.outbound.publisher import Publish
 from agentbox.nostr.event import Event, sign
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.sources import ENDED, current_sources
-from agentbox.runtime.tasks import Changes, Work, forever, persist
 from agentbox.storage.database import Transaction
 
 WAIT_SECONDS = 3600
@@ -31,18 +31,20 @@ class AlreadyDecided(Conflict):
 
 
 class Gate(Part):
-    def __init__(self, core: Core, post: Post) -> None:
-        self._core, self._post = core, post
+    def __init__(self, core: Core) -> None:
+        self._core = core
         self.listeners: list[Callable[[Transaction, Approval], None]] = []
         """Each hears of a request when it is made and when it ends, in that transaction."""
         self._changes = Changes()
-        core.grants.listeners.append(lambda _: self._changes.announce())
 
-    def background(self) -> Iterator[Work]:
+    def on_grant_changed(self, _: Grant) -> None:
+        self._changes.announce()
+
+    def background(self) -> Iterator[BackgroundWork]:
         yield forever(self._end_lapsed)
 
     def restored(self, tx: Transaction) -> None:
-        for approval in cases.unspent(tx):
+        for approval in store.unspent(tx):
             self._end(tx, approval, "expired", approval.requester_pubkey)
 
     async def permit(self, agent: str, action: Action) -> None:
@@ -80,7 +82,7 @@ class Gate(Part):
         now, digest = int(time.time()), action.digest(agent)
         if request is None and (waiting := self._open_for(tx, agent, digest)):
             return waiting
-        if sum(a.requester_pubkey == agent for a in cases.pending(tx)) >= MAX_PENDING_PER_AGENT:
+        if sum(a.requester_pubkey == agent for a in store.pending(tx)) >= MAX_PENDING_PER_AGENT:
             raise RateLimited(
                 f"{MAX_PENDING_PER_AGENT} requests already wait. Let them be decided."
             )
@@ -90,7 +92,7 @@ class Gate(Part):
         # A removed agent has no grant, but the box still asks in its name to pay what it owes.
         if isinstance(own := self._core.grants.decide(agent, Right.ACT), Grant):
             sources += (own.term,)
-        code = cases.new_code(tx)
+        code = store.new_code(tx)
         request = request or self._request(agent, action, code, digest)
         approval = Approval(
             request_event_id=request.id,
@@ -108,8 +110,8 @@ class Gate(Part):
             expires_at=now + seconds,
             sources=sources,
         )
-        self._post.publish(tx, request)
-        return self._changed_to(tx, cases.save(tx, approval), agent)
+        self._core.jobs.put(tx, Publish(request))
+        return self._changed_to(tx, store.save(tx, approval), agent)
 
     async def outcome(self, approval_id: str) -> Approval:
         while (approval := self.find(approval_id)).status == "pending":
@@ -117,14 +119,14 @@ class Gate(Part):
         return approval
 
     def find(self, approval_id: str) -> Approval:
-        if (approval := cases.find(self._core.db.reader, approval_id)) is None:
+        if (approval := store.find(self._core.db.reader, approval_id)) is None:
             raise NotFound(
                 "No request has that code. `agentbox approvals` or /approvals lists them."
             )
         return approval
 
     def pending(self) -> list[Approval]:
-        return [a for a in cases.pending(self._core.db.reader) if self._status(a) == "pending"]
+        return [a for a in store.pending(self._core.db.reader) if self._status(a) == "pending"]
 
     def decide(
         self,
@@ -138,14 +140,14 @@ class Gate(Part):
         response: Event | None = None,
     ) -> Approval:
         """Every way of answering ends here. `response` is a 31403 that the decider signed."""
-        approval = cases.find(tx, approval_id) or self.find(approval_id)
+        approval = store.find(tx, approval_id) or self.find(approval_id)
         if response and response.id == approval.response_event_id:
             return approval
         authority = self._core.grants.require(decider, Right.COMMAND)
         self._check(decider, approval, approve=approve)
         if response is None:
             response = self._response(approval, decider, approve, reasoning)
-            self._post.publish(tx, response)
+            self._core.jobs.put(tx, Publish(response))
         elif response.value("d") != approval.case_id:
             raise Invalid("a response must repeat the d tag of its request")
         if approve and always_seconds:
@@ -153,7 +155,7 @@ class Gate(Part):
             rule = Grant.starting_now(
                 agent, Role.RULE, tool, seconds=always_seconds, sources=(authority.term,)
             )
-            self._core.give(tx, decider, rule)
+            self._core.grant(tx, decider, rule)
         decided = msgspec.structs.replace(
             approval,
             decided_by=did(decider),
@@ -170,7 +172,7 @@ class Gate(Part):
 
     def withdraw_all(self, tx: Transaction, agent: str, actions: Iterable[Action]) -> None:
         for action in actions:
-            if approval := cases.open_for(tx, agent, action.digest(agent), time.time()):
+            if approval := store.open_for(tx, agent, action.digest(agent), time.time()):
                 self.withdraw(tx, approval)
 
     def _status(self, approval: Approval) -> ApprovalStatus:
@@ -183,7 +185,7 @@ class Gate(Part):
         return approval.status
 
     def _open_for(self, tx: Transaction, agent: str, digest: str) -> Approval | None:
-        while approval := cases.open_for(tx, agent, digest, time.time()):
+        while approval := store.open_for(tx, agent, digest, time.time()):
             if self._core.grants.stand(approval.sources):
                 return approval
             self.withdraw(tx, approval)
@@ -204,7 +206,7 @@ class Gate(Part):
         fields = {"tool": action.tool, "details": action.details, "digest": digest}
         content = msgspec.json.encode(acsp.Request(fields, risk_tier=action.priority)).decode()
         tags = [["d", code], ["title", action.title], ["priority", action.priority]]
-        return sign(self._core.keys.signer(agent), acsp.REQUEST, content, tags)
+        return sign(self._core.signers.of(agent), acsp.REQUEST, content, tags)
 
     def _response(self, approval: Approval, decider: str, approve: bool, reasoning: str) -> Event:
         """The box signs for the operator and their devices, and says which it was."""
@@ -212,10 +214,10 @@ class Gate(Part):
         tags = [["d", approval.case_id], ["e", approval.request_event_id]]
         tags += [["p", approval.requester_pubkey], ["decided-by", decider]]
         content = msgspec.json.encode(acsp.Response(word, word, reasoning)).decode()
-        return sign(self._core.keys.operator, acsp.RESPONSE, content, tags)
+        return sign(self._core.signers.operator, acsp.RESPONSE, content, tags)
 
     def _end(self, tx: Transaction, old: Approval, status: ApprovalStatus, actor: str) -> Approval:
-        ended = cases.save(tx, old, status=status, ended_at=int(time.time()))
+        ended = store.save(tx, old, status=status, ended_at=int(time.time()))
         return self._changed_to(tx, ended, actor)
 
     def _changed_to(self, tx: Transaction, approval: Approval, actor: str) -> Approval:
@@ -230,14 +232,14 @@ class Gate(Part):
 
     async def _end_lapsed(self) -> None:
         def end(tx: Transaction) -> None:
-            for approval in cases.watched(tx, time.time()):
+            for approval in store.watched(tx, time.time()):
                 if (status := self._status(approval)) != approval.status:
                     self._end(tx, approval, status, approval.requester_pubkey)
 
         while True:
-            watched = cases.watched(self._core.db.reader, time.time())
+            watched = store.watched(self._core.db.reader, time.time())
             if any(self._status(approval) != approval.status for approval in watched):
-                await persist(lambda: self._core.db.write(end), "ending a request")
+                await retry(lambda: self._core.db.write(end), "ending a request")
                 continue
             # The wall clock decides, and it jumps when a laptop wakes: look again each second.
             with suppress(TimeoutError):

@@ -1,11 +1,12 @@
 """The latest of what all agents ran and learned, for their operator."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from agentbox.api.console import Learned, ListLearned
-from agentbox.runtime.core import Core
+from agentbox.core.core import Core, Part
 
 _LATEST = {
     "traces": "SELECT record FROM traces",
@@ -14,13 +15,15 @@ _LATEST = {
 }
 
 
-def serve_history(core: Core) -> None:
-    def latest(select: str, limit: int) -> list[Any]:
-        rows = core.db.reader.execute(f"{select} ORDER BY rowid DESC LIMIT ?", (limit,))
-        return [msgspec.json.decode(record) for (record,) in rows]
+@dataclass
+class History(Part):
+    core: Core
 
-    async def learned(_: str, asked: ListLearned) -> Learned:
-        found = {name: latest(select, asked.limit) for name, select in _LATEST.items()}
+    @ListLearned.handler
+    async def _learned(self, caller: str, asked: ListLearned) -> Learned:
+        found = {name: self._latest(select, asked.limit) for name, select in _LATEST.items()}
         return msgspec.convert(found, Learned)
 
-    core.operations.serve(ListLearned, learned)
+    def _latest(self, select: str, limit: int) -> list[Any]:
+        rows = self.core.db.reader.execute(f"{select} ORDER BY rowid DESC LIMIT ?", (limit,))
+        return [msgspec.json.decode(record) for (record,) in rows]

@@ -3,24 +3,20 @@
 import msgspec
 
 from agentbox.api import memory as api
+from agentbox.core.core import Core, Part
+from agentbox.core.slots.memory import Memory
 from agentbox.errors import Forbidden, NotFound, TooLarge
 from agentbox.identity.did import parse_key
 from agentbox.identity.urn import Urn
-from agentbox.runtime.core import Core
-from agentbox.runtime.slots.memory import Memory
 
 RESERVED = "code-harness-"
 
 
-class MemoryApi:
+class MemoryApi(Part):
     def __init__(self, core: Core, memory: Memory) -> None:
         self._core, self._memory = core, memory
-        core.operations.serve(api.StoreMemory, self._store)
-        core.operations.serve(api.SearchMemory, self._search)
-        core.operations.serve(api.GetMemory, self._get)
-        core.operations.serve(api.ListMemory, self._list)
-        core.operations.serve(api.DeleteMemory, self._delete)
 
+    @api.StoreMemory.handler
     async def _store(self, caller: str, entry: api.StoreMemory) -> api.Stored:
         _check_writable(entry.namespace)
         encoded = msgspec.json.encode(entry.value)
@@ -30,23 +26,27 @@ class MemoryApi:
             )
         return await self._memory.store(caller, entry.namespace, entry.key, entry.value)
 
+    @api.SearchMemory.handler
     async def _search(self, caller: str, wanted: api.SearchMemory) -> api.Matches:
         return api.Matches(
             await self._memory.search(caller, wanted.namespace, wanted.query, wanted.limit)
         )
 
+    @api.GetMemory.handler
     async def _get(self, caller: str, wanted: api.GetMemory) -> api.Entry:
         owner = self._owner(caller, wanted.owner)
         if entry := await self._memory.retrieve(owner, wanted.namespace, wanted.key):
             return entry
         raise NotFound(f"Nothing is stored under {wanted.key!r} in namespace {wanted.namespace!r}.")
 
+    @api.ListMemory.handler
     async def _list(self, caller: str, wanted: api.ListMemory) -> api.EntryPage:
         owner, limit = self._owner(caller, wanted.owner), wanted.limit
         items = await self._memory.entries(owner, wanted.namespace, wanted.after, limit + 1)
         more = items[limit - 1].key if len(items) > limit else None
         return api.EntryPage(wanted.namespace, items[:limit], more)
 
+    @api.DeleteMemory.handler
     async def _delete(self, caller: str, wanted: api.DeleteMemory) -> api.Deleted:
         _check_writable(wanted.namespace)
         owner = self._owner(caller, wanted.owner)

@@ -14,9 +14,9 @@ import msgspec
 from msgspec import Struct
 
 from agentbox.api.host import ActionName, EmitAction
+from agentbox.core.activity import ActivityLog
 from agentbox.host import bc20
 from agentbox.identity import did
-from agentbox.runtime.activity import ActivityLog
 from agentbox.storage.database import Transaction
 from agentbox.times import timestamp, unix_time
 

@@ -1,26 +1,26 @@
 """The parts of the host link, put together."""
 
+from agentbox.agents.turns.service import Turns
+from agentbox.core.core import Core, Part
+from agentbox.core.slots.memory import Memory
 from agentbox.host.bc20 import Bridge
 from agentbox.host.events import AgentEvents
-from agentbox.host.flash import FlashingMemory
 from agentbox.host.forum import Forum
 from agentbox.host.link import HostLink
+from agentbox.host.memory_flash import FlashingMemory
 from agentbox.host.prompts import LinksByMail, Prompts
 from agentbox.host.session import Session
 from agentbox.identity.did import parse_key
-from agentbox.mesh.inbox import Inbox
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.slots.memory import Memory
+from agentbox.mesh.inbound.inbox import Inbox
 
 
 class Host:
-    def __init__(self, core: Core, inbox: Inbox, memory: Memory) -> None:
+    def __init__(self, core: Core, inbox: Inbox, turns: Turns, memory: Memory) -> None:
         settings = core.settings.host
         self.session, self.bridge = Session(core), Bridge(core.db.reader, core.metrics)
-        prompts = Prompts(core, inbox, self.bridge)
+        prompts = Prompts(core, turns, self.bridge)
         link = HostLink(core, self.session, self.bridge, prompts)
-        Forum(core)
-        self.parts: list[Part] = [link, AgentEvents(core, link)]
+        self.parts: list[Part] = [prompts, Forum(core), link, AgentEvents(core, link)]
         self.memory = memory
         """The slot as agents use it."""
         if settings.url and settings.memory_flash:
@@ -28,4 +28,6 @@ class Host:
             self.parts.append(flashing)
         if settings.url and settings.key:
             others = inbox.handlers["knowledge_link"]
-            inbox.handlers["knowledge_link"] = LinksByMail(prompts, parse_key(settings.key), others)
+            inbox.handlers["knowledge_link"] = LinksByMail(
+                core, prompts, parse_key(settings.key), others
+            )

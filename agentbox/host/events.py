@@ -9,15 +9,15 @@ from aiohttp import WSCloseCode, web
 
 from agentbox.api import host as api
 from agentbox.api.system import ActivityPage, ListActivity
+from agentbox.background import Background
+from agentbox.core.activity import PROV_CONTEXT
+from agentbox.core.core import Core, Part
 from agentbox.errors import AgentboxError, Forbidden, Invalid, TooLarge
 from agentbox.host import actions
 from agentbox.host.link import HostLink
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
 from agentbox.identity.urn import Urn
-from agentbox.runtime.activity import PROV_CONTEXT
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.tasks import Tasks
 
 MAX_METADATA_BYTES = 4096
 MAX_METADATA_CONTAINERS = 64  # The host's parser gives up on deep nesting.
@@ -28,9 +28,6 @@ class AgentEvents(Part):
     def __init__(self, core: Core, link: HostLink) -> None:
         self._core, self._link = core, link
         self._streams: set[web.WebSocketResponse] = set()
-        core.operations.serve(ListActivity, self._list)
-        core.operations.serve(api.EmitAction, self._emit)
-        core.operations.serve(api.EmitActions, self._emit_all)
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [web.get("/v1/agent-events/stream", self._stream, allow_head=False)]
@@ -39,6 +36,7 @@ class AgentEvents(Part):
         closing = (s.close(code=WSCloseCode.GOING_AWAY, drain=False) for s in self._streams)
         await asyncio.gather(*closing)
 
+    @ListActivity.handler
     async def _list(self, _: str, wanted: ListActivity) -> ActivityPage:
         log = self._core.activity
         if not wanted.id:
@@ -51,10 +49,12 @@ class AgentEvents(Part):
             entry |= msgspec.to_builtins(actions.build(entry, self._link.salt))
         return ActivityPage(found, len(found), context=PROV_CONTEXT)
 
+    @api.EmitAction.handler
     async def _emit(self, caller: str, action: api.EmitAction) -> api.Emitted:
         done = await self._emit_all(caller, api.EmitActions([action]))
         return api.Emitted(True, done.event_ids[0], done.broadcast_count)
 
+    @api.EmitActions.handler
     async def _emit_all(self, caller: str, batch: api.EmitActions) -> api.EmittedBatch:
         core = self._core
         for action in batch.events:
@@ -88,7 +88,7 @@ class AgentEvents(Part):
         self._streams.add(socket)
         try:
             await socket.prepare(request)
-            async with Tasks() as tasks:
+            async with Background() as tasks:
                 tasks.start(self._feed(request, socket, caller, after))
                 async for _ in socket:
                     pass

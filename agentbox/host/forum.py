@@ -7,21 +7,20 @@ import msgspec
 
 from agentbox.api import host as api
 from agentbox.config.section import typed_url
+from agentbox.core.core import Core, Part
 from agentbox.errors import Forbidden, Invalid, Unavailable
 from agentbox.host.session import JSON
 from agentbox.identity.did import did, parse_key
 from agentbox.nostr import nip19, nip98
-from agentbox.runtime.core import Core
 
 T = TypeVar("T")
 
 
-class Forum:
+class Forum(Part):
     def __init__(self, core: Core) -> None:
         self._core = core
-        core.operations.serve(api.ProvisionAgent, self._provision)
-        core.operations.serve(api.DeprovisionAgent, self._deprovision)
 
+    @api.ProvisionAgent.handler
     async def _provision(self, caller: str, order: api.ProvisionAgent) -> api.Provisioned:
         key = self._core.agent_key(order.agent)
         body = {
@@ -33,6 +32,7 @@ class Forum:
         }
         return await self._ask(order.forum, "provision", key, body, api.Provisioned)
 
+    @api.DeprovisionAgent.handler
     async def _deprovision(self, caller: str, order: api.DeprovisionAgent) -> api.Deprovisioned:
         is_key = len(order.agent) >= 63  # Longer than any name.
         key = parse_key(order.agent) if is_key else self._core.agent_key(order.agent)
@@ -42,7 +42,7 @@ class Forum:
         core, body = self._core, msgspec.json.encode(fields)
         forum = typed_url("The forum", forum)
         url = f"{forum}/api/governance/agents/{verb}"
-        signed = nip98.authorization(core.keys.operator, "POST", url, sha256(body).hexdigest())
+        signed = nip98.authorization(core.signers.operator, "POST", url, sha256(body).hexdigest())
         reply = await core.outbound.request(
             "POST", url, headers=JSON | {"Authorization": signed}, body=body, trusted=[url]
         )

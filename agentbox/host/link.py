@@ -12,15 +12,15 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from agentbox.api import host as api
+from agentbox.background import Background, Backoff, first_to_end, forever
+from agentbox.core import restore_pause
+from agentbox.core.core import Core, Part
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.host import actions
 from agentbox.host.bc20 import Bridge
 from agentbox.host.prompts import Prompts
 from agentbox.host.session import Session
 from agentbox.identity.rights import Role
-from agentbox.runtime import hold
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.tasks import Tasks, forever, growing_waits, side_by_side
 from agentbox.storage.database import Transaction
 
 if TYPE_CHECKING:
@@ -41,13 +41,11 @@ class HostLink(Part):
         self.connected = False
         self._problem: str | None = None
         self._cursor = self._sent = self._dropped = 0
-        core.operations.serve(api.GetHost, self._status)
-        core.operations.serve(api.GetUrnMapping, self._mapping)
 
     @cached_property
     def salt(self) -> bytes:
         """Keys the ids of nodes whose names stay here."""
-        return self._core.keys.operator.derive_subkey("agentbox-node-ids-v1").secret
+        return self._core.signers.operator.derive_secret("agentbox-node-ids-v1")
 
     def restored(self, tx: Transaction) -> None:
         """The host may already have had what the backup still queues."""
@@ -61,14 +59,14 @@ class HostLink(Part):
         # What happened before the link was on, or while it was off, is never sent.
         if set(cursors) != ({url} if url else set()):
             await core.db.write(self._save_cursor)
-        async with Tasks() as tasks:
+        async with Background() as tasks:
             if url:
                 tasks.start(forever(partial(self._stay_connected, url)))
             yield
 
     async def _stay_connected(self, url: str) -> None:
-        await self._core.hold.released()
-        waits = growing_waits(FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS)
+        await self._core.restore_pause.released()
+        backoff = Backoff(FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS)
         while True:
             started, known = time.monotonic(), self._problem
             try:
@@ -78,9 +76,9 @@ class HostLink(Part):
             if self._problem != known:
                 log.warning("the host link is down, and will be tried again: %s", self._problem)
             if self.connected and time.monotonic() - started > FIRST_WAIT_SECONDS:
-                waits = growing_waits(FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS)
+                backoff.reset()
             self.connected = False
-            await asyncio.sleep(next(waits))
+            await asyncio.sleep(backoff.next())
 
     async def _converse(self, url: str) -> None:
         from websockets import InvalidStatus, Subprotocol, WebSocketException
@@ -100,7 +98,7 @@ class HostLink(Part):
                 max_size=MAX_FRAME_BYTES,
             ) as socket:
                 self.connected, self._problem = True, None
-                await side_by_side(self._send(socket), self._hear(socket))
+                await first_to_end(self._send(socket), self._hear(socket))
         except (OSError, WebSocketException) as error:
             if isinstance(error, InvalidStatus):
                 self._session.forget()
@@ -146,17 +144,19 @@ class HostLink(Part):
     def _overflow(self) -> int:
         return max(0, self._backlog() - MAX_QUEUED)
 
+    @api.GetHost.handler
     async def _status(self, *_: object) -> api.HostStatus:
         url = self._session.url
         return api.HostStatus(
             url=url,
             state="connected" if self.connected else "connecting" if url else "off",
-            problem=hold.REASON if url and self._core.hold else self._problem,
+            problem=restore_pause.REASON if url and self._core.restore_pause else self._problem,
             queued=min(self._backlog(), MAX_QUEUED),
             sent=self._sent,
             dropped=self._dropped + self._overflow(),
             subscriptions=self._prompts.subscriptions(),
         )
 
+    @api.GetUrnMapping.handler
     async def _mapping(self, _: str, wanted: api.GetUrnMapping) -> api.UrnMapping:
         return self._bridge.mapping(wanted.urn)

@@ -6,11 +6,11 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct
 
+from agentbox.core.core import Core
+from agentbox.core.outbound import Reply
 from agentbox.errors import Unavailable
 from agentbox.nostr import kinds, nip98
 from agentbox.nostr.event import encode, sign
-from agentbox.runtime.core import Core
-from agentbox.runtime.outbound import Reply
 
 JSON = {"Content-Type": "application/json"}
 POST_SECONDS = 60
@@ -39,7 +39,7 @@ class Session:
             return {"Authorization": f"Bearer {token}", "X-Nostr-Pubkey": core.operator}
         # A host that has turned sessions off gives an empty token, and takes NIP-98.
         url, digest = f"{self.url}{path}", sha256(body).hexdigest()
-        return {"Authorization": nip98.authorization(core.keys.operator, method, url, digest)}
+        return {"Authorization": nip98.authorization(core.signers.operator, method, url, digest)}
 
     def forget(self) -> None:
         """The host no longer knows the token."""
@@ -57,7 +57,7 @@ class Session:
     async def _log_in(self) -> str:
         core = self._core
         tags = [["relay", str(self.url)], ["challenge", secrets.token_hex(16)]]
-        proof = sign(core.keys.operator, kinds.AUTHENTICATION, "", tags)
+        proof = sign(core.signers.operator, kinds.AUTHENTICATION, "", tags)
         reply = await self._post("/api/auth/nostr", encode(proof), {})
         try:
             login = msgspec.json.decode(reply.body, type=_Login)

@@ -78,20 +78,8 @@ class KeyStore:
     def agent_file(self, name: str) -> Path:
         return self._home.keys / f"agent-{name}.nsec"
 
-    @cached_property
-    def mirror(self) -> SecretKey:
-        """Sends copies of conversations to the operator's devices."""
-        return self.operator.derive_subkey("agentbox-mirror-v1")
-
-    def signer(self, pubkey: str) -> SecretKey:
-        """The secret for one of the box's own public keys."""
-        for key in (*self._agents.values(), self.operator, self.mirror):
-            if key.pubkey == pubkey:
-                return key
-        raise NotFound(f"This box holds no secret for {nip19.npub(pubkey)}.")
-
     def load_agents(self) -> list[SecretKey]:
-        """Those of removed agents too, whose last mail may still be in the outbox."""
+        """Those of removed agents too, whose last mail may still be queued."""
         files = self._home.keys.glob(self.agent_file("*").name)
         return [self.agent(file.stem.removeprefix("agent-")) for file in files]
 

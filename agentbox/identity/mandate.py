@@ -11,7 +11,7 @@ from agentbox.identity.did import did, pubkey_of
 from agentbox.identity.rights import Grant, Role
 from agentbox.identity.urn import Urn
 from agentbox.nostr import event
-from agentbox.nostr.keys import SecretKey
+from agentbox.nostr.keys import Signer
 from agentbox.nostr.kinds import APP_DATA
 from agentbox.times import utc
 
@@ -57,7 +57,7 @@ class Mandate(Struct, frozen=True):
     def behind(cls, grant: Grant) -> Self:
         return msgspec.json.decode(event.decode(grant.proof).content, type=cls)
 
-    def signed(self, issuer: SecretKey, created_at: int) -> event.Event:
+    def signed(self, issuer: Signer, created_at: int) -> event.Event:
         tags = [["d", self.urn], ["p", pubkey_of(self.agent)], ["t", "agent-mandate"]]
         if self.expires_at is not None:
             tags.append(["expiration", str(self.expires_at)])

@@ -1,20 +1,21 @@
 """The parts of the knowledge graph, put together."""
 
+from agentbox.core.core import Core, Part
+from agentbox.core.slots.memory import Memory
+from agentbox.core.slots.pods import Pods
 from agentbox.governance.gate import Gate
 from agentbox.host.assembly import Host
 from agentbox.knowledge.concepts import Concepts
-from agentbox.knowledge.elevation import Elevation
-from agentbox.knowledge.index import Index
-from agentbox.knowledge.scan import Scanner
-from agentbox.mesh.outbox import Outbox
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.slots.memory import Memory
-from agentbox.runtime.slots.pods import Pods
+from agentbox.knowledge.elevation.scan import Scanner
+from agentbox.knowledge.elevation.service import Elevation
+from agentbox.knowledge.sparql.index import Index
 
 
-def knowledge_parts(
-    core: Core, pods: Pods, memory: Memory, host: Host, gate: Gate, outbox: Outbox
-) -> list[Part]:
-    index, elevation = Index(core, pods), Elevation(core, host, gate, outbox)
-    Scanner(core, index, memory, elevation)
-    return [index, elevation, Concepts(core, pods, elevation)]
+def knowledge_parts(core: Core, pods: Pods, memory: Memory, host: Host, gate: Gate) -> list[Part]:
+    index, elevation = Index(core, pods), Elevation(core, host, gate)
+    return [
+        index,
+        elevation,
+        Scanner(core, index, memory, elevation),
+        Concepts(core, pods, elevation),
+    ]

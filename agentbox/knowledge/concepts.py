@@ -10,15 +10,15 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from agentbox.api import knowledge as api
+from agentbox.core.core import Core, Part
+from agentbox.core.slots.pods import Document, Pods
 from agentbox.errors import Conflict, NotFound, PreconditionFailed
 from agentbox.identity.did import did
 from agentbox.knowledge import names
-from agentbox.knowledge.elevation import Elevation
+from agentbox.knowledge.elevation.service import Elevation
 from agentbox.pod import media
-from agentbox.pod.offload import Offload
 from agentbox.pod.paths import Location
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.slots.pods import Document, Pods
+from agentbox.pod.rdf.worker_pool import Offload
 from agentbox.times import utc
 
 T = TypeVar("T")
@@ -30,10 +30,6 @@ class Concepts(Part):
         self._core, self._pods, self._elevation = core, pods, elevation
         self._offload = Offload(core, "concepts")
         self._editing = WeakValueDictionary[str, asyncio.Lock]()
-        core.operations.serve(api.AddConcept, self._add)
-        core.operations.serve(api.RemoveLink, self._unlink)
-        core.operations.serve(api.RemoveConcept, self._remove)
-        core.operations.serve(api.ElevateConcept, self._elevate)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -42,6 +38,7 @@ class Concepts(Part):
         finally:
             await self._offload.close()
 
+    @api.AddConcept.handler
     async def _add(self, caller: str, order: api.AddConcept) -> api.Added:
         from agentbox.knowledge import documents
 
@@ -58,6 +55,7 @@ class Concepts(Part):
         proposal = await self._elevation.propose(caller, concept) if order.elevate else None
         return api.Added(concept, where.path, proposal)
 
+    @api.RemoveLink.handler
     async def _unlink(self, caller: str, order: api.RemoveLink) -> api.Removed:
         from agentbox.knowledge import documents
 
@@ -67,6 +65,7 @@ class Concepts(Part):
 
         return await self._edit(caller, where := self._where(order.domain, order.term), edit)
 
+    @api.RemoveConcept.handler
     async def _remove(self, caller: str, order: api.RemoveConcept) -> api.Removed:
         where = self._where(order.domain, order.term)
         try:
@@ -75,6 +74,7 @@ class Concepts(Part):
             raise _absent(order.domain, order.term) from None
         return api.Removed(where.path)
 
+    @api.ElevateConcept.handler
     async def _elevate(self, caller: str, order: api.ElevateConcept) -> api.Proposal:
         from agentbox.knowledge import documents
 

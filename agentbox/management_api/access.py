@@ -3,43 +3,43 @@
 from operator import attrgetter
 
 from agentbox.api import access as api
+from agentbox.core.core import Core, Part
 from agentbox.errors import NotFound
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Grant, Role
-from agentbox.runtime.core import Core, Part
 
 
 class Access(Part):
     def __init__(self, core: Core) -> None:
         self._core = core
-        core.operations.serve(api.ListGrants, self._list)
-        core.operations.serve(api.AddMember, self._add_member)
-        core.operations.serve(api.RemoveMember, self._remove_member)
-        core.operations.serve(api.CreateToken, self._create_token)
-        core.operations.serve(api.RevokeToken, self._revoke_token)
 
+    @api.ListGrants.handler
     async def _list(self, _: str, wanted: api.ListGrants) -> list[Grant]:
         roles = [wanted.role] if wanted.role else Role
         active, oldest_first = self._core.grants.active, attrgetter("issued_at", "key", "scope")
         return [grant for role in roles for grant in sorted(active(role), key=oldest_first)]
 
+    @api.AddMember.handler
     async def _add_member(self, caller: str, member: api.AddMember) -> Grant:
         core, key = self._core, parse_key(member.key)
         grant = Grant.starting_now(key, Role.MEMBER, note=member.note)
-        return await core.db.write(lambda tx: core.give(tx, caller, grant))
+        return await core.db.write(lambda tx: core.grant(tx, caller, grant))
 
+    @api.RemoveMember.handler
     async def _remove_member(self, caller: str, member: api.RemoveMember) -> Grant:
         core, key = self._core, parse_key(member.key)
         return await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.MEMBER))
 
+    @api.CreateToken.handler
     async def _create_token(self, caller: str, wanted: api.CreateToken) -> api.Token:
         core = self._core
         token, grant = core.auth.new_token(
             core.agent_key(wanted.agent), wanted.seconds, wanted.note
         )
-        await core.db.write(lambda tx: core.give(tx, caller, grant))
+        await core.db.write(lambda tx: core.grant(tx, caller, grant))
         return api.Token(grant.scope, token, did(grant.key))
 
+    @api.RevokeToken.handler
     async def _revoke_token(self, caller: str, token: api.RevokeToken) -> Grant:
         core = self._core
         holders = {grant.scope: grant.key for grant in core.grants.active(Role.TOKEN)}

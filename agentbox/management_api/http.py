@@ -12,12 +12,12 @@ from aiohttp.typedefs import Handler
 
 from agentbox.api.operation import Failure, Operation
 from agentbox.config.section import BadSetting
+from agentbox.core.connections import connection_of
+from agentbox.core.core import Core
+from agentbox.core.operations import ANONYMOUS
+from agentbox.core.responses import json_response, read_body
 from agentbox.errors import AgentboxError, Forbidden, Invalid, Unauthorized
 from agentbox.identity.rights import Right
-from agentbox.runtime.connections import connection_of
-from agentbox.runtime.core import Core
-from agentbox.runtime.operations import ANONYMOUS
-from agentbox.runtime.responses import json_response, read_body
 from agentbox.storage.connection import naming_damage
 
 MAX_PUBLIC_BODY_BYTES = 64 * 1024

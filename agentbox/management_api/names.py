@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from aiohttp import web
 
 from agentbox.api.operation import Failure
+from agentbox.core.addresses import relay_url
+from agentbox.core.core import Core, Part
+from agentbox.core.responses import json_response
 from agentbox.errors import Invalid, NotFound
 from agentbox.identity import did
 from agentbox.identity.rights import Right
 from agentbox.identity.urn import Urn
-from agentbox.runtime.addresses import relay_url
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.responses import json_response
 
 DOCUMENTS = "/.well-known/did/nostr/"
 
@@ -19,7 +19,6 @@ DOCUMENTS = "/.well-known/did/nostr/"
 class Names(Part):
     def __init__(self, core: Core) -> None:
         self._core = core
-        core.places["agent"].append(self._place_agent)
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [
@@ -54,10 +53,10 @@ class Names(Part):
         if name.startswith("did:"):
             return self._place_key(did.pubkey_of(name))
         urn = Urn.parse(name)
-        return next(filter(None, (place(urn) for place in self._core.places[urn.kind])), None)
+        return next(filter(None, (resolve(urn) for resolve in self._core.urn_resolvers)), None)
 
-    def _place_agent(self, urn: Urn) -> str | None:
-        key = self._core.agents().get(urn.local)
+    def resolve_urn(self, urn: Urn) -> str | None:
+        key = self._core.agents().get(urn.local) if urn.kind == "agent" else None
         return self._place_key(key) if key and urn.scope in (None, key) else None
 
     def _place_key(self, key: str) -> str | None:

@@ -10,14 +10,14 @@ from functools import partial
 
 from aiohttp import web
 
+from agentbox.background import Background, every
+from agentbox.core.connections import Connection, Strangers
+from agentbox.core.core import Core, Part
+from agentbox.core.rate import Bucket
+from agentbox.core.responses import MAX_BODY_BYTES
 from agentbox.errors import Conflict, Unavailable
 from agentbox.management_api import http
 from agentbox.nostr.nip98 import MAX_TOKEN_BYTES
-from agentbox.runtime.connections import Connection, Strangers
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.rate import Bucket
-from agentbox.runtime.responses import MAX_BODY_BYTES
-from agentbox.runtime.tasks import Tasks, every
 
 SHUTDOWN_SECONDS = 3
 REPLACEMENTS_PER_SECOND = 1000
@@ -67,7 +67,7 @@ async def serving(
         max_field_size=MAX_TOKEN_BYTES + 1024,
     )
     try:
-        async with Tasks() as tasks:
+        async with Background() as tasks:
             tasks.start(_accept(listener, strangers, connection, tasks))
             tasks.start(every(1, strangers.sweep))
             yield
@@ -80,7 +80,7 @@ async def _accept(
     listener: socket.socket,
     strangers: Strangers,
     connection: Callable[[], Connection],
-    tasks: Tasks,
+    tasks: Background,
 ) -> None:
     """Once strangers hold every place, newcomers replace them at a pace, and wait in the backlog.
 

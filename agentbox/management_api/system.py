@@ -4,6 +4,7 @@ import hmac
 import time
 from collections.abc import Sequence
 from hashlib import sha256
+from typing import Literal
 
 import msgspec
 from aiohttp import web
@@ -13,14 +14,15 @@ from agentbox import __version__
 from agentbox.adapters.health import Health
 from agentbox.api import system as api
 from agentbox.config.adapters import SLOTS
+from agentbox.core.core import Core, Part
+from agentbox.core.responses import json_response
 from agentbox.errors import Unauthorized
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
 from agentbox.identity.urn import Urn
+from agentbox.jobs.store import count_failed
 from agentbox.management_api.openapi import openapi
 from agentbox.nostr.nip98 import EMPTY_BODY
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.responses import json_response
 from agentbox.storage.migrate import FORMAT_VERSION
 from agentbox.times import utc
 
@@ -39,14 +41,6 @@ class System(Part):
         self._core, self._slots = core, slots
         self._started_at, self._running_since = time.time(), time.monotonic()
         ProcessCollector(registry=core.metrics)
-        core.operations.serve(api.GetLiveness, self._liveness)
-        core.operations.serve(api.GetReadiness, self._readiness)
-        core.operations.serve(api.GetHealth, self._health)
-        core.operations.serve(api.GetMeta, self._meta)
-        core.operations.serve(api.GetStatus, self._status)
-        core.operations.serve(api.Resume, self._resume)
-        core.operations.serve(api.CheckAuditChain, lambda *_: core.activity.check())
-        core.places["activity"].append(self._place_activity)
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [web.get("/metrics", self._metrics), web.get("/v1/openapi.json", self._openapi)]
@@ -55,18 +49,24 @@ class System(Part):
     def _uptime(self) -> float:
         return round(time.monotonic() - self._running_since, 3)
 
+    @api.GetLiveness.handler
     async def _liveness(self, *_: object) -> api.Liveness:
         return api.Liveness(live=True, uptime=self._uptime)
 
+    @api.GetReadiness.handler
     async def _readiness(self, *_: object) -> api.Readiness:
         local = [slot for slot in SLOTS if self._core.settings.adapters.of(slot) == "local"]
         return api.Readiness(True, utc(self._started_at), ["database", *local])
 
+    @api.GetHealth.handler
     async def _health(self, *_: object) -> api.Health:
         states = {str(slot): self._slots.state(slot) for slot in SLOTS}
         failing = sum(state == "degraded" for state in states.values())
-        return api.Health("degraded" if failing else "ok", self._uptime, states, failing)
+        failed_jobs = count_failed(self._core.db.reader)
+        status: Literal["ok", "degraded"] = "degraded" if failing or failed_jobs else "ok"
+        return api.Health(status, self._uptime, states, failing, failed_jobs)
 
+    @api.GetMeta.handler
     async def _meta(self, *_: object) -> api.BoxMeta:
         return api.BoxMeta(
             version=__version__,
@@ -78,6 +78,7 @@ class System(Part):
             adapter_impls={slot: self._core.settings.adapters.of(slot) for slot in SLOTS},
         )
 
+    @api.GetStatus.handler
     async def _status(self, *_: object) -> api.Status:
         core = self._core
         return api.Status(
@@ -86,22 +87,28 @@ class System(Part):
             relay=core.addresses.relay,
             pod=core.addresses.pod(core.operator),
             api=f"{core.addresses.public}/v1/",
-            on_hold=bool(core.hold),
+            on_hold=bool(core.restore_pause),
             degraded={str(slot): why for slot, why in self._slots.problems.items()},
             sandbox=core.sandbox.status,
             version=__version__,
             uptime=self._uptime,
         )
 
+    @api.Resume.handler
     async def _resume(self, caller: str, _: api.Resume) -> api.Resumed:
         core = self._core
-        if held := bool(core.hold):
+        if held := bool(core.restore_pause):
             await core.db.write(lambda tx: core.activity.record(tx, caller, "resume", did(caller)))
-            core.hold.release()
+            core.restore_pause.release()
         return api.Resumed(held)
 
-    def _place_activity(self, urn: Urn) -> str | None:
-        return api.ListActivity(id=str(urn)).to_http()[0] if self._core.activity.find(urn) else None
+    @api.CheckAuditChain.handler
+    async def _check_audit_chain(self, *_: object) -> api.ChainCheck:
+        return await self._core.activity.check()
+
+    def resolve_urn(self, urn: Urn) -> str | None:
+        known = urn.kind == "activity" and self._core.activity.find(urn)
+        return api.ListActivity(id=str(urn)).to_http()[0] if known else None
 
     async def _metrics(self, request: web.Request) -> web.Response:
         if not self._is_the_scraper(request):

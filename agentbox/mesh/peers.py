@@ -12,12 +12,12 @@ from agentbox.api.mesh import Peer
 from agentbox.api.pod import ListMandates, RevokeMandate
 from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE
 from agentbox.config.federation import MAX_RELAYS
+from agentbox.core.core import Core, Part
 from agentbox.errors import Conflict, Invalid, NotFound
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Grant, Role
-from agentbox.mesh import card
+from agentbox.mesh.protocol import card
 from agentbox.nostr.event import Event
-from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
 
 OPERATOR = "operator"
@@ -25,7 +25,7 @@ OPERATOR = "operator"
 _ENDS_WITH_ENROLMENT = (Role.PEER, Role.CALLER, Role.INVOKER, Role.MODERATOR, Role.SPACE)
 
 
-class Peers:
+class Peers(Part):
     def __init__(self, core: Core) -> None:
         self._core = core
         self._by_alias: dict[str, Peer] = {}
@@ -35,10 +35,6 @@ class Peers:
         self.on_removal: list[Callable[[Transaction, list[str]], object]] = []
         """Each gets the keys that are ceasing to be a peer's, in the transaction that does it."""
         self._load()
-        core.operations.serve(api.GetCard, self._get_card)
-        core.operations.serve(api.ResolveAddress, self._resolve)
-        core.operations.serve(api.AddPeer, self._add)
-        core.operations.serve(api.RemovePeer, self._remove)
 
     def all(self) -> list[Peer]:
         return list(self._by_alias.values())
@@ -83,8 +79,8 @@ class Peers:
     def card(self) -> Event:
         core, settings = self._core, self._core.settings
         return card.make(
-            core.keys.operator,
-            {name: core.keys.signer(key) for name, key in core.agents().items()},
+            core.signers.operator,
+            {name: core.signers.of(key) for name, key in core.agents().items()},
             core.addresses,
             settings.server.public_urls[: card.MAX_URLS - MAX_RELAYS] or [core.addresses.local],
             settings.federation.relays,
@@ -112,12 +108,15 @@ class Peers:
         if shown.operator == peer.operator and shown.agents != peer.agents:
             await self._core.db.write(follow)
 
+    @api.GetCard.handler
     async def _get_card(self, *_: object) -> dict[str, Any]:
         return msgspec.structs.asdict(self.card())
 
+    @api.ResolveAddress.handler
     async def _resolve(self, _: str, asked: api.ResolveAddress) -> str:
         return self.resolve(asked.address)
 
+    @api.AddPeer.handler
     async def _add(self, caller: str, order: api.AddPeer) -> Peer:
         def add(tx: Transaction) -> None:
             held = tx.execute("SELECT record FROM peers WHERE alias = ?", (alias,)).get
@@ -138,6 +137,7 @@ class Peers:
         await self._core.db.write(add)
         return peer
 
+    @api.RemovePeer.handler
     async def _remove(self, caller: str, order: api.RemovePeer) -> Peer:
         def remove(tx: Transaction) -> Peer:
             peer = self._stored(tx, operator)[0]
@@ -188,7 +188,7 @@ class Peers:
         now, modes = int(time.time()), tuple(map(str, kinds))
         for key in keys:
             grant = Grant(key=key, role=Role.PEER, scope=peer.alias, modes=modes, issued_at=now)
-            self._core.give(tx, actor, grant)
+            self._core.grant(tx, actor, grant)
 
     def _dismiss(self, tx: Transaction, actor: str, keys: list[str]) -> None:
         for key in keys:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from agentbox.errors import Invalid
-from agentbox.nostr.keys import SecretKey, verify_signature
+from agentbox.nostr.keys import Signer, verify_signature
 
 Kind = Annotated[int, Meta(ge=0, le=65535)]
 Timestamp = Annotated[int, Meta(ge=0, le=2**53)]
@@ -67,7 +67,7 @@ def make_rumor(
 
 
 def sign(
-    key: SecretKey,
+    key: Signer,
     kind: int,
     content: str = "",
     tags: Iterable[list[str]] = (),

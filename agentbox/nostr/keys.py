@@ -13,10 +13,10 @@ from agentbox.errors import Invalid
 HEX_32 = re.compile(r"[0-9a-f]{64}")
 
 
-class SecretKey:
-    """Shows only its public half, so that it is safe in a log or a traceback."""
+class Signer:
+    """Signs and decrypts as a key, and gives out only its public half."""
 
-    __slots__ = ("_signer", "pubkey", "secret")
+    __slots__ = ("_secret", "_signer", "pubkey")
 
     def __init__(self, secret: bytes) -> None:
         try:
@@ -25,15 +25,11 @@ class SecretKey:
             raise Invalid(
                 "A secret key is 32 bytes, above zero and below the curve order."
             ) from None
-        self.secret = secret
+        self._secret = secret
         self.pubkey: str = self._signer.pubkey()[0].hex()
 
-    @classmethod
-    def generate(cls) -> Self:
-        return cls(secrets.token_bytes(32))
-
     def __repr__(self) -> str:
-        return f"SecretKey(pubkey={self.pubkey!r})"
+        return f"{type(self).__name__}(pubkey={self.pubkey!r})"
 
     def sign(self, digest: bytes) -> str:
         return self._signer.sign(digest).hex()
@@ -41,13 +37,30 @@ class SecretKey:
     def shared_x(self, pubkey: str) -> bytes:
         """The bare x coordinate of the ECDH point; most libraries give a hash of it instead."""
         try:
-            return ecdh.shared_point(b"\x02" + bytes.fromhex(pubkey), self.secret)[1:]
+            return ecdh.shared_point(b"\x02" + bytes.fromhex(pubkey), self._secret)[1:]
         except ValueError:
             raise Invalid(f"{pubkey!r:.70} is not a public key on the curve.") from None
 
-    def derive_subkey(self, tag: str) -> "SecretKey":
+    def derive_secret(self, tag: str) -> bytes:
         """HMAC-SHA-256 of the tag under the root's bytes as stored, with no BIP-340 negation."""
-        return SecretKey(hmac.digest(self.secret, tag.encode(), "sha256"))
+        return hmac.digest(self._secret, tag.encode(), "sha256")
+
+    def derive_subkey(self, tag: str) -> Self:
+        return type(self)(self.derive_secret(tag))
+
+
+class SecretKey(Signer):
+    """For what makes, stores or exports keys. Everything else takes a `Signer`."""
+
+    __slots__ = ()
+
+    @classmethod
+    def generate(cls) -> Self:
+        return cls(secrets.token_bytes(32))
+
+    @property
+    def secret(self) -> bytes:
+        return self._secret
 
 
 def verify_signature(digest: bytes, pubkey: str, sig: str) -> bool:

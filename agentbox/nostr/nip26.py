@@ -8,7 +8,7 @@ from typing import Self
 from msgspec import Struct
 
 from agentbox.errors import Invalid
-from agentbox.nostr.keys import SecretKey, verify_signature
+from agentbox.nostr.keys import Signer, verify_signature
 
 _CLAUSE = re.compile(r"(kind=|created_at>|created_at<)([0-9]{1,16})")
 
@@ -48,7 +48,7 @@ class Delegation(Struct, frozen=True):
 
     @classmethod
     def issue(
-        cls, key: SecretKey, delegatee: str, kinds: Iterable[int], after: int, before: int
+        cls, key: Signer, delegatee: str, kinds: Iterable[int], after: int, before: int
     ) -> Self:
         clauses = [*(f"kind={k}" for k in kinds), f"created_at>{after}", f"created_at<{before}"]
         conditions = "&".join(clauses)

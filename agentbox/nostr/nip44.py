@@ -9,13 +9,13 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 
 from agentbox.errors import Invalid
-from agentbox.nostr.keys import SecretKey
+from agentbox.nostr.keys import Signer
 
 _VERSION = b"\x02"
 _SMALLEST_PAYLOAD = 99
 
 
-def conversation_key(key: SecretKey, pubkey: str) -> bytes:
+def conversation_key(key: Signer, pubkey: str) -> bytes:
     return hmac.digest(b"nip44-v2", key.shared_x(pubkey), "sha256")
 
 

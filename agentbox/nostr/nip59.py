@@ -9,7 +9,7 @@ import msgspec
 from agentbox.errors import Invalid
 from agentbox.nostr import nip44
 from agentbox.nostr.event import Event, Rumor, decode, encode, sign, verify
-from agentbox.nostr.keys import SecretKey
+from agentbox.nostr.keys import SecretKey, Signer
 from agentbox.nostr.kinds import GIFT_WRAP, SEAL
 
 BACKDATE_SECONDS = 2 * 86400
@@ -17,12 +17,12 @@ BACKDATE_SECONDS = 2 * 86400
 _decode_rumor = msgspec.json.Decoder(Rumor).decode
 
 
-def wrap(rumor: Rumor, author: SecretKey, recipient: str, tags: Iterable[list[str]] = ()) -> Event:
+def wrap(rumor: Rumor, author: Signer, recipient: str, tags: Iterable[list[str]] = ()) -> Event:
     seal = _enclose(rumor, author, recipient, SEAL, [])
     return _enclose(seal, SecretKey.generate(), recipient, GIFT_WRAP, [["p", recipient], *tags])
 
 
-def unwrap(gift: Event, key: SecretKey) -> Rumor:
+def unwrap(gift: Event, key: Signer) -> Rumor:
     """The rumor in a verified wrap, with its author proven and its id computed here."""
     seal = decode(_open(gift, key))
     if seal.kind != SEAL:
@@ -38,12 +38,10 @@ def unwrap(gift: Event, key: SecretKey) -> Rumor:
     return msgspec.structs.replace(rumor, id=rumor.digest().hex())
 
 
-def _enclose(
-    inner: Rumor, key: SecretKey, recipient: str, kind: int, tags: list[list[str]]
-) -> Event:
+def _enclose(inner: Rumor, key: Signer, recipient: str, kind: int, tags: list[list[str]]) -> Event:
     content = nip44.encrypt(encode(inner), nip44.conversation_key(key, recipient))
     return sign(key, kind, content, tags, int(time.time()) - secrets.randbelow(BACKDATE_SECONDS))
 
 
-def _open(outer: Event, key: SecretKey) -> bytes:
+def _open(outer: Event, key: Signer) -> bytes:
     return nip44.decrypt(outer.content, nip44.conversation_key(key, outer.pubkey))

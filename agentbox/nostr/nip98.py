@@ -7,7 +7,7 @@ from hashlib import sha256
 
 from agentbox.errors import Unauthorized
 from agentbox.nostr.event import Event, decode, encode, sign, verify
-from agentbox.nostr.keys import SecretKey
+from agentbox.nostr.keys import Signer
 
 HTTP_AUTH = 27235
 WINDOW_SECONDS = 60
@@ -16,7 +16,7 @@ EMPTY_BODY = sha256().hexdigest()
 
 
 def authorization(
-    key: SecretKey,
+    key: Signer,
     method: str,
     url: str,
     body_sha256: str = EMPTY_BODY,

@@ -13,17 +13,17 @@ import msgspec
 from aiohttp import web
 
 from agentbox.api import pod as api
+from agentbox.core.core import Core
 from agentbox.errors import AgentboxError, Conflict, Damaged, NotFound
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Right
 from agentbox.pod import paths
-from agentbox.pod.conditions import Conditions
-from agentbox.pod.exchange import STALLED_SECONDS, Exchange
+from agentbox.pod.access.wac import Caller
+from agentbox.pod.http.conditions import Conditions
+from agentbox.pod.http.request import STALLED_SECONDS, Exchange
 from agentbox.pod.paths import Location
 from agentbox.pod.store import Resource, Store
-from agentbox.pod.wac import Caller
 from agentbox.pod.writer import Writer
-from agentbox.runtime.core import Core
 from agentbox.storage.blobs import chunks_of
 
 

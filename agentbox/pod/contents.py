@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from agentbox.errors import Conflict, Invalid, TooLarge, Unprocessable, UnsupportedMediaType
 from agentbox.identity.did import did
-from agentbox.pod import acl, listing, media, moves, paths, wac
-from agentbox.pod.offload import Offload
+from agentbox.pod import base_url_rewrite, listing, media, paths
+from agentbox.pod.access import acl_documents, wac
 from agentbox.pod.paths import Location
+from agentbox.pod.rdf.worker_pool import Offload
 from agentbox.pod.store import EMPTY_CONTAINER, Content, Resource, Store
 from agentbox.pod.upload import INLINE_BYTES
 
@@ -23,7 +24,7 @@ class Contents:
         if media.essence(content.content_type) not in media.RDF:
             return content
         body = None if content.blob else content.body
-        bases = moves.bases_in(body, where.base, self._bases, [*_bases_of(old), *former])
+        bases = base_url_rewrite.bases_in(body, where.base, self._bases, [*_bases_of(old), *former])
         return replace(content, bases=bases) if bases else content
 
     async def container(
@@ -47,12 +48,12 @@ class Contents:
 
         media_type = _rdf_type(content_type, "An ACL")
         bases = [*self._bases, *_bases_of(self._store.get(where)), *former]
-        content = _small(Content(content_type, len(body), body), acl.MAX_BYTES, "An ACL")
+        content = _small(Content(content_type, len(body), body), acl_documents.MAX_BYTES, "An ACL")
         rules = await self._offload.run(jobs.acl_rules, body, media_type, where, bases)
-        acl.check(rules, where)
+        acl_documents.check(rules, where)
         return replace(content, rules=rules)
 
-    def delegated(self, delegation: acl.Delegation, where: Location) -> Content:
+    def delegated(self, delegation: acl_documents.Delegation, where: Location) -> Content:
         container = paths.subject(where.path)
         if not paths.is_container(container):
             raise Unprocessable(f"Only containers are delegated. Use {container}/{paths.ACL}.")
@@ -60,10 +61,12 @@ class Contents:
         rules: Sequence[wac.Rule] | None = self._store.rules(where)
         if rules is None:
             own = wac.effective_rules(acls, container)
-            rules = acl.inheriting(own, wac.inherited_rules(acls, container))
-        rules = acl.delegate(rules, delegation, did(where.pod))
-        acl.check(rules, where)
-        return _small(acl.document(rules, where, container), acl.MAX_BYTES, "An ACL")
+            rules = acl_documents.inheriting(own, wac.inherited_rules(acls, container))
+        rules = acl_documents.delegate(rules, delegation, did(where.pod))
+        acl_documents.check(rules, where)
+        return _small(
+            acl_documents.document(rules, where, container), acl_documents.MAX_BYTES, "An ACL"
+        )
 
     async def patched(
         self, where: Location, old: Resource | None, patch: bytes, patch_type: str
@@ -74,7 +77,11 @@ class Contents:
         content_type = old.content_type if old else _type_of_new(where.path)
         if (media_type := media.essence(content_type)) not in media.RDF:
             raise UnsupportedMediaType(f"Only RDF is patched, and this is {media_type}. Use PUT.")
-        body = moves.rebased(await self._store.rdf_body(old), old, where.base) if old else b""
+        body = (
+            base_url_rewrite.rebased(await self._store.rdf_body(old), old, where.base)
+            if old
+            else b""
+        )
         if paths.is_container(where.path):
             body = await listing.turtle(self._store, where) + body
         try:

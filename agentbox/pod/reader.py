@@ -6,12 +6,13 @@ from msgspec import Struct
 
 from agentbox.api.pod import Member
 from agentbox.errors import AgentboxError, Conflict, Invalid, NotFound, TooLarge, Unprocessable
-from agentbox.pod import listing, media, moves, paths, wac
-from agentbox.pod.access import Access
-from agentbox.pod.offload import Offload
+from agentbox.pod import base_url_rewrite, listing, media, paths
+from agentbox.pod.access import wac
+from agentbox.pod.access.permissions import Access
+from agentbox.pod.access.wac import Caller
 from agentbox.pod.paths import Location
+from agentbox.pod.rdf.worker_pool import Offload
 from agentbox.pod.store import MAX_RDF_BYTES, Resource, Store
-from agentbox.pod.wac import Caller
 from agentbox.storage.blob_file import BlobFile
 
 CACHE_BYTES = 32 * 1024 * 1024
@@ -104,7 +105,9 @@ class Reader:
         etag, key = f'"{found.version}{suffix}"', (where, media_type)
         if (cached := self._cache.get(key)) and cached.etag == etag:
             return cached
-        body = moves.rebased(await self._store.rdf_body(found, where.path), found, where.base)
+        body = base_url_rewrite.rebased(
+            await self._store.rdf_body(found, where.path), found, where.base
+        )
         if not paths.is_container(where.path):
             body = await self._convert(body, stored_type, media_type, where)
         elif media_type == media.JSON_LD:
@@ -142,7 +145,7 @@ class Reader:
 def _is_served_as_stored(where: Location, found: Resource) -> bool:
     if paths.is_container(where.path):
         return False
-    if not moves.has_moved(found, where.base) or found.size > MAX_RDF_BYTES:
+    if not base_url_rewrite.has_moved(found, where.base) or found.size > MAX_RDF_BYTES:
         return True
     # JSON-LD is what gets signed and hashed, so its bytes outrank its links.
     return media.essence(found.content_type) == media.JSON_LD and not paths.is_acl(where.path)

@@ -7,22 +7,24 @@ from functools import partial
 from aiohttp import web
 
 from agentbox.api import pod as api
+from agentbox.core.core import Core, Part
 from agentbox.errors import NotFound
 from agentbox.identity.did import did, parse_key
-from agentbox.pod import exchange, headers, notifications, paths, template, wac
-from agentbox.pod.access import Access
+from agentbox.pod import paths, template
+from agentbox.pod.access import wac
+from agentbox.pod.access.lookups import Lookups
+from agentbox.pod.access.mandates import Mandates
+from agentbox.pod.access.permissions import Access
+from agentbox.pod.access.wac import Caller
+from agentbox.pod.access.who_has_access import Holders
 from agentbox.pod.archive import Archive
-from agentbox.pod.holders import Holders
-from agentbox.pod.lookups import Lookups
-from agentbox.pod.mandates import Mandates
-from agentbox.pod.offload import Offload
+from agentbox.pod.http import headers, notifications, request
+from agentbox.pod.http.methods import Resources
 from agentbox.pod.paths import Location
+from agentbox.pod.rdf.worker_pool import Offload
 from agentbox.pod.reader import Reader
-from agentbox.pod.resources import Resources
 from agentbox.pod.store import Store
-from agentbox.pod.wac import Caller
 from agentbox.pod.writer import Writer
-from agentbox.runtime.core import Core, Part
 from agentbox.storage.database import Transaction
 
 
@@ -31,16 +33,17 @@ class PodServer(Part):
         self._core, self.offload = core, Offload(core, "rdf")
         self._store = store = Store(core.db, core.blobs, core.settings.pod.quota_bytes)
         self.listeners = store.listeners
-        Holders(core, store)
         self._lookups = Lookups(core, store)
         self.access = access = Access(core, store, self._lookups)
         self.reader = Reader(store, access, self.offload)
+        self.list_members = self.reader.members
+        """An external pods slot puts its own here."""
         self.writer = Writer(core, store, access, self.offload)
         self.resources = Resources(access, self.reader, self.writer)
         self._channels = notifications.Notifications(core.addresses, store, access, self.offload)
-        Mandates(core, store, self.writer)
-        core.operations.serve(api.ListContainer, self._list)
+        self.mandates = Mandates(core, store, self.writer)
         self._archive = Archive(core, store, self.writer)
+        self.parts: list[Part] = [self, self.mandates, Holders(core, store)]
 
     def routes(self) -> Sequence[web.RouteDef]:
         served = {
@@ -49,7 +52,7 @@ class PodServer(Part):
             notifications.SERVICE + "{token}": self._channels.connect,
             r"/pods/{path:[\s\S]*}": self.resources.serve,
         }
-        handler = partial(exchange.handler, self._core, self._lookups)
+        handler = partial(request.handler, self._core, self._lookups)
         return [
             web.get(api.EXPORT, self._archive.send, allow_head=False),
             web.put(api.IMPORT, handler(self._archive.receive)),
@@ -96,9 +99,10 @@ class PodServer(Part):
     def locate(self, owner: str, path: str) -> Location:
         return Location(self._core.addresses.public, owner, paths.canonical(path))
 
+    @api.ListContainer.handler
     async def _list(self, caller: str, asked: api.ListContainer) -> list[api.Member]:
         container = self.locate(self._owner(asked.owner), paths.as_container(asked.path))
-        return await self.reader.members(Caller(did(caller)), container)
+        return await self.list_members(Caller(did(caller)), container)
 
     def _owner(self, named: str | None) -> str:
         owner = self._core.operator if named is None else parse_key(named)

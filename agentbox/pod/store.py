@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from agentbox.errors import Damaged, StorageFull, TooLarge
 from agentbox.pod import media, paths
+from agentbox.pod.access.wac import Rule
 from agentbox.pod.paths import Location
-from agentbox.pod.wac import Rule
 from agentbox.storage.blobs import Blobs
 from agentbox.storage.database import Database, Transaction
 

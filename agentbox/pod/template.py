@@ -1,7 +1,8 @@
 """What a new pod holds. Only the WebID profile is public."""
 
 from agentbox.identity.did import did
-from agentbox.pod import acl, media, paths, wac
+from agentbox.pod import media, paths
+from agentbox.pod.access import acl_documents, wac
 from agentbox.pod.paths import Location
 from agentbox.pod.store import EMPTY_CONTAINER, Content
 
@@ -26,14 +27,14 @@ def new_pod(root: Location, operator: str) -> dict[str, Content]:
     public = wac.Rule("public", frozenset({wac.READ}), access_to=True, classes=everyone)
     profile = _PROFILE.format(identity=did(root.pod), inbox=paths.INBOX).encode()
     acls = {
-        "/": ([acl.owner_rule(owners, default=True)], "./"),
-        paths.PROFILE: ([acl.owner_rule(owners, default=False), public], "card"),
+        "/": ([acl_documents.owner_rule(owners, default=True)], "./"),
+        paths.PROFILE: ([acl_documents.owner_rule(owners, default=False), public], "card"),
     }
     return {
         **dict.fromkeys(["/", paths.INBOX, paths.parent(paths.PROFILE)], EMPTY_CONTAINER),
         paths.PROFILE: Content(media.TURTLE, len(profile), profile),
         **{
-            path + paths.ACL: acl.document(rules, root.at(path + paths.ACL), target)
+            path + paths.ACL: acl_documents.document(rules, root.at(path + paths.ACL), target)
             for path, (rules, target) in acls.items()
         },
     }

@@ -10,17 +10,18 @@ from weakref import WeakValueDictionary
 
 from msgspec import Struct
 
+from agentbox.core.core import Core
 from agentbox.errors import AgentboxError, Conflict, NotFound, UnsupportedMediaType
-from agentbox.pod import acl, media, paths, wac
-from agentbox.pod.access import Access
-from agentbox.pod.conditions import Conditions
+from agentbox.pod import media, paths
+from agentbox.pod.access import acl_documents, wac
+from agentbox.pod.access.permissions import Access
+from agentbox.pod.access.wac import Caller
 from agentbox.pod.contents import Contents
-from agentbox.pod.offload import Offload
+from agentbox.pod.http.conditions import Conditions
 from agentbox.pod.paths import Location
+from agentbox.pod.rdf.worker_pool import Offload
 from agentbox.pod.store import EMPTY_CONTAINER, MAX_RDF_BYTES, Content, Resource, Store
 from agentbox.pod.upload import Intake, Upload
-from agentbox.pod.wac import Caller
-from agentbox.runtime.core import Core
 from agentbox.storage.database import Transaction
 
 MAX_PATCH_BYTES = 4 * 1024 * 1024
@@ -57,8 +58,8 @@ class Writer:
         async with AsyncExitStack() as held:
             if paths.is_acl(where.path):
                 media_type = media.essence(upload.content_type)
-                body = await upload.read(acl.MAX_BYTES, "An ACL")
-                if delegation := acl.delegation_in(body, media_type):
+                body = await upload.read(acl_documents.MAX_BYTES, "An ACL")
+                if delegation := acl_documents.delegation_in(body, media_type):
                     return await self._delegate(caller, where, delegation, conditions)
                 former = upload.former_bases
                 content = await self._contents.access_list(body, upload.content_type, where, former)
@@ -175,7 +176,11 @@ class Writer:
         return await self._intake.receive(upload, where, held)
 
     async def _delegate(
-        self, caller: Caller, where: Location, delegation: acl.Delegation, conditions: Conditions
+        self,
+        caller: Caller,
+        where: Location,
+        delegation: acl_documents.Delegation,
+        conditions: Conditions,
     ) -> Written:
         async def delegated(*_: object) -> Content:
             return self._contents.delegated(delegation, where)

@@ -8,24 +8,25 @@ from math import inf
 from typing import Protocol
 
 from agentbox.api.relay import Refusal
+from agentbox.background import Background
+from agentbox.core.core import Core
+from agentbox.core.rate import Bucket
 from agentbox.errors import AgentboxError, RateLimited
 from agentbox.identity.rights import Right, Role
 from agentbox.nostr import kinds
 from agentbox.nostr.event import Event, encode
-from agentbox.relay import limits, terms
-from agentbox.relay.access import Standing, Viewer, standing_of, viewer_for
-from agentbox.relay.answers import Outcome, reason_for
-from agentbox.relay.batch import Done, Entry
+from agentbox.relay import limits
+from agentbox.relay.connection.reasons import Outcome, reason_for
 from agentbox.relay.moderation import Moderation
-from agentbox.relay.policy import Context
-from agentbox.relay.reads import Reads
-from agentbox.relay.search import SearchIndex
-from agentbox.relay.store import Store
+from agentbox.relay.read_policy import Standing, Viewer, standing_of, viewer_for
+from agentbox.relay.store import index_terms
+from agentbox.relay.store.batch import Done, Entry
+from agentbox.relay.store.maintenance import Upkeep
+from agentbox.relay.store.queries import Reads
+from agentbox.relay.store.search import SearchIndex
+from agentbox.relay.store.writer import Store
 from agentbox.relay.subscriptions import Subscriptions
-from agentbox.relay.upkeep import Upkeep
-from agentbox.runtime.core import Core
-from agentbox.runtime.rate import Bucket
-from agentbox.runtime.tasks import Tasks
+from agentbox.relay.write_policy import Context
 
 Hook = Callable[[Event], Awaitable[object] | None]
 RELAY_URN = "urn:agentbox:meta:relay"
@@ -52,7 +53,7 @@ class Hub:
         self.reads = Reads(core.db, self.store, search)
         self.upkeep = Upkeep(core.db, self.store, search, self.settings.retention_days)
         self.subscriptions = Subscriptions()
-        self.tasks = Tasks()
+        self.tasks = Background()
         self.connections: dict[Connection, None] = {}
         """Oldest first."""
         self.next_expiry = inf
@@ -109,7 +110,7 @@ class Hub:
                 (
                     hashes.author(event.pubkey),
                     hashes.tag("p", event.pubkey),
-                    terms.last_place(event.created_at),
+                    index_terms.last_place(event.created_at),
                 ),
             )
         )

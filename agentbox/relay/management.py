@@ -13,6 +13,8 @@ from msgspec import Meta, Struct
 
 from agentbox.api import relay as api
 from agentbox.api.access import AddMember, RemoveMember
+from agentbox.core.core import Part
+from agentbox.core.responses import read_body
 from agentbox.errors import (
     AgentboxError,
     Conflict,
@@ -27,10 +29,9 @@ from agentbox.identity.rights import Grant, Right, Role
 from agentbox.identity.urn import event_iri
 from agentbox.nostr.event import Kind
 from agentbox.nostr.keys import HEX_32
-from agentbox.relay.deletion import BY_ID
 from agentbox.relay.hub import RELAY_URN, Hub
 from agentbox.relay.moderation import ALLOWED, REFUSED
-from agentbox.runtime.responses import read_body
+from agentbox.relay.store.deletion import BY_ID
 from agentbox.storage.database import Transaction
 
 MEDIA_TYPE = "application/nostr+json+rpc"
@@ -44,7 +45,7 @@ class _Call(Struct):
     params: list[Any] | None = None
 
 
-class Management:
+class Management(Part):
     def __init__(self, hub: Hub) -> None:
         self._hub, self._core, moderation = hub, hub.core, hub.moderation
         self._lists: dict[str, Callable[[], object]] = {
@@ -70,8 +71,6 @@ class Management:
             "changerelaydescription": partial(self._describe, "description"),
             "changerelayicon": partial(self._describe, "icon"),
         }
-        self._core.operations.serve(api.ManageRelay, self._manage)
-        self._core.operations.serve(api.ListRefusals, self._list_refusals)
 
     async def answer(self, request: web.Request) -> tuple[int, dict[str, Any]]:
         """A status and a body. A method that fails is still a 200, as NIP-86 has it."""
@@ -99,6 +98,7 @@ class Management:
             raise Invalid(f'A NIP-86 call is {{"method": …, "params": […]}}: {error}') from None
         return await proof.confirm(sha256(body).hexdigest()), call
 
+    @api.ManageRelay.handler
     async def _manage(self, caller: str, call: api.ManageRelay) -> Any:
         if call.method in self._lists:
             return self._lists[call.method]()
@@ -117,6 +117,7 @@ class Management:
         await change(*values)
         return True
 
+    @api.ListRefusals.handler
     async def _list_refusals(self, *_: object) -> list[api.Refusal]:
         return list(reversed(self._hub.refusals.values()))
 
@@ -135,7 +136,7 @@ class Management:
         if key == core.operator or key in core.agents().values():
             raise Conflict("That key is one of the box's own, and cannot be banned.")
         ban = Grant.starting_now(key, Role.BANNED, note=reason or "")
-        await core.db.write(lambda tx: core.give(tx, caller, ban))
+        await core.db.write(lambda tx: core.grant(tx, caller, ban))
 
     async def _unban_key(self, caller: str, key: str, reason: Reason = None) -> None:
         core, key = self._core, parse_key(key)

@@ -8,10 +8,10 @@ from agentbox.errors import AgentboxError
 from agentbox.nostr.event import Event, decode
 from agentbox.nostr.filter import Filter
 from agentbox.nostr.negentropy import Records
-from agentbox.relay import limits, policy
-from agentbox.relay.access import EVERYTHING, Viewer
+from agentbox.relay import limits, write_policy
 from agentbox.relay.hub import Hub
-from agentbox.relay.reads import seq_of
+from agentbox.relay.read_policy import EVERYTHING, Viewer
+from agentbox.relay.store.queries import seq_of
 
 _PAGE_EVENTS = 256
 
@@ -65,8 +65,10 @@ class Replica:
             outcomes.put_nowait(outcome)
 
         hub, outcomes = self._hub, asyncio.Queue[object]()
-        rules, context = policy.SYNC_RULES, hub.context
-        passed = [event for event in events if not policy.first_refusal(rules, event, context)]
+        rules, context = write_policy.SYNC_RULES, hub.context
+        passed = [
+            event for event in events if not write_policy.first_refusal(rules, event, context)
+        ]
         for event in passed:
             hub.accept(event, done, delivered=delivered)
         for _ in passed:
@@ -74,7 +76,7 @@ class Replica:
                 raise outcome
 
     def _shareable(self, seqs: list[int]) -> list[Event]:
-        return [event for event in self._events(seqs) if policy.PROTECTED not in event.tags]
+        return [event for event in self._events(seqs) if write_policy.PROTECTED not in event.tags]
 
     def _events(self, seqs: list[int]) -> list[Event]:
         return [decode(body) for _, page in self._hub.reads.pages(seqs) for body in page]

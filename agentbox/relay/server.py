@@ -8,24 +8,24 @@ from aiohttp import WSCloseCode, web
 from prometheus_client import Gauge
 
 from agentbox import __version__
+from agentbox.background import every
+from agentbox.core.connections import connection_of
+from agentbox.core.core import Core, Part
+from agentbox.core.responses import json_response
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.nostr import kinds, wire
 from agentbox.nostr.event import Event, decode, encode
 from agentbox.nostr.filter import decode_filter
-from agentbox.relay import limits, policy
-from agentbox.relay.access import EVERYTHING
-from agentbox.relay.answers import answer_for
+from agentbox.relay import limits, write_policy
+from agentbox.relay.connection.frames import Outlet
+from agentbox.relay.connection.reasons import answer_for
+from agentbox.relay.connection.session import Session
 from agentbox.relay.hub import Hook, Hub
 from agentbox.relay.management import Management
-from agentbox.relay.outlet import Outlet
-from agentbox.relay.reads import seq_of
+from agentbox.relay.operations import Transfer
+from agentbox.relay.read_policy import EVERYTHING
 from agentbox.relay.replica import Replica
-from agentbox.relay.session import Session
-from agentbox.relay.transfer import Transfer
-from agentbox.runtime.connections import connection_of
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.responses import json_response
-from agentbox.runtime.tasks import every
+from agentbox.relay.store.queries import seq_of
 
 SUPPORTED_NIPS = (1, 9, 11, 17, 40, 42, 45, 50, 59, 62, 70, 77, 86)
 TICK_SECONDS = 1
@@ -41,7 +41,7 @@ class Relay(Part):
     def __init__(self, core: Core, mail: Hook | None = None) -> None:
         self._core, self._hub = core, (hub := Hub(core))
         self._management = Management(hub)
-        Transfer(hub)
+        self.parts: list[Part] = [self, self._management, Transfer(hub)]
         self.replica = Replica(hub)
         self.charge_peer = hub.charge_peer
         self.hooks = hub.hooks
@@ -60,7 +60,7 @@ class Relay(Part):
 
     async def publish(self, event: Event) -> bool:
         """Store one of the box's own events. False if it is deleted or has a newer version."""
-        if refusal := policy.first_refusal(policy.OWN_RULES, event, self._hub.context):
+        if refusal := write_policy.first_refusal(write_policy.OWN_RULES, event, self._hub.context):
             raise refusal
         if isinstance(result := await self._hub.accepted(event), AgentboxError):
             raise result

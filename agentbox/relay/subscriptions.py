@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from agentbox.nostr.event import Event
 from agentbox.nostr.filter import Filter
-from agentbox.relay.access import Audience, Viewer, audience_of
-from agentbox.relay.outlet import Outlet, event_frame, event_prefix
+from agentbox.relay.connection.frames import Outlet, event_frame, event_prefix
+from agentbox.relay.read_policy import Audience, Viewer, audience_of
 
 _MOST_UNINDEXED = 32
 _ANYTHING = None

@@ -52,6 +52,13 @@ class _Reader(apsw.Connection):
             raise _if_damage(error) from None
 
 
+Write = Callable[[Transaction], object]
+
+
+def together(*writes: Write) -> Write:
+    return lambda tx: [write(tx) for write in writes]
+
+
 @dataclass(slots=True)
 class _Write:
     job: Callable[[Transaction], Any]

@@ -1,36 +1,36 @@
 """The parts of accountable work, put together."""
 
+from agentbox.agents.assembly import Agents
+from agentbox.core.core import Core, Part
+from agentbox.core.slots.pods import Pods
 from agentbox.governance.gate import Gate
-from agentbox.mesh.inbox import Inbox
-from agentbox.mesh.outbox import Outbox
-from agentbox.mesh.peers import Peers
-from agentbox.mesh.post import Post
-from agentbox.runtime.core import Core, Part
-from agentbox.runtime.slots.pods import Pods
-from agentbox.work.acceptance import Acceptance
-from agentbox.work.acts import Acts
-from agentbox.work.artifacts import Artifacts
-from agentbox.work.beads import Beads
-from agentbox.work.bench import Bench
-from agentbox.work.board import Board
-from agentbox.work.checks import Checks
-from agentbox.work.clerk import Clerk
-from agentbox.work.copies import Copies
-from agentbox.work.desk import Desk
-from agentbox.work.directory import Directory
-from agentbox.work.evidence import Evidence
-from agentbox.work.exchange import Exchange
-from agentbox.work.handlings import Handlings
-from agentbox.work.intake import Intake
-from agentbox.work.intents import Intents
-from agentbox.work.log import Log
-from agentbox.work.ring import Ring
-from agentbox.work.services import Services
-from agentbox.work.shifts import Shifts
-from agentbox.work.spaces import Spaces
-from agentbox.work.transfer import Transfer
-from agentbox.work.verifier import Verifier
-from agentbox.work.views import Views
+from agentbox.mesh.assembly import Mesh
+from agentbox.payments.buying.payouts import Payouts
+from agentbox.pod.access.mandates import Mandates
+from agentbox.work.actions import Acts
+from agentbox.work.artifacts.store import Artifacts
+from agentbox.work.automation.acceptance import Acceptance
+from agentbox.work.automation.assignment import Services
+from agentbox.work.automation.checks import Checks
+from agentbox.work.automation.steps import Clerk
+from agentbox.work.automation.verifier import Verifier
+from agentbox.work.automation.worker import Shifts
+from agentbox.work.checkout.sandboxed import Bench
+from agentbox.work.names import Directory
+from agentbox.work.operations.beads import Beads
+from agentbox.work.operations.intents import Intents
+from agentbox.work.operations.spaces import Spaces
+from agentbox.work.operations.tasks import Desk
+from agentbox.work.operations.traces import Evidence
+from agentbox.work.operations.views import Views
+from agentbox.work.signers import Ring
+from agentbox.work.store.pending_steps import Handlings
+from agentbox.work.store.pod_copies import Copies
+from agentbox.work.store.task_index import Board
+from agentbox.work.store.writer import Log
+from agentbox.work.sync.artifact_transfer import Transfer
+from agentbox.work.sync.receive import Intake
+from agentbox.work.sync.send import Exchange
 
 
 class Work:
@@ -39,34 +39,41 @@ class Work:
         core: Core,
         pods: Pods,
         gate: Gate,
-        peers: Peers,
-        post: Post,
-        inbox: Inbox,
-        outbox: Outbox,
+        mesh: Mesh,
+        mandates: Mandates,
+        payouts: Payouts,
+        agents: Agents,
     ) -> None:
+        peers, mailer, inbox = mesh.peers, mesh.mailer, mesh.inbox
         ring = Ring(core)
         log, directory = Log(core, ring), Directory(core, ring, peers)
         board, artifacts = Board(log, directory), Artifacts(core, ring, directory)
         log.on_record.append(artifacts.note_use)
-        copies = Copies(core, ring, log, artifacts, pods, outbox)
+        copies = Copies(core, ring, log, artifacts, pods)
 
-        exchange = Exchange(core, ring, board, directory, post)
-        transfer = Transfer(core, directory, exchange, artifacts, copies)
+        exchange = Exchange(core, ring, board, directory, mailer)
+        transfer = Transfer(core, directory, exchange, artifacts, copies, mandates)
         inbox.handlers["record"] = Intake(core, ring, log, directory, exchange, transfer)
 
         spaces, checks = Spaces(core, ring, log, directory, exchange), Checks(core)
         acts, handlings = Acts(ring, log, directory, spaces, checks), Handlings(board, directory)
 
         clerk, bench = Clerk(core, handlings), Bench(core, artifacts)
-        shifts = Shifts(core, acts, artifacts, bench, clerk)
+        shifts = Shifts(core, acts, artifacts, bench, clerk, agents)
         Services(ring, log, acts, clerk)
         Verifier(core, log, checks, artifacts, bench, clerk)
-        Acceptance(core, log, directory, acts, clerk, gate)
-
-        Desk(core, ring, log, directory, acts, artifacts, handlings, exchange, shifts)
-        Views(core, directory, artifacts, shifts)
-        Intents(core, log, acts, artifacts, bench, shifts)
-        evidence = Evidence(core, ring, log, directory, spaces, artifacts)
+        Acceptance(core, log, directory, acts, clerk, gate, payouts)
 
         self.beads = Beads(core, directory, acts)
-        self.parts: list[Part] = [artifacts, evidence, clerk, shifts]
+        self.parts: list[Part] = [
+            artifacts,
+            copies,
+            spaces,
+            checks,
+            Desk(core, ring, log, directory, acts, artifacts, handlings, exchange, shifts),
+            Views(core, directory, artifacts, shifts),
+            Intents(core, log, acts, artifacts, bench, shifts),
+            Evidence(core, ring, log, directory, spaces, artifacts),
+            clerk,
+            shifts,
+        ]

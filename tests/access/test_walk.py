@@ -10,12 +10,12 @@ from mcp import types
 from agentbox.api.harness_tools import CELL_CALLS, TOOLS
 from agentbox.client.aio import AsyncClient
 from agentbox.errors import Forbidden
-from agentbox.harness.bridge import Bridge
+from agentbox.harness.kernels.box_calls import Bridge
 from agentbox.harness.wire import Call
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
 from agentbox.mcp_server import Tools
-from agentbox.mesh import envelope
+from agentbox.mesh.protocol import envelope
 from agentbox.nostr import nip59
 from agentbox.nostr.event import encode, make_rumor, sign
 from agentbox.nostr.keys import SecretKey

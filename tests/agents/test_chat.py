@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import apsw
 import pytest
 
-from agentbox.adapters.pods import LocalPods
-from agentbox.agents import conversations, endings, limits
+from agentbox.adapters.pods.slot import LocalPods
+from agentbox.agents.chat import loop_guard
+from agentbox.agents.conversations import expiry, store
 from agentbox.api.agents import AddAgent, AllowCaller, Chat, GetRun, ListRuns, StartRun
 from agentbox.api.pod import CreateMandate, RevokeMandate
 from agentbox.errors import TooLarge
@@ -105,7 +106,7 @@ def test_the_pod_holds_the_only_lasting_transcript(box):
     assert "expiration" in dict(gift["tags"])
     box.stop()
     db = apsw.Connection(str(box.home.database))
-    assert db.execute("SELECT count(), count(mail) FROM inbox").get == (1, 0)
+    assert not any("a thought" in repr(row) for row in db.execute("SELECT * FROM jobs"))
 
 
 def test_a_secret_is_neither_noted_nor_kept_in_the_transcript(box):
@@ -144,7 +145,10 @@ def test_fifty_conversations_at_once_each_stay_in_order(start_box, model):
         return [phone.told("echo") for _ in range(4)]
 
     box = start_box(model.config)
-    phones = [Phone(box) for _ in range(50)]
+    callers = [box.member() for _ in range(50)]
+    for caller in callers:
+        box.call(AllowCaller("assistant", caller.pubkey))
+    phones = [Phone(box, caller) for caller in callers]
     with ThreadPoolExecutor(50) as pool:
         for phone, heard in zip(phones, pool.map(converse, phones), strict=True):
             assert heard == [f"echo: {phone.key.pubkey} {n}" for n in range(4)]
@@ -152,7 +156,7 @@ def test_fifty_conversations_at_once_each_stay_in_order(start_box, model):
 
 
 def test_a_long_conversation_goes_on_in_linked_pages(box, monkeypatch):
-    monkeypatch.setattr(conversations, "PAGE_BYTES", 1)
+    monkeypatch.setattr(store, "PAGE_BYTES", 1)
     first, second = (box.call(Chat("assistant", "/help")).record for _ in range(2))
     assert first.endswith("/" + record(box, second)["prev"])
 
@@ -184,7 +188,7 @@ def test_a_finished_conversation_has_a_summary_for_the_operators_eyes_only(box):
 
 def test_a_long_silence_ends_a_conversation(box, skip_ahead):
     first = box.call(Chat("assistant", "/help")).record
-    skip_ahead(endings.SILENCE_SECONDS + 1)
+    skip_ahead(expiry.SILENCE_SECONDS + 1)
     peer = Peer(box.restart().relay, box.operator)
     assert eventually(lambda: peer.query({"kinds": [30840]}))
     assert box.call(Chat("assistant", "/help")).record != first
@@ -214,7 +218,7 @@ def test_a_notice_wakes_nobody(start_box, model):
 
 def test_an_answer_counts_one_more_hop_and_too_many_are_refused(box):
     phone = Phone(box)
-    asked = phone.send("/help", tags=[["hops", str(limits.MAX_HOPS - 1)]])
+    asked = phone.send("/help", tags=[["hops", str(loop_guard.MAX_HOPS - 1)]])
     hops = phone.wait(lambda message: message.value("e") == asked.id).value("hops")
     accepted, reason = phone.offer(phone.rumor("again", [["hops", hops]]))
     assert (accepted, reason.partition(":")[0]) == (False, "rate-limited")
@@ -223,7 +227,7 @@ def test_an_answer_counts_one_more_hop_and_too_many_are_refused(box):
 def test_a_bot_that_answers_every_answer_is_stopped_and_the_owner_told_once(
     start_box, model, monkeypatch
 ):
-    monkeypatch.setattr(limits, "TURNS_AT_ONCE", 3)
+    monkeypatch.setattr(loop_guard, "TURNS_AT_ONCE", 3)
     box = start_box(model.config)
     owner, bot = Phone(box), Phone(box)
     verdicts = [bot.offer(bot.rumor(f"reply {n}"))[0] for n in range(6)]

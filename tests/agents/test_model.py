@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from agentbox.agents import turns
 from agentbox.agents.runtimes import endpoint
+from agentbox.agents.turns import runtime_call
 from agentbox.api.agents import Chat
 from agentbox.nostr import nip19
 from tests.support.box import eventually
@@ -129,13 +129,13 @@ def test_a_models_thinking_is_left_out_of_its_answer(start_box, model, content):
 
 
 def test_a_long_turn_says_that_it_is_working_and_stop_ends_it(start_box, model, monkeypatch):
-    monkeypatch.setattr(turns, "FIRST_NOTICE_SECONDS", 0.05)
+    monkeypatch.setattr(runtime_call, "FIRST_NOTICE_SECONDS", 0.05)
     phone = Phone(start_box(model.config))
     asked, queued = phone.send("hang"), phone.send("next")
     assert "Still working" in phone.answer_to(asked)
     monkeypatch.undo()  # Or the next turn, on a busy machine, would say so too.
     phone.ask("/stop")
-    assert (phone.answer_to(asked), phone.answer_to(queued)) == ("Stopped.", "echo: next")
+    assert (phone.answer_to(asked), phone.answer_to(queued)) == ("Stopped.", "Stopped.")
 
 
 @pytest.mark.parametrize(("script", "answer"), [([], "echo: hang"), (["tool"], "partly done")])

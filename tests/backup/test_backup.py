@@ -13,7 +13,7 @@ from agentbox.api.governance import DecideApproval, GetApproval
 from agentbox.api.system import CheckAuditChain, GetStatus
 from agentbox.backup.restoring import restore
 from agentbox.backup.saving import save
-from agentbox.cli import doctor_checks
+from agentbox.cli.doctor import checks
 from agentbox.errors import Invalid
 from agentbox.home import Home
 from tests.governance.test_gate import ask
@@ -76,7 +76,7 @@ def test_a_copy_taken_while_blobs_come_and_go_has_each_blob_that_it_names(box, t
         restore(
             tmp_path / f"{n}.backup", (copy := BoxHome(tmp_path / f"copy{n}")).home, str, ignore
         )
-        assert doctor_checks.storage(copy.home)
+        assert checks.storage(copy.home)
 
 
 def test_a_key_that_is_linked_from_elsewhere_is_in_the_backup(box, second, tmp_path):

@@ -11,8 +11,8 @@ from agentbox.api.agents import Chat
 from agentbox.api.governance import GetApproval, PublishAcsp
 from agentbox.api.knowledge import AddConcept
 from agentbox.api.payments import GetBudget, ListReceipts, PayFetch
-from agentbox.cli.demo.stage import boxes
-from agentbox.cli.demo.story import Story
+from agentbox.cli.demo.boxes import boxes
+from agentbox.cli.demo.script import Story
 from agentbox.nostr.event import sign
 from agentbox.nostr.keys import SecretKey
 from tests.governance.test_gate import ask

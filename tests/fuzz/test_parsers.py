@@ -20,13 +20,15 @@ from agentbox.errors import AgentboxError
 from agentbox.home import Home
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.urn import Urn
-from agentbox.mesh import card, mail, numbering
+from agentbox.mesh.protocol import card, message, sequence
 from agentbox.nostr import negentropy, nip19, nip47, nip98
 from agentbox.nostr.event import Event, make_rumor, sign
 from agentbox.nostr.keys import SecretKey
 from agentbox.nostr.nip26 import Delegation
-from agentbox.payments import classifier, verdict
-from agentbox.work import packet, records
+from agentbox.payments import seller_receipt
+from agentbox.payments.buying import challenge
+from agentbox.work.model import records
+from agentbox.work.operations import audit_packet
 from tests.fuzz.support import examples, spliced, spoilt, spoilt_tags
 from tests.work.scenes import Scene
 
@@ -72,7 +74,9 @@ SIGNED = msgspec.to_builtins(sign(KEY, 27235, "", [["u", "http://a/"], ["method"
 def test_a_changed_authorisation_event_is_refused(fields):
     event = answers(nip98.check, b64encode(as_json(fields)).decode(), "GET", ["http://a/"], NOW)
     assert event is None or msgspec.to_builtins(event) == SIGNED
-    assert verdict.from_header(b64encode(as_json(fields)).decode(), KEY.pubkey, "", "") is None
+    assert (
+        seller_receipt.from_header(b64encode(as_json(fields)).decode(), KEY.pubkey, "", "") is None
+    )
 
 
 ENVELOPE = {"v": 1, "to": did(KEY.pubkey), "from": did(KEY.pubkey), "kind": "chat", "ttl": NOW}
@@ -86,10 +90,10 @@ TAGS = [["hops", "1"], ["seq", "ab", "1"], DELEGATION.tag()]
 @given(spoilt(ENVELOPE, REPORT, SIGNED), st.sampled_from([14, 14, 8631]), spoilt_tags(TAGS))
 def test_any_mail_is_refused_or_can_be_stored_and_read_back(content, kind, tags):
     rumor = make_rumor(KEY.pubkey, kind, json.dumps(content), tags, NOW)
-    numbering.place_of(rumor, KEY.pubkey)
-    answers(numbering.read_report, rumor)
-    if read := answers(mail.read, rumor, KEY.pubkey, NOW):
-        assert msgspec.json.decode(msgspec.json.encode(read[0]), type=mail.Mail) == read[0]
+    sequence.place_of(rumor, KEY.pubkey)
+    answers(sequence.read_report, rumor)
+    if read := answers(message.read, rumor, KEY.pubkey, NOW):
+        assert msgspec.json.decode(msgspec.json.encode(read[0]), type=message.Mail) == read[0]
 
 
 @pytest.fixture(scope="module")
@@ -133,12 +137,12 @@ CHALLENGES = [
 def test_any_challenge_is_classified_and_a_price_is_a_positive_whole_number(body, l402, in_header):
     headers = {"X-Pay-Currency": "sats", "WWW-Authenticate": as_text(l402)}
     headers |= {"Payment-Required": b64encode(as_json(body)).decode()} if in_header else {}
-    match classifier.classify(402, headers, b"" if in_header else as_json(body)).offer:
-        case classifier.LedgerOffer(amount=amount):
-            assert type(amount) is int and 0 < amount <= classifier.MAX_SATS
-        case classifier.X402Offer() as offer:
+    match challenge.classify(402, headers, b"" if in_header else as_json(body)).offer:
+        case challenge.LedgerOffer(amount=amount):
+            assert type(amount) is int and 0 < amount <= challenge.MAX_SATS
+        case challenge.X402Offer() as offer:
             assert len(offer.price.encode()) < 1000
-        case classifier.L402Offer() as offer:
+        case challenge.L402Offer() as offer:
             assert msgspec.json.encode(offer.macaroon)
 
 
@@ -157,14 +161,14 @@ TRACE = SCENE.sign(
         with_artifacts=False,
     ),
 )
-PACKET = packet.header_line(TRACE.id) + b"".join(map(packet.record_line, SCENE.records))
+PACKET = audit_packet.header_line(TRACE.id) + b"".join(map(audit_packet.record_line, SCENE.records))
 
 
 @examples(60)
 @given(spliced(PACKET, pieces=[b"\n", b'"', b"{}", b"[" * 2000]))
 def test_a_changed_packet_is_refused_or_says_the_same(data):
-    sound = packet.audit(io.BytesIO(PACKET))
-    audited = answers(packet.audit, io.BytesIO(data))
+    sound = audit_packet.audit(io.BytesIO(PACKET))
+    audited = answers(audit_packet.audit, io.BytesIO(data))
     assert audited is None or audited.records.keys() == sound.records.keys()
 
 

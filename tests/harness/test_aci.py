@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from agentbox.api import harness as api
 from agentbox.errors import Conflict, Forbidden, Invalid, NotFound
 from agentbox.harness.child.search import glob_pattern
-from agentbox.harness.files import Workspace
+from agentbox.harness.workspace.files import Workspace
 
 
 def test_a_file_is_made_edited_and_viewed_a_page_at_a_time(agent):

@@ -10,7 +10,7 @@ from agentbox.api import harness as api
 from agentbox.api.pod import CreateMandate
 from agentbox.api.system import CheckAuditChain, GetStatus, ListActivity
 from agentbox.errors import Forbidden, NotFound
-from agentbox.harness import session
+from agentbox.harness.kernels import session
 from tests.harness.support import API_KEY
 from tests.support.box import eventually
 

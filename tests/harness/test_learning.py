@@ -5,7 +5,7 @@ import rdflib
 from agentbox.api import harness_learning as api
 from agentbox.api.harness import GetTrace
 from agentbox.errors import NotFound, Unprocessable
-from agentbox.harness import distil, skill_checks
+from agentbox.harness.learning import find_repairs, skill_checks
 from agentbox.identity.urn import Urn
 from tests.harness.support import API_KEY
 from tests.support.box import eventually
@@ -70,7 +70,7 @@ def test_a_repair_becomes_a_lesson_that_returns_with_the_next_similar_error(agen
     ],
 )
 def test_only_the_same_work_made_to_run_is_a_repair(failed, between, worked, added):
-    assert distil.repair_lines(failed, between, worked) == added
+    assert find_repairs.repair_lines(failed, between, worked) == added
 
 
 def test_a_repair_that_fails_the_same_way_contradicts_its_lesson(agent):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentbox.adapters import memory_keywords
+from agentbox.adapters.memory import keywords
 from agentbox.api import memory as api
 from agentbox.errors import Forbidden, Invalid, NotFound, TooLarge, Unavailable, Unprocessable
 from tests.harness.support import API_KEY, Agent
@@ -69,7 +69,7 @@ def test_words_match_as_people_type_them(agent, value, query):
 def test_any_key_comes_back_and_any_query_is_plain_words(agent, key, query):
     agent(api.StoreMemory(key, query, "any"))
     assert agent(api.GetMemory(key, "any")).value == query
-    assert key in found(agent, query, "any", 100) or not memory_keywords.stems(query)
+    assert key in found(agent, query, "any", 100) or not keywords.stems(query)
     assert agent(api.DeleteMemory(key, "any")).deleted
 
 
@@ -113,9 +113,9 @@ def test_ranking_agrees_with_sqlites_bm25_and_old_entries_stay_in_reach(agent, m
         )
         assert found(agent, " ".join(text), "ranked", 1)[0] in [key for (key,) in best]
 
-    monkeypatch.setattr(memory_keywords, "POSTINGS", 3)  # Nearly every word is now common.
-    for whole in (memory_keywords.WHOLE_SHORTLIST, 0):
-        monkeypatch.setattr(memory_keywords, "WHOLE_SHORTLIST", whole)
+    monkeypatch.setattr(keywords, "POSTINGS", 3)  # Nearly every word is now common.
+    for whole in (keywords.WHOLE_SHORTLIST, 0):
+        monkeypatch.setattr(keywords, "WHOLE_SHORTLIST", whole)
         for number in range(5, 9):
             assert found(agent, " ".join(texts[number]), "ranked", 1) == [f"k{number}"]
 
@@ -129,7 +129,7 @@ def test_with_a_model_memory_is_found_by_meaning_too(start_box, monkeypatch):
     assert found(agent, "puppy napping") == []
 
     agent.box.home.config.write_text(f'[harness]\nembedding_model = "{model}"')
-    monkeypatch.setattr("agentbox.adapters.memory_semantic.SHORTLIST", 2)
+    monkeypatch.setattr("agentbox.adapters.memory.semantic.SHORTLIST", 2)
     agent.box.restart()
     agent(api.StoreMemory("m3", "My car needs new tyres."))
     queries = ["puppy napping", "ZX-4471", "vehicle maintenance"]

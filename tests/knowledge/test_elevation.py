@@ -9,7 +9,7 @@ from agentbox.api.host import GetHost, GetUrnMapping
 from agentbox.api.memory import StoreMemory
 from agentbox.errors import Forbidden, RateLimited, Unavailable, Unprocessable
 from agentbox.identity.did import did
-from agentbox.knowledge import elevation, proposals
+from agentbox.knowledge.elevation import scoring, service
 from tests.agents.test_model import tool_call
 from tests.host.support import FakeHost, has_shape_of
 from tests.pod.support import Pod
@@ -91,7 +91,7 @@ def test_every_frame_of_the_journey_is_shaped_as_the_vector(journey, host):
 
 
 def test_the_contracts_example_gets_its_score_and_names():
-    proposal = proposals.draft(api.Concept(id="", **TIDE_POOL), "a" * 64, "b" * 64)
+    proposal = scoring.draft(api.Concept(id="", **TIDE_POOL), "a" * 64, "b" * 64)
     assert (proposal.score, proposal.target_urn) == (0.9, TARGET)
     assert proposal.proposal_urn.endswith(":proposal-sha256-12-7854b8df944e")
     assert proposal.proposal_foreign_urn.endswith(f"kg:{'a' * 64}:sha256-12-a357f2fe55bb")
@@ -112,7 +112,7 @@ def test_a_rejected_or_expired_proposal_never_leaves(start_box, host, skip_ahead
     box.call(DecideApproval(first.approval, "reject", "too private"))
     assert settled(box, "rejected")[0].answer == "too private"
     assert propose(box).approval != first.approval
-    skip_ahead(elevation.WAIT_SECONDS + 5)
+    skip_ahead(service.WAIT_SECONDS + 5)
     settled(box, "expired")
     eventually(lambda: box.call(GetHost()).queued == 0)
     assert "tide" not in " ".join(host.heard).lower()
@@ -179,7 +179,7 @@ def test_a_scan_asks_about_the_best_of_graph_and_memory_once(start_box, host):
 
 
 def test_proposals_leave_an_agent_room_for_other_requests(start_box, host, monkeypatch):
-    monkeypatch.setattr(elevation, "MAX_WAITING", 1)
+    monkeypatch.setattr(service, "MAX_WAITING", 1)
     propose(box := start_box(host.config))
     with pytest.raises(RateLimited):
         propose(box, term="Rock Pool")

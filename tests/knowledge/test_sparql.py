@@ -11,7 +11,7 @@ from agentbox.api import knowledge as api
 from agentbox.api.agents import AddAgent
 from agentbox.api.pod import CreateMandate, RevokeMandate
 from agentbox.errors import Forbidden, Invalid, NotFound, Unprocessable
-from agentbox.knowledge import index, views
+from agentbox.knowledge.sparql import index, visibility
 from tests.pod.support import JSON_LD, Pod, agent, rule
 from tests.support.box import eventually
 from tests.support.http_server import serving
@@ -216,4 +216,4 @@ PLACES = st.sampled_from(["/kg/", "/kg/a", "/kg/a/", "/kg/a/b", "/kg/a/b/", "/kg
 
 @given(st.dictionaries(PLACES, st.booleans()), PLACES)
 def test_simplifying_rights_changes_no_decision(access, path):
-    assert views.allows(views.simplified(access), path) == views.allows(access, path)
+    assert visibility.allows(visibility.simplified(access), path) == visibility.allows(access, path)

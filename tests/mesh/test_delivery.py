@@ -10,8 +10,8 @@ import pytest
 from agentbox.api.mesh import AllowTool, GetSent, ListLinks, Send
 from agentbox.api.system import Resume
 from agentbox.errors import Forbidden
-from agentbox.mesh import channel
-from agentbox.mesh.numbering import numbered
+from agentbox.mesh.outbound import peer_delivery
+from agentbox.mesh.protocol.sequence import numbered
 from agentbox.nostr import nip59
 from agentbox.nostr.event import make_rumor, sign
 from agentbox.relay import limits
@@ -25,7 +25,7 @@ DAY = 86400
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(channel, "FIRST_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(peer_delivery, "FIRST_PATIENCE_SECONDS", 0.2)
 
 
 def state(box, sent):
@@ -255,8 +255,8 @@ def test_signed_records_go_whole_and_only_if_their_transaction_commits(pair, to_
 
     async def write(records, fail=False):
         def job(tx):
-            post, to = alice.parts.mesh.post, target.operator.pubkey
-            ids = [post.send_record(tx, author.pubkey, to, record) for record in records]
+            mailer, to = alice.parts.mesh.mailer, target.operator.pubkey
+            ids = [mailer.send_record(tx, author.pubkey, to, record) for record in records]
             assert not fail
             return ids
 

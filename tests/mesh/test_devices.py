@@ -8,7 +8,7 @@ from agentbox.api.access import InviteDevice, ListGrants, UnpairDevice
 from agentbox.api.agents import Chat
 from agentbox.identity.did import did
 from agentbox.identity.rights import Role
-from agentbox.mesh import devices
+from agentbox.mesh.phone import pairing
 from agentbox.nostr import nip19, nip59
 from agentbox.nostr.event import Event
 from agentbox.nostr.keys import SecretKey
@@ -70,7 +70,7 @@ def test_a_code_pairs_the_first_key_that_sends_it_as_people_type_it(box):
 
 def test_while_a_code_is_live_a_strangers_wraps_are_checked_for_it_and_nothing_else(box):
     code, stranger = box.call(InviteDevice()).code, Phone(box, SecretKey.generate())
-    reasons = [refusal(stranger, f"/note {n}") for n in range(devices.TRIES_PER_KEY)]
+    reasons = [refusal(stranger, f"/note {n}") for n in range(pairing.TRIES_PER_KEY)]
     assert all("not the pairing code" in reason for reason in reasons)
     assert refusal(stranger, code).startswith("rate-limited")
     assert box.cli_json("pod", "ls", "/notes/") == box.call(ListGrants(Role.DEVICE)) == []
@@ -78,7 +78,7 @@ def test_while_a_code_is_live_a_strangers_wraps_are_checked_for_it_and_nothing_e
 
 def test_a_code_runs_out(box, skip_ahead):
     code = box.call(InviteDevice()).code
-    skip_ahead(devices.CODE_SECONDS)
+    skip_ahead(pairing.CODE_SECONDS)
     assert "not a member" in refusal(Phone(box, SecretKey.generate(), listen=False), code)
 
 

@@ -17,7 +17,7 @@ from agentbox.api.memory import GetMemory
 from agentbox.api.mesh import AddModerator, AllowTool, DisallowTool, ListInbox, ListSent, Send
 from agentbox.errors import Invalid, NotFound, Unprocessable
 from agentbox.identity.did import did
-from agentbox.mesh import envelope
+from agentbox.mesh.protocol import envelope
 from agentbox.nostr import nip19, nip59
 from agentbox.nostr.event import Event, make_rumor, verify
 from agentbox.nostr.keys import SecretKey

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from multidict import CIMultiDict
 
-from agentbox.payments.book import Payment
-from agentbox.payments.classifier import L402Offer, LedgerOffer, classify
+from agentbox.payments.buying.challenge import L402Offer, LedgerOffer, classify
+from agentbox.payments.buying.store import Payment
 from tests.support.outside import vectors
 
 SATS = {"X-Pay-Currency": "sats"}

@@ -14,7 +14,7 @@ from agentbox.errors import Invalid, Unavailable
 from agentbox.identity.did import did
 from agentbox.nostr import nip47
 from agentbox.nostr.keys import SecretKey
-from agentbox.payments import bolt11, wallet
+from agentbox.payments.lightning import bolt11, nwc
 from tests.mesh.support import enrol
 from tests.payments.lightning import Fault, Network, encode_invoice, l402_seller, words
 from tests.payments.support import audit, buy, held, receipts, spending, spent
@@ -116,7 +116,7 @@ def test_a_wrong_preimage_is_no_proof(market):
 
 
 def test_a_timeout_holds_the_budget_across_a_restart_until_a_lookup_settles_it(market, monkeypatch):
-    monkeypatch.setattr(wallet, "PAY_SECONDS", 3)
+    monkeypatch.setattr(nwc, "PAY_SECONDS", 3)
     market.wallet.behave = lambda m, act: act() and None if m == "pay_invoice" else fail("INTERNAL")
     assert buy(market.box, market.url, "k1").receipt.reason == "outcome-unknown"
     assert buy(market.box.restart(), market.url, "k1").receipt.outcome == "pending"

@@ -8,7 +8,7 @@ import pytest
 from agentbox.api import payments as api
 from agentbox.identity.did import did
 from agentbox.nostr.keys import SecretKey
-from agentbox.payments import verdict
+from agentbox.payments import seller_receipt
 from tests.mesh.support import enrol
 from tests.payments.support import buy, fund, held, spending, spent
 from tests.support.http_server import serving
@@ -133,9 +133,9 @@ def test_a_receipt_that_is_not_the_sellers_word_on_this_purchase_settles_nothing
         if not (event := signed(request)):
             return 402, {"accepts": [entry | {"sales": "/v1/pay/sales"}]}
         outcome, key = "paid" if lie == "price" else "void", "k2" if lie == "key" else "k1"
-        sale = verdict.Sale(event["pubkey"], key, outcome, 1, "", event["pubkey"], 1)
-        receipt = verdict.attest(SecretKey.generate() if lie == "signer" else owner, sale)
-        return 200, b"", {verdict.HEADER: verdict.to_header(receipt)}
+        sale = seller_receipt.Sale(event["pubkey"], key, outcome, 1, "", event["pubkey"], 1)
+        receipt = seller_receipt.attest(SecretKey.generate() if lie == "signer" else owner, sale)
+        return 200, b"", {seller_receipt.HEADER: seller_receipt.to_header(receipt)}
 
     with serving(respond) as seller:
         buyer = start_box(spending(seller.url))

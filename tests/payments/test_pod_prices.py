@@ -6,7 +6,7 @@ from agentbox.api.governance import DecideApproval
 from agentbox.api.pod import CreateMandate
 from agentbox.identity.did import did
 from agentbox.nostr.keys import SecretKey
-from agentbox.payments import debits
+from agentbox.payments.buying import ledger_rail
 from tests.payments.support import agreeing, buy, fund, held, spent, verdict
 
 ANYONE = "acl:agentClass <http://xmlns.com/foaf/0.1/Agent>"
@@ -125,7 +125,7 @@ def test_a_large_file_can_be_had_again_until_it_changes(buyer, seller, report):
 
 
 def test_an_answer_too_large_for_the_buyer_is_not_charged(buyer, seller, report, monkeypatch):
-    monkeypatch.setattr(debits, "MAX_ANSWER_BYTES", 1_000_000)
+    monkeypatch.setattr(ledger_rail, "MAX_ANSWER_BYTES", 1_000_000)
     put(seller, "shop/film", bytes(2_000_000), "video/mp4")
     result = buy(buyer, f"{seller.pod}shop/film")
     assert (result.status, result.receipt.reason, spent(buyer)) == (413, "refunded", 0)

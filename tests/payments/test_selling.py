@@ -14,7 +14,7 @@ from agentbox.config.payments import SaleRoute
 from agentbox.errors import AgentboxError, Conflict
 from agentbox.identity.did import did
 from agentbox.nostr.keys import SecretKey
-from agentbox.payments import sales, shop
+from agentbox.payments.selling import proxy, sales
 from tests.mesh.support import enrol
 from tests.payments.support import (
     agreeing,
@@ -169,7 +169,7 @@ def test_a_path_cannot_escape_its_route_or_reach_a_dearer_one(start_box, upstrea
 def test_no_spelling_of_a_path_resolves_outside_its_upstream(pieces):
     routes = [SaleRoute("/shop", "http://127.0.0.1:9/inside", 1)]
     try:
-        _, url = shop.resolve(routes, "/shop/" + "".join(pieces))
+        _, url = proxy.resolve(routes, "/shop/" + "".join(pieces))
     except AgentboxError:
         return
     assert url.startswith("http://127.0.0.1:9/inside/")

@@ -9,7 +9,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from agentbox.api.pod import CreateMandate, RevokeMandate
-from agentbox.pod import notifications
+from agentbox.pod.http import notifications
 from tests.pod.support import JSON_LD, agent, links, rule
 
 NOTIFY = rdflib.Namespace("http://www.w3.org/ns/solid/notifications#")

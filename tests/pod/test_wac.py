@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentbox.identity.did import did
-from agentbox.pod import paths, wac
+from agentbox.pod import paths
+from agentbox.pod.access import wac
 from tests.pod.support import JSON_LD, N3, SPARQL, TURTLE, acl, agent, n3, rule
 
 PUBLIC, AUTHENTICATED = "acl:agentClass foaf:Agent", "acl:agentClass acl:AuthenticatedAgent"

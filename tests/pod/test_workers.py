@@ -6,9 +6,9 @@ import pytest
 
 from agentbox.api.knowledge import AddConcept, QueryGraph
 from agentbox.errors import AgentboxError
-from agentbox.pod.offload import Offload
 from agentbox.pod.rdf.syntax import costly
-from agentbox.runtime.sandbox import Sandbox
+from agentbox.pod.rdf.worker_pool import Offload
+from agentbox.sandbox.launcher import Sandbox
 from tests.harness.support import with_sandbox
 from tests.pod.support import N_TRIPLES, SPARQL, Pod
 

@@ -6,7 +6,8 @@ import threading
 import pytest
 
 from agentbox.nostr.keys import SecretKey
-from agentbox.relay import limits, reads
+from agentbox.relay import limits
+from agentbox.relay.store import queries
 from tests.relay.client import Refused, make
 from tests.support.box import eventually
 
@@ -117,14 +118,14 @@ def test_a_reader_that_stalls_in_stored_results_is_dropped(box, alice, peer, slu
 
 
 def test_a_long_query_holds_up_no_other_client(box, alice, peer, connect, monkeypatch):
-    started, may_end, load = threading.Event(), threading.Event(), reads.Records
+    started, may_end, load = threading.Event(), threading.Event(), queries.Records
 
     def load_slowly(rows):
         started.set()
         may_end.wait(20)
         return load(rows)
 
-    monkeypatch.setattr(reads, "Records", load_slowly)
+    monkeypatch.setattr(queries, "Records", load_slowly)
     (heavy := connect(box, alice)).send("NEG-OPEN", "sync", {}, "61")
     assert started.wait(20)
 

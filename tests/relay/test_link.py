@@ -14,7 +14,7 @@ from agentbox.api.relay import SyncRelay
 from agentbox.errors import Forbidden, Unavailable
 from agentbox.nostr.event import sign
 from agentbox.nostr.keys import SecretKey
-from agentbox.relay.link import RelayLink
+from agentbox.relay.client import RelayLink
 from tests.relay.client import make, wrap_for
 
 NOTES = {"kinds": [1]}

@@ -7,7 +7,7 @@ import pytest
 
 from agentbox.api.access import AddMember, PairDevice
 from agentbox.nostr.keys import SecretKey
-from agentbox.relay import terms
+from agentbox.relay.store import index_terms
 from tests.relay.client import make
 
 KEYS = [SecretKey(bytes([number]) * 32) for number in range(1, 7)]
@@ -161,7 +161,9 @@ def compare_answers(reader, peer, naive, filters):
 @pytest.mark.parametrize("seed", range(6))
 def test_the_relay_agrees_with_a_naive_one(box, connect, monkeypatch, seed):
     if seed % 2:  # As if every id began alike, which proof of work or an attacker can arrange.
-        monkeypatch.setattr(terms, "place", lambda event: terms.first_place(event.created_at))
+        monkeypatch.setattr(
+            index_terms, "place", lambda event: index_terms.first_place(event.created_at)
+        )
     rng, naive, events = random.Random(seed), NaiveRelay(), []
     for _ in range(300):
         events.append(random_event(rng, events))

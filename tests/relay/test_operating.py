@@ -13,7 +13,7 @@ from agentbox.errors import Forbidden, Invalid
 from agentbox.identity.rights import Role
 from agentbox.nostr import nip98
 from agentbox.nostr.keys import SecretKey
-from agentbox.relay import server, transfer
+from agentbox.relay import operations, server
 from tests.relay.client import make, wrap_for
 from tests.support.box import eventually
 
@@ -28,7 +28,7 @@ def parsed(lines):
 def test_an_export_imports_into_another_box_with_its_private_events(
     start_box, connect, monkeypatch
 ):
-    monkeypatch.setattr(transfer, "_PAGE_EVENTS", 2)
+    monkeypatch.setattr(operations, "_PAGE_EVENTS", 2)
     old, new = start_box(), start_box()
     alice = old.member()
     events = [

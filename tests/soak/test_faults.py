@@ -11,9 +11,9 @@ from agentbox.api.harness import KernelExec
 from agentbox.api.system import GetHealth, GetStatus
 from agentbox.api.work import PostTask
 from agentbox.api.work_spaces import SetSpace
+from agentbox.background import Background, every
 from agentbox.errors import StorageFull
 from agentbox.nostr import nip98
-from agentbox.runtime.tasks import Tasks, every
 from tests.mesh.support import CLIENT, connect
 from tests.payments.support import agreeing, audit, fund, held, selling
 from tests.soak.machine import Machine
@@ -130,7 +130,7 @@ async def test_a_chore_outlives_any_failure_and_logs_a_repeated_one_once(caplog)
         raise KeyError("a fault")
 
     rounds = asyncio.Queue(1)
-    async with Tasks() as tasks, asyncio.timeout(10):
+    async with Background() as tasks, asyncio.timeout(10):
         tasks.start(every(0, chore))
         for _ in range(5):
             await rounds.get()

@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from agentbox.api import work_records as said
 from agentbox.nostr.keys import SecretKey
-from agentbox.work import records
+from agentbox.work.model import records
 
 ROLES = (
     "requester",

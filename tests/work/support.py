@@ -6,7 +6,7 @@ import sys
 from agentbox.api import work as api
 from agentbox.api.agents import AddAgent
 from agentbox.api.work_spaces import JoinSpace, ListSpaces
-from agentbox.cli import work_files
+from agentbox.cli.work import files
 from agentbox.client import Client
 from agentbox.config.agents import AgentSettings
 from tests.support.box import eventually
@@ -62,16 +62,16 @@ def manual(box, name):
 
 def upload(box, data, role="file", key=None):
     with Client(box.url, key or box.operator) as client:
-        return work_files.upload(client, data, "upload", role)
+        return files.upload(client, data, "upload", role)
 
 
 def download(box, artifact):
     with Client(box.url, box.operator) as client:
-        return work_files.download(client, artifact.sha256)
+        return files.download(client, artifact.sha256)
 
 
 def post_repo(box, repo, **terms):
-    snapshot = upload(box, work_files.snapshot(repo), "snapshot")
+    snapshot = upload(box, files.snapshot(repo), "snapshot")
     terms = {"checks": ("quick",), "domain": "python", **terms}
     return box.call(api.PostTask("Fix the date parser", artifacts=(snapshot,), **terms)).id
 

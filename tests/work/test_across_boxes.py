@@ -14,7 +14,7 @@ from agentbox.api.work_evidence import GetTrust, PublishTrace, TraceTask
 from agentbox.api.work_spaces import Delegate, LeaveSpace, SetSpace
 from agentbox.api.work_view import TakeView
 from agentbox.errors import Forbidden, NotFound
-from agentbox.work import records
+from agentbox.work.model import records
 from tests.mesh.support import CLIENT, connect
 from tests.support.box import eventually
 from tests.work.support import (
@@ -201,7 +201,7 @@ def test_a_peers_reply_settles_nothing_and_its_delegate_decides_from_afar(start_
     async def accept_own_work():
         body = said.Decision(task=task, ruling="close")
         forged, core = records.sign(poet, body).event, bob.parts.core
-        send = bob.parts.mesh.post.send_record
+        send = bob.parts.mesh.mailer.send_record
         await core.db.write(lambda tx: send(tx, core.operator, alice.operator.pubkey, forged))
 
     bob.inside(accept_own_work())

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentbox.api import work_records as said
-from agentbox.work import telling
-from agentbox.work.moves import moves
-from agentbox.work.story import fold
+from agentbox.work.model import describe
+from agentbox.work.model.next_steps import moves
+from agentbox.work.model.state import fold
 from tests.work.scenes import KEY, ROLES, Scene
 
 
@@ -46,7 +46,7 @@ def improvise(seed):
 
 def everything(story):
     chosen = story.final, story.attempts, story.bids, story.stamps, story.ignored
-    return story.facts, chosen, list(moves(story, 0)), telling.steps(story, str)
+    return story.facts, chosen, list(moves(story, 0)), describe.steps(story, str)
 
 
 @settings(max_examples=120)
@@ -161,7 +161,7 @@ def test_only_its_signer_withdraws_evidence_and_anyone_else_disputes_it(target):
     record = getattr(scene, target)
     scene.say("rival", said.Retraction, target=record.id)
     assert told(scene).stamps == [scene.stamped]
-    assert "disputes" in telling.doubts(told(scene), str)[0]
+    assert "disputes" in describe.doubts(told(scene), str)[0]
 
     scene.say(record.body.role, said.Retraction, target=record.id)
     assert (told(scene).stamps, told(scene).status) == ([], "accepted")

@@ -16,12 +16,12 @@ from agentbox.api.agents import AddAgent
 from agentbox.api.work_evidence import PublishTrace
 from agentbox.api.work_spaces import SetSpace
 from agentbox.api.work_view import ActOnView, ReadArtifact, TakeView
-from agentbox.cli import work_files
+from agentbox.cli.work import files
 from agentbox.config.agents import AgentSettings
 from agentbox.errors import Conflict, Invalid, NotFound, Unprocessable
 from agentbox.identity.secrets import Secrets
 from agentbox.storage.migrate import MIGRATIONS
-from agentbox.work import records
+from agentbox.work.model import records
 from tests.mesh.support import CLIENT, connect
 from tests.support.box import eventually
 from tests.work.support import (
@@ -97,7 +97,7 @@ def test_a_secret_is_found_wherever_it_lies_in_an_upload(box, repo, stored):
         filler = rng.randbytes(before) if before < 128 else bytes(before)
         content = NOISE[:9000] * (before < 128) + filler + SECRET.encode() + NOISE[9000:]
         (repo / "data.bin").write_bytes(content)
-        for data in (patch_of(repo), work_files.snapshot(repo)):
+        for data in (patch_of(repo), files.snapshot(repo)):
             with pytest.raises(Unprocessable, match=r"'data\.bin' holds"):
                 upload(box, data)
         for data in (content, gzip.compress(content)):
@@ -109,7 +109,7 @@ def test_the_operator_may_post_a_dummy_key_and_data_that_only_looks_packed(box, 
     (repo / "fixture").write_text("sk-" + "a1" * 20)
     git(repo, "add", ".")
     broken = b"diff --git a/x b/x\nGIT binary patch\nliteral 9\nzzzzzz\n"
-    for data in (work_files.snapshot(repo), b"\x1f\x8bnot gzip", gzip.compress(NOISE)[:99], broken):
+    for data in (files.snapshot(repo), b"\x1f\x8bnot gzip", gzip.compress(NOISE)[:99], broken):
         assert download(box, upload(box, data)) == data
 
 
@@ -210,7 +210,7 @@ def partners(start_box, repo):
 
 
 def send(box, peer, event):
-    core, carry = box.parts.core, box.parts.mesh.post.send_record
+    core, carry = box.parts.core, box.parts.mesh.mailer.send_record
 
     async def write():
         await core.db.write(lambda tx: carry(tx, core.operator, peer.operator.pubkey, event))
@@ -318,15 +318,15 @@ def test_a_patch_may_rename_and_swap_files_links_and_folders_but_spares_the_rest
 
     (repo / "tests/untracked").write_text("mine")
     with pytest.raises(Conflict, match="tests/untracked is in the way"):
-        work_files.bring_home(repo, patch)
+        files.bring_home(repo, patch)
     (repo / "tests/untracked").unlink()
     assert git(repo, "status", "--short") == ""
-    assert work_files.bring_home(repo, patch)
+    assert files.bring_home(repo, patch)
     assert patch_of(repo, "--find-renames") == patch
 
 
 def test_a_patch_writes_through_no_link(repo, tmp_path):
     (repo / "up").symlink_to(tmp_path)
     with pytest.raises(Conflict):
-        work_files.bring_home(repo, b"--- /dev/null\n+++ b/up/out\n@@ -0,0 +1 @@\n+x\n")
+        files.bring_home(repo, b"--- /dev/null\n+++ b/up/out\n@@ -0,0 +1 @@\n+x\n")
     assert not (tmp_path / "out").exists()

@@ -2,16 +2,7 @@ from agentbox.api.payments import GetBalance
 from agentbox.api.work_spaces import SetSpace
 from tests.mesh.support import CLIENT, connect
 from tests.payments.lightning import OPEN_RELAY, Network
-from tests.work.support import (
-    QUICK_CHECK,
-    RIGHT,
-    SPENDING,
-    join,
-    post_repo,
-    scripted,
-    steps,
-    until,
-)
+from tests.work.support import QUICK_CHECK, RIGHT, SPENDING, join, post_repo, scripted, steps, until
 
 
 def test_a_reward_is_paid_to_the_invoice_of_a_worker_that_asks_for_lightning(start_box, repo):

@@ -10,7 +10,7 @@ import pytest
 from agentbox.api import work_records as said
 from agentbox.api.work_evidence import PublishTrace
 from agentbox.errors import Unprocessable
-from agentbox.work import packet
+from agentbox.work.operations import audit_packet
 from tests.support.box import AGENTBOX, ThreadedBox
 from tests.work.scenes import Scene
 from tests.work.support import QUICK_CHECK, RIGHT, WRONG, make_repo, post_repo, scripted, until
@@ -30,7 +30,7 @@ def lines(tmp_path_factory):
 
 
 def audit(lines):
-    return packet.audit(io.BytesIO(b"\n".join(lines)))
+    return audit_packet.audit(io.BytesIO(b"\n".join(lines)))
 
 
 def fault_in(lines):
@@ -84,7 +84,7 @@ def test_dropping_any_record_or_artifact_fails_and_names_it(lines):
 
 def test_a_record_that_the_trace_does_not_cover_is_refused(lines):
     stray = Scene().task
-    assert stray.id in fault_in([*lines, packet.record_line(stray)])
+    assert stray.id in fault_in([*lines, audit_packet.record_line(stray)])
 
 
 def test_a_trace_that_the_policy_does_not_bear_out_fails_and_names_the_record():
@@ -98,7 +98,7 @@ def test_a_trace_that_the_policy_does_not_bear_out_fails_and_names_the_record():
     trace = scene.sign("stranger", body)
 
     assert forged.id in fault_in(
-        [packet.header_line(trace.id), *map(packet.record_line, scene.records)]
+        [audit_packet.header_line(trace.id), *map(audit_packet.record_line, scene.records)]
     )
 
 

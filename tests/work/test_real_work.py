@@ -15,12 +15,12 @@ from agentbox.api.payments import GetBalance
 from agentbox.api.system import Resume
 from agentbox.api.work_evidence import GetTrust
 from agentbox.api.work_spaces import SetCheck, SetSpace
-from agentbox.cli import work_files
+from agentbox.cli.work import files
 from agentbox.config.agents import AgentSettings
 from agentbox.config.work import CheckSettings
 from agentbox.errors import Conflict, Forbidden
-from agentbox.runtime.sandbox import python_module
-from agentbox.work import tree
+from agentbox.sandbox.launcher import python_module
+from agentbox.work.checkout.git import TESTS, protects
 from tests.support.box import eventually
 from tests.support.http_server import serving
 from tests.work.support import (
@@ -79,10 +79,10 @@ subprocess.run(['git', 'commit', '-qam', 'Mine'], check=True)
     assert (repo / "logo.bin").read_bytes() == bytes(range(256))
 
     patch = download(box, until(box, task).patch)
-    assert work_files.bring_home(repo, patch) is False
+    assert files.bring_home(repo, patch) is False
     (repo / "dates.py").write_text("changed meanwhile")
     with pytest.raises(Conflict, match="nothing was changed"):
-        work_files.bring_home(repo, patch)
+        files.bring_home(repo, patch)
 
 
 def test_nothing_that_a_repository_configures_runs_outside_the_sandbox(box, repo, tmp_path):
@@ -98,7 +98,7 @@ def test_nothing_that_a_repository_configures_runs_outside_the_sandbox(box, repo
     task = post_repo(box, repo)
     (repo / ".gitattributes").unlink()
 
-    assert work_files.bring_home(repo, download(box, until(box, task, "accepted").patch))
+    assert files.bring_home(repo, download(box, until(box, task, "accepted").patch))
     assert not (tmp_path / "escaped").exists()
 
 
@@ -165,9 +165,7 @@ def test_a_models_kernel_and_aci_tools_work_in_the_tasks_workspace(box, repo):
 def test_a_patch_cannot_write_into_git_or_out_of_the_repository(repo):
     for path in (".git/hooks/pre-commit", "../outside"):
         with pytest.raises(Conflict):
-            work_files.bring_home(
-                repo, f"--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n".encode()
-            )
+            files.bring_home(repo, f"--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n".encode())
         assert not (repo / path).exists()
 
 
@@ -305,7 +303,7 @@ def test_closing_earns_no_stamp_and_no_payment(box):
     ],
 )
 def test_a_pattern_protects_a_name_at_any_depth_and_a_path_from_the_top(path, protected):
-    assert tree.protects((*tree.TESTS, "./docs/api/"), path) is protected
+    assert protects((*TESTS, "./docs/api/"), path) is protected
 
 
 def test_a_worker_that_prints_nothing_still_hands_in_its_patch(box, repo):

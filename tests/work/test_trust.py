@@ -15,7 +15,7 @@ from agentbox.api.work_spaces import (
 from agentbox.api.work_view import TakeView
 from agentbox.errors import Forbidden, Invalid
 from agentbox.nostr.event import sign
-from agentbox.work import records
+from agentbox.work.model import records
 from tests.work.scenes import KEY, KEYS, Scene
 from tests.work.support import RIGHT, manual, post_repo, scripted, steps, until, upload
 

@@ -8,16 +8,16 @@ import acp
 from acp import schema
 
 from agentbox import __version__
-from agentbox.agents.output import Output
 from agentbox.agents.runtimes.acp_calls import ToolCall
 from agentbox.agents.runtimes.acp_pipe import Pipe
 from agentbox.agents.runtimes.base import Answer, Turn
+from agentbox.agents.runtimes.output import Output
 from agentbox.agents.runtimes.program import Program, copy_text, how_it_ended
+from agentbox.background import Background
+from agentbox.core.sources import current_sources
 from agentbox.errors import AgentboxError, Unavailable
-from agentbox.runtime.confined import Confined
-from agentbox.runtime.sandbox import python_module
-from agentbox.runtime.sources import current_sources
-from agentbox.runtime.tasks import Tasks
+from agentbox.sandbox.launcher import python_module
+from agentbox.sandbox.process import Confined
 
 START_SECONDS, CANCEL_SECONDS, IDLE_SECONDS = 90, 3, 900
 MAX_IDLE_SESSIONS = 8
@@ -36,7 +36,7 @@ class AcpRuntime:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._idle: dict[str, tuple[_Session, asyncio.Task[None]]] = {}
-        self._tasks = Tasks()
+        self._tasks = Background()
 
     async def answer(self, turn: Turn) -> str:
         # A process that holds an old secret, or the token of another turn's sender, is replaced.
@@ -137,7 +137,7 @@ class _Session:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 with suppress(AgentboxError):  # Reading `text` raises it again, for the turn.
                     self._answer.add(text)
-                turn.show(text)
+                turn.say(text)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 if (call := self._call(update)).begun:
                     self._record(call)

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from agentbox.agents.output import Output
-from agentbox.runtime.confined import Confined
+from agentbox.agents.runtimes.output import Output
+from agentbox.sandbox.process import Confined
 
 MAX_LINE_BYTES = 32 * 1024 * 1024
 _UPDATES = ("agent_message_chunk", "tool_call", "tool_call_update")

@@ -5,8 +5,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from agentbox.agents.output import Output
-from agentbox.agents.records import Message
+from agentbox.agents.conversations.records import Message
+from agentbox.agents.runtimes.output import Output
+from agentbox.agents.turns.events import AnswerText, LogText, ToolStep, TurnEvent
 from agentbox.errors import TooLarge
 from agentbox.governance.action import Action
 from agentbox.identity.did import did
@@ -45,10 +46,11 @@ class Answer:
 class Turn:
     agent: str
     conversation: str
+    workspace: str
+    """The side workspace in which the agent works, if any."""
     history: list[Message]
     text: str
-    show: Callable[[str], None]
-    """Adds to the run's live output."""
+    emit: Callable[[TurnEvent], None]
     acting: Callable[[], Awaitable[None]]
     """To be awaited before anything that a restart must not repeat."""
     permit: Callable[[Action], Awaitable[None]]
@@ -56,10 +58,16 @@ class Turn:
     actions: list[str] = field(default_factory=list)
     """What was done on the way, in a few words each, for the record."""
 
+    def say(self, piece: str) -> None:
+        self.emit(AnswerText(piece))
+
+    def log(self, text: str) -> None:
+        self.emit(LogText(text))
+
     def did(self, action: str, log: Output) -> None:
         brief = " ".join(action[:200].split())
         self.actions.append(brief)
-        self.show(f"\n[{brief}]\n")
+        self.emit(ToolStep(brief))
         log.write(f"{utc(time.time())} {brief}\n")
 
     def role_of(self, message: Message) -> str:

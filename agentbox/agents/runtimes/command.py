@@ -2,8 +2,8 @@
 
 import asyncio
 
-from agentbox.agents.output import Output
 from agentbox.agents.runtimes.base import Answer, Turn
+from agentbox.agents.runtimes.output import Output
 from agentbox.agents.runtimes.program import Program, copy_text, how_it_ended
 
 
@@ -21,8 +21,8 @@ class CommandRuntime:
                 process.stdin.write(turn.prompt(program.settings.instructions).encode())
                 process.stdin.close()
             await asyncio.gather(
-                copy_text(process.stdout, answer.add, turn.show),
-                copy_text(process.stderr, errors.write, program.log.write, turn.show),
+                copy_text(process.stdout, answer.add, turn.say),
+                copy_text(process.stderr, errors.write, program.log.write, turn.log),
             )
             if code := await process.wait():
                 raise how_it_ended(process, code, errors.tail)

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from agentbox.config.agents import AgentSettings
+from agentbox.core.core import Core
+from agentbox.core.outbound import Reply
 from agentbox.errors import Invalid, Unavailable
-from agentbox.runtime.core import Core
-from agentbox.runtime.outbound import Reply
 
 MAX_REPLY_BYTES = 8 * 1024 * 1024
 REPLY_SECONDS = 600

@@ -6,15 +6,15 @@ from typing import Any
 
 import msgspec
 
-from agentbox.agents.output import Output
 from agentbox.agents.runtimes.base import Turn
 from agentbox.agents.runtimes.endpoint import Completion, Endpoint, Function, NoTools, TooLong
+from agentbox.agents.runtimes.output import Output
 from agentbox.api import harness_tools
 from agentbox.api.harness import CellResult
+from agentbox.clip import clip
 from agentbox.config.agents import AgentSettings
+from agentbox.core.core import Core
 from agentbox.errors import AgentboxError, Unavailable
-from agentbox.runtime.clip import clip
-from agentbox.runtime.core import Core
 
 MAX_ROUNDS = 25
 MAX_RESULT_BYTES = 16_000
@@ -67,7 +67,7 @@ class ModelRuntime:
         for _ in range(MAX_ROUNDS):
             said = await self._complete(prompt)
             if not said.tool_calls:
-                turn.show(said.text)
+                turn.say(said.text)
                 if said.cut_short and not said.text.strip():
                     raise Unavailable("its model ran out of tokens before it began to answer")
                 return said.text + ("\n\n(The model ran out of tokens.)" if said.cut_short else "")

@@ -7,19 +7,19 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from agentbox.agents.output import Output
 from agentbox.agents.runtimes import installation
+from agentbox.agents.runtimes.output import Output
 from agentbox.agents.runtimes.presets import Recipe
 from agentbox.config.agents import AgentSettings
+from agentbox.core.authentication import PROGRAM_NOTE
+from agentbox.core.core import Core
+from agentbox.core.sources import current_sources
+from agentbox.core.workspaces import SIDE_HOME, side_workspace
 from agentbox.errors import Unavailable
 from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE
 from agentbox.identity.rights import Grant, Terms
-from agentbox.runtime.authentication import PROGRAM_NOTE
-from agentbox.runtime.confined import Confined
-from agentbox.runtime.core import Core
-from agentbox.runtime.sandbox import Policy, base_env
-from agentbox.runtime.sources import current_sources
-from agentbox.runtime.workspaces import SIDE_HOME, side_workspace
+from agentbox.sandbox.launcher import Policy, base_env
+from agentbox.sandbox.process import Confined
 
 MEMORY_MB, PROCESSES = 4096, 1024
 _SECRET_NAME = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$")
@@ -80,7 +80,7 @@ class Program:
             }
             if purpose not in self._tokens:
                 token, grant = core.auth.new_token(core.agent_key(self._name), None, PROGRAM_NOTE)
-                grant = await core.db.write(lambda tx: core.give(tx, core.operator, grant))
+                grant = await core.db.write(lambda tx: core.grant(tx, core.operator, grant))
                 self._tokens[purpose] = token, grant
             return {URL_VARIABLE: core.addresses.local, TOKEN_VARIABLE: self._tokens[purpose][0]}
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from agentbox.api.console import CreateSignInLink
-from agentbox.cli.terminal import say
+from agentbox.cli.shared.terminal import say
 
 commands = typer.Typer()
 
@@ -19,8 +19,8 @@ def demo(
 ) -> None:
     """See it all in under a minute, with no model and no network. Your own box is not touched."""
     from agentbox.cli.console import open_in_browser
-    from agentbox.cli.demo.stage import boxes
-    from agentbox.cli.demo.story import Story
+    from agentbox.cli.demo.boxes import boxes
+    from agentbox.cli.demo.script import Story
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if keep else 1))
     say("Starting two real boxes, Alice's and Bob's. Only what is marked (scripted) is staged.")

@@ -18,7 +18,7 @@ from agentbox.harness.child.shell import PACKAGES, Shell, failure
 
 def set_up(shell: Shell, setup: wire.Setup, line: Line) -> None:
     shell.provide("box", Box(line, setup.calls, shell.user_ns))
-    # The warden would end the kernel. This raises MemoryError first, and the state survives.
+    # The supervisor would end the kernel. This raises MemoryError first, and the state survives.
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_DATA, (setup.memory_mb << 20,) * 2)
     sys.path[:0] = ["", PACKAGES]

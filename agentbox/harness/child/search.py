@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from agentbox.api.harness import AciSearchRepo, Hit, Hits
+from agentbox.clip import MAX_OUTPUT_BYTES
 from agentbox.harness.wire import PACKAGES
-from agentbox.runtime.clip import MAX_OUTPUT_BYTES
 
 SKIPPED = {".git", ".cache", ".venv", "node_modules", "__pycache__", PACKAGES}
 MAX_FILE_BYTES = 16 << 20

@@ -23,8 +23,8 @@ from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from traitlets.config import Config
 
 from agentbox.api.harness import CellError, Image, Inspection, Variable
+from agentbox.clip import clip
 from agentbox.harness import wire
-from agentbox.runtime.clip import clip
 
 PACKAGES = str(Path(wire.PACKAGES).absolute())
 IMAGE_TYPES = ("image/png", "image/jpeg")

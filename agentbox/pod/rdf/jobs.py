@@ -8,7 +8,8 @@ from urllib.parse import urljoin
 from pyoxigraph import NamedNode, Quad
 
 from agentbox.errors import Conflict, Unprocessable
-from agentbox.pod import media, moves, paths, wac
+from agentbox.pod import base_url_rewrite, media, paths
+from agentbox.pod.access import wac
 from agentbox.pod.paths import Location
 from agentbox.pod.rdf import patch, patch_syntax, syntax
 
@@ -91,8 +92,12 @@ def acl_rules(
             modes=frozenset(_MODES[mode] for mode in said["mode"] if mode in _MODES),
             access_to=_names(said["accessTo"], where.at(subject), bases),
             default=any(_names(said["default"], where.at(p), bases) for p in {subject, container}),
-            agents=frozenset(moves.lasting_agent(agent, bases) for agent in said["agent"]),
-            groups=frozenset(moves.lasting_group(group, bases) for group in said["agentGroup"]),
+            agents=frozenset(
+                base_url_rewrite.lasting_agent(agent, bases) for agent in said["agent"]
+            ),
+            groups=frozenset(
+                base_url_rewrite.lasting_group(group, bases) for group in said["agentGroup"]
+            ),
             classes=frozenset(said["agentClass"]),
             origins=frozenset(origin.lower().removesuffix("/") for origin in said["origin"]),
             price=price,

@@ -1,4 +1,4 @@
--- Where each artifact came from, and what it was rightly brought into. work/access.py has the rules.
+-- Where each artifact came from, and what it was rightly brought into. work/artifacts/readers.py has the rules.
 CREATE TABLE work_artifact_scopes (
     sha256 TEXT NOT NULL,
     kind TEXT NOT NULL,  -- uploader, peer, task or space.

@@ -1,0 +1,1 @@
+"""Serving as the back end of other boxes, which are tenants here."""

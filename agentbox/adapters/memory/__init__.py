@@ -1,0 +1,1 @@
+"""The memory slot: on this box, on another box, or in PostgreSQL."""

@@ -1,0 +1,27 @@
+"""The memory slot on another server. The record of each change stays in the box's own log."""
+
+from typing import Any
+
+from agentbox.adapters.memory.local import memory_urn
+from agentbox.api.memory import Stored
+from agentbox.core.core import Core
+from agentbox.core.slots.memory import Memory
+
+
+class ExternalMemory:
+    def __init__(self, core: Core, there: Memory) -> None:
+        self._core, self._there = core, there
+        self.retrieve, self.search, self.entries = there.retrieve, there.search, there.entries
+
+    async def store(self, owner: str, namespace: str, key: str, value: Any) -> Stored:
+        stored = await self._there.store(owner, namespace, key, value)
+        await self._record(owner, "store", stored.urn)
+        return stored
+
+    async def delete(self, caller: str, owner: str, namespace: str, key: str) -> bool:
+        if found := await self._there.delete(caller, owner, namespace, key):
+            await self._record(caller, "delete", memory_urn(owner, namespace, key))
+        return found
+
+    async def _record(self, caller: str, verb: str, urn: str) -> None:
+        await self._core.db.write(lambda tx: self._core.activity.record(tx, caller, verb, urn))

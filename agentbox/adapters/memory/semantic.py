@@ -1,0 +1,136 @@
+"""Search by meaning, blended with the keyword scores.
+
+Entries are embedded in the background, so a write never waits for the model. Only the signs of
+each vector stay in memory; they pick a shortlist, whose full vectors are then read.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import apsw
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from agentbox.adapters.memory.embedding_model import LazyModel
+from agentbox.adapters.memory.keywords import MEANING_SHARE, Shelf, id_range, text_of
+from agentbox.background import Background
+from agentbox.errors import Unavailable
+from agentbox.storage.database import Database, Transaction
+
+BATCH = 32
+SHORTLIST = 200
+CATCH_UP_SECONDS = 2
+
+Vector = NDArray[np.float32]
+Scores = dict[int, float]
+Signs = tuple[NDArray[np.int64], NDArray[np.uint64]]
+"""Entries' ids, and their signs with one row for each 64 dimensions."""
+
+log = logging.getLogger(__name__)
+
+
+class SemanticIndex:
+    def __init__(self, db: Database, model: str) -> None:
+        self._db, self._name = db, model
+        self._tasks = Background()
+        self._model = LazyModel(model).loaded
+        self._workers: dict[int, asyncio.Task[None]] = {}
+        self._signs: dict[int, Signs] = {}
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        reader = self._db.reader
+        if reader.execute("SELECT model != ? FROM memory_vectors LIMIT 1", (self._name,)).get:
+            await self._db.write(lambda tx: tx.execute("DELETE FROM memory_vectors"), heavy=True)
+        async with self._tasks:
+            for (shelf,) in reader.execute("SELECT id FROM memory_namespaces"):
+                self.catch_up(shelf)
+            yield
+
+    def catch_up(self, shelf: int) -> asyncio.Task[None]:
+        if shelf not in self._workers or self._workers[shelf].done():
+            self._workers[shelf] = self._tasks.start(self._embed_new(shelf))
+        return self._workers[shelf]
+
+    async def blender(
+        self, shelf: Shelf, query: str
+    ) -> Callable[[apsw.Connection, Scores], Scores]:
+        """What turns this query's keyword scores into hybrid ones."""
+        model = await self._model()
+        # A new entry is found at once. A long backlog is found by its words meanwhile.
+        await asyncio.wait([self.catch_up(shelf.id)], timeout=CATCH_UP_SECONDS)
+        return partial(self._blend, shelf, await asyncio.to_thread(model.embed, query))
+
+    async def _embed_new(self, shelf: int) -> None:
+        while rows := _rows(
+            self._db.reader,
+            "SELECT id, key, value FROM memory_entries WHERE id <= ?2 AND id > coalesce("
+            "(SELECT max(id) FROM memory_vectors WHERE id BETWEEN ?1 AND ?2), ?1) LIMIT ?3",
+            (*id_range(shelf), BATCH),
+        ):
+            try:
+                model = await self._model()
+            except Unavailable as error:
+                log.warning("%s", error)
+                return
+            texts = {entry: text_of(key, msgspec.json.decode(value)) for entry, key, value in rows}
+            vectors = await asyncio.to_thread(list, map(model.embed, texts.values()))
+            await self._db.write(partial(self._keep, vectors=zip(texts, vectors, strict=True)))
+
+    def _keep(self, tx: Transaction, vectors: Iterable[tuple[int, Vector]]) -> None:
+        tx.executemany(
+            "INSERT INTO memory_vectors SELECT id, ?, ?, ? FROM memory_entries WHERE id = ?",
+            [
+                (self._name, _signs_of(vector).tobytes(), vector.astype("<f2").tobytes(), entry)
+                for entry, vector in vectors
+            ],
+        )
+
+    def _blend(self, shelf: Shelf, query: Vector, reader: apsw.Connection, words: Scores) -> Scores:
+        top = max(words.values(), default=1)
+        blended = {entry: (1 - MEANING_SHARE) * score / top for entry, score in words.items()}
+        shortlist = {*words, *self._nearest(reader, shelf, _signs_of(query))}
+        rows = _rows(
+            reader,
+            "SELECT v.id, vector FROM json_each(?) j JOIN memory_vectors v ON v.id = j.value",
+            (msgspec.json.encode(shortlist).decode(),),
+        )
+        vectors = np.frombuffer(b"".join(row[1] for row in rows), "<f2").reshape(-1, len(query))
+        for (entry, _), cosine in zip(rows, (vectors @ query).tolist(), strict=True):
+            blended[entry] = blended.get(entry, 0) + MEANING_SHARE * cosine
+        return blended
+
+    def _nearest(
+        self, reader: apsw.Connection, shelf: Shelf, query: NDArray[np.uint64]
+    ) -> list[int]:
+        empty: Signs = np.empty(0, np.int64), np.empty((len(query), 0), np.uint64)
+        ids, signs = self._signs.get(shelf.id, empty)
+        if len(ids) > shelf.entries * 1.1:  # Deleted entries would crowd the shortlist.
+            ids, signs = empty
+        first, last = id_range(shelf.id)
+        if rows := _rows(
+            reader,
+            "SELECT id, signs FROM memory_vectors WHERE id > ? AND id <= ?",
+            (int(ids[-1]) if len(ids) else first, last),
+        ):
+            added = np.frombuffer(b"".join(row[1] for row in rows), np.uint64)
+            ids = np.append(ids, [row[0] for row in rows])
+            signs = np.ascontiguousarray(np.hstack([signs, added.reshape(len(rows), -1).T]))
+            self._signs[shelf.id] = ids, signs
+        if len(ids) > SHORTLIST:
+            distances = np.bitwise_count(signs ^ query[:, None]).sum(axis=0, dtype=np.uint16)
+            ids = ids[np.argpartition(distances, SHORTLIST)[:SHORTLIST]]
+        return list(ids.tolist())
+
+
+def _rows(reader: apsw.Connection, sql: str, bindings: tuple[int | str, ...]) -> list[Any]:
+    return reader.execute(sql, bindings).fetchall()
+
+
+def _signs_of(vector: Vector) -> NDArray[np.uint64]:
+    return np.packbits(np.pad(vector > 0, (0, -len(vector) % 64))).view(np.uint64)

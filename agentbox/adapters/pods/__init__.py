@@ -1,0 +1,1 @@
+"""The pods slot: on this box, or on a Solid server."""

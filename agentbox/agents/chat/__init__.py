@@ -1,0 +1,1 @@
+"""Messages for agents: who may send them, and the slash commands."""

@@ -1,0 +1,1 @@
+"""Conversations, their records in the pod, and their ending."""

@@ -1,0 +1,207 @@
+"""Conversations: a row says which is open, and the operator's pod holds what was said."""
+
+import textwrap
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from agentbox.agents.conversations import records
+from agentbox.agents.conversations.records import Message, Page
+from agentbox.agents.turns.request import TurnRequest
+from agentbox.api.agents import GetConversation, Said
+from agentbox.core.core import Core, Part
+from agentbox.core.slots.pods import Pods
+from agentbox.errors import Conflict, Forbidden, NotFound, PreconditionFailed, StorageFull
+from agentbox.identity.did import did
+from agentbox.identity.urn import Urn, event_iri
+from agentbox.mesh.outbound.publisher import Publish
+from agentbox.nostr.event import sign
+from agentbox.nostr.kinds import SESSION_SUMMARY
+from agentbox.storage.database import Transaction, Write
+
+PAGE_BYTES = 64 * 1024
+"""Each turn writes its page again, so a full page is closed and the next begun."""
+CONTEXT_CHARACTERS = 24_000
+SUMMARY_PAGES = 50
+_COLUMNS = "agent, party, sender, id, page, updated_at"
+
+
+@dataclass
+class Conversation:
+    name: str
+    """The agent's."""
+    agent: str
+    key: str
+    """The operator's for the one that their devices share, a caller's own, or a task's name."""
+    sender: str
+    id: str
+    page: int
+    updated_at: int
+    page_is_new: bool = False
+    """A page that the agent may not read looks new, and must not be written over."""
+
+    @property
+    def urn(self) -> Urn:
+        return Urn.of("activity", self.agent, {"surface": "session", "session_id": self.id})
+
+    def file(self, page: int) -> str:
+        return f"{self.id}{f'-{page}' if page > 1 else ''}.jsonld"
+
+    def path(self, page: int) -> str:
+        return records.sessions(self.name) + self.file(page)
+
+    def save(self, tx: Transaction) -> None:
+        row = (self.agent, self.key, self.sender, self.id, self.page, self.updated_at)
+        tx.execute(
+            f"INSERT OR REPLACE INTO conversations ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", row
+        )
+
+
+@dataclass
+class Conversations(Part):
+    core: Core
+    pods: Pods
+
+    def find(self, agent: str, key: str) -> Conversation | None:
+        wanted = f"SELECT {_COLUMNS} FROM conversations WHERE (agent, party) = (?, ?)"
+        row = self.core.db.reader.execute(wanted, (agent, key)).fetchone()
+        name = self.core.agent_name(agent)
+        return Conversation(name, *row) if row and name else None
+
+    async def open(self, name: str, request: TurnRequest) -> tuple[Conversation, Page]:
+        """The conversation that a message belongs to, and the page on which it goes."""
+        conversation = self.find(request.agent, request.conversation_key) or Conversation(
+            name=name,
+            agent=request.agent,
+            key=request.conversation_key,
+            sender=request.conversation or request.sender,
+            id=records.name_after(request),
+            page=1,
+            updated_at=0,
+        )
+        asked = event_iri(request.message_id)
+        while True:
+            page, size = await self._read(conversation, conversation.page)
+            if page and (size < PAGE_BYTES or any(said.id == asked for said in page.messages)):
+                conversation.page_is_new = not size
+                return conversation, page
+            conversation.page += 1
+
+    async def write(self, conversation: Conversation, page: Page) -> None:
+        owner, path, body = (
+            self.core.operator,
+            conversation.path(conversation.page),
+            records.pretty(page),
+        )
+        await self.pods.write(
+            conversation.agent, owner, path, body, create_only=conversation.page_is_new
+        )
+
+    async def messages(self, conversation: Conversation, pages: int = 2) -> list[Message]:
+        """Those of the latest pages, oldest first."""
+        numbers = range(max(1, conversation.page - pages + 1), conversation.page + 1)
+        found = [(await self._read(conversation, number))[0] for number in numbers]
+        return [message for page in found if page for message in page.messages]
+
+    async def context(self, conversation: Conversation) -> list[Message]:
+        """The latest whole exchanges that fit a small model's window."""
+        answered = [
+            message for message in await self.messages(conversation) if message.status == "answered"
+        ]
+        start, room = len(answered), CONTEXT_CHARACTERS
+        while start >= 2:
+            room -= sum(len(message.content) for message in answered[start - 2 : start])
+            if room < 0:
+                break
+            start -= 2
+        return answered[start:]
+
+    async def last_unanswered(self, conversation: Conversation) -> Message | None:
+        """The last message that was no command, if it got no answer."""
+        messages = await self.messages(conversation)
+        asked = [
+            m for m in messages if m.author != did(conversation.agent) and m.status != "command"
+        ]
+        return asked[-1] if asked and asked[-1].status == "unanswered" else None
+
+    async def end(self, conversation: Conversation) -> Write:
+        """Write the summary's record, and give the writes that close the conversation."""
+
+        def close(tx: Transaction) -> None:
+            where = (conversation.agent, conversation.key)
+            tx.execute("DELETE FROM conversations WHERE (agent, party) = (?, ?)", where)
+            self.core.activity.record(
+                tx, conversation.agent, "converse", did(conversation.sender), named=conversation.urn
+            )
+            self.core.jobs.put(tx, Publish(event))
+
+        text = summarise(conversation, await self.messages(conversation, SUMMARY_PAGES))
+        tags = [["d", conversation.id], ["p", conversation.agent]]
+        # Dated by the last turn, so that a second try signs the same event.
+        event = sign(
+            self.core.signers.of(conversation.agent),
+            SESSION_SUMMARY,
+            text,
+            tags,
+            conversation.updated_at,
+        )
+        path = f"{records.sessions(conversation.name)}{event.id}.jsonld"
+        # The relay has the summary too, so a pod that refuses it must not stop the ending.
+        with suppress(Conflict, Forbidden, PreconditionFailed, StorageFull):
+            await self.pods.write(
+                conversation.agent,
+                self.core.operator,
+                path,
+                records.summary(event),
+                create_only=True,
+            )
+        return close
+
+    @GetConversation.handler
+    async def _show(self, caller: str, asked: GetConversation) -> list[Said]:
+        conversation = self.find(self.core.agent_key(asked.name), self.core.operator)
+        messages = await self.messages(conversation) if conversation else []
+        return [Said(said.author, said.content, said.published) for said in messages]
+
+    async def _read(self, conversation: Conversation, number: int) -> tuple[Page | None, int]:
+        """A page and its size. One that was edited into something else is left alone: `None`."""
+        try:
+            stored = await self.pods.read(
+                conversation.agent, self.core.operator, conversation.path(number)
+            )
+            return msgspec.json.decode(stored.body, type=Page), len(stored.body)
+        except (ValueError, RecursionError):
+            return None, 0
+        except (NotFound, Forbidden):
+            blank = Page(
+                conversation=str(conversation.urn),
+                agent=did(conversation.agent),
+                owner_did=did(conversation.agent),
+                audience=did(conversation.sender),
+                prev=conversation.file(number - 1) if number > 1 else msgspec.UNSET,
+            )
+            return blank, 0
+
+
+def summarise(conversation: Conversation, messages: list[Message]) -> str:
+    """Taken from the transcript's own words; no model is asked."""
+
+    def brief(text: str) -> str:
+        return textwrap.shorten(text[:1000], 240, placeholder="…")
+
+    spoken = [message for message in messages if message.status != "command"] or messages
+    lines = [f"{len(messages)} messages with {did(conversation.sender)}."]
+    lines += [f"It began: {brief(first.content)}" for first in spoken[:1]]
+    lines += [f"It ended: {brief(last.content)}" for last in spoken[-1:]]
+    closing = [line for last in spoken[-1:] for line in last.content.splitlines()]
+    blocks = {
+        "ACTIONS": list(dict.fromkeys(action for said in messages for action in said.actions)),
+        "ACTIONABLE QUESTIONS": [line for line in closing if line.rstrip().endswith("?")],
+        "PROVENANCE": [f"activity: {conversation.urn}"],
+    }
+    lines = [f"Session {conversation.id}", "", "SUMMARY", *lines]
+    for title, items in blocks.items():
+        if items:
+            lines += ["", title, *(f"- {brief(item)}" for item in items[:50])]
+    return "\n".join([*lines, ""])

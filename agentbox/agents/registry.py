@@ -1,0 +1,170 @@
+"""The box's agents: making, listing, pausing and removing them."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+import msgspec
+
+from agentbox.agents.conversations import records
+from agentbox.agents.profile import Profiles
+from agentbox.agents.runtimes.pool import Runtimes
+from agentbox.api import agents as api
+from agentbox.api import knowledge
+from agentbox.api.pod import CreateMandate, ListMandates, RevokeMandate
+from agentbox.config import file
+from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, FIRST_AGENT
+from agentbox.core.authentication import PROGRAM_NOTE
+from agentbox.core.core import Core, Part
+from agentbox.core.slots.pods import Pods
+from agentbox.errors import Conflict, Invalid
+from agentbox.identity.did import did, parse_key
+from agentbox.identity.rights import Grant, Role
+from agentbox.identity.secret_copies import remove_copies
+from agentbox.nostr import nip19
+from agentbox.pod.access.mandates import Mandates
+from agentbox.storage.database import Transaction
+
+
+@dataclass
+class Registry(Part):
+    core: Core
+    pods: Pods
+    mandates: Mandates
+    runtimes: Runtimes
+    profiles: Profiles
+    _changing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def prepare(self) -> None:
+        core = self.core
+        first_run = not core.grants.ever(Role.AGENT)
+        for name in [FIRST_AGENT] * first_run + [*core.agents(), *core.settings.agents]:
+            await self._provision(name)
+        for name, settings in core.settings.agents.items():
+            if settings.preset == "codex":  # Its key may be one that has since been removed.
+                remove_copies(core.home.workspaces / name, "_API_KEY")
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        core = self.core
+        # Their holders ended with a crash of the box.
+        await core.revoke_all(t for t in core.grants.ever(Role.TOKEN) if t.note == PROGRAM_NOTE)
+        for name in core.agents():
+            await self.profiles.announce(self.info(name))
+        yield
+
+    def info(self, typed_name: str) -> api.AgentInfo:
+        core = self.core
+        key = core.agent_key(typed_name)
+        name = core.agent_name(key) or typed_name
+        return api.AgentInfo(
+            name=name,
+            did=did(key),
+            nprofile=nip19.nprofile(key, [core.addresses.relay]),
+            runtime=self.runtimes.settings[name].runtime,
+            paused=core.grants.holds(key, Role.PAUSED),
+            running=self.runtimes.turns_running(name),
+        )
+
+    async def _provision(self, name: str) -> None:
+        """The grant comes last, so a crash is made good at the next start, and a revoked mandate
+        of a finished agent stays revoked."""
+        core = self.core
+        if name in core.agents():
+            return
+        key = core.signers.for_new_agent(name).pubkey
+        await self.pods.create(key)
+        for container in (records.NOTES, records.sessions(name), knowledge.CONTAINER):
+            await self.mandates.create(core.operator, CreateMandate(key, container))
+        grant = Grant.starting_now(key, Role.AGENT, name)
+        await core.db.write(lambda tx: core.grant(tx, core.operator, grant))
+
+    async def _announced(self, name: str) -> api.AgentInfo:
+        await self.profiles.announce(info := self.info(name))
+        return info
+
+    @api.ListAgents.handler
+    async def _list(self, *_: object) -> list[api.AgentInfo]:
+        return [self.info(name) for name in sorted(self.core.agents())]
+
+    @api.AddAgent.handler
+    async def _add(self, caller: str, order: api.AddAgent) -> api.AgentInfo:
+        core, name, settings = self.core, order.name.strip().lower(), order.settings
+        if not AGENT_NAME.fullmatch(name):
+            raise Invalid(f"An agent's name is {AGENT_NAME_RULE}.")
+        if bool(settings.endpoint) != bool(settings.model) and not settings.preset:
+            raise Invalid("A model needs both --endpoint and --model.")
+        async with self._changing:
+            if (
+                self.runtimes.settings[name].has_runtime
+                and settings != self.runtimes.settings[name]
+                and not order.replace
+            ):
+                runtime = self.runtimes.settings[name].runtime
+                raise Conflict(f"{name} runs on {runtime}. Add --replace to change that.")
+            chosen = msgspec.json.decode(msgspec.json.encode(settings))
+            file.change(
+                core.home.config,
+                {("agents", name, key): chosen.get(key) for key in settings.__struct_fields__},
+            )
+            await self._provision(name)
+            self.runtimes.settings[name], key = settings, core.agent_key(name)
+            await self.runtimes.halt(name)
+            await core.db.write(lambda tx: core.activity.record(tx, caller, "configure", did(key)))
+            return await self._announced(name)
+
+    @api.PauseAgent.handler
+    async def _pause(self, caller: str, order: api.PauseAgent) -> api.AgentInfo:
+        core, name = self.core, self.info(order.name).name
+        grant = Grant.starting_now(core.agent_key(name), Role.PAUSED)
+        await core.db.write(lambda tx: core.grant(tx, caller, grant))
+        await self.runtimes.halt(name)
+        return await self._announced(name)
+
+    @api.ResumeAgent.handler
+    async def _resume(self, caller: str, order: api.ResumeAgent) -> api.AgentInfo:
+        core, key = self.core, self.core.agent_key(order.name)
+        if core.grants.holds(key, Role.PAUSED):
+            await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.PAUSED))
+        return await self._announced(order.name)
+
+    @api.RemoveAgent.handler
+    async def _remove(self, caller: str, order: api.RemoveAgent) -> api.AgentInfo:
+        def end_grants(tx: Transaction) -> None:
+            given = [*core.grants.active(Role.CALLER), *core.grants.active(Role.INVOKER)]
+            callers = [grant for grant in given if grant.scope.split()[0] == name]
+            for grant in [*core.grants.of(key), *callers]:
+                if grant.active(time.time()):
+                    core.revoke(tx, caller, grant.key, grant.role, grant.scope)
+
+        async with self._changing:
+            core, info = self.core, self.info(order.name)
+            name, key = info.name, core.agent_key(info.name)
+            file.change(core.home.config, {("agents", name): None})
+            await self._pause(caller, api.PauseAgent(name))
+            await self.profiles.retire(key)
+            for mandate in await core.operations.call(caller, ListMandates()):
+                if mandate.agent == info.did:
+                    await core.operations.call(caller, RevokeMandate(urn=mandate.urn))
+            await core.db.write(end_grants)
+            self.runtimes.settings.pop(name, None)
+            return info
+
+    @api.AllowCaller.handler
+    async def _allow(self, caller: str, order: api.AllowCaller) -> Grant:
+        core, key, name = self.core, parse_key(order.key), self.info(order.name).name
+        grant = Grant.starting_now(key, Role.CALLER, name, seconds=order.seconds)
+        return await core.db.write(lambda tx: core.grant(tx, caller, grant))
+
+    @api.DisallowCaller.handler
+    async def _disallow(self, caller: str, order: api.DisallowCaller) -> Grant:
+        core, key, name = self.core, parse_key(order.key), self.info(order.name).name
+        return await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.CALLER, name))
+
+    @api.GetAgentLog.handler
+    async def _log(self, _: str, wanted: api.GetAgentLog) -> api.AgentLog:
+        return api.AgentLog(
+            self.core.privacy.mask(self.runtimes.logs[self.info(wanted.name).name].tail)
+        )

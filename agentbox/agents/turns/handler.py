@@ -1,0 +1,179 @@
+"""The job of a turn: a command or a runtime answers, and the exchange is recorded in the pod."""
+
+import time
+from dataclasses import dataclass
+
+from agentbox.agents.chat.commands import Commands
+from agentbox.agents.chat.syntax import URGENT
+from agentbox.agents.conversations import records
+from agentbox.agents.conversations.expiry import ConversationExpiry
+from agentbox.agents.conversations.records import Message, Page
+from agentbox.agents.conversations.store import Conversation, Conversations
+from agentbox.agents.turns.reply import Reply, unanswered
+from agentbox.agents.turns.request import TurnRequest
+from agentbox.agents.turns.runtime_call import RuntimeCalls
+from agentbox.agents.turns.service import LiveTurn, Turns
+from agentbox.api.agents import RunStatus
+from agentbox.core import restore_pause
+from agentbox.core.core import Core, Part
+from agentbox.core.slots.errors import AdapterDisabled
+from agentbox.core.sources import ENDED, coming_from
+from agentbox.errors import PASSING, AgentboxError, Unavailable, Unprocessable
+from agentbox.identity.did import did
+from agentbox.identity.rights import Role
+from agentbox.identity.urn import event_iri
+from agentbox.storage.database import Write, together
+from agentbox.times import utc
+
+STALE_SECONDS = 3600
+NO_RUNTIME = """\
+No model is attached to me yet, so I only know commands such as /note and /help. Attach one with
+  agentbox agent add {name} --endpoint http://127.0.0.1:11434/v1 --model llama3.2
+(which sets endpoint and model under [agents.{name}] in agentbox.toml), or a coding agent with
+  agentbox agent add {name} --preset claude-code"""
+
+
+@dataclass
+class TurnHandler(Part):
+    core: Core
+    turns: Turns
+    conversations: Conversations
+    expiry: ConversationExpiry
+    commands: Commands
+    runtimes: RuntimeCalls
+
+    @TurnRequest.handler
+    async def _take_turn(self, request: TurnRequest) -> Write:
+        name = self.core.agent_name(request.agent)
+        if name is None or not self.core.grants.stand(request.sources):
+            return await self._finish(request, unanswered(ENDED))
+        if self.core.restore_pause and request.reply_to:
+            # The backup may list a phone that was unpaired since, so no mail is acted on.
+            return await self._finish(request, unanswered(restore_pause.REASON))
+        try:
+            with coming_from(request.sources):
+                return await self._answer(name, request)
+        except PASSING as error:
+            # Mail waits in the queue until the pod is back. A caller of the API is told at once.
+            can_wait = request.reply_to and not isinstance(error, AdapterDisabled)
+            if can_wait or not isinstance(error, Unavailable):
+                raise
+            return await self._finish(request, unanswered(str(error)))
+        except Exception as error:
+            return await self._finish(request, self.runtimes.failed(name, error))
+
+    async def _answer(self, name: str, request: TurnRequest) -> Write:
+        command = request.command
+        if command and command.name in URGENT:
+            return await self._finish(request, await self.commands.obey(command, request))
+        if command and command.name == "new":
+            ending = await self.expiry.end(
+                self.conversations.find(request.agent, self.core.operator)
+            )
+            reply = Reply("Started a new conversation.", "command")
+            return together(ending, await self._finish(request, reply))
+
+        conversation, page = await self.conversations.open(name, request)
+        reply = _recorded_reply(page, request) or await self._exchange(conversation, page, request)
+        reply.record = conversation.path(conversation.page)
+        conversation.updated_at = request.arrived_at
+        if request.conversation:
+            afterwards = self.expiry.keep_open(conversation)
+        else:
+            afterwards = await self.expiry.end(conversation)
+        return together(afterwards, await self._finish(request, reply))
+
+    async def _begin(self, request: TurnRequest) -> LiveTurn:
+        """From here on only this handler ends the turn."""
+        turn = self.turns.live(request)
+        if turn.stopping.is_set() and not turn.begun:
+            await turn.ended.wait()  # `Turns.stop` is ending it, and cancels this job first.
+        turn.begun = True
+        return turn
+
+    async def _finish(self, request: TurnRequest, reply: Reply) -> Write:
+        await self._begin(request)
+        return lambda tx: self.turns.finish(tx, request, reply)
+
+    async def _exchange(
+        self, conversation: Conversation, page: Page, request: TurnRequest
+    ) -> Reply:
+        command, text = request.command, request.text
+        if command and command.name != "retry":
+            reply = await self.commands.obey(command, request)
+        elif command is None:
+            reply = await self._ask_runtime(conversation, request, text)
+        elif waiting := await self.conversations.last_unanswered(conversation):
+            text = waiting.content
+            reply = await self._ask_runtime(conversation, request, text)
+        else:
+            reply = Reply("No message is waiting for an answer.", "command", "failed")
+        await self._record(conversation, page, request, text, reply)
+        return reply
+
+    async def _ask_runtime(
+        self, conversation: Conversation, request: TurnRequest, text: str
+    ) -> Reply:
+        history = await self.conversations.context(conversation)
+        turn = await self._begin(request)
+        refusal = self._reason_not_to_act(conversation.name, request)
+        return refusal or await self.runtimes.ask(turn, conversation, history, text)
+
+    def _reason_not_to_act(self, name: str, request: TurnRequest) -> Reply | None:
+        if self.core.grants.holds(request.agent, Role.PAUSED):
+            return unanswered(f"{name} is paused. After `agentbox agent resume {name}`, /retry.")
+        if not self.turns.needs_runtime(request):
+            outcome: RunStatus = "completed" if request.conversation else "failed"
+            return unanswered(NO_RUNTIME.format(name=name), outcome)
+        if self.core.jobs.has_acted(request):
+            return unanswered(
+                "The box restarted while I was working on that, so it may be partly done. "
+                "/retry starts it again."
+            )
+        if request.goes_stale and time.time() - request.written_at > STALE_SECONDS:
+            return unanswered(
+                f"That was written at {utc(request.written_at)}, so I have not acted on it. "
+                "If you still want it, send /retry."
+            )
+        return None
+
+    async def _record(
+        self, conversation: Conversation, page: Page, request: TurnRequest, text: str, reply: Reply
+    ) -> None:
+        question = Message(
+            id=event_iri(request.message_id),
+            author=did(request.sender),
+            content=self._without_secrets(text),
+            published=utc(request.arrived_at),
+            status=reply.status,
+        )
+        answer = Message(
+            id=records.answer_id(request.message_id),
+            author=did(request.agent),
+            content=reply.text,
+            published=utc(time.time()),
+            status=reply.status,
+            actions=tuple(map(self.core.privacy.mask, reply.actions)),
+        )
+        page.messages += [question, answer]
+        try:
+            await self.conversations.write(conversation, page)
+        except AgentboxError as error:
+            reply.text += f"\n\n(This exchange is not in the pod: {error})"
+
+    def _without_secrets(self, text: str) -> str:
+        try:
+            self.core.privacy.check(text, "this message")
+        except Unprocessable:
+            return self.core.privacy.mask(text)
+        return text
+
+
+def _recorded_reply(page: Page, request: TurnRequest) -> Reply | None:
+    """The answer that was recorded just before a crash, and not yet sent."""
+    wanted = records.answer_id(request.message_id)
+    for message in page.messages:
+        if message.id == wanted:
+            outcome: RunStatus = "failed" if message.status == "unanswered" else "completed"
+            return Reply(message.content, message.status, outcome)
+    return None

@@ -1,0 +1,20 @@
+"""How a turn ends."""
+
+from dataclasses import dataclass
+
+from agentbox.agents.conversations.records import Status
+from agentbox.api.agents import RunStatus
+
+
+@dataclass
+class Reply:
+    text: str
+    status: Status = "answered"
+    outcome: RunStatus = "completed"
+    actions: tuple[str, ...] = ()
+    record: str | None = None
+    """The path in the operator's pod of the page that holds the exchange."""
+
+
+def unanswered(reason: str, outcome: RunStatus = "failed") -> Reply:
+    return Reply(reason, "unanswered", outcome)

@@ -1,0 +1,78 @@
+"""The one request that starts a turn, whether it comes from a phone, the API or a task."""
+
+import secrets
+import time
+
+from msgspec import Struct, field
+
+from agentbox.agents.chat.syntax import URGENT, Command, parse_command
+from agentbox.identity.rights import Terms
+from agentbox.jobs.job import Job
+from agentbox.mesh.protocol.message import ReplyTo
+
+
+class TextPart(Struct, frozen=True, tag="text"):
+    text: str
+
+
+def conversation_lane(agent: str, conversation: str) -> str:
+    return f"conversation {agent} {conversation}"
+
+
+class TurnRequest(Job, frozen=True, kw_only=True):
+    kind = "turn"
+
+    id: str = field(default_factory=lambda: secrets.token_hex(32))
+    agent: str
+    sender: str
+    """The key of whoever really asks."""
+    sources: Terms
+    """The grants that let the sender ask. The turn ends with any of them."""
+    content: tuple[TextPart, ...]
+    conversation: str | None = None
+    """The key whose standing conversation it continues. With none, the turn has one to itself."""
+    workspace: str = ""
+    """The side workspace in which the agent works, if not its usual one."""
+    reply_to: ReplyTo | None = None
+    """The mail that is answered. With none, the answer goes to the pod and to whoever waits."""
+    may_command: bool = False
+    """Whether a slash command in it is obeyed."""
+    goes_stale: bool = False
+    """Whether it needs confirming with /retry once it is old."""
+    arrived_at: int = field(default_factory=lambda: int(time.time()))
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part.text for part in self.content)
+
+    @property
+    def command(self) -> Command | None:
+        return parse_command(self.text) if self.may_command else None
+
+    @property
+    def message_id(self) -> str:
+        return self.reply_to.id if self.reply_to else self.id
+
+    @property
+    def written_at(self) -> int:
+        """A sender can date a message as it likes, so only an earlier date is believed."""
+        return min(self.reply_to.sent_at, self.arrived_at) if self.reply_to else self.arrived_at
+
+    @property
+    def conversation_key(self) -> str:
+        return self.conversation or f"task:{self.id}"
+
+    @property
+    def subject(self) -> str:
+        return self.id
+
+    @property
+    def lane(self) -> str:
+        lane = conversation_lane(self.agent, self.conversation_key)
+        is_urgent = self.command and self.command.name in URGENT
+        return f"urgent {lane}" if is_urgent else lane
+
+    @property
+    def waits_for_resume(self) -> bool:
+        """A restored box still answers, if only to say that it is on hold."""
+        return False

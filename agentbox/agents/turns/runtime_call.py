@@ -1,0 +1,124 @@
+"""Asking an agent's runtime: it gives an answer, or one clear reason why there is none."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from agentbox.agents.conversations.records import Message
+from agentbox.agents.conversations.store import Conversation
+from agentbox.agents.runtimes.base import Orchestrator, Turn
+from agentbox.agents.runtimes.pool import Runtimes
+from agentbox.agents.turns.delivery import Delivery
+from agentbox.agents.turns.reply import Reply, unanswered
+from agentbox.agents.turns.request import TurnRequest
+from agentbox.agents.turns.service import STOPPED, LiveTurn
+from agentbox.background import first_to_end, retry
+from agentbox.core.core import Core
+from agentbox.core.sources import until_ended
+from agentbox.core.workspaces import side_workspace
+from agentbox.errors import AgentboxError, Unavailable
+from agentbox.governance.action import Action
+from agentbox.governance.gate import Gate
+from agentbox.storage.disk import naming_a_full_disk
+from agentbox.times import utc
+
+FIRST_NOTICE_SECONDS, NEXT_NOTICE_SECONDS = 20, 600
+LONGEST_TURN_SECONDS = 6 * 3600
+TURNS_AT_ONCE = 16
+"""For each agent. Further conversations wait."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class RuntimeCalls:
+    core: Core
+    runtimes: Runtimes
+    orchestrator: Orchestrator
+    gate: Gate
+    delivery: Delivery
+    _limits: defaultdict[str, asyncio.Semaphore] = field(
+        default_factory=lambda: defaultdict(partial(asyncio.Semaphore, TURNS_AT_ONCE))
+    )
+
+    async def ask(
+        self, live: LiveTurn, conversation: Conversation, history: list[Message], text: str
+    ) -> Reply:
+        request = live.request
+        awaiting_approval: list[Action] = []
+        turn = Turn(
+            agent=request.agent,
+            conversation=conversation.id,
+            workspace=request.workspace,
+            history=history,
+            text=text,
+            emit=live.events.add,
+            acting=partial(self.core.db.write, partial(self.core.jobs.mark_acted, job=request)),
+            permit=partial(self._permit, request.agent, awaiting_approval),
+        )
+        with self.runtimes.in_use(conversation.name, live.stopping):
+            result = await first_to_end(
+                self._answer(conversation.name, turn),
+                live.stopping.wait(),
+                until_ended(self.core.grants, request.sources),
+                self._report_progress(request, awaiting_approval),
+            )
+        # When the box stops, this is not reached, so that requests outlive a restart.
+        if awaiting_approval:
+            withdraw = partial(self.gate.withdraw_all, agent=turn.agent, actions=awaiting_approval)
+            await retry(lambda: self.core.db.write(withdraw), "withdrawing a request")
+        reply = result if isinstance(result, Reply) else unanswered(STOPPED, "stopped")
+        reply.actions = tuple(dict.fromkeys(turn.actions))
+        return reply
+
+    def failed(self, name: str, error: Exception) -> Reply:
+        if isinstance(error, AgentboxError):
+            cause = str(error).rstrip(".")
+        elif isinstance(error, TimeoutError):
+            cause = f"it was stopped after {LONGEST_TURN_SECONDS // 3600} hours"
+        else:
+            log.error("a turn of %s failed", name, exc_info=error)
+            cause = "a fault in agentbox, which the box's log shows"
+        cause = self.core.privacy.mask(cause)[:1000]
+        self.runtimes.logs[name].write(f"{utc(time.time())} failed: {cause}\n")
+        return unanswered(f"{name} could not answer: {cause}. /retry tries again.")
+
+    async def _answer(self, name: str, turn: Turn) -> Reply:
+        side_workspace.set(turn.workspace)
+        try:
+            async with self._limits[name], asyncio.timeout(LONGEST_TURN_SECONDS):
+                with naming_a_full_disk():
+                    text = (await self.orchestrator.answer(name, turn)).strip()
+            if not text and not turn.workspace:  # In a task's workspace, the files are the result.
+                raise Unavailable("it ended its turn with nothing to say")
+            self.core.privacy.check(text, "the answer")
+            return Reply(text or "(It said nothing.)")
+        except Exception as error:
+            reply = self.failed(name, error)
+            turn.log(f"\n{reply.text}\n")
+            return reply
+
+    async def _permit(self, agent: str, awaiting_approval: list[Action], action: Action) -> None:
+        """A wait that is cancelled stays listed, so that its request is withdrawn."""
+        awaiting_approval.append(action)
+        try:
+            await self.gate.permit(agent, action)
+        except AgentboxError:
+            awaiting_approval.remove(action)
+            raise
+        awaiting_approval.remove(action)
+
+    async def _report_progress(self, request: TurnRequest, awaiting_approval: list[Action]) -> None:
+        seconds = FIRST_NOTICE_SECONDS
+        while True:
+            await asyncio.sleep(seconds)
+            if request.reply_to and not awaiting_approval:
+                with suppress(AgentboxError):
+                    await self.core.db.write(
+                        partial(self.delivery.say_still_working, request=request)
+                    )
+                seconds = NEXT_NOTICE_SECONDS

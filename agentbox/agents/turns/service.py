@@ -1,0 +1,158 @@
+"""The one service for turns: it submits them, waits for them, stops them and streams their events.
+
+A turn is a job, so it outlives a restart. `handler.py` does the job, and ends it with `finish`.
+"""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from agentbox.agents.runtimes.base import Orchestrator
+from agentbox.agents.runtimes.output import KEPT_CHARACTERS
+from agentbox.agents.turns.delivery import Delivery
+from agentbox.agents.turns.events import EventStream, TurnEvent
+from agentbox.agents.turns.reply import Reply, unanswered
+from agentbox.agents.turns.request import TurnRequest
+from agentbox.api.agents import RunInfo
+from agentbox.background import retry
+from agentbox.core.core import Core, Part
+from agentbox.errors import NotFound, Unavailable
+from agentbox.jobs.job import Job
+from agentbox.storage.database import Transaction
+
+REMEMBERED_TURNS = 100
+"""So many ended turns keep their latest output."""
+STOPPED = "Stopped."
+_EXIT_CODES = {"completed": 0, "failed": 1}
+
+
+@dataclass
+class LiveTurn:
+    request: TurnRequest
+    info: RunInfo | None
+    """A slash command that wakes no runtime has none, and is not listed."""
+    events: EventStream = field(default_factory=EventStream)
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+    begun: bool = False
+    """From here on the handler ends the turn. Before, stopping it just takes it off the queue."""
+    reply: Reply | None = None
+    ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Turns(Part):
+    def __init__(self, core: Core, orchestrator: Orchestrator, delivery: Delivery) -> None:
+        self._core, self._orchestrator, self._delivery = core, orchestrator, delivery
+        self._live: dict[str, LiveTurn] = {}
+        self._ended: OrderedDict[str, LiveTurn] = OrderedDict()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        for request in self._core.jobs.owed(TurnRequest):
+            self.live(request)
+        yield
+
+    async def hang_up(self) -> None:
+        for turn in self._live.values():
+            turn.events.close()
+            turn.ended.set()
+
+    def submit(self, tx: Transaction, request: TurnRequest) -> None:
+        tx.after_commit(partial(self.live, request))
+        self._core.jobs.put(tx, request)
+
+    async def wait(self, turn_id: str) -> Reply:
+        turn = self._known(turn_id)
+        await turn.ended.wait()
+        if turn.reply is None:
+            raise Unavailable("The box is stopping. It will answer in the pod when it is back.")
+        return turn.reply
+
+    async def stop(self, turn_id: str) -> None:
+        """Stop a turn, whether it runs or is queued. `wait` says when it has ended."""
+        turn = self._live.get(turn_id)
+        if turn is None or turn.stopping.is_set():
+            return
+        turn.stopping.set()
+        if not turn.begun:
+            withdraw = partial(self._withdraw, request=turn.request)
+            await asyncio.shield(retry(lambda: self._core.db.write(withdraw), "stopping a turn"))
+
+    async def events(self, turn_id: str) -> AsyncIterator[TurnEvent]:
+        """From the turn's start until its end. One that ended long ago has none."""
+        if turn := self._live.get(turn_id) or self._ended.get(turn_id):
+            async for event in turn.events.follow():
+                yield event
+
+    def under_way(self) -> list[LiveTurn]:
+        """The turns that a runtime takes or is to take, oldest first."""
+        return [turn for turn in self._live.values() if turn.info]
+
+    def info(self, turn_id: str) -> RunInfo:
+        turn = self._live.get(turn_id) or self._ended.get(turn_id)
+        if turn and turn.info:
+            tail = self._core.privacy.mask(turn.events.log_tail(KEPT_CHARACTERS))
+            return replace(turn.info, log_tail=tail)
+        stored = self._core.db.reader.execute(
+            "SELECT record FROM runs WHERE id = ?", (turn_id,)
+        ).get
+        if stored is None:
+            raise NotFound("No run has that id. GET /v1/tasks lists those under way.")
+        return msgspec.json.decode(stored, type=RunInfo)
+
+    def needs_runtime(self, request: TurnRequest) -> bool:
+        if request.command and request.command.name != "retry":
+            return False
+        return self._orchestrator.can_answer(self._core.agent_name(request.agent) or "")
+
+    def live(self, request: TurnRequest) -> LiveTurn:
+        if request.id not in self._live:
+            name = self._core.agent_name(request.agent) or ""
+            info = RunInfo(task_id=request.id, agent=name, started_at=request.arrived_at)
+            is_listed = request.conversation is None or self.needs_runtime(request)
+            self._live[request.id] = LiveTurn(request, info if is_listed else None)
+        return self._live[request.id]
+
+    def finish(self, tx: Transaction, request: TurnRequest, reply: Reply) -> None:
+        """Deliver a turn's answer, and record how it ended."""
+        turn = self.live(request)
+        info = turn.info and replace(
+            turn.info,
+            status=reply.outcome,
+            exit_code=_EXIT_CODES.get(reply.outcome),
+            ended_at=int(time.time()),
+            record=reply.record,
+        )
+        if info:
+            row = (request.id, msgspec.json.encode(info))
+            tx.execute("INSERT OR REPLACE INTO runs (id, record) VALUES (?, ?)", row)
+        self._delivery.deliver(tx, request, reply)
+        tx.after_commit(partial(self._retire, turn, info, reply))
+
+    def on_job_given_up(self, tx: Transaction, job: Job, reason: str) -> None:
+        if isinstance(job, TurnRequest):
+            self.finish(tx, job, unanswered(f"That got no answer. {reason}"))
+
+    def _withdraw(self, tx: Transaction, request: TurnRequest) -> None:
+        self._core.jobs.cancel(tx, request)
+        self.finish(tx, request, unanswered(STOPPED, "stopped"))
+
+    def _retire(self, turn: LiveTurn, info: RunInfo | None, reply: Reply) -> None:
+        turn.info, turn.reply = info, reply
+        turn.events.close()
+        turn.ended.set()
+        self._live.pop(turn.request.id, None)
+        self._ended[turn.request.id] = turn
+        if len(self._ended) > REMEMBERED_TURNS:
+            self._ended.popitem(last=False)
+
+    def _known(self, turn_id: str) -> LiveTurn:
+        if turn := self._live.get(turn_id) or self._ended.get(turn_id):
+            return turn
+        raise NotFound("That turn ended too long ago. Its answer is in the pod.")

@@ -1,0 +1,1 @@
+"""`agentbox doctor`."""

@@ -1,0 +1,34 @@
+"""What the box owes, and what has failed."""
+
+from agentbox.api import jobs as api
+from agentbox.cli.shared.group import Group, Report
+from agentbox.cli.shared.terminal import table
+from agentbox.times import utc
+
+commands = Group()
+job = commands.group("job", "See what the box owes, and mend what has failed.")
+
+
+@job.calls("list", api.ListJobs, "--failed --after --limit")
+def list_jobs(jobs: list[api.JobInfo], request: api.ListJobs) -> Report:
+    rows = [(str(each.id), each.kind, each.state, _details(each)) for each in jobs]
+    text = table([("ID", "KIND", "STATE", "DETAILS"), *rows]) if jobs else "There are none."
+    is_cut = len(jobs) == request.limit
+    return Report(jobs, text, [f"More may follow: add --after {jobs[-1].id}."] if is_cut else [])
+
+
+@job.calls("retry", api.RetryJob, "id")
+def retry(retried: api.JobInfo) -> str:
+    return f"Job {retried.id} ({retried.kind}) runs again. `agentbox job list` shows it until done."
+
+
+@job.calls("drop", api.DropJob, "id")
+def drop(dropped: api.JobInfo) -> str:
+    return f"Job {dropped.id} ({dropped.kind}) is dropped."
+
+
+def _details(shown: api.JobInfo) -> str:
+    subject = " ".join(word[:12] if len(word) == 64 else word for word in shown.subject.split())
+    if shown.error:
+        return f"{subject}: {shown.error} (attempts: {shown.attempts})"
+    return f"{subject} at {utc(shown.due_at)}" if shown.due_at else subject

@@ -1,0 +1,1 @@
+"""Starting a box, and asking how it is."""

@@ -1,0 +1,1 @@
+"""`agentbox setup`: the box's work in the user's own coding agent."""

@@ -1,0 +1,1 @@
+"""The commands for tasks, spaces and evidence."""

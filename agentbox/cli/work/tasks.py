@@ -1,0 +1,245 @@
+"""Tasks: posting them, following them, and bringing the work home."""
+
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from agentbox.api import work as api
+from agentbox.api import work_records as said
+from agentbox.cli.shared.group import Group, Report
+from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.terminal import normalized, paragraphs, plain, say, table, text_or_input
+from agentbox.cli.work.actions import TASK, acts, task_line
+from agentbox.cli.work.project import Actor, Files, Space, TaskId, client, space_here
+from agentbox.errors import AgentboxError, Conflict, Invalid
+from agentbox.times import seconds
+
+commands = Group(connect=client)
+task = commands.group("task", "Post tasks, follow them, and bring the work home.")
+task.add_typer(acts)
+
+SPACE = Parameter("--space", parse=space_here, help="Default: this project's, or else `default`.")
+Several = list[str] | None
+Folder = Annotated[Path, typer.Option(exists=True, file_okay=False, help="The repository.")]
+Limit = Annotated[int, typer.Option(min=1, max=9999, help="Show at most so many.")]
+
+
+@task.reports("post")
+def post(
+    title: str,
+    description: Annotated[str, typer.Option("--description", "-d", help="- reads input.")] = "",
+    repo: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="Snapshot its tracked files.")
+    ] = None,
+    file: Files = None,
+    check: Annotated[Several, typer.Option(help="A verifier's check: NAME or NAME@PEER.")] = None,
+    protect: Annotated[
+        Several, typer.Option(help="A path that no patch may touch. Default: the tests.")
+    ] = None,
+    to: Annotated[Several, typer.Option(help="Offer it to this worker: NAME or PEER/NAME.")] = None,
+    offer: Annotated[
+        bool | None, typer.Option("--offer/--hold", help="Offer it to the space's workers, or not.")
+    ] = None,
+    space: Space = None,
+    domain: Annotated[str | None, typer.Option(help="The kind of work, such as python.")] = None,
+    needs: Annotated[Several, typer.Option(help="A capability that a worker must have.")] = None,
+    risk: Annotated[said.Risk, typer.Option(case_sensitive=False)] = "low",
+    priority: Annotated[int, typer.Option("--priority", "-p", min=0, max=9)] = 2,
+    reward: Annotated[int, typer.Option(min=0, help="Sats, paid on acceptance.")] = 0,
+    approval: Annotated[bool | None, typer.Option(help="Whether a human must approve.")] = None,
+    attempts: Annotated[int | None, typer.Option(min=1, max=20)] = None,
+    parent: Annotated[str | None, typer.Option(metavar="TASK")] = None,
+    blocked_by: Annotated[Several, typer.Option(metavar="TASK")] = None,
+    actor: Actor = None,
+) -> Report:
+    """Post a task. With --repo, --check or --reward, it is offered to the space's workers."""
+    box = client(actor)
+    artifacts = []
+    if repo or file:
+        from agentbox.cli.work import files
+
+        artifacts = [files.upload_file(box, path) for path in file or ()]
+        if repo:
+            artifacts.append(files.upload(box, files.snapshot(repo), "input.tar.gz", "snapshot"))
+    request = api.PostTask(
+        title=title,
+        description=text_or_input(description),
+        space=space_here(space),
+        domain=domain,
+        capabilities=tuple(needs or ()),
+        risk=risk,
+        priority=priority,
+        artifacts=tuple(artifacts),
+        checks=tuple(check or ()),
+        protected=tuple(filter(None, protect)) if protect else None,
+        reward_sats=reward,
+        workers=tuple(to or ()),
+        offer=offer,
+        human_approval=approval,
+        attempts=attempts,
+        parent=parent,
+        blocked_by=tuple(blocked_by or ()),
+    )
+    posted = box(request)
+    warnings = []
+    if (repo or check) and offer is not False and not posted.task.policy.workers:
+        warnings.append(
+            "No agent here has a runtime, so it waits to be taken. See `agentbox agent add`."
+        )
+    return Report(posted, task_line(posted), warnings)
+
+
+@task.reports("ready")
+def ready(space: Space = None, limit: Limit = 100, actor: Actor = None) -> Report:
+    """List the open tasks that nothing blocks, most urgent first."""
+    found = client(actor)(api.ListReady(space_here(space), limit=limit + 1))
+    return _listing(found, limit, "No task is ready.")
+
+
+@task.reports("list")
+def list_tasks(
+    status: Annotated[said.Status | None, typer.Option(case_sensitive=False)] = None,
+    space: Space = None,
+    limit: Limit = 100,
+    before: Annotated[str | None, typer.Option(metavar="TASK", help="Go on after it.")] = None,
+    actor: Actor = None,
+) -> Report:
+    """List tasks, newest first."""
+    found = client(actor)(api.ListTasks(space_here(space), status, limit + 1, before))
+    return _listing(found, limit, "No tasks: `agentbox task post TITLE`.")
+
+
+@task.calls("show", api.GetTask, TASK, as_agent=True)
+def show(found: api.TaskDetail) -> str:
+    """Show a task, and all that has happened to it."""
+    body = found.task
+    name = found.names.get
+    reward = f"{body.reward_sats} sats, {'paid' if found.paid else 'unpaid'}"
+    rows = {
+        "id": found.id,
+        "status": found.standing,
+        "space": f"{name(body.space)}; {body.domain}; priority {body.priority}; {body.risk} risk",
+        "checks": ", ".join(f"{one.name} by {name(one.verifier)}" for one in body.policy.checks),
+        "reward": reward if body.reward_sats else "",
+        "waiting for": "; ".join(found.waiting_for),
+    }
+    facts = table((label, value) for label, value in rows.items() if value)
+    return paragraphs(body.title, facts, body.description, steps_table(found.steps))
+
+
+@task.reports("apply")
+def apply(task_id: TaskId, repo: Folder = Path()) -> Report:
+    """Apply a task's accepted patch to your files. It commits nothing."""
+    from agentbox.cli.work.files import bring_home, download
+
+    box = client()
+    found = box(api.GetTask(task_id))
+    if not (found.accepted and found.patch):
+        raise Conflict(f"The task is {found.standing}, with no accepted patch to apply.")
+    changed = bring_home(repo, download(box, found.patch.sha256))
+    text = "Applied. `git status` shows what changed." if changed else "The files already have it."
+    return Report({"applied": changed, "patch": found.patch}, text)
+
+
+@task.command()
+def get(
+    digest: Annotated[str, typer.Argument(help="From `task show`.")], actor: Actor = None
+) -> None:
+    """Print an artifact: a patch, a check's log, or a snapshot."""
+    from agentbox.cli.work.files import download
+
+    data = download(client(actor), digest)
+    if sys.stdout.isatty():
+        print(plain(data.decode(errors="replace")), end="")
+    else:
+        sys.stdout.buffer.write(data)
+
+
+@task.calls("rank", api.RankBids, TASK, Parameter("--matcher", case_sensitive=False))
+def rank(found: api.Ranking) -> str:
+    """Show how a matcher ranks a task's bids, and why."""
+    rows = ((found.names[r.worker], f"{r.score:.2f}", "; ".join(r.reasons)) for r in found.ranking)
+    return table(rows) or "Nobody has bid."
+
+
+task.calls("retry", api.RetryTask, TASK, says=task_line)
+
+
+@task.reports("check")
+def set_check(
+    name: Annotated[str | None, typer.Argument(help="Leave it out to list the checks.")] = None,
+    command: Annotated[str | None, typer.Option(help="Run in the patched tree.")] = None,
+    env: Annotated[
+        list[Path] | None,
+        typer.Option(
+            exists=True, file_okay=False, help="A virtualenv, or another read-only folder."
+        ),
+    ] = None,
+    timeout: Annotated[str | None, typer.Option(help="Such as 10m.")] = None,
+) -> Report:
+    """Add or change a check that this box's verifier runs."""
+    from msgspec.structs import asdict, replace
+
+    from agentbox.api.work_spaces import ListChecks, SetCheck
+    from agentbox.config.work import CheckSettings
+
+    box = client()
+    checks = box(ListChecks())
+    if name is not None:
+        old = checks.get(normalized(name))
+        if old is None and not command:
+            raise Invalid("A new check needs --command.")
+        old = old or CheckSettings()
+        try:
+            words = tuple(shlex.split(command or ""))
+        except ValueError as error:
+            raise Invalid(f"--command cannot be read: {error}.") from None
+        settings = replace(
+            old,
+            command=words or old.command,
+            environment=tuple(str(folder.resolve()) for folder in env or ()) or old.environment,
+            timeout_s=seconds(timeout) if timeout else old.timeout_s,
+        )
+        checks = box(SetCheck(name, settings))
+    rows = (
+        (key, shlex.join(one.command), " ".join(one.environment)) for key, one in checks.items()
+    )
+    listed = [{"name": key, **asdict(one)} for key, one in checks.items()]
+    return Report(listed, table(rows))
+
+
+@task.command()
+def cue(actor: Actor = None) -> None:
+    """For a runtime's hook: print one line if work waits for an agent. It never fails."""
+    from agentbox.api.work_view import CountMoves
+
+    with suppress(AgentboxError):
+        waiting = client(actor)(CountMoves())
+        if waiting.moves or waiting.ready:
+            say(
+                f"agentbox: {waiting.moves} task(s) wait for your move, and {waiting.ready} are "
+                "ready to take. The work_view tool shows them, if that suits the user's request."
+            )
+
+
+def steps_table(steps: list[api.Step]) -> str:
+    return table(
+        (one.id[:12], one.role, one.text + (f" (ignored: {one.ignored})" if one.ignored else ""))
+        for one in steps
+    )
+
+
+def step_line(step: api.Step) -> str:
+    return steps_table([step])
+
+
+def _listing(found: list[api.TaskSummary], limit: int, empty: str) -> Report:
+    """`found` holds one task more than the limit if there are more."""
+    shown = found[:limit]
+    rows = ((one.id[:12], f"P{one.priority}", one.standing, one.title) for one in shown)
+    more = f"There are more than these {limit}. Raise --limit to see them."
+    return Report(shown, table(rows) or empty, [more] if len(found) > limit else [])

@@ -1,0 +1,136 @@
+"""Which key an HTTP request comes from. What that key may do is for its grants to say."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable
+from hashlib import sha256
+from itertools import chain
+
+from aiohttp import web
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agentbox.core.addresses import Addresses
+from agentbox.core.replay import ReplayGuard
+from agentbox.core.sources import current_sources
+from agentbox.core.workspaces import side_workspace
+from agentbox.errors import Forbidden, StorageFull, Unauthorized, Unavailable
+from agentbox.identity.grants import Grants
+from agentbox.identity.rights import Grant, Right, Role
+from agentbox.nostr import nip98
+from agentbox.nostr.event import Event
+
+TOKEN_PREFIX = "abx_"
+PROGRAM_NOTE = "held by the agent's program"
+
+
+def token_id(token: str) -> str:
+    return sha256(token.encode(errors="replace")).hexdigest()
+
+
+class Proof(Struct, frozen=True):
+    """What an Authorization header shows. It holds once `confirm` has passed."""
+
+    key: str
+    event: Event | None = None
+    spent: asyncio.Future[None] | None = None
+    only_reads: bool = False
+
+    async def confirm(self, body_sha256: str) -> str:
+        if self.event:
+            await self.settled()
+            nip98.check_body(self.event, body_sha256)
+        return self.key
+
+    async def settled(self) -> None:
+        """Wait until its use is on disk. If the disk takes nothing, a read goes ahead."""
+        try:
+            if self.spent:
+                await self.spent
+        except (StorageFull, Unavailable):
+            if not self.only_reads:
+                raise
+
+
+class Authenticator:
+    def __init__(self, addresses: Addresses, grants: Grants, replay: ReplayGuard) -> None:
+        self._addresses, self._replay = addresses, replay
+        self._grants = grants
+        self.on_proof: Callable[[web.BaseRequest, str], None] = lambda request, key: None
+        """Hears whose request it is, before a signature's use costs disk. It may refuse."""
+
+    def new_token(self, key: str, seconds: int | None, note: str) -> tuple[str, Grant]:
+        """A bearer token, and the grant that makes it stand for the key once it is given.
+
+        It ends with the key's own grant, and with the session or turn that asks for it. It opens
+        the side workspace in which it is made, if any, and no other.
+        """
+        token = TOKEN_PREFIX + secrets.token_urlsafe(32)
+        holder = self._grants.require(key, Right.OBSERVE)
+        side = side_workspace.get()
+        grant = Grant.starting_now(
+            key,
+            Role.TOKEN,
+            token_id(token),
+            seconds=seconds,
+            modes=(side,) if side else (),
+            note=note,
+            sources=(holder.term, *current_sources.get()),
+        )
+        # Other grants can be renewed, so only a token's end is known in advance.
+        parents = filter(None, self._grants.lineage(current_sources.get()))
+        ends = [one.expires_at for one in (grant, *parents) if one.role is Role.TOKEN]
+        return token, replace(grant, expires_at=min(filter(None, ends), default=None))
+
+    async def caller(self, request: web.BaseRequest, body: bytes) -> str:
+        """The key behind a request that must have one."""
+        return await self.require_proof(request).confirm(sha256(body).hexdigest())
+
+    def require_proof(self, request: web.BaseRequest) -> Proof:
+        if (proof := self.proof(request)) is None:
+            raise Unauthorized(
+                "Sign this request with NIP-98, or send an agent's token as Authorization: Bearer."
+            )
+        return proof
+
+    def proof(self, request: web.BaseRequest) -> Proof | None:
+        """Check the header before the body is read; `None` if it holds no credential of ours."""
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        scheme, token = scheme.lower(), token.strip()
+        if scheme == "nostr":
+            urls = self._addresses.urls(request.host, request.raw_path)
+            event = nip98.check(token, request.method, urls, time.time())
+            self.on_proof(request, event.pubkey)
+            spent = self._replay.spend(event.id, event.created_at + nip98.WINDOW_SECONDS)
+            return Proof(event.pubkey, event, spent, request.method in ("GET", "HEAD"))
+        if scheme == "bearer" and token.startswith(TOKEN_PREFIX):
+            grant = self._bearer(token)
+            self.on_proof(request, grant.key)
+            side_workspace.set(grant.modes[0] if grant.modes else "")
+            # A program's token ends at a restart, which its turn's requests for approval outlive.
+            current_sources.set(grant.sources if grant.note == PROGRAM_NOTE else (grant.term,))
+            return Proof(grant.key)
+        return None
+
+    def require_still(self, request: web.BaseRequest, caller: str, right: Right) -> None:
+        """For an answer that streams: the token, or the key's grant, may have ended meanwhile."""
+        if request.headers["Authorization"].lower().startswith("bearer"):
+            self.proof(request)
+        self._grants.require(caller, right)
+
+    def _bearer(self, token: str) -> Grant:
+        wanted, grants = token_id(token), self._grants
+        for holder in chain(*map(grants.ever, Right.OBSERVE.roles)):
+            if grant := grants.find(holder.key, Role.TOKEN, wanted):
+                if not grant.active(time.time()):
+                    raise Unauthorized(f"This token {grant.how_it_ended()}. Ask for a new one.")
+                if not grants.stand(grant.sources):
+                    raise Unauthorized(
+                        "This token ended with the grant or session that it came from. "
+                        "Ask for a new one."
+                    )
+                if grants.holds(grant.key, Role.PAUSED):
+                    raise Forbidden(f"{holder.scope} is paused. Its operator can resume it.")
+                return grant
+        raise Unauthorized("This box knows no such token. Ask its operator for a new one.")

@@ -1,0 +1,161 @@
+"""The mechanisms of which a box has one each, and the shape of the parts that use them."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry
+
+from agentbox.background import Background, BackgroundWork
+from agentbox.config import Settings
+from agentbox.core.activity import ActivityLog
+from agentbox.core.addresses import Addresses
+from agentbox.core.authentication import Authenticator
+from agentbox.core.operations import Operations
+from agentbox.core.outbound import Outbound
+from agentbox.core.privacy import PrivacyFilter
+from agentbox.core.replay import ReplayGuard
+from agentbox.core.restore_pause import RestorePause
+from agentbox.core.workspaces import SIDE_NAME, side_workspace
+from agentbox.errors import Forbidden, NotFound
+from agentbox.home import Home
+from agentbox.identity.did import did
+from agentbox.identity.grants import Grants
+from agentbox.identity.keystore import KeyStore
+from agentbox.identity.rights import Grant, Role
+from agentbox.identity.secrets import Secrets
+from agentbox.identity.signers import Signers
+from agentbox.identity.urn import Urn
+from agentbox.jobs.queue import JobQueue
+from agentbox.nostr.nip19 import npub
+from agentbox.sandbox.launcher import Sandbox
+from agentbox.storage.blobs import Blobs
+from agentbox.storage.database import Database, Transaction
+
+
+class Core:
+    def __init__(self, home: Home, settings: Settings, addresses: Addresses, db: Database) -> None:
+        self.home, self.settings, self.addresses, self.db = home, settings, addresses, db
+        self.privacy = PrivacyFilter(refuse_writes=settings.privacy_filter.refuse_writes)
+        self.privacy.watch(home.secrets)
+        self.signers = Signers(KeyStore(home), self.privacy.remember)
+        self.operator = self.signers.operator.pubkey
+        self.restore_pause = RestorePause(home)
+        self.metrics = CollectorRegistry()
+        self.grants = Grants(db)
+        self.replay = ReplayGuard(db, home.path / "agentbox.spent")
+        self.auth = Authenticator(addresses, self.grants, self.replay)
+        self.activity = ActivityLog(db, self.operator)
+        self.blobs = Blobs(db, home.blobs)
+        self.outbound = Outbound()
+        self.sandbox = Sandbox(home.path, settings.harness.sandbox)
+        self.operations = Operations(self.grants, self.metrics, self.privacy)
+        self.jobs = JobQueue(db, self.restore_pause.released, self.privacy.mask)
+        self.urn_resolvers: list[Callable[[Urn], str | None]] = []
+        self.on_side_workspace_end: list[Callable[[str, str], object]] = []
+        """Each gets an agent's key and the name of a side workspace that is being removed."""
+
+    def agents(self) -> dict[str, str]:
+        """Each agent's hex key, by name."""
+        return {grant.scope: grant.key for grant in self.grants.active(Role.AGENT)}
+
+    def agent_key(self, name: str) -> str:
+        agents = self.agents()
+        if (key := agents.get(name.strip().lower())) is None:
+            raise NotFound(f"No agent is named {name!r:.60}. This box has: {', '.join(agents)}.")
+        return key
+
+    def agent_name(self, key: str) -> str | None:
+        now = time.time()
+        held = (grant for grant in self.grants.of(key) if grant.role is Role.AGENT)
+        return next((grant.scope for grant in held if grant.active(now)), None)
+
+    def workspace(self, key: str) -> Path:
+        """Where a key's programs and kernels work. The operator may make it a link to a project."""
+        if (name := "_operator" if key == self.operator else self.agent_name(key)) is None:
+            raise Forbidden("That agent has been removed, so it has no workspace.")
+        if side := side_workspace.get():
+            if not (SIDE_NAME.fullmatch(side) and self.side_path(key, side).is_dir()):
+                raise NotFound("That side workspace is gone, since its task has ended.")
+            return self.side_path(key, side)
+        path = (self.home.workspaces / name).resolve()
+        path.mkdir(0o700, parents=True, exist_ok=True)
+        return path
+
+    def side_path(self, key: str, side: str) -> Path:
+        return self.home.workspaces.resolve() / f"{self.agent_name(key)}@{side}"
+
+    def secret(self, name: str) -> str | None:
+        """A stored secret, which the privacy filter then knows too."""
+        if value := Secrets(self.home).get(name):
+            self.privacy.remember(value)
+        return value
+
+    def grant(self, tx: Transaction, actor: str, grant: Grant) -> Grant:
+        return self._recorded(tx, actor, "grant", self.grants.put(tx, grant))
+
+    def revoke(self, tx: Transaction, actor: str, key: str, role: Role, scope: str = "") -> Grant:
+        if (grant := self.grants.revoke(tx, key, role, scope)) is None:
+            raise NotFound(f"{npub(key)} has no {role} grant. `agentbox grants` lists who has.")
+        return self._recorded(tx, actor, "revoke", grant)
+
+    async def revoke_all(self, grants: Iterable[Grant]) -> None:
+        """Revoke those that have not been yet, as the box's own act."""
+
+        def revoke(tx: Transaction) -> None:
+            for grant in unrevoked:
+                if revoked := self.grants.revoke(tx, grant.key, grant.role, grant.scope):
+                    self._recorded(tx, self.operator, "revoke", revoked)
+
+        if unrevoked := [grant for grant in grants if grant.revoked_at is None]:
+            await self.db.write(revoke)
+
+    def _recorded(self, tx: Transaction, actor: str, verb: str, grant: Grant) -> Grant:
+        self.activity.record(
+            tx,
+            actor,
+            verb,
+            did(grant.key),
+            role=grant.role,
+            scope=grant.scope,
+            until=grant.expires_at,
+        )
+        return grant
+
+
+class Part:
+    """A piece of the box that its package's `assembly.py` lists.
+
+    Its methods that are marked `@Kind.handler` serve operations and do jobs.
+    """
+
+    def resolve_urn(self, urn: Urn) -> str | None:
+        """The path at which this part serves what a URN names, if it does."""
+        return None
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        """Routes that are not operations, because another protocol defines them."""
+        return ()
+
+    def restored(self, tx: Transaction) -> None:
+        """The data is from a backup: give up whatever may have been done since it was made."""
+
+    async def prepare(self) -> None:
+        """Store what a first run or a changed config needs. `init` does this too."""
+
+    def background(self) -> Iterable[BackgroundWork]:
+        """What runs for as long as the box does. A part that needs more overrides `running`."""
+        return ()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Entered before the box serves, and left after its last request."""
+        async with Background() as tasks:
+            for work in self.background():
+                tasks.start(work)
+            yield
+
+    async def hang_up(self) -> None:
+        """End the requests that would never end by themselves, because the box is stopping."""

@@ -1,0 +1,60 @@
+"""The one door to every operation, whichever interface the call came by."""
+
+import time
+from collections.abc import Awaitable, Callable
+from functools import cache
+from typing import Any
+
+from msgspec.structs import astuple
+from prometheus_client import CollectorRegistry, Histogram
+
+from agentbox.api.operation import Operation, Result
+from agentbox.core.nesting import check_nesting
+from agentbox.core.privacy import PrivacyFilter
+from agentbox.errors import AgentboxError
+from agentbox.identity.grants import Grants
+from agentbox.identity.rights import Right
+from agentbox.storage.connection import naming_damage
+from agentbox.storage.disk import naming_a_full_disk
+
+Handler = Callable[[str, Any], Awaitable[Any]]
+"""Gets the caller's hex key, whose right has been checked, and the operation."""
+ANONYMOUS = ""
+
+
+class Operations:
+    def __init__(self, grants: Grants, metrics: CollectorRegistry, privacy: PrivacyFilter) -> None:
+        self._grants, self._privacy = grants, privacy
+        self.handlers: dict[type[Operation[Any]], Handler] = {}
+        seconds = Histogram(
+            "agentbox_operation_duration_seconds",
+            "How long operations took, and how they ended.",
+            ["operation", "outcome"],
+            buckets=[0.001, 0.01, 0.1, 1, 10],
+            registry=metrics,
+        )
+        self._timer = cache(seconds.labels)
+
+    def add_handler(self, kind: type[Operation[Any]], handler: Handler) -> None:
+        if kind in self.handlers:
+            raise ValueError(f"{kind.__name__} has two handlers.")
+        self.handlers[kind] = handler
+
+    async def call(self, caller: str, operation: Operation[Result]) -> Result:
+        started, outcome = time.perf_counter(), AgentboxError.code
+        try:
+            if operation.route.right is not Right.PUBLIC:
+                self._grants.require(caller, operation.route.right)
+            for value in astuple(operation):
+                if isinstance(value, dict | list):
+                    check_nesting(value, "A value")
+            with naming_a_full_disk(), naming_damage():
+                result: Result = await self.handlers[type(operation)](caller, operation)
+            outcome = "ok"
+            return result
+        except AgentboxError as error:
+            outcome, error.args = error.code, (self._privacy.mask(str(error)),)
+            raise
+        finally:
+            timer = self._timer(type(operation).__name__, outcome)
+            timer.observe(time.perf_counter() - started)

@@ -1,0 +1,114 @@
+"""ExecutionTraces: what ran and how it ended, without the code."""
+
+import secrets
+import time
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+import msgspec
+
+from agentbox.api.harness import ExecutionTrace, Outcome
+from agentbox.core.core import Core
+from agentbox.errors import NotFound, StorageFull
+from agentbox.identity.did import did
+from agentbox.identity.urn import PREFIX, Urn
+from agentbox.storage.database import Transaction
+from agentbox.storage.disk import FULL
+from agentbox.times import timestamp
+
+SHORT_CHARS = 500
+LONGEST_SECRET_CHARS = 4000
+
+
+@dataclass
+class Trajectory:
+    """The runs of one session, which its traces number."""
+
+    owner: str
+    urn: str
+    id: str
+    length: int = 0
+
+
+@dataclass
+class Run:
+    code: str
+    started_at: float = field(default_factory=time.time)
+    running_since: float = field(default_factory=time.monotonic)
+    stdout: str = ""
+    stderr: str = ""
+    error: str | None = None
+    outcome: Outcome = "ok"
+
+
+class Traces:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def trajectory(self, owner: str, kind: str, digits: int = 8) -> Trajectory:
+        while True:
+            name = secrets.token_hex(digits // 2)
+            if self._load(f"trace-{name[:8]}-1") is None:
+                return Trajectory(owner, f"{PREFIX}thing:{owner}:{kind}-{name}", name[:8])
+
+    async def record(self, trajectory: Trajectory, verb: str, run: Run) -> ExecutionTrace:
+        """Store the trace and its Activity, in one transaction."""
+        trajectory.length += 1
+        owner, name = trajectory.owner, f"trace-{trajectory.id}-{trajectory.length}"
+        urn = f"{PREFIX}activity:{owner}:{name}"
+        trace = ExecutionTrace(
+            trace_urn=urn,
+            action_urn=urn,
+            owner_did=did(owner),
+            session_urn=trajectory.urn,
+            code_hash=sha256(run.code.encode()).hexdigest()[:16],
+            stdout_short=self._short(run.stdout),
+            stderr_short=self._short(run.stderr),
+            exception_short=run.error and self._short(run.error),
+            started_at=timestamp(run.started_at),
+            duration_ms=round((time.monotonic() - run.running_since) * 1000, 3),
+            outcome=run.outcome,
+        )
+
+        def store(tx: Transaction) -> None:
+            row = (name, msgspec.json.encode(trace))
+            tx.execute("INSERT INTO traces (name, record) VALUES (?, ?)", row)
+            self._core.activity.record(
+                tx,
+                owner,
+                verb,
+                trajectory.urn,
+                outcome="ok" if run.outcome == "ok" else "error",
+                evidence=[urn],
+                started_at=run.started_at,
+            )
+
+        try:
+            await self._core.db.write(store)
+        except StorageFull:
+            raise StorageFull(f"That ran, but its trace could not be stored. {FULL}") from None
+        return trace
+
+    def find(self, urn: Urn) -> ExecutionTrace | None:
+        trace = self._load(urn.local)
+        return trace if trace and trace.trace_urn == str(urn) else None
+
+    def of(self, owner: str | None, name: str) -> ExecutionTrace:
+        """A trace that belongs to `owner`, or to anyone if that is `None`."""
+        urn = Urn.parse(name.strip())
+        if owner in (None, urn.scope) and (trace := self.find(urn)):
+            return trace
+        raise NotFound(f"You have no trace {urn}. Use the trace_urn that a cell returned.")
+
+    def _load(self, name: str) -> ExecutionTrace | None:
+        sql = "SELECT record FROM traces WHERE name = ?"
+        record = self._core.db.reader.execute(sql, (name,)).get
+        return msgspec.json.decode(record, type=ExecutionTrace) if record else None
+
+    def _short(self, text: str) -> str:
+        return text and self._core.privacy.mask(text[:LONGEST_SECRET_CHARS])[:SHORT_CHARS]
+
+
+def readable_by(core: Core, caller: str) -> str | None:
+    """Whose records a caller may read: its own, or for the operator anyone's."""
+    return None if caller == core.operator else caller

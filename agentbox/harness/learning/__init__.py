@@ -1,0 +1,1 @@
+"""Lessons and skills, which agents keep from the code that they run."""

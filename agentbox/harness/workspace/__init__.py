@@ -1,0 +1,1 @@
+"""Viewing, editing, searching and testing the files of a workspace."""

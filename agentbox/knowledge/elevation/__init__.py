@@ -1,0 +1,1 @@
+"""Proposing concepts to the host's shared ontology."""

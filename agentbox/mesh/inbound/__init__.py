@@ -1,0 +1,1 @@
+"""Mail for the box's own keys, from the gift wrap to its handler."""

@@ -1,0 +1,148 @@
+"""Admitted mail as AS2 notifications in its recipient's pod, which has the only lasting copy."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from agentbox.api.mesh import Received
+from agentbox.core.core import Core
+from agentbox.core.pod_copies import CopyToPod
+from agentbox.core.slots.pods import Pods
+from agentbox.errors import AgentboxError, Unavailable
+from agentbox.identity.did import did
+from agentbox.identity.urn import event_iri
+from agentbox.mesh.peers import Peers
+from agentbox.mesh.protocol.envelope import Envelope
+from agentbox.mesh.protocol.message import PART_TAG, PROGRESS_TAG, Mail
+from agentbox.nostr.event import Event, Rumor, encode
+from agentbox.storage.database import Transaction
+from agentbox.times import utc
+
+CONTEXT = ["https://www.w3.org/ns/activitystreams", "https://w3id.org/dreamlab/mesh/v1"]
+INBOX = "/events/inbox/"
+_COLUMNS = "seq, id, kind, sender, recipient, arrived_at, thread, name, continued"
+
+
+def activity(envelope: Envelope) -> tuple[str, Any]:
+    """An envelope's AS2 type and object."""
+    body = {"text": envelope.body} if isinstance(envelope.body, str) else envelope.body
+    match envelope.kind:
+        case "chat":
+            attached = {"attachment": body["attachments"]} if body.get("attachments") else {}
+            return "Create", {"type": "Note", "content": body["text"], **attached}
+        case "tool_invoke":
+            return "Offer", {"type": "Tool", "id": body["tool"], "instrument": body.get("args")}
+        case "tool_result":
+            return "Add", body
+        case "knowledge_link":
+            return "Announce", body["subject_urn"]
+        case "moderation":
+            return "Block", body["target"]
+        case "mesh_ping":
+            return "View", body
+
+
+def notification(mail: Mail, outer: Rumor) -> dict[str, Any]:
+    """The outer event is the wrap, or the rumor itself for mail that never left the box."""
+    envelope = mail.envelope
+    kind, about = (
+        activity(envelope) if envelope else ("Create", {"type": "Note", "content": mail.text})
+    )
+    members = {
+        "@context": CONTEXT,
+        "id": event_iri(outer.id),
+        "type": kind,
+        "published": utc(outer.created_at),
+        "actor": envelope.sender if envelope else did(mail.sender),
+        "target": did(mail.recipient),
+        "object": about,
+        "x:envelope": envelope,
+        "x:via": (envelope and envelope.via) or None,
+        "x:nostrEvent": outer,
+    }
+    return {name: value for name, value in members.items() if value is not None}
+
+
+def thread_of(mail: Mail, rumor: Rumor) -> str | None:
+    """The message that this one answers. "Still working" is no answer."""
+    if [PROGRESS_TAG] in rumor.tags:
+        return None
+    if (envelope := mail.envelope) is None:
+        return rumor.value("e")
+    named = envelope.body.get("in_reply_to") if isinstance(envelope.body, dict) else None
+    return envelope.thread or (named if isinstance(named, str) else None)
+
+
+class Filing:
+    def __init__(self, core: Core, pods: Pods, peers: Peers) -> None:
+        self._core, self._pods, self._peers = core, pods, peers
+        self.on_reply: Callable[[str], object] = lambda thread: None
+
+    def file(self, tx: Transaction, mail: Mail, rumor: Rumor, gift: Event | None) -> None:
+        outer, thread = gift or rumor, thread_of(mail, rumor)
+        text = encode(notification(mail, outer)).decode()
+        self._core.jobs.put(tx, CopyToPod(mail.recipient, _path(outer.id), text))
+        continued = any(len(t) == 3 and t[0] == PART_TAG and t[1] != t[2] for t in rumor.tags)
+        about = (mail.id, mail.kind, mail.sender, mail.recipient, mail.arrived_at)
+        tx.execute(
+            f"INSERT INTO mesh_received ({_COLUMNS}, size) "
+            "VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*about, thread and thread[:64], outer.id, continued, len(text.encode())),
+        )
+        if thread:
+            tx.after_commit(lambda: self.on_reply(thread))
+
+    async def page(self, recipient: str | None, limit: int, after: int | None) -> list[Received]:
+        """Oldest first. Mail whose notification was deleted from the pod is gone."""
+        whose = "recipient = :recipient" if recipient else "1"
+        onward = "seq < :seq ORDER BY seq DESC" if after is None else "seq > :seq ORDER BY seq"
+        found: list[Received] = []
+        seq: Any = 2**62 if after is None else after
+        while rows := self._core.db.reader.execute(
+            f"SELECT {_COLUMNS} FROM mesh_received WHERE {whose} AND {onward} LIMIT :most",
+            {"recipient": recipient, "seq": seq, "most": limit - len(found)},
+        ).fetchall():
+            found += [received for row in rows if (received := await self._read(row))]
+            seq = rows[-1][0]
+            await asyncio.sleep(0)
+        return sorted(found, key=lambda received: received.seq)
+
+    async def reply(self, thread: str, sender: str, recipient: str) -> Received | None:
+        """The first answer from the key that was asked, once all its parts are here."""
+        rows = self._core.db.reader.execute(
+            f"SELECT {_COLUMNS} FROM mesh_received INDEXED BY mesh_received_by_thread "
+            "WHERE thread = ? AND (sender, recipient) = (?, ?) ORDER BY seq",
+            (thread, sender, recipient),
+        ).fetchall()
+        last = next((at for at, (*_, continued) in enumerate(rows) if not continued), -1)
+        parts = [part for row in rows[: last + 1] if (part := await self._read(row))]
+        if len(parts) > 1:
+            parts[0].body = parts[0].text = "".join(part.text for part in parts)
+        return next(iter(parts), None)
+
+    async def _read(self, row: Any) -> Received | None:
+        seq, mail_id, kind, sender, recipient, arrived_at, thread, name, _ = row
+        try:
+            if waiting := self._core.jobs.find(CopyToPod, f"{recipient} {_path(name)}"):
+                filed = msgspec.json.decode(waiting.text)
+            else:
+                document = await self._pods.read(self._core.operator, recipient, _path(name))
+                filed = msgspec.json.decode(document.body)
+            envelope = filed.get("x:envelope")
+            body = envelope["body"] if envelope else filed["object"]["content"]
+            text = filed["object"]["content"] if kind == "chat" else encode(body).decode()
+        except Unavailable:
+            raise
+        except (AgentboxError, ValueError, LookupError, TypeError, AttributeError):
+            return None  # Its owner has deleted or rewritten it.
+        names = self._peers.name_of
+        return Received(
+            *(seq, mail_id, kind, sender, names(sender), recipient, names(recipient)),
+            *(arrived_at, thread, str(text), body, _path(name)),
+        )
+
+
+def _path(name: str) -> str:
+    return f"{INBOX}{name}.json"

@@ -1,0 +1,1 @@
+"""Sending events and mail, and seeing that they arrive."""

@@ -1,0 +1,94 @@
+"""Sending mail from the box's keys: numbered to peers, and as plain gift wraps to apps."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from agentbox.api.mesh import EnvelopeKind
+from agentbox.core.core import Core
+from agentbox.identity.rights import Role
+from agentbox.mesh.outbound.publisher import DeliverWrap
+from agentbox.mesh.outbound.sent_store import SentMail
+from agentbox.mesh.protocol import compose, envelope
+from agentbox.mesh.protocol.envelope import DEFAULT_TTL_SECONDS
+from agentbox.mesh.protocol.message import RECORD, RECORD_MESSAGE, ReplyTo
+from agentbox.nostr.event import Event, Rumor, encode, make_rumor
+from agentbox.nostr.kinds import CHAT_MESSAGE
+from agentbox.storage.database import Transaction
+
+WRAP_SECONDS = 30 * 86400
+"""Relays may drop a wrap after this; the pod has the lasting transcript."""
+
+
+@dataclass
+class Mailer:
+    core: Core
+    sent: SentMail
+
+    def send(
+        self,
+        tx: Transaction,
+        author: str,
+        recipient: str,
+        text: str,
+        *,
+        reply_to: ReplyTo | None = None,
+        notice: bool = False,
+        tags: Sequence[list[str]] = (),
+        despite_hold: bool = False,
+    ) -> None:
+        """Send a NIP-17 message from one of the box's keys. A notice wakes no agent."""
+        now = int(time.time())
+        for rumor in compose.compose(
+            author, recipient, text, now, reply_to=reply_to, notice=notice, tags=tags
+        ):
+            if self._is_numbered(recipient, reply_to):
+                self.sent.put(tx, rumor, recipient, "chat", now + DEFAULT_TTL_SECONDS)
+            else:
+                self._send_once(tx, rumor, recipient, despite_hold=despite_hold)
+
+    def send_envelope(
+        self,
+        tx: Transaction,
+        author: str,
+        recipient: str,
+        kind: EnvelopeKind,
+        body: str | dict[str, Any],
+        *,
+        thread: str | None = None,
+        seconds: int = DEFAULT_TTL_SECONDS,
+        reply_to: ReplyTo | None = None,
+    ) -> str:
+        """Send to a key of a peer or of this box, or answer any key. Gives the message's id."""
+        until, thread = int(time.time()) + seconds, reply_to.id if reply_to else thread
+        content = envelope.make(author, recipient, kind, body, thread=thread, ttl=until).encode()
+        rumor = make_rumor(author, CHAT_MESSAGE, content, [["p", recipient]])
+        if reply_to and not self._is_numbered(recipient, reply_to):
+            return self._send_once(tx, rumor, recipient)
+        return self.sent.put(tx, rumor, recipient, kind, until)
+
+    def send_record(self, tx: Transaction, author: str, recipient: str, record: Event) -> str:
+        """Send a signed event whole to a key of a peer or of this box. Gives the message's id."""
+        rumor = make_rumor(author, RECORD_MESSAGE, encode(record).decode(), [["p", recipient]])
+        return self.sent.put(tx, rumor, recipient, RECORD, rumor.created_at + WRAP_SECONDS)
+
+    def tell_devices(self, tx: Transaction, author: str, text: str) -> None:
+        for device in self.core.grants.active(Role.DEVICE):
+            self.send(tx, author, device.key, text, notice=True)
+
+    def _is_numbered(self, recipient: str, reply_to: ReplyTo | None) -> bool:
+        """An operator's key may also be in an app, so an answer goes the way its question came."""
+        holds = self.core.grants.holds
+        if reply_to and reply_to.numbered:
+            return self.sent.reaches(recipient)
+        return holds(recipient, Role.PEER) and not holds(recipient, Role.DEVICE)
+
+    def _send_once(
+        self, tx: Transaction, rumor: Rumor, recipient: str, *, despite_hold: bool = False
+    ) -> str:
+        """An app sends no receipts, so a relay's OK is the end of it."""
+        until = int(time.time()) + WRAP_SECONDS
+        gift = compose.wrap(rumor, self.core.signers.of(rumor.pubkey), recipient, until)
+        self.core.jobs.put(tx, DeliverWrap(gift, rumor.pubkey, recipient, despite_hold))
+        return rumor.id

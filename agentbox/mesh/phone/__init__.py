@@ -1,0 +1,1 @@
+"""Pairing phones, and finding their inbox relays."""

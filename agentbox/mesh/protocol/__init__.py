@@ -1,0 +1,1 @@
+"""The formats of mail and of peer cards. No I/O."""

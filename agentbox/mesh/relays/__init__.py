@@ -1,0 +1,1 @@
+"""Standing connections to other relays."""

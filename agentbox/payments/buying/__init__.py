@@ -1,0 +1,1 @@
+"""Paying for things, under the spend policy."""

@@ -1,0 +1,214 @@
+"""pay_fetch: an HTTP request that is paid for if it must be, and if the policy allows."""
+
+import secrets
+from base64 import b64decode, b64encode
+from hashlib import sha256
+
+import msgspec
+from msgspec.structs import replace
+from yarl import URL
+
+from agentbox.api.payments import Fetched, PayFetch
+from agentbox.config.payments import origin_of
+from agentbox.config.section import BadSetting
+from agentbox.core.core import Core, Part
+from agentbox.core.outbound import MAX_REDIRECTS, REDIRECTS, Reply
+from agentbox.errors import AgentboxError, Invalid, Unavailable
+from agentbox.payments.buying import store
+from agentbox.payments.buying.challenge import (
+    LEDGER,
+    Challenge,
+    L402Offer,
+    LedgerOffer,
+    X402Offer,
+    classify,
+)
+from agentbox.payments.buying.http import Request, Sender, as_sent, checked_headers, moved
+from agentbox.payments.buying.ledger_rail import Debits
+from agentbox.payments.buying.lightning_rail import Lightning
+from agentbox.payments.buying.spend_policy import Denial
+from agentbox.payments.buying.spending import Purse
+from agentbox.payments.buying.store import Payment
+
+
+class Buyer(Part):
+    def __init__(self, core: Core, purse: Purse, sender: Sender, lightning: Lightning) -> None:
+        self.core, self.purse, self.sender, self.lightning = core, purse, sender, lightning
+        self.debits = Debits(purse, sender)
+
+    @PayFetch.handler
+    async def _fetch(self, caller: str, asked: PayFetch) -> Fetched:
+        headers, body = checked_headers(asked.headers), _body(asked)
+        request = Request(asked.method, str(as_sent(asked.url)), headers, body)
+        if caller != self.core.operator:
+            head = "\n".join([asked.url, *(f"{name}: {value}" for name, value in headers.items())])
+            self.core.privacy.check(head.encode() + b"\n" + body, "this request")
+        draft = self.purse.draft(
+            caller,
+            asked.key or secrets.token_hex(16),
+            store.digest(request.method, request.url, sha256(body).hexdigest()),
+            purpose="fetch",
+            origin="",
+            memo="",
+            scheme="unknown",
+            amount_sats=0,
+        )
+        return await Purchase(self, request).make(draft, asked.wait_seconds)
+
+
+class Purchase:
+    """One call of pay_fetch."""
+
+    def __init__(self, buyer: Buyer, request: Request) -> None:
+        self._core, self._purse, self._sender = buyer.core, buyer.purse, buyer.sender
+        self._debits, self._lightning, self._request = buyer.debits, buyer.lightning, request
+        self._reply: Reply | None = None
+
+    async def make(self, draft: Payment, wait_seconds: int) -> Fetched:
+        payment = await self._purse.pursue(draft, self._attempt, wait_seconds)
+        if payment and await self._debits.has_own_price(payment, self._request):
+            self._reply = None
+            payment = await self._purse.pursue(draft, self._attempt, wait_seconds)
+        if payment and payment.outcome == "paid" and self._reply is None:
+            self._reply = await self._collect(payment)
+        if payment:
+            return _fetched(self._reply or _explanation(payment), payment)
+        assert self._reply
+        return _fetched(self._reply, None)
+
+    async def _attempt(self, draft: Payment) -> Payment | None:
+        """Ask unsigned first. The policy is asked at each hop, and about the one that charges."""
+        request = self._request
+        for _ in range(MAX_REDIRECTS + 1):
+            draft = self._aimed(draft, request)
+            is_agent = draft.payer != self._core.operator
+            if is_agent and (denial := self._purse.refuses_origin(draft.origin)):
+                return await self._purse.refuse(draft, denial)
+            reply = await self._sender.send(request, trusted=draft.trusted)
+            moves = request.method in ("GET", "HEAD") and reply.status in REDIRECTS
+            if not (moves and (location := reply.headers.get("Location"))):
+                payment, self._reply = await self._pay(draft, request, reply)
+                return payment
+            request = moved(request, str(as_sent(location, request.url)))
+        raise Unavailable(f"{draft.origin} redirects more than {MAX_REDIRECTS} times")
+
+    async def _pay(
+        self, draft: Payment, request: Request, reply: Reply
+    ) -> tuple[Payment | None, Reply | None]:
+        if reply.status in (401, 402):
+            challenge = classify(reply.status, reply.headers, reply.body)
+            offer, draft = challenge.offer, replace(draft, scheme=challenge.scheme)
+            if isinstance(offer, LedgerOffer):
+                return await self._debits.buy(draft, request, offer)
+            if isinstance(offer, L402Offer):
+                if (reused := await self._with_credential(draft)) is None:
+                    return await self._by_lightning(draft, offer), None
+                reply = reused
+            elif reply.status == 402:
+                return await self._purse.refuse(draft, _unpayable(challenge)), None
+            elif self._sells_to_signers(draft, request):
+                return await self._debits.buy(replace(draft, scheme=LEDGER), request, None)
+        if draft.approval:  # It has become free while it waited.
+            await self._purse.refuse(draft, Denial("not-needed", "The seller asks for nothing."))
+        return None, reply
+
+    async def _by_lightning(self, draft: Payment, offer: L402Offer) -> Payment:
+        if denial := self._purse.refuses_seller(draft.origin):
+            return await self._purse.refuse(draft, denial)
+        return await self._lightning.pay(replace(draft, macaroon=offer.macaroon), offer.invoice)
+
+    async def _with_credential(self, draft: Payment) -> Reply | None:
+        """An L402 credential is good until it is challenged again."""
+        if (earlier := store.with_credential(self._core.db.reader, draft.payer, draft.url)) is None:
+            return None
+        reply = await self._present(earlier)
+        return None if reply.status in (401, 402) else reply
+
+    async def _collect(self, paid: Payment) -> Reply | None:
+        """Send the proof, which costs nothing, and only to the URL that was paid."""
+        try:
+            if paid.macaroon:
+                return await self._present(paid)
+            if paid.seller:
+                return await self._debits.again(paid, moved(self._request, paid.url))
+        except AgentboxError:
+            pass
+        return None
+
+    async def _present(self, paid: Payment) -> Reply:
+        proof = f"L402 {paid.macaroon}:{paid.preimage}"
+        request = moved(self._request, paid.url)
+        return await self._sender.send(request, trusted=paid.trusted, authorization=proof)
+
+    def _sells_to_signers(self, draft: Payment, request: Request) -> bool:
+        """A seller of the original kind answers 401, as does all that is merely private.
+
+        So the box signs only for a seller that is listed by name. A box of our kind answers 402.
+        """
+        purse, own = self._purse, map(origin_of, self._core.addresses.bases)
+        listed = purse.policy.enabled and draft.origin in purse.policy.allow_origins
+        ours = draft.origin in purse.peer_origins or draft.origin in own
+        return listed and not ours and "authorization" not in request.headers
+
+    def _aimed(self, draft: Payment, request: Request) -> Payment:
+        try:
+            origin = origin_of(str(URL(request.url).origin()))
+        except BadSetting:
+            raise Invalid(f"{request.url!r:.200} has no usable host name") from None
+        memo = self._core.privacy.mask(f"{request.method} {request.url}")
+        trusted = self._purse.trusts(origin)
+        return replace(draft, origin=origin, url=request.url, memo=memo, trusted=trusted)
+
+
+def _body(asked: PayFetch) -> bytes:
+    if asked.text is not None and asked.base64 is not None:
+        raise Invalid("Give the body as text or as base64, not both.")
+    try:
+        return (
+            b64decode(asked.base64, validate=True) if asked.base64 else (asked.text or "").encode()
+        )
+    except ValueError:
+        raise Invalid("The body is not valid base64 or UTF-8. Encode it again.") from None
+
+
+def _unpayable(challenge: Challenge) -> Denial:
+    if challenge.scheme == "x402":
+        price = challenge.offer.price if isinstance(challenge.offer, X402Offer) else "payment"
+        message = f"The seller wants {price} by x402, and this box has no EVM rail to pay it with."
+        return Denial("rail-not-available", message)
+    cause = challenge.reason or "it is neither a ledger's, L402 nor x402"
+    return Denial("unrecognised-scheme", f"The seller's 402 cannot be paid: {cause}.")
+
+
+def _explanation(payment: Payment) -> Reply:
+    """The box's own answer, where it has none of the seller's to give."""
+    status, error, message = 402, payment.reason, payment.message
+    if payment.outcome == "failed":
+        error = "payment-failed"
+    elif payment.outcome == "paid":
+        can_repeat = payment.seller or payment.macaroon
+        cure = "Call again with the same key." if can_repeat else "Its seller would charge again."
+        status, error, message = 502, "not-delivered", f"It is paid, but has no answer. {cure}"
+    said = {"error": error, "reason": payment.reason, "message": message, "scheme": payment.scheme}
+    body = msgspec.json.encode(said | {"key": payment.key})
+    headers = {"Content-Type": "application/json", "Cache-Control": "no-store"}
+    return Reply(payment.url, status, headers, body)
+
+
+def _fetched(reply: Reply, payment: Payment | None) -> Fetched:
+    headers: dict[str, str] = {}
+    for name, value in reply.headers.items():
+        name, value = _printable(name).lower(), _printable(value)
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    if headers.pop("content-encoding", None):  # The body has been decoded.
+        headers.pop("content-length", None)
+    try:
+        body = {"text": reply.body.decode()}
+    except UnicodeDecodeError:
+        body = {"base64": b64encode(reply.body).decode()}
+    receipt = payment and payment.receipt
+    return Fetched(url=reply.url, status=reply.status, headers=headers, receipt=receipt, **body)
+
+
+def _printable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()

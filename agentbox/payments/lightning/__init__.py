@@ -1,0 +1,1 @@
+"""The operator's wallet, and Lightning invoices."""

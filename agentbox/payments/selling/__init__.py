@@ -1,0 +1,1 @@
+"""Charging for things, against a ledger."""

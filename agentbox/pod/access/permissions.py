@@ -1,0 +1,138 @@
+"""What a caller may do in a pod: its ACLs, its owners' Control, and mandates."""
+
+import time
+from collections.abc import Iterable
+
+import msgspec
+
+from agentbox.core.core import Core
+from agentbox.errors import AgentboxError, Forbidden, Unauthorized
+from agentbox.identity.rights import Grant, Role
+from agentbox.pod import paths
+from agentbox.pod.access import wac
+from agentbox.pod.access.lookups import Lookups
+from agentbox.pod.access.wac import Caller, Modes
+from agentbox.pod.paths import Location
+from agentbox.pod.store import Store
+
+
+class Access:
+    def __init__(self, core: Core, store: Store, lookups: Lookups) -> None:
+        self._grants, self._operator = core.grants, core.operator
+        self._store, self._lookups = store, lookups
+
+    async def admit(self, caller: Caller, where: Location, needed: str) -> Caller:
+        """Refuse a caller who lacks a mode. The caller given back knows their groups."""
+        caller = await self.with_groups(caller, where)
+        self.require(caller, where, needed)
+        return caller
+
+    async def with_groups(self, caller: Caller, where: Location) -> Caller:
+        """Look up, ahead of a transaction, the groups that may give the caller more here."""
+        if caller.agent is None:
+            return caller
+        acls = self._store.acls(where.pod)
+        named = {
+            group
+            for path in (self._governed(where).path, *paths.ancestors(where.path))
+            for rule in wac.effective_rules(acls, path)
+            if rule.groups and not rule.modes <= self._on(caller, where.at(path))
+            for group in rule.groups
+        }
+        if not named:
+            return caller
+        joined = [group for group in named if await self._lookups.in_group(caller.agent, group)]
+        return msgspec.structs.replace(caller, groups=frozenset(joined))
+
+    def modes(self, caller: Caller, where: Location) -> Modes:
+        if not paths.is_auxiliary(where.path):
+            return self._on(caller, where)
+        modes = self._on(caller, self._governed(where))
+        if paths.is_acl(where.path):
+            return wac.EVERYTHING if wac.CONTROL in modes else wac.NOTHING
+        return modes
+
+    def require(self, caller: Caller, where: Location, needed: str) -> Modes:
+        if needed not in (modes := self.modes(caller, where)):
+            raise self._refusal(caller, where, needed)
+        return modes
+
+    def price(self, caller: Caller, where: Location, needed: str) -> int | None:
+        """What a caller who lacks a mode would have to pay for it. Sidecars are not sold."""
+        if paths.is_auxiliary(where.path) or needed in self.modes(caller, where):
+            return None
+        rules = wac.effective_rules(self._store.acls(where.pod), where.path)
+        return wac.asking_price(rules, caller, needed)
+
+    def require_creation(self, caller: Caller, where: Location, made: Iterable[Location]) -> None:
+        """Beyond access to `where` itself, each new resource needs Append on its container."""
+        # Whoever gave a mandate or Control meant it to be usable before its place exists.
+        if paths.is_acl(where.path) or wac.APPEND in self._mandated(caller, where):
+            return
+        for new in made:
+            if new != where:
+                self.require(caller, new, wac.APPEND)
+            self.require(caller, new.at(paths.parent(new.path)), wac.APPEND)
+
+    async def readable(self, caller: Caller, container: Location) -> dict[str, bool]:
+        """Whether the caller may read documents, at each place below where that can change."""
+        pod = container.at("").name
+        subjects = map(paths.subject, self._store.acls(container.pod))
+        mandated = (g.scope for g in self._grants.of(caller.key or "") if g.role is Role.MANDATE)
+        places = {container.path, *(s.removeprefix(pod) for s in mandated)}
+        places |= {path for s in subjects for path in (s, paths.as_container(s))}
+        found = {}
+        for place in sorted(p for p in places if p.startswith(container.path)):
+            # No document can be named with a space, so this one has no rules of its own.
+            where = container.at(f"{place} " if paths.is_container(place) else place)
+            found[place] = wac.READ in self.modes(await self.with_groups(caller, where), where)
+        return found
+
+    def owns(self, caller: Caller, pod: str) -> bool:
+        return caller.key in (pod, self._operator) and self._store.has_pod(pod)
+
+    def _governed(self, where: Location) -> Location:
+        """The resource whose rules apply. For /x.acl that is /x/, if /x/ is a container."""
+        if not paths.is_auxiliary(where.path):
+            return where
+        subject = where.at(paths.subject(where.path))
+        container = subject.at(paths.as_container(subject.path))
+        return container if self._store.get(container) else subject
+
+    def _on(self, caller: Caller, where: Location) -> Modes:
+        if caller.unrestricted:
+            return wac.EVERYTHING
+        modes = wac.allowed(wac.effective_rules(self._store.acls(where.pod), where.path), caller)
+        if caller.agent is None or modes == wac.EVERYTHING:
+            return modes
+        if self.owns(caller, where.pod):  # WAC, Loss of Control Mitigation.
+            modes |= {wac.CONTROL}
+        return modes | self._mandated(caller, where)
+
+    def _mandated(self, caller: Caller, where: Location) -> Modes:
+        mandates, now = self._mandates(caller, where), time.time()
+        if not mandates or self._grants.holds(mandates[0].key, Role.BANNED):
+            return wac.NOTHING
+        return wac.implied(frozenset(mode for m in mandates if m.active(now) for mode in m.modes))
+
+    def _mandates(self, caller: Caller, where: Location) -> list[Grant]:
+        if not (grants := self._grants.of(caller.key or "")):
+            return []
+        name = where.name
+        return [g for g in grants if g.role is Role.MANDATE and paths.covers(g.scope, name)]
+
+    def _refusal(self, caller: Caller, where: Location, needed: str) -> AgentboxError:
+        needed = wac.CONTROL if paths.is_acl(where.path) else needed
+        if caller.agent is None:
+            return Unauthorized(
+                f"The public has no {needed} access to {where.path}. "
+                "Sign the request with NIP-98, or log in with Solid-OIDC."
+            )
+        cause, cure = "", "Ask the pod's owner for it."
+        if ended := [m for m in self._mandates(caller, where) if not m.active(time.time())]:
+            cause = f": its mandate {ended[-1].how_it_ended()}"
+        if needed in self.modes(msgspec.structs.replace(caller, origin=None), where):
+            cause = f" through the app at {caller.origin}, which no acl:origin lists"
+        elif self.owns(caller, where.pod):
+            cure = "As an owner you keep Control, so you can add yourself to the nearest .acl."
+        return Forbidden(f"{caller.agent} has no {needed} access to {where.path}{cause}. {cure}")

@@ -1,0 +1,1 @@
+"""The pods over HTTP, as the Solid Protocol has it."""

@@ -1,0 +1,181 @@
+"""One WebSocket client. Its messages are handled in order, so it can hold up only itself."""
+
+import secrets
+import time
+from dataclasses import replace
+from typing import Any
+
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from agentbox.core.connections import Connection
+from agentbox.core.rate import Bucket
+from agentbox.errors import AgentboxError, Forbidden, Invalid, RateLimited, TooLarge, Unauthorized
+from agentbox.identity.rights import Right
+from agentbox.nostr import kinds, wire
+from agentbox.nostr.event import Event, verify
+from agentbox.relay import limits, read_policy
+from agentbox.relay.connection.event import Publishing
+from agentbox.relay.connection.frames import Outlet
+from agentbox.relay.connection.negentropy import Syncing
+from agentbox.relay.connection.reasons import reason_for
+from agentbox.relay.connection.req import Reading, parse_filters
+from agentbox.relay.hub import Hub
+from agentbox.relay.read_policy import Standing
+
+# How long one connection may keep the event loop. Commits are started and answered in between.
+TURN_SECONDS = 0.0002
+_FRAME_HEADER_BYTES = 6
+_ANONYMOUS = Standing()
+
+
+class Session:
+    def __init__(self, hub: Hub, outlet: Outlet, connection: Connection) -> None:
+        self._connection = connection
+        self._hub, self._outlet, self.standing = hub, outlet, _ANONYMOUS
+        self._publishing = Publishing(hub, outlet)
+        self._reading = Reading(hub, outlet)
+        self._syncing = Syncing(hub, outlet)
+        self._challenge = secrets.token_hex(16)
+        self._guest_rate = Bucket(limits.GUEST_BURST, limits.GUEST_MESSAGES_PER_SECOND)
+
+    async def run(self, socket: web.WebSocketResponse[Any]) -> None:
+        outlet = self._outlet
+        self._hub.connections[self] = None
+        outlet.send("AUTH", self._challenge)
+        spent = 0.0
+        try:
+            while (frame := await socket.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
+                if not outlet.open:
+                    break
+                started = time.monotonic()
+                if self._connection in self._connection.strangers:
+                    await self._handle_as_stranger(frame.data)
+                else:
+                    await self._handle(frame.data)
+                del frame  # An idle connection should not hold on to its last message.
+                if (spent := spent + time.monotonic() - started) > TURN_SECONDS:
+                    spent = 0.0
+                    await outlet.drain()
+        finally:
+            self._hub.connections.pop(self, None)
+            self._reading.close_all()
+            self._syncing.close_all()
+        await outlet.finish()
+
+    def review(self) -> None:
+        hub, before = self._hub, self.standing
+        now = self._stand_as(before.keys)
+        if lost := before.members - now.members or before.commanders - now.commanders:
+            right = Right.RELAY if before.members - now.members else Right.COMMAND
+            why = now.why_not if now.banned else hub.core.grants.decide(min(lost), right)
+            self.hang_up(f"restricted: {why}")
+        elif now.banned and not before.banned:
+            self.hang_up(reason_for(now.refusal()))
+        elif now.replicated is not None and before.members and now.replicated != before.replicated:
+            self.hang_up("restricted: the kinds that this peer may read have changed")
+
+    def hang_up(self, reason: str, code: int = WSCloseCode.POLICY_VIOLATION) -> None:
+        self._hub.connections.pop(self, None)
+        self._reading.close_all(reason)
+        self._syncing.close_all(reason)
+        self._outlet.close(reason, code)
+
+    def _stand_as(self, keys: frozenset[str]) -> Standing:
+        hub = self._hub
+        self.standing = standing = read_policy.standing_of(keys, hub.core.grants)
+        hub.next_expiry = min(hub.next_expiry, standing.ends_at)
+        if standing.members:
+            self._connection.strangers.recognise(self._connection, standing.members)
+        self._publishing.context = replace(hub.context, authenticated=keys)
+        # Open subscriptions share the one viewer, and so follow the change.
+        viewer, shared = read_policy.viewer_for(standing, hub.settings), self._reading.viewer
+        shared.keys, shared.clearance = viewer.keys, viewer.clearance
+        return standing
+
+    async def _handle_as_stranger(self, text: bytes) -> None:
+        await self._connection.wait_for_turn()
+        before = self._reading.filter_bytes
+        await self._handle(text)
+        kept = self._reading.filter_bytes - before
+        self._connection.release(_FRAME_HEADER_BYTES + len(text) - kept)
+
+    async def _handle(self, text: bytes) -> None:
+        message = None
+        try:
+            self._hub.enforce_expiry()
+            if len(text) > limits.MESSAGE_BYTES:
+                raise TooLarge(f"a message may have {limits.MESSAGE_BYTES} bytes")
+            if not (self.standing.members or self._guest_rate.take()):
+                rate = limits.GUEST_MESSAGES_PER_SECOND
+                raise RateLimited(f"only members may send over {rate} messages a second")
+            message = wire.decode_message(text)
+            if type(message) is wire.Publish:
+                await self._publishing.take(message.event, len(text), self.standing)
+            else:
+                await self._serve(message, text)
+        except AgentboxError as error:
+            self._refuse(text, message, error)
+
+    async def _serve(self, message: wire.ClientMessage, text: bytes) -> None:
+        if type(message) is wire.Close:
+            self._reading.close(message.name)
+            return
+        if self._publishing.unanswered:  # A client reads what it has just written.
+            await self._publishing.settle()
+        match message:
+            case wire.Request(name):
+                self._reading.close(name)
+                filters = parse_filters(wire.filter_parts(text))
+                await self._reading.subscribe(name, filters, len(text), self.standing)
+            case wire.Count(name):
+                filters = parse_filters(wire.filter_parts(text))
+                await self._reading.count(name, filters, self.standing)
+            case wire.Authenticate(event):
+                self._authenticate(event)
+            case wire.SyncOpen():
+                await self._open_sync(message)
+            case wire.SyncStep(name, step):
+                await self._syncing.step(name, step)
+            case wire.SyncClose(name):
+                self._syncing.close(name)
+
+    async def _open_sync(self, message: wire.SyncOpen) -> None:
+        self._syncing.close(message.name)
+        filters, refusal = self._reading.permitted(parse_filters([message.filter]), self.standing)
+        if refusal:
+            raise refusal
+        most = limits.allowance(is_member=bool(self.standing.members)).sync_records
+        viewer = self._reading.viewer
+        await self._syncing.open(message.name, filters[0], viewer, most, message.message)
+
+    def _authenticate(self, event: Event) -> None:
+        """NIP-42. Any key may prove itself; what it lacks is said when it asks for something."""
+        addresses, url = self._hub.core.addresses, event.value("relay") or ""
+        if event.kind != kinds.AUTHENTICATION or event.value("challenge") != self._challenge:
+            raise Invalid("AUTH takes a kind 22242 event tagged with this connection's challenge")
+        if abs(time.time() - event.created_at) > limits.AUTH_SKEW_SECONDS:
+            raise Invalid("the AUTH event is dated over ten minutes from now; check the clock")
+        if not addresses.is_relay(url):
+            raise Invalid(
+                f"the AUTH event is signed for {url!r:.200}, and this relay is {addresses.relay}; "
+                "the operator can add another name to server.public_urls"
+            )
+        verify(event)
+        keys = self.standing.keys | {event.pubkey}
+        if len(keys) > limits.KEYS_PER_CONNECTION:
+            raise RateLimited(f"a connection may prove {limits.KEYS_PER_CONNECTION} keys")
+        self._outlet.send("OK", event.id, True, "")
+        self.standing = replace(self.standing, keys=keys)
+        self.review()
+
+    def _refuse(
+        self, text: bytes, message: wire.ClientMessage | None, error: AgentboxError
+    ) -> None:
+        answer = wire.rejection(text, reason_for(error))
+        if answer[0] == "CLOSED" and type(message) is not wire.Count:
+            self._reading.close(str(answer[1]))
+        self._outlet.send(*answer)
+        event = message.event if isinstance(message, wire.Publish | wire.Authenticate) else None
+        if type(message) is wire.Authenticate or isinstance(error, Forbidden | Unauthorized):
+            keys = self.standing.keys or ([event.pubkey[:64]] if event else [])
+            self._hub.note_refusal(keys, error, event.kind if event else None)

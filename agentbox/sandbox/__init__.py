@@ -1,0 +1,1 @@
+"""The one sandbox, and the one way to start a child process."""

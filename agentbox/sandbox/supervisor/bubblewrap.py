@@ -1,0 +1,48 @@
+"""Confinement by bubblewrap's namespaces, for kernels before Linux 6.12."""
+
+import os
+from pathlib import Path
+
+from agentbox.sandbox.supervisor.plan import Access, Plan, within
+from agentbox.sandbox.supervisor.syscalls import syscall_filter
+
+OWN = [Path("/proc"), Path("/dev")]
+
+
+def command(plan: Plan, access: Access) -> list[str]:
+    """The bwrap command line. Options go by descriptor, since process listings show arguments."""
+    if plan.bwrap is None:
+        raise OSError("bwrap is not installed")
+    options = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
+    if plan.network:
+        options.append("--share-net")
+    options += _mounts(access)
+    options += ["--chdir", plan.workspace]
+    options += ["--seccomp", _descriptor(plan, syscall_filter(network=plan.network).program)]
+    for name, value in plan.env.items():
+        options += ["--setenv", name, value]
+    packed = b"".join(os.fsencode(option) + b"\0" for option in options)
+    return [plan.bwrap, "--args", _descriptor(plan, packed), "--", *plan.command]
+
+
+def _mounts(access: Access) -> list[str]:
+    options = []
+    for flag, paths in (("--ro-bind", access.readable), ("--bind", access.writable)):
+        for path in paths:
+            if not within(path, OWN) and not set(path.parents).intersection(paths):
+                options += [flag, str(path), str(path)]
+    for link in access.links:
+        if not within(link, [*OWN, *access.readable]):
+            options += ["--symlink", str(link.readlink()), str(link)]
+    # The new root and /dev live in memory, so writing there would escape the memory limit.
+    options += ["--proc", "/proc", "--dev", "/dev"]
+    return [*options, "--remount-ro", "/dev", "--remount-ro", "/"]
+
+
+def _descriptor(plan: Plan, content: bytes) -> str:
+    """Not a memfd, which some builds of Python lack."""
+    path = Path(plan.scratch, "bwrap")
+    path.write_bytes(content)
+    os.set_inheritable(fd := os.open(path, os.O_RDONLY), True)
+    path.unlink()
+    return str(fd)

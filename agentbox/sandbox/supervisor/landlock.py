@@ -1,0 +1,44 @@
+"""Confinement by Landlock, which needs no privilege, namespace or other program."""
+
+import ctypes
+import os
+
+import landlockpy
+from landlockpy import AccessFS, AccessNet, Ruleset, Scope
+from seccompy.notify import Listener
+
+from agentbox.sandbox.supervisor import metadata
+from agentbox.sandbox.supervisor.plan import DEVICES, Access
+from agentbox.sandbox.supervisor.syscalls import syscall_filter
+
+SIGNAL_SCOPE_ABI = 6
+CAPABILITY_VERSION_3 = 0x2008_0522
+
+READ = AccessFS.READ_FILE | AccessFS.READ_DIR | AccessFS.EXECUTE
+WRITE = ~(AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK | AccessFS.IOCTL_DEV)
+ON_A_FILE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.EXECUTE | AccessFS.TRUNCATE
+
+
+def drop_capabilities() -> None:
+    """Make root an ordinary owner of files. With no_new_privs, exec gives nothing back."""
+    header, none = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
+    if ctypes.CDLL(None, use_errno=True).capset(header, none):
+        raise OSError(ctypes.get_errno(), "cannot drop capabilities")
+
+
+def confine(access: Access, *, network: bool) -> Listener:
+    """Confine this process for good. Whoever holds the listener answers its metadata calls."""
+    if not landlockpy.supported() or landlockpy.abi_version() < SIGNAL_SCOPE_ABI:
+        raise OSError("this kernel is older than Linux 6.12, or has Landlock turned off")
+    scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET
+    with Ruleset(handled_net=AccessNet.NONE, scoped=scopes) as rules:
+        for paths, rights in ((access.readable, READ), (access.writable, WRITE)):
+            for path in paths:
+                rules.allow_path(path, rights if path.is_dir() else rights & ON_A_FILE)
+        for device in DEVICES:
+            if os.access(device, os.F_OK):
+                rules.allow_path(device, AccessFS.READ_FILE | AccessFS.WRITE_FILE)
+        rules.restrict()
+    listener = syscall_filter(network=network, brokered=metadata.CALLS).load()
+    assert listener is not None
+    return listener

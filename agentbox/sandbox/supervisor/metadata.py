@@ -1,0 +1,104 @@
+"""chmod, chown and utime for a Landlock sandbox, on its writable paths only.
+
+Landlock does not govern these calls, so confined code could open up or lock away any file of its
+user. seccomp hands them to the supervisor, which makes the change itself: letting the call continue
+after a check would leave time to swap the path.
+"""
+
+import contextlib
+import ctypes
+import errno
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from seccompy.notify import Listener, Notification
+
+from agentbox.sandbox.supervisor.plan import within
+from agentbox.sandbox.supervisor.syscalls import numbers
+
+AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH = -100, 0x100, 0x1000
+PATH_MAX, TWO_TIMESPECS = 4096, 32
+
+# Each call's arguments, in order.
+CALLS = {
+    "chmod": ("path", "mode"),
+    "fchmod": ("fd", "mode"),
+    "fchmodat": ("fd", "path", "mode"),
+    "fchmodat2": ("fd", "path", "mode", "flags"),
+    "chown": ("path", "user", "group"),
+    "lchown": ("path", "user", "group"),
+    "fchown": ("fd", "user", "group"),
+    "fchownat": ("fd", "path", "user", "group", "flags"),
+    "utimensat": ("fd", "path", "times", "flags"),
+}
+NAMES = numbers(CALLS)
+
+
+class Call(NamedTuple):
+    process: str
+    """Its folder in /proc."""
+    args: dict[str, int]
+
+    def integer(self, name: str, default: int = 0) -> int:
+        return ctypes.c_int(self.args.get(name, default)).value
+
+    def memory(self, name: str, size: int) -> bytes:
+        with Path(self.process, "mem").open("rb", buffering=0) as memory:
+            return os.pread(memory.fileno(), size, self.args[name])
+
+
+def answer(listener: Listener, writable: list[Path]) -> None:
+    # The caller may be killed at any point, which fails the receipt or the reply.
+    with contextlib.suppress(OSError):
+        notification = listener.recv()
+        try:
+            _perform(notification, writable)
+        except (OSError, OverflowError) as error:
+            listener.respond(notification.id, error=getattr(error, "errno", None) or errno.EFAULT)
+        else:
+            listener.respond(notification.id)
+
+
+def _perform(notification: Notification, writable: list[Path]) -> None:
+    name = NAMES[notification.nr]
+    args = dict(zip(CALLS[name], notification.args, strict=False))
+    if name == "lchown":
+        args["flags"] = AT_SYMLINK_NOFOLLOW
+    call = Call(f"/proc/{notification.pid}", args)
+    fd = _open_target(call)
+    try:
+        target = Path(f"/proc/self/fd/{fd}")
+        if not within(target.readlink(), writable):
+            raise OSError(errno.EPERM, "outside the sandbox")
+        _change(target, call)
+    finally:
+        os.close(fd)
+
+
+def _open_target(call: Call) -> int:
+    fd, flags = call.integer("fd", AT_FDCWD), call.integer("flags")
+    start = f"{call.process}/cwd" if fd == AT_FDCWD else f"{call.process}/fd/{fd}"
+    if not call.args.get("path"):
+        return os.open(start, os.O_PATH)
+    path = os.fsdecode(call.memory("path", PATH_MAX).partition(b"\0")[0])
+    if not path:
+        return os.open(start if flags & AT_EMPTY_PATH else "", os.O_PATH)
+    if path.startswith("/proc/self/"):
+        path = path.replace("/proc/self", call.process, 1)
+    nofollow = os.O_NOFOLLOW if flags & AT_SYMLINK_NOFOLLOW else 0
+    return os.open(path if path.startswith("/") else f"{start}/{path}", os.O_PATH | nofollow)
+
+
+def _change(target: Path, call: Call) -> None:
+    if "mode" in call.args:
+        target.chmod(call.args["mode"] & 0o7777)
+    elif "user" in call.args:
+        os.chown(target, call.integer("user"), call.integer("group"))
+    else:
+        # os.utime cannot say UTIME_NOW or UTIME_OMIT, so the times pass through as they are.
+        times = None
+        if call.args["times"]:
+            times = call.memory("times", TWO_TIMESPECS).ljust(TWO_TIMESPECS, b"\0")
+        if ctypes.CDLL(None, use_errno=True).utimensat(AT_FDCWD, bytes(target), times, 0):
+            raise OSError(ctypes.get_errno(), "utimensat")

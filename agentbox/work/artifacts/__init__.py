@@ -1,0 +1,1 @@
+"""The files that records name, and who may read them."""

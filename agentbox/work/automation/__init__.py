@@ -1,0 +1,1 @@
+"""The steps of a task that the box takes by itself."""

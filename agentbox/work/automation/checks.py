@@ -1,0 +1,71 @@
+"""The checks that this box's verifier runs. They come from its operator, never from a task."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from agentbox.api.work_spaces import ListChecks, SetCheck
+from agentbox.config import file
+from agentbox.config.work import CHECK_NAME, CHECK_NAME_RULE, CheckSettings
+from agentbox.core.core import Core, Part
+from agentbox.errors import Invalid, NotFound
+from agentbox.identity.did import did
+from agentbox.sandbox.launcher import Policy, base_env
+
+BUILT_IN = {"pytest": CheckSettings()}
+
+
+class Checks(Part):
+    def __init__(self, core: Core) -> None:
+        self._core, self._all = core, BUILT_IN | core.settings.work.checks
+
+    def named(self, name: str) -> CheckSettings:
+        if name not in self._all:
+            raise NotFound(
+                f"The verifier has no check named {name}. Its operator adds one with "
+                f"`agentbox task check {name} --command ...`."
+            )
+        return self._all[name]
+
+    @ListChecks.handler
+    async def _list(self, *_: object) -> dict[str, CheckSettings]:
+        return self._all
+
+    @SetCheck.handler
+    async def _set(self, caller: str, order: SetCheck) -> dict[str, CheckSettings]:
+        core, name, settings = self._core, order.name.strip().lower(), order.settings
+        if not CHECK_NAME.fullmatch(name):
+            raise Invalid(f"A check's name is {CHECK_NAME_RULE}.")
+        _folders(settings)
+        chosen = msgspec.json.decode(msgspec.json.encode(settings))
+        file.change(core.home.config, {("work", "checks", name): chosen})
+        self._all[name] = settings
+        await core.db.write(
+            lambda tx: core.activity.record(tx, caller, "configure", did(caller), check=name)
+        )
+        return self._all
+
+
+def policy_for(check: CheckSettings, tree: Path) -> Policy:
+    """No network, and nothing to write to but the tree."""
+    folders, usual = _folders(check), base_env()
+    # A virtualenv only links to its interpreter.
+    pythons = [path.resolve().parents[1] for f in folders if (path := f / "bin/python").exists()]
+    sources = [str(tree), str(tree / "src"), "" if folders else usual.get("PYTHONPATH", "")]
+    return Policy(
+        tree,
+        readable=[Path("/proc"), *folders, *(p / part for p in pythons for part in ("bin", "lib"))],
+        env={
+            "PATH": os.pathsep.join([*(str(folder / "bin") for folder in folders), usual["PATH"]]),
+            "PYTHONPATH": os.pathsep.join(filter(None, sources)),
+        },
+        memory_mb=check.memory_mb,
+    )
+
+
+def _folders(check: CheckSettings) -> list[Path]:
+    folders = [Path(path).expanduser() for path in check.environment]
+    if absent := next((folder for folder in folders if not folder.is_dir()), None):
+        raise NotFound(f"{absent}, which the check lists as its environment, is not a folder.")
+    return folders

@@ -1,0 +1,1 @@
+"""Records, and what follows from them. No I/O."""

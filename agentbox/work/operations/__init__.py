@@ -1,0 +1,1 @@
+"""The API of tasks, spaces, Views, Intents, beads and traces."""

@@ -1,0 +1,116 @@
+"""Reading the work log. Each function takes a connection, so it serves a transaction too."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeVar
+
+from apsw import Connection
+
+from agentbox.api import work_records as said
+from agentbox.api.work_records import Body
+from agentbox.errors import Invalid, NotFound
+from agentbox.identity.urn import ADDRESS_PREFIX
+from agentbox.nostr.event import decode
+from agentbox.work.model.records import Record, in_order, read
+from agentbox.work.model.state import Story, fold
+
+B = TypeVar("B", bound=Body)
+_ID_OR_ITS_START = re.compile("[0-9a-f]{4,64}")
+
+
+def select(db: Connection, clauses: str, *bindings: Any) -> list[Record[Any]]:
+    rows = db.execute(f"SELECT event FROM work_records {clauses}", bindings)
+    return [read(decode(event)) for (event,) in rows]
+
+
+def column(db: Connection, query: str, *bindings: Any) -> list[str]:
+    return [value for (value,) in db.execute(query, bindings)]
+
+
+def record(db: Connection, record_id: str) -> Record[Any] | None:
+    return next(iter(select(db, "WHERE id = ?", record_id)), None)
+
+
+def about(db: Connection, subject: str, kind: type[B], limit: int = -1) -> list[Record[B]]:
+    """Newest first."""
+    clauses = "WHERE about = ? AND kind = ? ORDER BY seq DESC LIMIT ?"
+    return select(db, clauses, subject, kind.kind, limit)
+
+
+def head(db: Connection, kind: type[B], name: str) -> Record[B] | None:
+    clauses = "WHERE id = (SELECT record FROM work_heads WHERE kind = ? AND name = ?)"
+    return next(iter(select(db, clauses, kind.kind, name)), None)
+
+
+def heads(db: Connection, kind: type[B], prefix: str = "", limit: int = -1) -> list[Record[B]]:
+    clauses = (
+        "JOIN work_heads h ON id = record WHERE h.kind = ? AND name >= ? AND name < ? "
+        "ORDER BY name LIMIT ?"
+    )
+    return select(db, clauses, kind.kind, prefix, prefix + "~", limit)
+
+
+def story(db: Connection, task_id: str) -> Story | None:
+    records = select(db, "WHERE task = ?", task_id)
+    task = next((r for r in records if r.id == task_id and isinstance(r.body, said.Task)), None)
+    if task is None:
+        return None
+    return fold(task, [*records, *about(db, task.body.space, said.Delegation)])
+
+
+def find_story(db: Connection, typed: str) -> Story:
+    found = story(db, find_id(db, typed, "task"))
+    assert found
+    return found
+
+
+def find_record(db: Connection, typed: str) -> Record[Any]:
+    return select(db, "WHERE id = ?", find_id(db, typed, "record"))[0]
+
+
+def find_id(db: Connection, typed: str, what: Literal["task", "record", "artifact"]) -> str:
+    """A whole id from its first digits, or from a bead's URN."""
+    start = typed.strip().lower().rpartition(ADDRESS_PREFIX)[2]
+    found = []
+    if _ID_OR_ITS_START.fullmatch(start):
+        column = "sha256" if what == "artifact" else "id"
+        query = f"SELECT {column} FROM work_{what}s WHERE {column} >= ? AND {column} < ? LIMIT 2"
+        found = db.execute(query, (start, start + "g")).fetchall()
+    if len(found) > 1:
+        raise Invalid(f"More than one {what} has an id that starts with {start}. Give more of it.")
+    if not found:
+        where = "`agentbox task list`" if what == "task" else "`agentbox trace`"
+        raise NotFound(f"No {what} has the id {typed!r:.80}. {where} shows the ids.")
+    return str(found[0][0])
+
+
+def operator_of(db: Connection, key: str) -> str:
+    """A key that has named no operator stands for itself."""
+    participant = head(db, said.Participant, key)
+    return participant.body.operator if participant else key
+
+
+def has_artifact(db: Connection, artifact: said.Artifact) -> bool:
+    size = db.execute("SELECT size FROM work_artifacts WHERE sha256 = ?", (artifact.sha256,)).get
+    return bool(size == artifact.size)
+
+
+def has_record(db: Connection, record_id: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM work_records WHERE id = ?", (record_id,)).get)
+
+
+def arrival(db: Connection, record_id: str) -> int:
+    return int(db.execute("SELECT arrived_at FROM work_records WHERE id = ?", (record_id,)).get)
+
+
+def with_causes(
+    db: Connection, ids: Iterable[str], wanted: Callable[[str], bool] = bool
+) -> list[Record[Any]]:
+    """These records and all that led to them, causes first. The log holds every record's causes."""
+    found, due = [], list(seen := set(ids))
+    while due:
+        if wanted(record_id := due.pop()):
+            found.append(one := select(db, "WHERE id = ?", record_id)[0])
+            due += (new := set(one.causes) - seen)
+            seen |= new
+    return in_order(found)
