@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry
 
 from agentbox.background import Background, BackgroundWork
 from agentbox.config import Settings
+from agentbox.config.agents import FIRST_AGENT
 from agentbox.core.activity import ActivityLog
 from agentbox.core.addresses import Addresses
 from agentbox.core.authentication import Authenticator
@@ -19,7 +20,7 @@ from agentbox.core.privacy import PrivacyFilter
 from agentbox.core.replay import ReplayGuard
 from agentbox.core.restore_pause import RestorePause
 from agentbox.core.workspaces import SIDE_NAME, side_workspace
-from agentbox.errors import Forbidden, NotFound
+from agentbox.errors import Conflict, Forbidden, NotFound
 from agentbox.home import Home
 from agentbox.identity.did import did
 from agentbox.identity.grants import Grants
@@ -66,6 +67,12 @@ class Core:
         if (key := agents.get(name.strip().lower())) is None:
             raise NotFound(f"No agent is named {name!r:.60}. This box has: {', '.join(agents)}.")
         return key
+
+    def default_agent(self) -> str:
+        """The key of the agent that speaks for the box where none is named."""
+        if not (agents := self.agents()):
+            raise Conflict("This box has no agent. Add one with `agentbox agent add NAME`.")
+        return agents.get(FIRST_AGENT) or agents[min(agents)]
 
     def agent_name(self, key: str) -> str | None:
         now = time.time()

@@ -8,6 +8,7 @@ from typing import Protocol
 from agentbox.agents.conversations.records import Message
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.turns.events import AnswerText, LogText, ToolStep, TurnEvent
+from agentbox.agents.turns.request import TurnRequest
 from agentbox.errors import TooLarge
 from agentbox.governance.action import Action
 from agentbox.identity.did import did
@@ -44,10 +45,8 @@ class Answer:
 
 @dataclass
 class Turn:
-    agent: str
+    request: TurnRequest
     conversation: str
-    workspace: str
-    """The side workspace in which the agent works, if any."""
     history: list[Message]
     text: str
     emit: Callable[[TurnEvent], None]
@@ -57,6 +56,10 @@ class Turn:
     """Returns once the operator approves, and raises `Forbidden` otherwise."""
     actions: list[str] = field(default_factory=list)
     """What was done on the way, in a few words each, for the record."""
+
+    @property
+    def agent(self) -> str:
+        return self.request.agent
 
     def say(self, piece: str) -> None:
         self.emit(AnswerText(piece))

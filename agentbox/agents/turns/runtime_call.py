@@ -51,9 +51,8 @@ class RuntimeCalls:
         request = live.request
         awaiting_approval: list[Action] = []
         turn = Turn(
-            agent=request.agent,
+            request=request,
             conversation=conversation.id,
-            workspace=request.workspace,
             history=history,
             text=text,
             emit=live.events.add,
@@ -88,12 +87,13 @@ class RuntimeCalls:
         return unanswered(f"{name} could not answer: {cause}. /retry tries again.")
 
     async def _answer(self, name: str, turn: Turn) -> Reply:
-        side_workspace.set(turn.workspace)
+        side_workspace.set(turn.request.workspace)
         try:
             async with self._limits[name], asyncio.timeout(LONGEST_TURN_SECONDS):
                 with naming_a_full_disk():
                     text = (await self.orchestrator.answer(name, turn)).strip()
-            if not text and not turn.workspace:  # In a task's workspace, the files are the result.
+            # In a task's workspace, the files are the result.
+            if not text and not turn.request.workspace:
                 raise Unavailable("it ended its turn with nothing to say")
             self.core.privacy.check(text, "the answer")
             return Reply(text or "(It said nothing.)")
