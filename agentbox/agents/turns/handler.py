@@ -10,7 +10,7 @@ from agentbox.agents.conversations.expiry import ConversationExpiry
 from agentbox.agents.conversations.records import Message, Page
 from agentbox.agents.conversations.store import Conversation, Conversations
 from agentbox.agents.turns.reply import Reply, unanswered
-from agentbox.agents.turns.request import TurnRequest
+from agentbox.agents.turns.request import Earlier, TurnRequest
 from agentbox.agents.turns.runtime_call import RuntimeCalls
 from agentbox.agents.turns.service import LiveTurn, Turns
 from agentbox.api.agents import RunStatus
@@ -79,8 +79,11 @@ class TurnHandler(Part):
         conversation.updated_at = request.arrived_at
         if request.conversation:
             afterwards = self.expiry.keep_open(conversation)
-        else:
+        elif request.history is None:
             afterwards = await self.expiry.end(conversation)
+        else:  # The client keeps the conversation, so one exchange of it gets no summary.
+            await self.expiry.runtimes.forget(name, conversation.id)
+            afterwards = together()
         return together(afterwards, await self._finish(request, reply))
 
     async def _begin(self, request: TurnRequest) -> LiveTurn:
@@ -114,7 +117,10 @@ class TurnHandler(Part):
     async def _ask_runtime(
         self, conversation: Conversation, request: TurnRequest, text: str
     ) -> Reply:
-        history = await self.conversations.context(conversation)
+        if request.history is None:
+            history = await self.conversations.context(conversation)
+        else:
+            history = [_as_message(request, earlier) for earlier in request.history]
         turn = await self._begin(request)
         refusal = self._reason_not_to_act(conversation.name, request)
         return refusal or await self.runtimes.ask(turn, conversation, history, text)
@@ -167,6 +173,11 @@ class TurnHandler(Part):
         except Unprocessable:
             return self.core.privacy.mask(text)
         return text
+
+
+def _as_message(request: TurnRequest, earlier: Earlier) -> Message:
+    author = request.agent if earlier.by_agent else request.sender
+    return Message(id="", author=did(author), content=earlier.text, published="")
 
 
 def _recorded_reply(page: Page, request: TurnRequest) -> Reply | None:

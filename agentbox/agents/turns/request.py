@@ -15,6 +15,13 @@ class TextPart(Struct, frozen=True, tag="text"):
     text: str
 
 
+class Earlier(Struct, frozen=True):
+    """A message that came before, in a conversation that the sender keeps itself."""
+
+    by_agent: bool
+    text: str
+
+
 def conversation_lane(agent: str, conversation: str) -> str:
     return f"conversation {agent} {conversation}"
 
@@ -31,6 +38,10 @@ class TurnRequest(Job, frozen=True, kw_only=True):
     content: tuple[TextPart, ...]
     conversation: str | None = None
     """The key whose standing conversation it continues. With none, the turn has one to itself."""
+    history: tuple[Earlier, ...] | None = None
+    """The context, from a client that keeps the conversation itself."""
+    instructions: str = ""
+    """That client's system message. It follows the agent's own instructions."""
     workspace: str = ""
     """The side workspace in which the agent works, if not its usual one."""
     reply_to: ReplyTo | None = None
