@@ -16,6 +16,7 @@ from agentbox.agents.turns.handler import TurnHandler
 from agentbox.agents.turns.operations import TurnOperations
 from agentbox.agents.turns.runtime_call import RuntimeCalls
 from agentbox.agents.turns.service import Turns
+from agentbox.agents.usage.meter import Meter
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
 from agentbox.governance.assembly import Governance
@@ -37,6 +38,7 @@ class Agents:
     ) -> None:
         """`choose_orchestrator` is given the local one, and gives the one to use."""
         runtimes = Runtimes(core)
+        self.meter = Meter(core, governance.alerts, runtimes.settings)
         orchestrator = choose_orchestrator(runtimes)
         self.registry = Registry(core, pods, mandates, runtimes, Profiles(core, relay))
 
@@ -50,6 +52,7 @@ class Agents:
         mesh.inbox.handlers["chat"] = ChatMail(core, self.turns, LoopGuard(core, governance.alerts))
         core.jobs.on_give_up.append(self.turns.on_job_given_up)
         self.parts: list[Part] = [
+            self.meter,
             runtimes,
             self.registry,
             conversations,

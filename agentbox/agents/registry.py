@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -35,6 +35,8 @@ class Registry(Part):
     mandates: Mandates
     runtimes: Runtimes
     profiles: Profiles
+    on_configured: list[Callable[[str], object]] = field(default_factory=list)
+    """Each gets an agent's key, once its new settings are in force."""
     _changing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def prepare(self) -> None:
@@ -113,6 +115,8 @@ class Registry(Part):
             self.runtimes.settings[name], key = settings, core.agent_key(name)
             await self.runtimes.halt(name)
             await core.db.write(lambda tx: core.activity.record(tx, caller, "configure", did(key)))
+            for listener in self.on_configured:
+                listener(key)
             return await self._announced(name)
 
     @api.PauseAgent.handler

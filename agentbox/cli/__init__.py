@@ -18,7 +18,7 @@ MODULES = {
     "chat": ["chat"],
     "phone": ["pair", "unpair"],
     "approvals": ["approvals", "approve", "deny", "rule"],
-    "agents": ["agent"],
+    "agents": ["agent", "usage"],
     "secrets": ["secret"],
     "work.tasks": ["task"],
     "pod": ["pod"],

@@ -1,4 +1,4 @@
-"""Managing the agents."""
+"""Managing the agents, and what their models have used."""
 
 import os
 import shlex
@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from agentbox.api import agents as api
+from agentbox.api.usage import ListUsage, UsageRow
 from agentbox.cli.host import forum_commands
 from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.names import named_key
@@ -101,6 +102,22 @@ def allow(grant: Grant) -> str:
 @agent.calls("disallow", api.DisallowCaller, "name", CALLER)
 def disallow(grant: Grant) -> str:
     return f"{npub(grant.key)} may no longer wake {grant.scope}."
+
+
+@commands.calls("usage", ListUsage, "--agent --days --by-turn")
+def usage(rows: list[UsageRow], request: ListUsage) -> str:
+    if not rows:
+        return "No model was used in that time."
+    titles = ("DAY", "AGENT", "MODEL", "INPUT", "CACHED", "OUTPUT", "COST")
+    lines = [(*titles, "TURN" if request.by_turn else ""), *map(_usage_cells, rows)]
+    total = sum(row.cost_usd or 0 for row in rows)
+    return f"{table(lines)}\nAt list prices, where they are known: ${total:,.2f}"
+
+
+def _usage_cells(row: UsageRow) -> tuple[str, ...]:
+    tokens = (f"{count:,}" for count in (row.input_tokens, row.cached_tokens, row.output_tokens))
+    cost = "no price" if row.cost_usd is None else f"${row.cost_usd:,.4f}"
+    return (row.day, row.agent, row.model, *tokens, cost, row.turn or "")
 
 
 def _words(line: str | None) -> tuple[str, ...] | None:

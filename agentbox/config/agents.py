@@ -13,6 +13,7 @@ VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]{0,63}")
 VARIABLE_NAME_RULE = "capitals, digits and _, such as OPENAI_API_KEY"
 
 Preset = Literal["claude-code", "codex", "gemini", "goose"]
+Dollars = Annotated[float, Meta(ge=0, le=1_000_000)]
 Words = Annotated[tuple[str, ...], Meta(min_length=1)]
 
 
@@ -65,6 +66,13 @@ class AgentSettings(Section, frozen=True, omit_defaults=True):
         tuple[str, ...],
         Meta(description="Its variables by name, each a secret or in the box's environment."),
     ] = ()
+    daily_budget_usd: Annotated[
+        Dollars | None, Meta(description="The most that its models may cost a day.", examples=[20])
+    ] = None
+    unattended_budget_usd: Annotated[
+        float,
+        Meta(ge=0, le=1_000_000, description="The same, for the turns that no person started."),
+    ] = 5
 
     def __post_init__(self) -> None:
         if self.endpoint is not None:
