@@ -5,10 +5,9 @@ Only bytes cross here. The files are the client's business, in `client/pod_folde
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, closing
+from contextlib import aclosing
 from hashlib import sha256
 
-import apsw
 import msgspec
 from aiohttp import web
 
@@ -25,6 +24,7 @@ from agentbox.pod.paths import Location
 from agentbox.pod.store import Resource, Store
 from agentbox.pod.writer import Writer
 from agentbox.storage.blobs import chunks_of
+from agentbox.storage.connection import opened
 
 
 class Archive:
@@ -76,18 +76,19 @@ class Archive:
     async def _everything(self, pod: str) -> AsyncGenerator[bytes]:
         # One snapshot, or a document could come without the ACL that guarded it. It has its own
         # connection, because a slow client would keep one of the shared readers for long.
-        reader = apsw.Connection(str(self._core.home.database), apsw.SQLITE_OPEN_READONLY)
-        with closing(reader):
+        with opened(self._core.home.database) as reader:
             for path, resource in self._store.everything(reader, pod):
-                if resource.blob is None:
-                    yield _heading(path, resource) + resource.body
-                    await asyncio.sleep(0)
-                    continue
                 try:
-                    file = self._store.blobs.open(resource.blob, path)
-                    await asyncio.to_thread(file.check)
+                    body = resource.checked_body(path)
+                    file = self._store.blobs.open(resource.blob, path) if resource.blob else None
+                    if file:
+                        await asyncio.to_thread(file.check)
                 except Damaged as error:
                     yield _heading(path, resource, self._fault(pod, path, resource, error))
+                    continue
+                if file is None:
+                    yield _heading(path, resource) + body
+                    await asyncio.sleep(0)
                     continue
                 with file:
                     yield _heading(path, resource)

@@ -8,6 +8,7 @@ import pytest
 
 from agentbox.api.access import CreateToken
 from agentbox.api.console import StartSession
+from agentbox.storage.connection import opened
 from tests.pod.support import JSON_LD, TURTLE, Pod, acl, agent, rule
 from tests.support.box import BoxHome
 
@@ -101,6 +102,17 @@ def test_an_export_names_a_damaged_file_and_still_holds_the_rest(pod, tmp_path, 
     pod.delete("/sound")
     pod.box.cli("pod", "import", tmp_path / "out")
     assert pod.get("/sound").content == LARGE[1:]
+
+
+def test_an_export_names_a_damaged_small_file_too(pod, tmp_path):
+    pod.store("/note", b"the true text", "text/plain")
+    spoil = "UPDATE pod_resources SET body = CAST('the fake text' AS BLOB) WHERE name = 'note'"
+    with opened(pod.box.home.database) as db:
+        db.execute(spoil)
+
+    assert "/note is damaged" in pod.box.cli("pod", "export", tmp_path / "out", fails=True)
+    assert not (tmp_path / "out/note").exists()
+    assert (tmp_path / "out/profile/card").exists()
 
 
 def test_an_export_that_breaks_off_fails_and_cannot_be_imported(pod, tmp_path, monkeypatch):

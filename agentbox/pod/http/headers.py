@@ -19,7 +19,7 @@ _CONTAINER_LINK = re.compile(rf'<{_LDP}(?:Basic)?Container>[^,]*;\s*rel="?type\b
 _RDF_TYPES = ", ".join(media.RDF)
 _PATCH_TYPES = ", ".join(media.PATCHES)
 _EXPOSED = (
-    "Accept-Patch, Accept-Mailer, Accept-Put, Accept-Ranges, Allow, Content-Length, Content-Range, "
+    "Accept-Patch, Accept-Post, Accept-Put, Accept-Ranges, Allow, Content-Length, Content-Range, "
     "Content-Security-Policy, Date, ETag, Last-Modified, Link, Location, Server, Vary, WAC-Allow, "
     "WWW-Authenticate, X-Content-Type-Options, X-Balance, X-Cost, X-Pay-Currency, X-Pay-Receipt"
 )
