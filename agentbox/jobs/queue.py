@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from agentbox.background import Background, Backoff, retry, wait_for
+from agentbox.background import Background, Backoff, forever, retry, wait_for
 from agentbox.errors import PASSING, AgentboxError, NotFound, Unprocessable
 from agentbox.jobs import store
 from agentbox.jobs.job import Job
@@ -54,7 +54,7 @@ class JobQueue:
         self._started = False
         self._busy_lanes: set[str] = set()
         self._running: dict[int, _Running] = {}
-        self._next_time = 0.0
+        self._next_time = inf
         self._time_changed = asyncio.Event()
 
     def add_handler(self, kind: type[Job], handler: Handler) -> None:
@@ -66,7 +66,7 @@ class JobQueue:
     async def running(self) -> AsyncIterator[None]:
         async with self._background:
             self._started = True
-            self._background.start(self._keep_time())
+            self._background.start(forever(self._keep_time))
             try:
                 yield
             finally:
@@ -142,9 +142,10 @@ class JobQueue:
             self._time_changed.set()
 
     async def _keep_time(self) -> None:
+        now = inf
         while True:
-            now = time.time()
-            if self._next_time <= now:
+            before, now = now, time.time()
+            if self._next_time <= now or now < before:
                 for lane in store.due_lanes(self._db.reader, now):
                     self._wake(lane)
                 self._next_time = store.next_time(self._db.reader, now) or inf
@@ -159,7 +160,9 @@ class JobQueue:
     async def _run_lane(self, lane: str) -> None:
         try:
             while rows := self._next_in(lane):
-                await asyncio.wait([self._start(row) for row in rows])
+                ended, _ = await asyncio.wait([self._start(row) for row in rows])
+                if any(task.exception() for task in ended if not task.cancelled()):
+                    return  # Its failure could not be recorded, so it would run without end.
         finally:
             self._busy_lanes.remove(lane)
 

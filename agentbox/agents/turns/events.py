@@ -49,14 +49,10 @@ class EventStream:
             return
         self._kept.append(event)
         self._characters += len(event.text)
-        self.trim(KEPT_CHARACTERS)
-        self._changes.announce()
-
-    def trim(self, characters: int) -> None:
-        """Forget the oldest events, for as long as the rest have this much text."""
-        while self._kept and self._characters - len(self._kept[0].text) >= characters:
+        while self._characters > KEPT_CHARACTERS:
             self._characters -= len(self._kept.popleft().text)
             self._forgotten += 1
+        self._changes.announce()
 
     def close(self) -> None:
         self._closed = True
@@ -64,6 +60,13 @@ class EventStream:
 
     def log_tail(self, characters: int) -> str:
         return "".join(map(as_log, self._kept))[-characters:]
+
+    def shortened(self, characters: int) -> "EventStream":
+        """A closed stream with just the end of the log."""
+        short = EventStream()
+        short.add(LogText(self.log_tail(characters)))
+        short.close()
+        return short
 
     async def follow(self) -> AsyncIterator[TurnEvent]:
         """Every event that is kept, and then each new one, until the stream is closed."""

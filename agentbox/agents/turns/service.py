@@ -4,6 +4,7 @@ A turn is a job, so it outlives a restart. `handler.py` does the job, and ends i
 """
 
 import asyncio
+import dataclasses
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator
@@ -148,7 +149,8 @@ class Turns(Part):
         turn.events.close()
         turn.ended.set()
         self._live.pop(turn.request.id, None)
-        self._ended[turn.request.id] = turn
+        short = turn.events.shortened(KEPT_CHARACTERS)
+        self._ended[turn.request.id] = dataclasses.replace(turn, events=short)
         if len(self._ended) > REMEMBERED_TURNS:
             self._ended.popitem(last=False)
 
