@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from agentbox.core.core import Part
 from agentbox.core.slots.pods import JSON_LD, Pods
 from agentbox.jobs.job import Job
+from agentbox.storage.blobs import Blobs
 
 
 class CopyToPod(Job, frozen=True):
@@ -28,6 +29,7 @@ class CopyToPod(Job, frozen=True):
 @dataclass
 class PodCopies(Part):
     pods: Pods
+    blobs: Blobs | None = None
 
     @CopyToPod.handler
     async def _copy(self, job: CopyToPod) -> None:
