@@ -14,10 +14,9 @@ from msgspec.structs import replace
 from agentbox.core.addresses import Addresses
 from agentbox.core.replay import ReplayGuard
 from agentbox.core.sources import current_sources
-from agentbox.core.workspaces import side_workspace
 from agentbox.errors import Forbidden, StorageFull, Unauthorized, Unavailable
 from agentbox.identity.grants import Grants
-from agentbox.identity.rights import Grant, Right, Role
+from agentbox.identity.rights import Grant, Right, Role, Terms
 from agentbox.nostr import nip98
 from agentbox.nostr.event import Event
 
@@ -36,6 +35,10 @@ class Proof(Struct, frozen=True):
     event: Event | None = None
     spent: asyncio.Future[None] | None = None
     only_reads: bool = False
+    sources: Terms = ()
+    """What the request comes from, and what it sets going therefore ends with."""
+    workspace: str = ""
+    """The side workspace that its token opens, if any."""
 
     async def confirm(self, body_sha256: str) -> str:
         if self.event:
@@ -60,21 +63,22 @@ class Authenticator:
         self.on_proof: Callable[[web.BaseRequest, str], None] = lambda request, key: None
         """Hears whose request it is, before a signature's use costs disk. It may refuse."""
 
-    def new_token(self, key: str, seconds: int | None, note: str) -> tuple[str, Grant]:
+    def new_token(
+        self, key: str, seconds: int | None, note: str, workspace: str = ""
+    ) -> tuple[str, Grant]:
         """A bearer token, and the grant that makes it stand for the key once it is given.
 
         It ends with the key's own grant, and with the session or turn that asks for it. It opens
-        the side workspace in which it is made, if any, and no other.
+        the given side workspace, if any, and no other.
         """
         token = TOKEN_PREFIX + secrets.token_urlsafe(32)
         holder = self._grants.require(key, Right.OBSERVE)
-        side = side_workspace.get()
         grant = Grant.starting_now(
             key,
             Role.TOKEN,
             token_id(token),
             seconds=seconds,
-            modes=(side,) if side else (),
+            modes=(workspace,) if workspace else (),
             note=note,
             sources=(holder.term, *current_sources.get()),
         )
@@ -107,10 +111,11 @@ class Authenticator:
         if scheme == "bearer" and token.startswith(TOKEN_PREFIX):
             grant = self._bearer(token)
             self.on_proof(request, grant.key)
-            side_workspace.set(grant.modes[0] if grant.modes else "")
             # A program's token ends at a restart, which its turn's requests for approval outlive.
-            current_sources.set(grant.sources if grant.note == PROGRAM_NOTE else (grant.term,))
-            return Proof(grant.key)
+            sources = grant.sources if grant.note == PROGRAM_NOTE else (grant.term,)
+            return Proof(
+                grant.key, sources=sources, workspace=grant.modes[0] if grant.modes else ""
+            )
         return None
 
     def require_still(self, request: web.BaseRequest, caller: str, right: Right) -> None:

@@ -79,11 +79,11 @@ class Core:
         held = (grant for grant in self.grants.of(key) if grant.role is Role.AGENT)
         return next((grant.scope for grant in held if grant.active(now)), None)
 
-    def workspace(self, key: str) -> Path:
+    def workspace(self, key: str, side: str = "") -> Path:
         """Where a key's programs and kernels work. The operator may make it a link to a project."""
         if (name := "_operator" if key == self.operator else self.agent_name(key)) is None:
             raise Forbidden("That agent has been removed, so it has no workspace.")
-        if side := side_workspace.get():
+        if side := side or side_workspace.get():
             if not (SIDE_NAME.fullmatch(side) and self.side_path(key, side).is_dir()):
                 raise NotFound("That side workspace is gone, since its task has ended.")
             return self.side_path(key, side)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable
 from functools import cache
+from inspect import signature
 from typing import Any
 
 from msgspec.structs import astuple
@@ -11,14 +12,18 @@ from prometheus_client import CollectorRegistry, Histogram
 from agentbox.api.operation import Operation, Result
 from agentbox.core.nesting import check_nesting
 from agentbox.core.privacy import PrivacyFilter
+from agentbox.core.workspaces import side_workspace
 from agentbox.errors import AgentboxError
 from agentbox.identity.grants import Grants
 from agentbox.identity.rights import Right
 from agentbox.storage.connection import naming_damage
 from agentbox.storage.disk import naming_a_full_disk
 
-Handler = Callable[[str, Any], Awaitable[Any]]
-"""Gets the caller's hex key, whose right has been checked, and the operation."""
+Handler = Callable[..., Awaitable[Any]]
+"""Gets the caller's hex key, whose right has been checked, and the operation.
+
+One that has a parameter `workspace` also gets the caller's side workspace, or "" for the usual one.
+"""
 ANONYMOUS = ""
 
 
@@ -26,6 +31,7 @@ class Operations:
     def __init__(self, grants: Grants, metrics: CollectorRegistry, privacy: PrivacyFilter) -> None:
         self._grants, self._privacy = grants, privacy
         self.handlers: dict[type[Operation[Any]], Handler] = {}
+        self._given_workspace: set[type[Operation[Any]]] = set()
         seconds = Histogram(
             "agentbox_operation_duration_seconds",
             "How long operations took, and how they ended.",
@@ -39,9 +45,15 @@ class Operations:
         if kind in self.handlers:
             raise ValueError(f"{kind.__name__} has two handlers.")
         self.handlers[kind] = handler
+        if "workspace" in signature(handler).parameters:
+            self._given_workspace.add(kind)
 
-    async def call(self, caller: str, operation: Operation[Result]) -> Result:
-        started, outcome = time.perf_counter(), AgentboxError.code
+    async def call(self, caller: str, operation: Operation[Result], workspace: str = "") -> Result:
+        kind = type(operation)
+        extra = {"workspace": workspace} if kind in self._given_workspace else {}
+        started = time.perf_counter()
+        outcome = AgentboxError.code
+        before = side_workspace.set(workspace)
         try:
             if operation.route.right is not Right.PUBLIC:
                 self._grants.require(caller, operation.route.right)
@@ -49,12 +61,13 @@ class Operations:
                 if isinstance(value, dict | list):
                     check_nesting(value, "A value")
             with naming_a_full_disk(), naming_damage():
-                result: Result = await self.handlers[type(operation)](caller, operation)
+                result: Result = await self.handlers[kind](caller, operation, **extra)
             outcome = "ok"
             return result
         except AgentboxError as error:
-            outcome, error.args = error.code, (self._privacy.mask(str(error)),)
+            outcome = error.code
+            error.args = (self._privacy.mask(str(error)),)
             raise
         finally:
-            timer = self._timer(type(operation).__name__, outcome)
-            timer.observe(time.perf_counter() - started)
+            side_workspace.reset(before)
+            self._timer(kind.__name__, outcome).observe(time.perf_counter() - started)

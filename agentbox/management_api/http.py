@@ -12,10 +12,12 @@ from aiohttp.typedefs import Handler
 
 from agentbox.api.operation import Failure, Operation
 from agentbox.config.section import BadSetting
+from agentbox.core.authentication import Proof
 from agentbox.core.connections import connection_of
 from agentbox.core.core import Core
 from agentbox.core.operations import ANONYMOUS
 from agentbox.core.responses import json_response, read_body
+from agentbox.core.sources import coming_from
 from agentbox.errors import AgentboxError, Forbidden, Invalid, Unauthorized
 from agentbox.identity.rights import Right
 from agentbox.storage.connection import naming_damage
@@ -84,7 +86,8 @@ def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:
     route = kind.route
 
     async def handle(request: web.Request) -> web.Response:
-        caller, body = ANONYMOUS, b""
+        proof = Proof(ANONYMOUS)
+        body = b""
         if route.right is not Right.PUBLIC:
             proof = core.auth.require_proof(request)
             core.grants.require(proof.key, route.right)  # Before a stranger's body costs memory.
@@ -94,10 +97,12 @@ def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:
                     "no token will do. Use the command, or sign with the operator's key."
                 )
             body = await read_body(request)
-            caller = await proof.confirm(sha256(body).hexdigest())
+            await proof.confirm(sha256(body).hexdigest())
         elif route.has_body:
             body = await read_body(request.clone(client_max_size=MAX_PUBLIC_BODY_BYTES))
-        result = await core.operations.call(caller, _parse(kind, request, body))
+        operation = _parse(kind, request, body)
+        with coming_from(proof.sources):
+            result = await core.operations.call(proof.key, operation, proof.workspace)
         return json_response(result, route.status)
 
     return handle

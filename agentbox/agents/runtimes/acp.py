@@ -47,7 +47,8 @@ class AcpRuntime:
                 await session.close()
             model = self._program.settings.model
             variables = self._program.recipe.choose_model(model) if model else {}
-            session = _Session(self._program, await self._program.start(variables), given)
+            process = await self._program.start(turn.request.workspace, variables)
+            session = _Session(self._program, process, given)
             text = turn.prompt(self._program.settings.instructions)
         try:
             answer = await session.prompt(turn, text)
@@ -101,7 +102,7 @@ class _Session:
 
     async def prompt(self, turn: Turn, text: str) -> str:
         try:
-            self._id = self._id or await self._open()
+            self._id = self._id or await self._open(turn.request.workspace)
             await turn.acting()
             self._turn, self._answer, self._calls = turn, Answer(), {}
             ended = await self._until_done(self._id, text)
@@ -171,11 +172,11 @@ class _Session:
         outcome = schema.AllowedOutcome(outcome="selected", option_id=chosen)
         return schema.RequestPermissionResponse(outcome=outcome)
 
-    async def _open(self) -> str:
+    async def _open(self, workspace: str) -> str:
         servers: list[Any] = []
         if self._program.settings.tools:
             command, *args = python_module("agentbox", "mcp")
-            access = await self._program.box_access()
+            access = await self._program.box_access(workspace)
             env = [schema.EnvVariable(name=name, value=value) for name, value in access.items()]
             servers.append(
                 schema.McpServerStdio(name="agentbox", command=command, args=args, env=env)
@@ -187,7 +188,8 @@ class _Session:
                 if hello.protocol_version != acp.PROTOCOL_VERSION:
                     raise ValueError
                 await self._sign_in()
-                cwd, mode = str(self._program.workspace), self._program.recipe.mode
+                cwd = str(self._program.folder(workspace))
+                mode = self._program.recipe.mode
                 opened = await self._agent.new_session(cwd, mcp_servers=servers)
                 if mode and not (opened.modes and opened.modes.current_mode_id == mode):
                     await self._agent.set_session_mode(opened.session_id, mode)

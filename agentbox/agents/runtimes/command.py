@@ -12,9 +12,12 @@ class CommandRuntime:
         self._program = program
 
     async def answer(self, turn: Turn) -> str:
-        program, answer, errors = self._program, Answer(), Output()
-        access = await program.box_access() if program.settings.tools else {}
-        process = await program.start(access)
+        program = self._program
+        workspace = turn.request.workspace
+        answer = Answer()
+        errors = Output()
+        access = await program.box_access(workspace) if program.settings.tools else {}
+        process = await program.start(workspace, access)
         try:
             await turn.acting()
             if not process.stdin.is_closing():

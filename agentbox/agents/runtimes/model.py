@@ -103,7 +103,7 @@ class ModelRuntime:
         turn.did(function.name, self._log)
         try:
             operation = harness_tools.tool_call(function.name, function.parsed())
-            result = await self._core.operations.call(turn.agent, operation)
+            result = await self._core.operations.call(turn.agent, operation, turn.request.workspace)
         except AgentboxError as error:
             result = {"ok": False, "error": str(error)}
         if isinstance(result, CellResult):  # A tool's result can only be text.

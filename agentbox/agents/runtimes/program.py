@@ -14,7 +14,7 @@ from agentbox.config.agents import AgentSettings
 from agentbox.core.authentication import PROGRAM_NOTE
 from agentbox.core.core import Core
 from agentbox.core.sources import current_sources
-from agentbox.core.workspaces import SIDE_HOME, side_workspace
+from agentbox.core.workspaces import SIDE_HOME
 from agentbox.errors import Unavailable
 from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE
 from agentbox.identity.rights import Grant, Terms
@@ -36,11 +36,10 @@ class Program:
         """One for each side workspace and each set of sources that turns have had."""
         self._issuing = asyncio.Lock()
 
-    @property
-    def workspace(self) -> Path:
-        return self._core.workspace(self._core.agent_key(self._name))
+    def folder(self, workspace: str) -> Path:
+        return self._core.workspace(self._core.agent_key(self._name), workspace)
 
-    async def start(self, env: dict[str, str]) -> Confined:
+    async def start(self, workspace: str, env: dict[str, str]) -> Confined:
         word, *arguments = self.recipe.command
         if (program := installation.locate(word)) is None:
             cure = (
@@ -51,10 +50,11 @@ class Program:
             raise Unavailable(f"{word} is not on the box's PATH. {cure}")
         named_files = [Path(word) for word in arguments if installation.is_file(word)]
         path = os.pathsep.join([*installation.search_path(program), base_env()["PATH"]])
-        home = self.workspace / (SIDE_HOME if side_workspace.get() else "")
+        folder = self.folder(workspace)
+        home = folder / SIDE_HOME if workspace else folder
         usual = {"PATH": path, "HOME": str(home), "AGENT_PROGRAM": str(program)}
         policy = Policy(
-            self.workspace,
+            folder,
             readable=[
                 _PROC,
                 *installation.needs(program),
@@ -69,9 +69,10 @@ class Program:
         )
         return await self._core.sandbox.spawn([str(program), *arguments], policy)
 
-    async def box_access(self) -> dict[str, str]:
+    async def box_access(self, workspace: str) -> dict[str, str]:
         """The variables with which `agentbox mcp` and the Python client act as this agent."""
-        core, purpose = self._core, (side_workspace.get(), current_sources.get())
+        core = self._core
+        purpose = workspace, current_sources.get()
         async with self._issuing:
             self._tokens = {
                 made_for: (token, grant)
@@ -79,7 +80,8 @@ class Program:
                 if core.grants.stand((grant.term,))
             }
             if purpose not in self._tokens:
-                token, grant = core.auth.new_token(core.agent_key(self._name), None, PROGRAM_NOTE)
+                key = core.agent_key(self._name)
+                token, grant = core.auth.new_token(key, None, PROGRAM_NOTE, workspace)
                 grant = await core.db.write(lambda tx: core.grant(tx, core.operator, grant))
                 self._tokens[purpose] = token, grant
             return {URL_VARIABLE: core.addresses.local, TOKEN_VARIABLE: self._tokens[purpose][0]}

@@ -19,7 +19,6 @@ from agentbox.agents.turns.service import STOPPED, LiveTurn
 from agentbox.background import first_to_end, retry
 from agentbox.core.core import Core
 from agentbox.core.sources import until_ended
-from agentbox.core.workspaces import side_workspace
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
@@ -87,7 +86,6 @@ class RuntimeCalls:
         return unanswered(f"{name} could not answer: {cause}. /retry tries again.")
 
     async def _answer(self, name: str, turn: Turn) -> Reply:
-        side_workspace.set(turn.request.workspace)
         try:
             async with self._limits[name], asyncio.timeout(LONGEST_TURN_SECONDS):
                 with naming_a_full_disk():

@@ -36,13 +36,14 @@ class Bridge:
             for name, kind in CELL_CALLS.items()
         }
 
-    async def serve(self, caller: str, call: wire.Call) -> wire.Reply:
+    async def serve(self, caller: str, workspace: str, call: wire.Call) -> wire.Reply:
         try:
             if self._core.grants.holds(caller, Role.PAUSED):  # Its kernels may run on.
                 raise Forbidden("This agent is paused. Its operator can resume it.")
             if call.name in CELL_CALLS:
                 operation = _arguments(call, CELL_CALLS[call.name])
-                return wire.Reply(call.id, await self._core.operations.call(caller, operation))
+                result = await self._core.operations.call(caller, operation, workspace)
+                return wire.Reply(call.id, result)
             return wire.Reply(call.id, await self._pod(caller, call))
         except AgentboxError as error:
             return wire.Reply(call.id, str(error), error.status)

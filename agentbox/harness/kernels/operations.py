@@ -9,7 +9,7 @@ from agentbox.core.core import Core, Part
 from agentbox.errors import NotFound, Unprocessable
 from agentbox.harness import wire
 from agentbox.harness.kernels.policy import policy_for
-from agentbox.harness.kernels.pool import Kernels
+from agentbox.harness.kernels.pool import Kernels, SessionId
 from agentbox.harness.kernels.session import Session
 from agentbox.harness.learning.find_repairs import Repairs
 from agentbox.harness.learning.lessons import Lessons
@@ -24,48 +24,57 @@ class Cells(Part):
         self._core, self._kernels, self._lessons = core, kernels, lessons
 
     @api.KernelExec.handler
-    async def _execute(self, caller: str, wanted: api.KernelExec) -> api.CellResult:
+    async def _execute(self, caller: str, wanted: api.KernelExec, workspace: str) -> api.CellResult:
         async def execute(session: Session, repairs: Repairs) -> api.CellResult:
             cell = await session.execute(wanted.code.removeprefix("\ufeff"), wanted.timeout_s)
             cell.result.lessons = await self._lessons.learn_from(caller, cell, repairs)
             return cell.result
 
-        return await self._kernels.use(caller, wanted.session, execute)
+        return await self._kernels.use(SessionId(caller, workspace, wanted.session), execute)
 
     @api.KernelListVars.handler
-    async def _list_vars(self, caller: str, wanted: api.KernelListVars) -> api.Variables:
-        return api.Variables((await self._look(caller, wanted.session, wire.ListVars())).variables)
+    async def _list_vars(
+        self, caller: str, wanted: api.KernelListVars, workspace: str
+    ) -> api.Variables:
+        answer = await self._look(SessionId(caller, workspace, wanted.session), wire.ListVars())
+        return api.Variables(answer.variables)
 
     @api.KernelInspect.handler
-    async def _inspect(self, caller: str, wanted: api.KernelInspect) -> api.Inspection:
-        answer = await self._look(caller, wanted.session, wire.Inspect(wanted.name))
+    async def _inspect(
+        self, caller: str, wanted: api.KernelInspect, workspace: str
+    ) -> api.Inspection:
+        answer = await self._look(
+            SessionId(caller, workspace, wanted.session), wire.Inspect(wanted.name)
+        )
         if answer.inspection is None:
             raise NotFound(f"The kernel has nothing named {wanted.name!r}. List its variables.")
         return answer.inspection
 
-    async def _look(self, caller: str, name: str, request: wire.Request) -> wire.Answer:
-        if self._kernels.session(caller, name) is None:
+    async def _look(self, session: SessionId, request: wire.Request) -> wire.Answer:
+        if self._kernels.session(session) is None:
             return wire.Answer()
-        answer = await self._kernels.use(caller, name, lambda s, _: s.ask(request, LOOK_SECONDS))
+        answer = await self._kernels.use(session, lambda s, _: s.ask(request, LOOK_SECONDS))
         if error := answer.error:
             raise Unprocessable(f"Showing a value failed with {error.type}: {error.message}")
         return answer
 
     @api.KernelReset.handler
-    async def _reset(self, caller: str, wanted: api.KernelReset) -> api.Done:
-        session = self._kernels.session(caller, wanted.session)
-        await self._kernels.reset(caller, wanted.session)
-        if session:
+    async def _reset(self, caller: str, wanted: api.KernelReset, workspace: str) -> api.Done:
+        if session := await self._kernels.reset(SessionId(caller, workspace, wanted.session)):
             await self._record(caller, "reset", session.trajectory.urn)
         return api.Done()
 
     @api.KernelInterrupt.handler
-    async def _interrupt(self, caller: str, wanted: api.KernelInterrupt) -> api.Done:
-        session = self._kernels.session(caller, wanted.session)
+    async def _interrupt(
+        self, caller: str, wanted: api.KernelInterrupt, workspace: str
+    ) -> api.Done:
+        session = self._kernels.session(SessionId(caller, workspace, wanted.session))
         return api.Done(ok=session is not None and session.interrupt())
 
     @api.KernelInstallPkg.handler
-    async def _install(self, caller: str, wanted: api.KernelInstallPkg) -> api.Installed:
+    async def _install(
+        self, caller: str, wanted: api.KernelInstallPkg, workspace: str
+    ) -> api.Installed:
         core, wheelhouse = self._core, self._core.settings.harness.wheelhouse
         if wheelhouse is None:
             return api.Installed(False, None, f"No packages are on offer. {_OFFER}")
@@ -74,7 +83,9 @@ class Cells(Part):
         command += ["--find-links", wheelhouse, "--upgrade", "--target", wire.PACKAGES]
         # Without -S, pip would trip over editable projects, which the sandbox cannot list.
         packages = ":".join(site_folders())
-        policy = policy_for(core, core.workspace(caller), Path(wheelhouse), PYTHONPATH=packages)
+        policy = policy_for(
+            core, core.workspace(caller, workspace), Path(wheelhouse), PYTHONPATH=packages
+        )
         done = await core.sandbox.run(
             [*command, wanted.name.strip()], policy, timeout=INSTALL_SECONDS
         )

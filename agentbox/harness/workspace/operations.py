@@ -40,23 +40,28 @@ class Aci(Part):
         return msgspec.json.decode(record, type=api.Submission) if record else None
 
     @api.AciViewFile.handler
-    async def _view(self, caller: str, wanted: api.AciViewFile) -> api.FileView:
-        view = await asyncio.to_thread((await self._workspace(caller)).view, wanted)
+    async def _view(self, caller: str, wanted: api.AciViewFile, workspace: str) -> api.FileView:
+        files = await self._files(caller, workspace)
+        view = await asyncio.to_thread(files.view, wanted)
         await self._record(caller, "view", wanted.path)
         return view
 
     @api.AciEditFile.handler
-    async def _edit(self, caller: str, wanted: api.AciEditFile) -> api.FileEdit:
+    async def _edit(self, caller: str, wanted: api.AciEditFile, workspace: str) -> api.FileEdit:
         async with self._editing[caller]:
-            edit = await asyncio.to_thread((await self._workspace(caller)).edit, wanted)
+            files = await self._files(caller, workspace)
+            edit = await asyncio.to_thread(files.edit, wanted)
         if edit.exit_kind == "ok":
             await self._record(caller, "edit", wanted.path)
         return edit
 
     @api.AciSearchRepo.handler
-    async def _search(self, caller: str, wanted: api.AciSearchRepo) -> api.Hits:
+    async def _search(self, caller: str, wanted: api.AciSearchRepo, workspace: str) -> api.Hits:
         core, command = self._core, python_module("agentbox.harness.child.search")
-        policy, request = policy_for(core, core.workspace(caller)), msgspec.json.encode(wanted)
+        policy, request = (
+            policy_for(core, core.workspace(caller, workspace)),
+            msgspec.json.encode(wanted),
+        )
         async with self._runs[caller]:
             done = await core.sandbox.run(command, policy, timeout=SEARCH_SECONDS, stdin=request)
         try:
@@ -68,13 +73,15 @@ class Aci(Part):
         return hits
 
     @api.AciRunTests.handler
-    async def _test(self, caller: str, wanted: api.AciRunTests) -> api.CommandResult:
+    async def _test(
+        self, caller: str, wanted: api.AciRunTests, workspace: str
+    ) -> api.CommandResult:
         core, session = self._core, self._session(caller)
         command = allowed_command(wanted.command, core.settings.harness.test_commands)
-        workspace = core.workspace(caller)
-        paths = filter(None, [str(workspace / PACKAGES), base_env().get("PYTHONPATH")])
-        path = f"{workspace / PACKAGES}/bin:{base_env()['PATH']}"
-        policy = policy_for(core, workspace, PYTHONPATH=":".join(paths), PATH=path)
+        folder = core.workspace(caller, workspace)
+        paths = filter(None, [str(folder / PACKAGES), base_env().get("PYTHONPATH")])
+        path = f"{folder / PACKAGES}/bin:{base_env()['PATH']}"
+        policy = policy_for(core, folder, PYTHONPATH=":".join(paths), PATH=path)
         async with self._runs[caller]:
             run = Run(wanted.command)
             done = await core.sandbox.run(command, policy, timeout=wanted.timeout_s)
@@ -121,9 +128,9 @@ class Aci(Part):
         self._open[caller] = session
         return session
 
-    async def _workspace(self, caller: str) -> Workspace:
+    async def _files(self, caller: str, workspace: str) -> Workspace:
         await self._core.sandbox.backend()  # Where no code can run, there is no workspace either.
-        return Workspace(self._core.workspace(caller), self._core.home.path.resolve())
+        return Workspace(self._core.workspace(caller, workspace), self._core.home.path.resolve())
 
     async def _record(self, caller: str, verb: str, path: str) -> None:
         core, session = self._core, self._session(caller)
