@@ -4,8 +4,8 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable
+from functools import partial
 from hashlib import sha256
-from itertools import chain
 
 from aiohttp import web
 from msgspec import Struct
@@ -35,12 +35,25 @@ class Proof(Struct, frozen=True):
     event: Event | None = None
     spent: asyncio.Future[None] | None = None
     only_reads: bool = False
-    sources: Terms = ()
-    """What the request comes from, and what it sets going therefore ends with."""
-    workspace: str = ""
-    """The side workspace that its token opens, if any."""
+    token: Grant | None = None
+    check_again: Callable[[], object] = lambda: None
+    """A token can end while the request's body is on its way."""
+
+    @property
+    def sources(self) -> Terms:
+        """The grants with which whatever the request starts must end."""
+        if self.token is None:
+            return ()
+        # A program's token ends at a restart, which its turn's requests for approval outlive.
+        return self.token.sources if self.token.note == PROGRAM_NOTE else (self.token.term,)
+
+    @property
+    def workspace(self) -> str:
+        """The side workspace that its token opens, if any."""
+        return self.token.modes[0] if self.token and self.token.modes else ""
 
     async def confirm(self, body_sha256: str) -> str:
+        self.check_again()
         if self.event:
             await self.settled()
             nip98.check_body(self.event, body_sha256)
@@ -58,7 +71,8 @@ class Proof(Struct, frozen=True):
 
 class Authenticator:
     def __init__(self, addresses: Addresses, grants: Grants, replay: ReplayGuard) -> None:
-        self._addresses, self._replay = addresses, replay
+        self._addresses = addresses
+        self._replay = replay
         self._grants = grants
         self.on_proof: Callable[[web.BaseRequest, str], None] = lambda request, key: None
         """Hears whose request it is, before a signature's use costs disk. It may refuse."""
@@ -101,7 +115,8 @@ class Authenticator:
     def proof(self, request: web.BaseRequest) -> Proof | None:
         """Check the header before the body is read; `None` if it holds no credential of ours."""
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        scheme, token = scheme.lower(), token.strip()
+        scheme = scheme.lower()
+        token = token.strip()
         if scheme == "nostr":
             urls = self._addresses.urls(request.host, request.raw_path)
             event = nip98.check(token, request.method, urls, time.time())
@@ -109,13 +124,9 @@ class Authenticator:
             spent = self._replay.spend(event.id, event.created_at + nip98.WINDOW_SECONDS)
             return Proof(event.pubkey, event, spent, request.method in ("GET", "HEAD"))
         if scheme == "bearer" and token.startswith(TOKEN_PREFIX):
-            grant = self._bearer(token)
+            grant = self._token_in_force(token)
             self.on_proof(request, grant.key)
-            # A program's token ends at a restart, which its turn's requests for approval outlive.
-            sources = grant.sources if grant.note == PROGRAM_NOTE else (grant.term,)
-            return Proof(
-                grant.key, sources=sources, workspace=grant.modes[0] if grant.modes else ""
-            )
+            return Proof(grant.key, token=grant, check_again=partial(self._token_in_force, token))
         return None
 
     def require_still(self, request: web.BaseRequest, caller: str, right: Right) -> None:
@@ -124,18 +135,16 @@ class Authenticator:
             self.proof(request)
         self._grants.require(caller, right)
 
-    def _bearer(self, token: str) -> Grant:
-        wanted, grants = token_id(token), self._grants
-        for holder in chain(*map(grants.ever, Right.OBSERVE.roles)):
-            if grant := grants.find(holder.key, Role.TOKEN, wanted):
-                if not grant.active(time.time()):
-                    raise Unauthorized(f"This token {grant.how_it_ended()}. Ask for a new one.")
-                if not grants.stand(grant.sources):
-                    raise Unauthorized(
-                        "This token ended with the grant or session that it came from. "
-                        "Ask for a new one."
-                    )
-                if grants.holds(grant.key, Role.PAUSED):
-                    raise Forbidden(f"{holder.scope} is paused. Its operator can resume it.")
-                return grant
-        raise Unauthorized("This box knows no such token. Ask its operator for a new one.")
+    def _token_in_force(self, token: str) -> Grant:
+        grants = self._grants
+        if (grant := grants.token(token_id(token))) is None:
+            raise Unauthorized("This box knows no such token. Ask its operator for a new one.")
+        if not grant.active(time.time()):
+            raise Unauthorized(f"This token {grant.how_it_ended()}. Ask for a new one.")
+        if not grants.stand(grant.sources):
+            raise Unauthorized(
+                "This token ended with the grant or session that it came from. Ask for a new one."
+            )
+        if grants.holds(grant.key, Role.PAUSED) and (agent := grants.held(grant.key, Role.AGENT)):
+            raise Forbidden(f"{agent.scope} is paused. Its operator can resume it.")
+        return grant

@@ -1,6 +1,5 @@
 """The mechanisms of which a box has one each, and the shape of the parts that use them."""
 
-import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -60,7 +59,7 @@ class Core:
 
     def agents(self) -> dict[str, str]:
         """Each agent's hex key, by name."""
-        return {grant.scope: grant.key for grant in self.grants.active(Role.AGENT)}
+        return self.grants.agents
 
     def agent_key(self, name: str) -> str:
         agents = self.agents()
@@ -75,9 +74,8 @@ class Core:
         return agents.get(FIRST_AGENT) or agents[min(agents)]
 
     def agent_name(self, key: str) -> str | None:
-        now = time.time()
-        held = (grant for grant in self.grants.of(key) if grant.role is Role.AGENT)
-        return next((grant.scope for grant in held if grant.active(now)), None)
+        grant = self.grants.held(key, Role.AGENT)
+        return grant.scope if grant else None
 
     def workspace(self, key: str, side: str = "") -> Path:
         """Where a key's programs and kernels work. The operator may make it a link to a project."""

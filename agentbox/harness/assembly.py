@@ -26,7 +26,7 @@ class Harness(Part):
         self._core, self._traces = core, Traces(core)
         announcer = Announcer(core)
         self._kernels = Kernels(core, self._traces, Bridge(core, pods))
-        core.grants.listeners.append(self._kernels.grant_changed)
+        core.grants.listeners.append(lambda _: self._kernels.kill_unauthorised())
         core.on_side_workspace_end.append(self._kernels.side_workspace_ended)
         self._lessons = Lessons(core, memory, self._traces, announcer)
         self._aci = Aci(core, self._traces)

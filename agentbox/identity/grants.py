@@ -22,6 +22,9 @@ class Grants:
         self._by_key: dict[str, dict[tuple[Role, str], Grant]] = {}
         self._by_role: dict[Role, dict[tuple[str, str], Grant]] = {role: {} for role in Role}
         self._by_term: dict[str, Grant] = {}
+        self._tokens: dict[str, Grant] = {}
+        self.agents: dict[str, str] = {}
+        """Each agent's hex key, by name. It is replaced, not changed, so a reader may keep it."""
         self.listeners: list[Callable[[Grant], None]] = []
         """Each hears of a grant that was given or revoked, before that is acknowledged."""
         long_ago = time.time() - REMEMBER_TOKENS_SECONDS
@@ -48,6 +51,10 @@ class Grants:
         """One grant, whether or not it has ended."""
         return self._by_role[role].get((key, scope))
 
+    def token(self, token_id: str) -> Grant | None:
+        """A bearer token's grant, whether or not it has ended."""
+        return self._tokens.get(token_id)
+
     def in_force(self, key: str, role: Role, scope: str = "") -> Grant | None:
         grant = self.find(key, role, scope)
         return grant if grant and self.stand((grant.term,)) else None
@@ -65,9 +72,13 @@ class Grants:
             yield grant
             waiting += grant.sources if grant else ()
 
-    def holds(self, key: str, role: Role) -> bool:
+    def held(self, key: str, role: Role) -> Grant | None:
+        """An active grant of this role, whatever its scope."""
         now = time.time()
-        return any(grant.role is role and grant.active(now) for grant in self.of(key))
+        return next((one for one in self.of(key) if one.role is role and one.active(now)), None)
+
+    def holds(self, key: str, role: Role) -> bool:
+        return self.held(key, role) is not None
 
     def decide(self, key: str, right: Right) -> Grant | Forbidden:
         return decide(key, self.of(key), right, time.time())
@@ -116,8 +127,20 @@ class Grants:
         self._by_term[grant.term] = grant
         self._by_key.setdefault(grant.key, {})[grant.role, grant.scope] = grant
         self._by_role[grant.role][grant.key, grant.scope] = grant
+        if grant.role is Role.TOKEN:
+            self._tokens[grant.scope] = grant
+        elif grant.role is Role.AGENT:
+            self._index_agent(grant)
         for listener in self.listeners:
             listener(grant)
+
+    def _index_agent(self, grant: Grant) -> None:
+        """An agent's grant has no expiry and no source, so only a revocation ends it."""
+        self.agents = dict(self.agents)
+        if grant.revoked_at is None:
+            self.agents[grant.scope] = grant.key
+        elif self.agents.get(grant.scope) == grant.key:
+            del self.agents[grant.scope]
 
 
 def _stored(tx: Transaction, key: str, role: Role, scope: str) -> Grant | None:

@@ -42,7 +42,9 @@ class Access(Part):
     @api.RevokeToken.handler
     async def _revoke_token(self, caller: str, token: api.RevokeToken) -> Grant:
         core = self._core
-        holders = {grant.scope: grant.key for grant in core.grants.active(Role.TOKEN)}
-        if (key := holders.get(token.id)) is None:
+        grant = core.grants.token(token.id)
+        if grant is None or not core.grants.stand((grant.term,)):
             raise NotFound("No token in force has that id. `agentbox grants` lists them.")
-        return await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.TOKEN, token.id))
+        return await core.db.write(
+            lambda tx: core.revoke(tx, caller, grant.key, Role.TOKEN, token.id)
+        )

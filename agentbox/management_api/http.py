@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from functools import cache
 from hashlib import sha256
 from typing import Any
 
@@ -12,12 +13,11 @@ from aiohttp.typedefs import Handler
 
 from agentbox.api.operation import Failure, Operation
 from agentbox.config.section import BadSetting
-from agentbox.core.authentication import Proof
 from agentbox.core.connections import connection_of
 from agentbox.core.core import Core
 from agentbox.core.operations import ANONYMOUS
 from agentbox.core.responses import json_response, read_body
-from agentbox.core.sources import coming_from
+from agentbox.core.sources import coming_from, ending_with
 from agentbox.errors import AgentboxError, Forbidden, Invalid, Unauthorized
 from agentbox.identity.rights import Right
 from agentbox.storage.connection import naming_damage
@@ -85,35 +85,47 @@ async def failures_as_json(request: web.Request, handler: Handler) -> web.Stream
 def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:
     route = kind.route
 
-    async def handle(request: web.Request) -> web.Response:
-        proof = Proof(ANONYMOUS)
+    async def public(request: web.Request) -> web.Response:
         body = b""
-        if route.right is not Right.PUBLIC:
-            proof = core.auth.require_proof(request)
-            core.grants.require(proof.key, route.right)  # Before a stranger's body costs memory.
-            if route.signed_only and proof.event is None:
-                raise Forbidden(
-                    f"{kind.__name__} names programs, files and secrets on the box's machine, so "
-                    "no token will do. Use the command, or sign with the operator's key."
-                )
-            body = await read_body(request)
-            await proof.confirm(sha256(body).hexdigest())
-        elif route.has_body:
+        if route.has_body:
             body = await read_body(request.clone(client_max_size=MAX_PUBLIC_BODY_BYTES))
-        operation = _parse(kind, request, body)
-        with coming_from(proof.sources):
-            result = await core.operations.call(proof.key, operation, proof.workspace)
+        result = await core.operations.call(ANONYMOUS, _parse(kind, request, body))
         return json_response(result, route.status)
 
-    return handle
+    async def private(request: web.Request) -> web.Response:
+        """The one place where a request's sources are set."""
+        proof = core.auth.require_proof(request)
+        grant = core.grants.require(proof.key, route.right)  # Before a body costs memory.
+        if route.signed_only and proof.event is None:
+            raise Forbidden(
+                f"{kind.__name__} names programs, files and secrets on the box's machine, so "
+                "no token will do. Use the command, or sign with the operator's key."
+            )
+        body = await read_body(request)
+        caller = await proof.confirm(sha256(body).hexdigest())
+        operation = _parse(kind, request, body)
+        with coming_from(proof.sources):
+            async with ending_with(core.grants, ((proof.token or grant).term,)):
+                result = await core.operations.call(caller, operation, proof.workspace)
+        return json_response(result, route.status)
+
+    return public if route.right is Right.PUBLIC else private
+
+
+@cache
+def _path_fields(kind: type[Operation[Any]]) -> type[msgspec.Struct]:
+    in_path = [one for one in msgspec.structs.fields(kind) if one.name in kind.route.parameters]
+    return msgspec.defstruct("Path", [(one.name, one.type) for one in in_path])
 
 
 def _parse(kind: type[Operation[Any]], request: web.Request, body: bytes) -> Any:
+    """A path and a query hold only text, so they are converted loosely, and a body strictly."""
     try:
         if not kind.route.has_body:
             return msgspec.convert({**request.query, **request.match_info}, kind, strict=False)
         fields = msgspec.json.decode(body or b"{}", type=dict[str, Any])
-        return msgspec.convert(fields | request.match_info, kind)
+        path = msgspec.convert(dict(request.match_info), _path_fields(kind), strict=False)
+        return msgspec.convert(fields | msgspec.structs.asdict(path), kind)
     except BadSetting as bad:
         raise Invalid(f"{bad.key} {bad.problem}.") from None
     except (ValueError, RecursionError) as error:

@@ -60,5 +60,5 @@ class Names(Part):
         return self._place_key(key) if key and urn.scope in (None, key) else None
 
     def _place_key(self, key: str) -> str | None:
-        ours = key == self._core.operator or key in self._core.agents().values()
+        ours = key == self._core.operator or self._core.agent_name(key)
         return f"{DOCUMENTS}{key}.json" if ours else None

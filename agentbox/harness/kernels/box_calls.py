@@ -10,6 +10,7 @@ from msgspec import Struct
 from agentbox.api.harness_tools import CELL_CALLS, description
 from agentbox.core.core import Core
 from agentbox.core.slots.pods import Pods
+from agentbox.core.sources import current_sources, require_standing
 from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, TooLarge
 from agentbox.harness import wire
 from agentbox.identity.rights import Right, Role
@@ -36,8 +37,9 @@ class Bridge:
             for name, kind in CELL_CALLS.items()
         }
 
-    async def serve(self, caller: str, workspace: str, call: wire.Call) -> wire.Reply:
+    async def serve(self, caller: str, call: wire.Call, workspace: str = "") -> wire.Reply:
         try:
+            require_standing(self._core.grants, current_sources.get())
             if self._core.grants.holds(caller, Role.PAUSED):  # Its kernels may run on.
                 raise Forbidden("This agent is paused. Its operator can resume it.")
             if call.name in CELL_CALLS:

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from agentbox.background import Background
 from agentbox.core.core import Core
+from agentbox.core.sources import EXPIRY_CHECK_SECONDS, current_sources, require_standing
 from agentbox.errors import RateLimited, Unavailable
 from agentbox.harness import wire
 from agentbox.harness.kernels.box_calls import Bridge, no_calls
@@ -18,7 +19,7 @@ from agentbox.harness.kernels.process import MODULE, Kernel, Serve
 from agentbox.harness.kernels.session import Session
 from agentbox.harness.kernels.traces import Traces
 from agentbox.harness.learning.find_repairs import Repairs
-from agentbox.identity.rights import Grant, Right
+from agentbox.identity.rights import Right
 from agentbox.sandbox.launcher import save_bytecode
 
 T = TypeVar("T")
@@ -63,6 +64,7 @@ class Kernels:
     async def running(self) -> AsyncIterator[None]:
         try:
             async with self._background:
+                self._background.start(self._watch_for_expiry())
                 yield
                 await self.stop()
         finally:
@@ -95,10 +97,12 @@ class Kernels:
         self._work.add(running)
         running.add_done_callback(self._work.discard)
         try:
-            return await asyncio.shield(running)
+            result = await asyncio.shield(running)
         except asyncio.CancelledError:
             self._background.start(self._abandon(running, entry))
             raise
+        require_standing(self._core.grants, current_sources.get())
+        return result
 
     async def reset(self, wanted: SessionId) -> Session | None:
         """Gives the session that this ended, if its kernel was alive."""
@@ -121,11 +125,21 @@ class Kernels:
             if one.workspace == workspace:
                 self._background.start(self.reset(one))
 
-    def grant_changed(self, grant: Grant) -> None:
-        if not self._core.grants.allows(grant.key, Right.ACT):
-            for one in self._sessions_of(grant.key):
-                if session := self.session(one):
-                    session.kernel.kill("its agent's grant ended")
+    def kill_unauthorised(self) -> None:
+        """Code that a cell leaves running cannot be told from the rest, so its kernel must end."""
+        grants = self._core.grants
+        for one in self._entries:
+            if (session := self.session(one)) is None:
+                continue
+            if not grants.allows(one.owner, Right.ACT):
+                session.kernel.kill("its agent's grant ended")
+            elif not grants.stand(tuple(session.kernel.sources)):
+                session.kernel.kill("a token or grant that had run code in it ended")
+
+    async def _watch_for_expiry(self) -> None:
+        while True:
+            await asyncio.sleep(EXPIRY_CHECK_SECONDS)
+            self.kill_unauthorised()
 
     @contextlib.asynccontextmanager
     async def clean(self, caller: str) -> AsyncIterator[Session]:
@@ -220,7 +234,7 @@ class Kernels:
             self._background.start(self._close(spare.result()))
 
     async def _start_for(self, caller: str, workspace: str = "") -> Kernel:
-        serve = partial(self._bridge.serve, caller, workspace)
+        serve = partial(self._bridge.serve, caller, workspace=workspace)
         folder = self._core.workspace(caller, workspace)
         return await self._start(folder, self._bridge.signatures, serve)
 

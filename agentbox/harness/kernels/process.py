@@ -16,6 +16,7 @@ from agentbox.core.sources import coming_from, current_sources
 from agentbox.errors import Unavailable
 from agentbox.harness import wire
 from agentbox.harness.kernels.output import Output
+from agentbox.identity.rights import Terms
 from agentbox.sandbox.launcher import Policy, Sandbox, python_module
 from agentbox.sandbox.process import Confined
 
@@ -41,8 +42,10 @@ class Kernel:
         self._received = bytearray()
         self._outputs: list[Output] = []
         self._cause: str | None = None
-        self._sources = current_sources.get()
-        """Those of the latest cell, since a kernel outlives the turn that started it."""
+        self._latest_sources: Terms = ()
+        """Those of the latest request, which its calls of the box inherit."""
+        self.sources: set[str] = set()
+        """Those of every request so far, since any of them may have left code running."""
         self._serving = asyncio.create_task(self._serve(serve))
 
     @classmethod
@@ -73,7 +76,8 @@ class Kernel:
 
     async def ask(self, request: wire.Request, cell_id: int) -> wire.Answer:
         """One request at a time. `take_output` then has what it printed, even if it died."""
-        self._sources = current_sources.get()
+        self._latest_sources = current_sources.get()
+        self.sources.update(self._latest_sources)
         self._outputs.append(output := Output(cell_id))
         message, pipes = wire.frame(request), [stream.theirs for stream in output.streams]
         try:
@@ -132,7 +136,7 @@ class Kernel:
         try:
             while True:
                 call = _decode_call(await _message(calls.readexactly))
-                with coming_from(self._sources):
+                with coming_from(self._latest_sources):
                     reply = await serve(call)
                 if replies.is_closing():
                     return
