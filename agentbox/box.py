@@ -63,7 +63,7 @@ class Box:
             *relay.parts,
             *pod_server.parts,
             *slots.parts,
-            PodCopies(records),
+            PodCopies(records, core.blobs),
             *mesh.sending,
             *governance.parts,
             *payments.parts,
