@@ -12,6 +12,7 @@ from agentbox.core.addresses import Addresses
 from agentbox.core.core import Core, Part
 from agentbox.core.pod_copies import PodCopies
 from agentbox.errors import Conflict
+from agentbox.front_doors.assembly import front_door_parts
 from agentbox.governance.assembly import Governance
 from agentbox.handlers import handlers_of
 from agentbox.harness.assembly import Harness
@@ -71,6 +72,7 @@ class Box:
             *knowledge_parts(core, pods, memory, host, gate),
             *Harness(core, pods, host.memory).parts,
             *agents.parts,
+            *front_door_parts(core, agents),
             *work.parts,
             *slots.serve_beads(work.beads, agents.turns),
             *mesh.receiving,

@@ -46,7 +46,7 @@ class Agents:
         self.turns = Turns(core, orchestrator, delivery)
         conversations = Conversations(core, pods)
         expiry = ConversationExpiry(core, runtimes, conversations)
-        commands = Commands(core, pods, self.registry, self.turns, governance.gate)
+        commands = Commands(core, pods, self.registry, self.turns, governance.gate, self.meter)
         runtime_calls = RuntimeCalls(core, runtimes, orchestrator, governance.gate, delivery)
 
         mesh.inbox.handlers["chat"] = ChatMail(core, self.turns, LoopGuard(core, governance.alerts))

@@ -78,12 +78,15 @@ class Token(Struct):
 
 
 class CreateToken(Operation[Token]):
-    """Make a bearer token with which a program acts as one agent."""
+    """Make a bearer token with which a program acts as one agent, or only talks to it."""
 
     route = Route("POST", "/v1/tokens", Right.OPERATE, status=201)
     agent: str
     seconds: Seconds | None = None
     note: Annotated[str, Meta(max_length=1000)] = ""
+    chat: Annotated[
+        bool, Meta(description="It may only talk to the agent, with no commands and no approvals.")
+    ] = False
 
 
 class RevokeToken(Operation[Grant]):

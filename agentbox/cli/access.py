@@ -32,9 +32,9 @@ def list_members(members: list[Grant]) -> str:
     return grants_table(members) or "No members yet: `agentbox member add KEY`."
 
 
-@token.calls("create", api.CreateToken, "agent", FOR, NOTE)
+@token.calls("create", api.CreateToken, "agent", FOR, NOTE, "--chat")
 def create(made: api.Token) -> str:
-    """Print a new bearer token that acts as one agent. It is shown only this once."""
+    """Print a new bearer token that acts as one agent, or talks to it. It is shown only once."""
     return made.token
 
 

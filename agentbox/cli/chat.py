@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from typing import Annotated
 
@@ -9,11 +10,13 @@ import typer
 
 from agentbox.api.agents import Answer, Chat, ListAgents
 from agentbox.api.governance import ListApprovals
+from agentbox.api.turns import AnswerText, StreamedText, ToolStep
 from agentbox.cli.shared.group import Group
-from agentbox.cli.shared.terminal import AsJson, read_input, report, warn
+from agentbox.cli.shared.terminal import AsJson, plain, read_input, report, warn
 from agentbox.client import Client
+from agentbox.client.events import Event
 from agentbox.config.agents import FIRST_AGENT
-from agentbox.errors import AgentboxError, Invalid, NotFound
+from agentbox.errors import Invalid, NotFound
 from agentbox.governance.action import describe
 
 commands = Group()
@@ -33,10 +36,7 @@ def chat(
     text = text or read_input().strip()
     if not text:
         raise Invalid('There is nothing to send. Try: agentbox chat "/help"')
-    answer = _ask(box, name, text)
-    if not answer.ok and not as_json:
-        raise AgentboxError(answer.text)
-    report(answer, answer.text, as_json=as_json)
+    answer = _ask(box, name, text, as_json)
     raise typer.Exit(not answer.ok)
 
 
@@ -69,21 +69,23 @@ def _converse(box: Client, name: str, as_json: bool) -> None:
         except EOFError:
             return
         if text:
-            answer = _ask(box, name, text)
-            report(answer, answer.text, as_json=as_json)
+            _ask(box, name, text, as_json)
 
 
-def _ask(box: Client, name: str, text: str) -> Answer:
-    """Show what the agent waits for meanwhile. Ctrl-C stops its turn."""
-    answer = Future[Answer]()
-    shown = set[str]()
+def _ask(box: Client, name: str, text: str, as_json: bool) -> Answer:
+    """Print the answer as it comes, and what the agent waits for. Ctrl-C stops its turn."""
 
     def send() -> None:
         try:
-            answer.set_result(box(Chat(name, text)))
+            if as_json:
+                answer.set_result(box(Chat(name, text)))
+            else:
+                answer.set_result(_print_stream(box.stream(Chat(name, text))))
         except Exception as error:
             answer.set_exception(error)
 
+    answer = Future[Answer]()
+    shown: set[str] = set()
     threading.Thread(target=send, daemon=True).start()
     try:
         while not wait([answer], timeout=0.5).done:
@@ -93,4 +95,30 @@ def _ask(box: Client, name: str, text: str) -> Answer:
                     warn(f"{describe(asked)}\nAnswer with: agentbox approve|deny {asked.code}")
     except KeyboardInterrupt:
         box(Chat(name, "/stop"))
+    report(answer.result(), "", as_json=as_json)
     return answer.result()
+
+
+def _print_stream(events: Iterable[Event]) -> Answer:
+    """The answer goes to standard output, and tool steps and failures to standard error."""
+    printer = StreamedText()
+    for event in events:
+        if isinstance(event, AnswerText):
+            _print_part(printer.add(event.text))
+        elif isinstance(event, ToolStep):
+            warn(f"{_line_break(printer)}[{event.text}]")
+        else:
+            answer = event
+    if answer.ok:
+        _print_part(printer.rest_of(answer.text) + "\n")
+    else:
+        warn(f"{_line_break(printer)}error: {answer.text}")
+    return answer
+
+
+def _print_part(text: str) -> None:
+    print(plain(text), end="", flush=True)
+
+
+def _line_break(printer: StreamedText) -> str:
+    return "\n" if printer.has_begun else ""

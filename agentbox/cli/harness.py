@@ -4,12 +4,13 @@ import sys
 import tempfile
 from contextlib import suppress
 from functools import cache
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from agentbox.api import harness as api
 from agentbox.api.harness_tools import tool_call
+from agentbox.api.operation import Operation
 from agentbox.api.system import GetStatus
 from agentbox.cli.shared.group import Group, call
 from agentbox.cli.shared.terminal import AsJson, normalized, plain, report, say, text_or_input, warn
@@ -70,10 +71,15 @@ def mcp(agent: Agent = None) -> None:
         as_agent(Client, agent)
     import asyncio
 
-    from agentbox import mcp_server
     from agentbox.client.aio import AsyncClient
+    from agentbox.front_doors.mcp_tools import serve_stdio
 
-    asyncio.run(mcp_server.serve(lambda: as_agent(AsyncClient, agent)))
+    async def send(operation: Operation[Any]) -> Any:
+        """It connects for each call, so the box may start or restart at any time."""
+        async with as_agent(AsyncClient, agent) as box:
+            return await box(operation)
+
+    asyncio.run(serve_stdio(send))
 
 
 def as_agent(kind: type[AnyClient], name: str | None) -> AnyClient:

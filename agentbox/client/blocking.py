@@ -7,11 +7,14 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from io import BufferedIOBase
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
 from agentbox.api.operation import Operation, Result, failure
 from agentbox.client.base import JSON, BaseClient
+
+if TYPE_CHECKING:  # Most commands need none of the agents' types.
+    from agentbox.client.events import Event, Streamable
 
 
 class Client(BaseClient):
@@ -21,6 +24,15 @@ class Client(BaseClient):
         target, body = operation.to_http()
         with self.request(operation.route.method, target, body, JSON) as response:
             return operation.from_http(response.status, response.read())
+
+    def stream(self, operation: "Streamable") -> Iterator["Event"]:
+        """The text and tool steps of a `Chat` or a `GetRun` as they come, and last its `Answer`."""
+        from agentbox.client.events import EventReader, stream_request
+
+        reader = EventReader()
+        with self.request(*stream_request(operation), JSON) as response:
+            yield from filter(None, map(reader.read, response))
+        reader.check_ended()
 
     @contextmanager
     def request(

@@ -78,7 +78,12 @@ class Authenticator:
         """Hears whose request it is, before a signature's use costs disk. It may refuse."""
 
     def new_token(
-        self, key: str, seconds: int | None, note: str, workspace: str = ""
+        self,
+        key: str,
+        seconds: int | None,
+        note: str,
+        workspace: str = "",
+        holder: Grant | None = None,
     ) -> tuple[str, Grant]:
         """A bearer token, and the grant that makes it stand for the key once it is given.
 
@@ -86,7 +91,7 @@ class Authenticator:
         the given side workspace, if any, and no other.
         """
         token = TOKEN_PREFIX + secrets.token_urlsafe(32)
-        holder = self._grants.require(key, Right.OBSERVE)
+        holder = holder or self._grants.require(key, Right.OBSERVE)
         grant = Grant.starting_now(
             key,
             Role.TOKEN,

@@ -4,9 +4,14 @@ from operator import attrgetter
 
 from agentbox.api import access as api
 from agentbox.core.core import Core, Part
+from agentbox.core.sources import current_sources
 from agentbox.errors import NotFound
 from agentbox.identity.did import did, parse_key
-from agentbox.identity.rights import Grant, Role
+from agentbox.identity.rights import Grant, Right, Role
+from agentbox.nostr.keys import SecretKey
+from agentbox.storage.database import Transaction
+
+CHAT_TOKEN_NOTE = "a chat token"
 
 
 class Access(Part):
@@ -32,12 +37,33 @@ class Access(Part):
 
     @api.CreateToken.handler
     async def _create_token(self, caller: str, wanted: api.CreateToken) -> api.Token:
-        core = self._core
-        token, grant = core.auth.new_token(
-            core.agent_key(wanted.agent), wanted.seconds, wanted.note
+        agent = self._core.agent_key(wanted.agent)
+
+        def create(tx: Transaction) -> api.Token:
+            holder = self._new_chat_caller(tx, caller, agent, wanted) if wanted.chat else None
+            key = holder.key if holder else agent
+            token, grant = self._core.auth.new_token(
+                key, wanted.seconds, wanted.note, holder=holder
+            )
+            self._core.grant(tx, caller, grant)
+            return api.Token(grant.scope, token, did(agent))
+
+        return await self._core.db.write(create)
+
+    def _new_chat_caller(
+        self, tx: Transaction, caller: str, agent: str, wanted: api.CreateToken
+    ) -> Grant:
+        """A chat token stands for a key of its own, which may wake the agent and has no secret."""
+        held = self._core.grants.require(agent, Right.ACT)
+        grant = Grant.starting_now(
+            SecretKey.generate().pubkey,
+            Role.CALLER,
+            held.scope,
+            seconds=wanted.seconds,
+            note=CHAT_TOKEN_NOTE,
+            sources=(held.term, *current_sources.get()),
         )
-        await core.db.write(lambda tx: core.grant(tx, caller, grant))
-        return api.Token(grant.scope, token, did(grant.key))
+        return self._core.grant(tx, caller, grant)
 
     @api.RevokeToken.handler
     async def _revoke_token(self, caller: str, token: api.RevokeToken) -> Grant:
@@ -45,6 +71,11 @@ class Access(Part):
         grant = core.grants.token(token.id)
         if grant is None or not core.grants.stand((grant.term,)):
             raise NotFound("No token in force has that id. `agentbox grants` lists them.")
-        return await core.db.write(
-            lambda tx: core.revoke(tx, caller, grant.key, Role.TOKEN, token.id)
-        )
+
+        def revoke(tx: Transaction) -> Grant:
+            for held in core.grants.of(grant.key):
+                if held.role is Role.CALLER and held.note == CHAT_TOKEN_NOTE:
+                    core.revoke(tx, caller, held.key, held.role, held.scope)
+            return core.revoke(tx, caller, grant.key, Role.TOKEN, token.id)
+
+        return await core.db.write(revoke)

@@ -89,7 +89,7 @@ def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:
         body = b""
         if route.has_body:
             body = await read_body(request.clone(client_max_size=MAX_PUBLIC_BODY_BYTES))
-        result = await core.operations.call(ANONYMOUS, _parse(kind, request, body))
+        result = await core.operations.call(ANONYMOUS, parse_operation(kind, request, body))
         return json_response(result, route.status)
 
     async def private(request: web.Request) -> web.Response:
@@ -103,7 +103,7 @@ def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:
             )
         body = await read_body(request)
         caller = await proof.confirm(sha256(body).hexdigest())
-        operation = _parse(kind, request, body)
+        operation = parse_operation(kind, request, body)
         with coming_from(proof.sources):
             async with ending_with(core.grants, ((proof.token or grant).term,)):
                 result = await core.operations.call(caller, operation, proof.workspace)
@@ -118,7 +118,7 @@ def _path_fields(kind: type[Operation[Any]]) -> type[msgspec.Struct]:
     return msgspec.defstruct("Path", [(one.name, one.type) for one in in_path])
 
 
-def _parse(kind: type[Operation[Any]], request: web.Request, body: bytes) -> Any:
+def parse_operation(kind: type[Operation[Any]], request: web.Request, body: bytes) -> Any:
     """A path and a query hold only text, so they are converted loosely, and a body strictly."""
     try:
         if not kind.route.has_body:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import msgspec
 import pytest
@@ -10,11 +11,11 @@ from mcp import types
 from agentbox.api.harness_tools import CELL_CALLS, TOOLS
 from agentbox.client.aio import AsyncClient
 from agentbox.errors import Forbidden
+from agentbox.front_doors.mcp_tools import Tools
 from agentbox.harness.kernels.box_calls import Bridge
 from agentbox.harness.wire import Call
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
-from agentbox.mcp_server import Tools
 from agentbox.mesh.protocol import envelope
 from agentbox.nostr import nip59
 from agentbox.nostr.event import encode, make_rumor, sign
@@ -62,6 +63,12 @@ ROUTES = {
     "POST /v1/work/artifacts": Right.ACT,
     "GET /v1/work/traces/{id}/packet": Right.COMMAND,
     "GET /v1/tasks/{id}/logs/stream": Right.COMMAND,
+    "GET /v1/tasks/{id}/stream": Right.COMMAND,
+    "POST /v1/agents/{name}/chat/stream": Right.COMMAND,
+    "POST /mcp": Right.ACT,
+    "POST /v1/chat/completions": BY_PROTOCOL,
+    "GET /v1/models": BY_PROTOCOL,
+    "GET /v1/models/{name}": BY_PROTOCOL,
     "GET /v1/pod/export": Right.OPERATE,
     "PUT /v1/pod/import": Right.OPERATE,
     "GET /v1/events.jsonl": Right.COMMAND,
@@ -158,7 +165,7 @@ def test_agents_are_offered_only_what_is_their_right():
 async def test_an_mcp_tool_refuses_whoever_lacks_its_right(world):
     for name, kind in TOOLS.items():
         for who in world.tokens.keys() - HOLDERS[kind.route.right]:
-            tools = Tools(lambda token=world.tokens[who]: AsyncClient(world.url, token))
+            tools = Tools(partial(send_as, world.url, world.tokens[who]))
             request = types.CallToolRequestParams(name=name, arguments=example(kind))
             result = await tools.call(None, request)
             assert result.is_error, (name, who)
@@ -218,3 +225,8 @@ def test_no_tool_runs_by_mail_without_a_grant_for_it(world):
         letter = envelope.make(key.pubkey, world.agent().pubkey, "tool_invoke", body)
         taken, reason = offer_mail(world, key, letter.encode())
         assert not taken and "no grant to run" in reason, name
+
+
+async def send_as(url, token, operation):
+    async with AsyncClient(url, token) as client:
+        return await client(operation)

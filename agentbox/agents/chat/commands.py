@@ -10,6 +10,7 @@ from agentbox.agents.registry import Registry
 from agentbox.agents.turns.reply import Reply
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.agents.turns.service import Turns
+from agentbox.agents.usage.meter import Meter
 from agentbox.api.governance import Approval, RevokeRule
 from agentbox.core.core import Core
 from agentbox.core.slots.pods import Pods
@@ -45,6 +46,7 @@ class Commands:
     registry: Registry
     turns: Turns
     gate: Gate
+    meter: Meter
 
     async def obey(self, command: Command, request: TurnRequest) -> Reply:
         handlers: dict[str, Callable[[TurnRequest, str], Awaitable[str]]] = {
@@ -67,7 +69,9 @@ class Commands:
 
     async def _status(self, request: TurnRequest, _: str) -> str:
         agents = [self.registry.info(name) for name in sorted(self.core.agents())]
-        lines = [f"{a.name}: {a.runtime}, {a.state}" for a in agents]
+        lines = [
+            f"{a.name}: {a.runtime}, {a.state}, {await self.meter.today(a.name)}" for a in agents
+        ]
         lines.append(f"Approvals waiting: {len(self.gate.pending())}")
         if (device := self.core.grants.find(request.sender, Role.DEVICE)) and device.expires_at:
             lines.append(f"This device is paired until {utc(device.expires_at)}")

@@ -80,7 +80,7 @@ class Turn:
         """The message with all that led to it, for a program that remembers nothing."""
         earlier = "\n\n".join(f"{self.role_of(said)}: {said.content}" for said in self.history)
         lead = f"The conversation so far:\n\n{earlier}\n\nThe new message:" if earlier else ""
-        return "\n\n".join(filter(None, [instructions, lead, self.text]))
+        return "\n\n".join(filter(None, [instructions, self.request.instructions, lead, self.text]))
 
 
 class Runtime(Protocol):

@@ -5,25 +5,16 @@ from collections.abc import AsyncIterator
 
 from msgspec import Struct
 
+from agentbox.api.turns import AnswerText, ToolStep
 from agentbox.background import Changes
+
+__all__ = ["AnswerText", "EventStream", "LogText", "ToolStep", "TurnEvent", "as_log"]
 
 KEPT_CHARACTERS = 2_000_000
 """More than the longest answer, so that only a flood of log text makes a slow reader miss any."""
 
 
-class AnswerText(Struct, frozen=True, tag="text"):
-    """The next piece of the answer."""
-
-    text: str
-
-
-class ToolStep(Struct, frozen=True, tag="step"):
-    """Something that the agent does on the way, in a few words."""
-
-    text: str
-
-
-class LogText(Struct, frozen=True, tag="log"):
+class LogText(Struct, frozen=True):
     """Other output, such as what its program prints as errors."""
 
     text: str

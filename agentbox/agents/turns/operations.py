@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-import msgspec
 from aiohttp import web
 
 from agentbox.agents.chat.senders import chat_request, single_turn_request
@@ -14,6 +13,7 @@ from agentbox.agents.turns.request import TurnRequest
 from agentbox.agents.turns.service import Turns
 from agentbox.api import agents as api
 from agentbox.core.core import Core, Part
+from agentbox.core.server_events import ServerEvents
 from agentbox.core.slots.errors import AdapterDisabled
 from agentbox.errors import Conflict, Forbidden, Unauthorized
 from agentbox.identity.rights import Right
@@ -34,7 +34,7 @@ class TurnOperations(Part):
         request = chat_request(self.core, caller, self.core.agent_key(said.name), said.text)
         await self._submit(request)
         reply = await self.turns.wait(request.id)
-        return api.Answer(reply.text, reply.outcome == "completed", reply.record)
+        return reply.as_answer()
 
     @api.StartRun.handler
     async def _start(self, caller: str, order: api.StartRun) -> api.AcceptedRun:
@@ -70,15 +70,14 @@ class TurnOperations(Part):
         caller = await core.auth.caller(request, b"")
         core.grants.require(caller, Right.COMMAND)
         self.turns.info(turn_id)  # An unknown id gets a 404, not a stream.
-        headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
-        response = web.StreamResponse(headers=headers)
-        await response.prepare(request)
+        stream = ServerEvents(request)
+        await stream.response.prepare(request)
         with suppress(ConnectionError, Forbidden, Unauthorized):
             async for text in self._log_lines(turn_id):
                 core.auth.require_still(request, caller, Right.COMMAND)
-                await response.write(_event("log", {"text": core.privacy.mask(text)}))
-            await response.write(_event("end", {"status": self.turns.info(turn_id).status}))
-        return response
+                await stream.send({"text": core.privacy.mask(text)}, "log")
+            await stream.send({"status": self.turns.info(turn_id).status}, "end")
+        return stream.response
 
     async def _log_lines(self, turn_id: str) -> AsyncIterator[str]:
         """Whole lines, because half of a secret would not be masked."""
@@ -90,7 +89,3 @@ class TurnOperations(Part):
                 yield lines + newline
         if unfinished:
             yield unfinished
-
-
-def _event(name: str, data: dict[str, str]) -> bytes:
-    return b"event: %s\ndata: %s\n\n" % (name.encode(), msgspec.json.encode(data))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agentbox.agents.conversations.records import Status
-from agentbox.api.agents import RunStatus
+from agentbox.api.agents import Answer, RunStatus
 
 
 @dataclass
@@ -14,6 +14,9 @@ class Reply:
     actions: tuple[str, ...] = ()
     record: str | None = None
     """The path in the operator's pod of the page that holds the exchange."""
+
+    def as_answer(self) -> Answer:
+        return Answer(self.text, self.outcome == "completed", self.record)
 
 
 def unanswered(reason: str, outcome: RunStatus = "failed") -> Reply:

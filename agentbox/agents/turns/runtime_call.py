@@ -13,12 +13,15 @@ from agentbox.agents.conversations.store import Conversation
 from agentbox.agents.runtimes.base import Orchestrator, Turn
 from agentbox.agents.runtimes.pool import Runtimes
 from agentbox.agents.turns.delivery import Delivery
+from agentbox.agents.turns.events import TurnEvent
 from agentbox.agents.turns.reply import Reply, unanswered
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.agents.turns.service import STOPPED, LiveTurn
+from agentbox.api.turns import AnswerText, ToolStep
 from agentbox.background import first_to_end, retry
 from agentbox.core.core import Core
 from agentbox.core.sources import until_ended
+from agentbox.core.stream_filter import StreamFilter
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
@@ -49,12 +52,13 @@ class RuntimeCalls:
     ) -> Reply:
         request = live.request
         awaiting_approval: list[Action] = []
+        answer_filter = StreamFilter(self.core.privacy)
         turn = Turn(
             request=request,
             conversation=conversation.id,
             history=history,
             text=text,
-            emit=live.events.add,
+            emit=partial(self._emit, live, answer_filter),
             acting=partial(self.core.db.write, partial(self.core.jobs.mark_acted, job=request)),
             permit=partial(self._permit, request.agent, awaiting_approval),
         )
@@ -70,6 +74,8 @@ class RuntimeCalls:
             withdraw = partial(self.gate.withdraw_all, agent=turn.agent, actions=awaiting_approval)
             await retry(lambda: self.core.db.write(withdraw), "withdrawing a request")
         reply = result if isinstance(result, Reply) else unanswered(STOPPED, "stopped")
+        if reply.status == "answered":
+            live.events.add(AnswerText(answer_filter.finish()))
         reply.actions = tuple(dict.fromkeys(turn.actions))
         return reply
 
@@ -84,6 +90,14 @@ class RuntimeCalls:
         cause = self.core.privacy.mask(cause)[:1000]
         self.runtimes.logs[name].write(f"{utc(time.time())} failed: {cause}\n")
         return unanswered(f"{name} could not answer: {cause}. /retry tries again.")
+
+    def _emit(self, live: LiveTurn, answer_filter: StreamFilter, event: TurnEvent) -> None:
+        """Log text is masked by whole lines when it is read."""
+        if isinstance(event, AnswerText):
+            event = AnswerText(answer_filter.feed(event.text))
+        elif isinstance(event, ToolStep):
+            event = ToolStep(self.core.privacy.mask(event.text))
+        live.events.add(event)
 
     async def _answer(self, name: str, turn: Turn) -> Reply:
         try:

@@ -91,6 +91,10 @@ class Turns(Part):
             async for event in turn.events.follow():
                 yield event
 
+    def remembers(self, turn_id: str) -> bool:
+        """Whether it can still be waited for."""
+        return turn_id in self._live or turn_id in self._ended
+
     def under_way(self) -> list[LiveTurn]:
         """The turns that a runtime takes or is to take, oldest first."""
         return [turn for turn in self._live.values() if turn.info]

@@ -105,6 +105,16 @@ class Meter(Part):
         charge = await asyncio.to_thread(read)
         await self.record(spender, charge if billed else replace(charge, cost_usd=None))
 
+    def tokens_of(self, name: str, request: TurnRequest) -> tuple[int, int]:
+        """The input and output tokens of a turn that has just ended."""
+        days = (utc(request.arrived_at)[:10], _day())
+        sums = self.core.db.reader.execute(
+            "SELECT total(input_tokens), total(output_tokens) FROM usage "
+            "WHERE day IN (?, ?) AND agent = ? AND turn = ?",
+            (*days, name, request.id),
+        ).get
+        return int(sums[0]), int(sums[1])
+
     async def today(self, name: str) -> str:
         """An agent's usage in a few words, for /status."""
         rows = await self._list(self.core.operator, ListUsage(name, days=1))

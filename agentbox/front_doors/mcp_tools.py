@@ -1,10 +1,10 @@
-"""`agentbox mcp`: one agent's tools over stdio. It is a client of the box's API."""
+"""One agent's tools as an MCP server, for `/mcp` and for `agentbox mcp` on stdio."""
 
 import asyncio
 import base64
 import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import anyio
@@ -16,8 +16,10 @@ from agentbox import __version__
 from agentbox.api.harness import CellResult, KernelExec, KernelInterrupt
 from agentbox.api.harness_tools import TOOLS, description, input_schema, tool_call
 from agentbox.api.operation import Operation
-from agentbox.client.aio import AsyncClient
 from agentbox.errors import AgentboxError
+
+Send = Callable[[Operation[Any]], Coroutine[Any, Any, Any]]
+"""Calls an operation as the agent."""
 
 PROGRESS_SECONDS = 2
 READ_ONLY = ("_list_vars", "_inspect", "_view_file", "_search", "_search_repo", "_query")
@@ -29,9 +31,8 @@ INSTRUCTIONS = (
 
 
 class Tools:
-    def __init__(self, connect: Callable[[], AsyncClient]) -> None:
-        """It connects for each call, so the box may start or restart at any time."""
-        self._connect = connect
+    def __init__(self, send: Send) -> None:
+        self._send = send
 
     async def list(self, *_: object) -> types.ListToolsResult:
         return types.ListToolsResult(
@@ -78,23 +79,23 @@ class Tools:
                 with anyio.CancelScope(shield=True), contextlib.suppress(AgentboxError):
                     await self._send(KernelInterrupt(operation.session))
 
-    async def _send(self, operation: Operation[Any]) -> Any:
-        async with self._connect() as box:
-            return await box(operation)
-
 
 def _text(value: object) -> types.TextContent:
     return types.TextContent(text=msgspec.json.encode(value).decode())
 
 
-async def serve(connect: Callable[[], AsyncClient]) -> None:
-    tools = Tools(connect)
-    server = Server(
+def tool_server(send: Send) -> Server[Any]:
+    tools = Tools(send)
+    return Server(
         "agentbox",
         version=__version__,
         instructions=INSTRUCTIONS,
         on_list_tools=tools.list,
         on_call_tool=tools.call,
     )
+
+
+async def serve_stdio(send: Send) -> None:
+    server = tool_server(send)
     async with stdio_server() as (requests, responses):
         await server.run(requests, responses, server.create_initialization_options())

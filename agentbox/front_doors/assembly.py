@@ -1,0 +1,15 @@
+"""The front doors, put together."""
+
+from agentbox.agents.assembly import Agents
+from agentbox.core.core import Core, Part
+from agentbox.front_doors.chat_completions import ChatCompletions
+from agentbox.front_doors.mcp_http import McpRoute
+from agentbox.front_doors.turn_streams import TurnStreams
+
+
+def front_door_parts(core: Core, agents: Agents) -> list[Part]:
+    return [
+        TurnStreams(core, agents.turns),
+        ChatCompletions(core, agents.turns, agents.meter),
+        McpRoute(core),
+    ]

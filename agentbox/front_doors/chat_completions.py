@@ -1,0 +1,162 @@
+"""The agents for any OpenAI client. `model` names the agent, and each request is one turn."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+
+from aiohttp import web
+from msgspec.structs import replace
+
+from agentbox.agents.chat.senders import single_turn_request
+from agentbox.agents.turns.reply import Reply
+from agentbox.agents.turns.request import TurnRequest
+from agentbox.agents.turns.service import Turns
+from agentbox.agents.usage.meter import Meter
+from agentbox.api.turns import AnswerText, StreamedText, ToolStep
+from agentbox.background import first_to_end
+from agentbox.core.authentication import Proof
+from agentbox.core.core import Core, Part
+from agentbox.core.responses import json_response, read_body
+from agentbox.core.server_events import ServerEvents, until_gone
+from agentbox.core.sources import coming_from
+from agentbox.errors import AgentboxError, Forbidden, NotFound, Unavailable
+from agentbox.front_doors import openai_format
+from agentbox.front_doors.openai_format import Completion, CompletionRequest
+from agentbox.identity.rights import Grant, Right, Role
+
+Serve = Callable[[web.Request, Proof], Awaitable[web.StreamResponse]]
+
+
+@dataclass
+class ChatCompletions(Part):
+    core: Core
+    turns: Turns
+    meter: Meter
+
+    def routes(self) -> Sequence[web.RouteDef]:
+        return [
+            web.post("/v1/chat/completions", partial(self._serve, self._complete)),
+            web.get("/v1/models", partial(self._serve, self._list_models)),
+            web.get("/v1/models/{name}", partial(self._serve, self._get_model)),
+        ]
+
+    async def _serve(self, serve: Serve, request: web.Request) -> web.StreamResponse:
+        try:
+            proof = self.core.auth.require_proof(request)
+            if not self._agents_for(proof.key):
+                raise Forbidden(
+                    "This credential may talk to no agent. "
+                    "Make one that may with `agentbox token create AGENT --chat`."
+                )
+            return await serve(request, proof)
+        except AgentboxError as error:
+            # OpenAI's clients repeat a 5xx by themselves, and the agent may already have acted.
+            never_again = {"x-should-retry": "false"}
+            return json_response(openai_format.failure(error), error.status, **never_again)
+
+    def _agents_for(self, key: str) -> dict[str, Grant]:
+        """The grants of the agents that a key may talk to, by name."""
+        grants = self.core.grants
+        may_command = grants.allows(key, Right.COMMAND)
+        return {
+            agent.scope: agent
+            for agent in grants.active(Role.AGENT)
+            if may_command or grants.in_force(key, Role.CALLER, agent.scope)
+        }
+
+    def _agent(self, key: str, name: str) -> Grant:
+        agents = self._agents_for(key)
+        if (agent := agents.get(name.strip().lower())) is None:
+            raise NotFound(f"There is no model {name!r:.60}. Choose from: {', '.join(agents)}.")
+        return agent
+
+    async def _list_models(self, request: web.Request, proof: Proof) -> web.Response:
+        agents = self._agents_for(await proof.confirm(sha256().hexdigest()))
+        models = [openai_format.model(name, agents[name].issued_at) for name in sorted(agents)]
+        return json_response({"object": "list", "data": models})
+
+    async def _get_model(self, request: web.Request, proof: Proof) -> web.Response:
+        agent = self._agent(await proof.confirm(sha256().hexdigest()), request.match_info["name"])
+        return json_response(openai_format.model(agent.scope, agent.issued_at))
+
+    async def _complete(self, request: web.Request, proof: Proof) -> web.StreamResponse:
+        body = await read_body(request)
+        caller = await proof.confirm(sha256(body).hexdigest())
+        asked = openai_format.read_request(body)
+        agent = self._agent(caller, asked.model)
+        with coming_from(proof.sources):
+            turn = single_turn_request(self.core, caller, agent.key, asked.question)
+        turn = replace(turn, history=asked.history, instructions=asked.instructions)
+        await self.core.db.write(partial(self.turns.submit, request=turn))
+        completion = Completion(f"chatcmpl-{turn.id}", turn.arrived_at, agent.scope)
+        answer = self._answer_in_chunks if asked.stream else self._answer_whole
+        try:
+            return await answer(request, asked, turn, completion)
+        finally:
+            # A client's stop button closes the connection, and nobody else wants the answer.
+            await asyncio.shield(self.turns.stop(turn.id))
+
+    async def _answer_whole(
+        self, request: web.Request, _: CompletionRequest, turn: TurnRequest, completion: Completion
+    ) -> web.Response:
+        reply = await first_to_end(self._successful(turn), until_gone(request))
+        if reply is None:
+            return web.Response(status=400)  # The client has left, so nobody gets this.
+        return json_response(completion.whole(reply.text, self._usage(completion.model, turn)))
+
+    async def _answer_in_chunks(
+        self,
+        request: web.Request,
+        asked: CompletionRequest,
+        turn: TurnRequest,
+        completion: Completion,
+    ) -> web.StreamResponse:
+        stream = ServerEvents(request)
+        with suppress(ConnectionError):
+            try:
+                sending = self._send_chunks(stream, asked, turn, completion)
+                await first_to_end(sending, stream.keep_alive())
+            except AgentboxError as error:
+                if not stream.response.prepared:
+                    raise
+                await stream.send(openai_format.failure(error))
+        return stream.response
+
+    async def _send_chunks(
+        self,
+        stream: ServerEvents,
+        asked: CompletionRequest,
+        turn: TurnRequest,
+        completion: Completion,
+    ) -> None:
+        text = StreamedText()
+        role = {"role": "assistant"}  # Clients join the deltas, so only the first may have it.
+
+        async def send(**delta: str) -> None:
+            await stream.send(completion.chunk(None, **role, **delta))
+            role.clear()
+
+        async for event in self.turns.events(turn.id):
+            if isinstance(event, AnswerText) and (piece := text.add(event.text)):
+                await send(content=piece)
+            elif isinstance(event, ToolStep):  # Chat apps show this field as the model's thinking.
+                await send(reasoning_content=f"{event.text}\n")
+        reply = await self._successful(turn)
+        if rest := text.rest_of(reply.text):
+            await send(content=rest)
+        await stream.send(completion.chunk("stop"))
+        if asked.stream_options and asked.stream_options.include_usage:
+            await stream.send(completion.usage_chunk(self._usage(completion.model, turn)))
+        await stream.write(b"data: [DONE]\n\n")
+
+    async def _successful(self, turn: TurnRequest) -> Reply:
+        reply = await self.turns.wait(turn.id)
+        if reply.outcome != "completed":
+            raise Unavailable(reply.text)
+        return reply
+
+    def _usage(self, name: str, turn: TurnRequest) -> dict[str, int]:
+        return openai_format.usage(*self.meter.tokens_of(name, turn))
