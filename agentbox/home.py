@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,9 +14,11 @@ from typing import Self
 from agentbox.errors import Conflict, Unavailable
 
 HOME_VARIABLE = "AGENTBOX_HOME"
-URL_VARIABLE, TOKEN_VARIABLE = "AGENTBOX_URL", "AGENTBOX_TOKEN"
+URL_VARIABLE = "AGENTBOX_URL"
+TOKEN_VARIABLE = "AGENTBOX_TOKEN"
 """How an agent's program, which cannot read the home, finds the box."""
 DRAFT = ".agentbox-draft-"
+_LOCAL_URL = re.compile(r"http://[][\w.:%-]+:\d+")
 
 
 @dataclass(frozen=True)
@@ -101,17 +104,22 @@ class Home:
     def held(self) -> Iterator[None]:
         """Make the home and keep other boxes out. The system frees the lock if we are killed."""
         self.make()
-        with self._lock.open("a") as lock:
+        with ExitStack() as stack:
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                stack.enter_context(locked(self._lock.resolve(), wait=False))
             except BlockingIOError:
-                where = self.running_url() or "it is still starting"
-                raise Conflict(
-                    f"A box is already running in {self.path} ({where}). "
-                    f"Stop it first, or set {HOME_VARIABLE} to another folder for a second box."
-                ) from None
+                raise self._in_use() from None
+            if self.is_serving():  # Its lock file has been removed.
+                raise self._in_use()
             self.sweep()
             yield
+
+    def _in_use(self) -> Conflict:
+        where = self.running_url() or "it is still starting"
+        return Conflict(
+            f"A box is already running in {self.path} ({where}). "
+            f"Stop it first, or set {HOME_VARIABLE} to another folder for a second box."
+        )
 
     def sweep(self) -> None:
         """Remove the scratch folders of commands that were killed."""
@@ -125,29 +133,49 @@ class Home:
     def announced(self, url: str) -> Iterator[None]:
         """Tell commands where the box listens, for as long as it does."""
         write_private(self._address, url)
-        with self._address.open() as address:
-            fcntl.flock(address, fcntl.LOCK_EX)
+        # A lock on a file is lost with the file. Nobody removes keys/ to tidy up.
+        with locked(self._address), locked(self.keys.resolve()):
             yield
 
+    def is_serving(self) -> bool:
+        return _is_locked(self._address) or _is_locked(self.keys)
+
     def running_url(self) -> str | None:
-        """Unlocked, the address is stale, and whatever has that port now must get no requests."""
-        with suppress(FileNotFoundError, NotADirectoryError), self._address.open() as address:
-            try:
-                fcntl.flock(address, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return address.read()
-        return None
+        """A stopped box's address is stale, and whatever has that port now must get no requests."""
+        if not self.is_serving():
+            return None
+        with suppress(FileNotFoundError, UnicodeError):
+            if _LOCAL_URL.fullmatch(url := self._address.read_text(encoding="utf-8")):
+                return url
+        raise Unavailable(
+            f"A box is running in {self.path}, but its address in {self._address.name} is "
+            "missing or altered. Stop the box and start it again, which writes that file anew."
+        )
 
 
 @contextmanager
-def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
     """Against other processes and threads. The system frees the lock if we are killed."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
         os.close(descriptor)
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
 
 
 @contextmanager

@@ -14,14 +14,16 @@ from agentbox.nostr.nip49 import stretch
 
 MAGIC = b"agentbox-encrypted-1\n"
 CHUNK_BYTES = 1024 * 1024
-_SALT_BYTES, _LOG_N = 16, 18
+_SALT_BYTES = 16
+_LOG_N = 18
 _MORE = sodium.crypto_secretstream_xchacha20poly1305_TAG_MESSAGE
 _LAST = sodium.crypto_secretstream_xchacha20poly1305_TAG_FINAL
 
 
 @contextmanager
 def encrypting(file: BinaryIO, password: str) -> Iterator[BinaryIO]:
-    yield (writer := _Writer(file, password))  # type: ignore[misc]
+    writer = _Writer(file, password)
+    yield writer  # type: ignore[misc]
     writer.push(_LAST)
 
 
@@ -32,9 +34,11 @@ def decrypting(file: BinaryIO, password: str) -> BinaryIO:
 
 class _Writer(io.RawIOBase):
     def __init__(self, file: BinaryIO, password: str) -> None:
-        self._file, self._pending = file, bytearray()
+        self._file = file
+        self._pending = bytearray()
         self._state = sodium.crypto_secretstream_xchacha20poly1305_state()
-        key = stretch(password, salt := secrets.token_bytes(_SALT_BYTES), _LOG_N)
+        salt = secrets.token_bytes(_SALT_BYTES)
+        key = stretch(password, salt, _LOG_N)
         header = sodium.crypto_secretstream_xchacha20poly1305_init_push(self._state, key)
         file.write(MAGIC + salt + header)
 
@@ -53,7 +57,8 @@ class _Writer(io.RawIOBase):
 
 class _Reader(io.RawIOBase):
     def __init__(self, file: BinaryIO, password: str) -> None:
-        self._chunks, self._ready = _chunks(file, password), io.BytesIO()
+        self._chunks = _chunks(file, password)
+        self._ready = io.BytesIO()
 
     def readable(self) -> bool:
         return True
@@ -66,7 +71,8 @@ class _Reader(io.RawIOBase):
 
 
 def _chunks(file: BinaryIO, password: str) -> Iterator[bytes]:
-    state, tag = sodium.crypto_secretstream_xchacha20poly1305_state(), _MORE
+    state = sodium.crypto_secretstream_xchacha20poly1305_state()
+    tag = _MORE
     problem = "That password does not open this backup, or the file is damaged."
     try:
         key = stretch(password, file.read(_SALT_BYTES), _LOG_N)

@@ -10,6 +10,8 @@ MAX_PATH_BYTES = 3072
 """Leaves 1,024 of the system's 4,096 for the path of the home that it is restored into."""
 FAULTS = "faults.json"
 """The entry that lists the damage that the home had, if it had any."""
+RAW_DATABASE = "damaged-database"
+"""The folder for the files of a database from which no sound one could be made."""
 
 Progress = Callable[[int], object]
 """Hears how many bytes are done."""

@@ -15,7 +15,7 @@ import apsw
 import msgspec
 
 from agentbox.backup import cipher
-from agentbox.backup.contents import FAULTS, MAX_DEPTH, Gaps, Progress, shown
+from agentbox.backup.contents import FAULTS, MAX_DEPTH, RAW_DATABASE, Gaps, Progress, shown
 from agentbox.errors import Conflict, Damaged, Invalid
 from agentbox.home import Home, scratch_folder, sync
 from agentbox.identity.keystore import KeyStore
@@ -33,7 +33,8 @@ def restore(source: Path, home: Home, password: Callable[[], str], progress: Pro
         if not home.is_new():
             raise Conflict(f"{home.path} is not empty. Restore into a new AGENTBOX_HOME.")
         with scratch_folder(home.path, ".restore-") as staging:
-            left_out = _unpack(_plain(file, password), unpacked := Home(staging), progress)
+            unpacked = Home(staging)
+            left_out = _unpack(_plain(file, password), unpacked, progress)
             gaps = Gaps(left_out, _check(unpacked))
             if home.config.exists() and unpacked.config.exists():
                 unpacked.config.rename(unpacked.config.with_suffix(".toml.restored"))
@@ -100,6 +101,8 @@ def _fits(path: Path, home: Home) -> bool:
 
 def _place(entry: tarfile.TarInfo, home: Home) -> Path:
     parts = PurePosixPath(entry.name).parts
+    if parts == (RAW_DATABASE,):
+        raise Invalid("That backup has no database that works. Use an earlier one, or `tar`.")
     tops = (home.database, home.config, home.keys, home.secrets, home.blobs, home.workspaces)
     ours = parts and home.path / parts[0] in (*tops, home.path / FAULTS) and ".." not in parts
     ours = ours and "\0" not in entry.name + entry.linkname

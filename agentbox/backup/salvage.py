@@ -7,6 +7,7 @@ import apsw
 
 from agentbox.storage.connection import damaged, is_damage, write_checksums
 from agentbox.storage.migrate import format_of, migrate
+from agentbox.storage.zeroed import zeroed_condition
 
 _ESSENTIAL = {"grants", "pods", "blobs", "stamp", "relay_state", "inbox_state"}
 """Without one of their rows, the other tables would be misread."""
@@ -40,21 +41,28 @@ def _copy(source: apsw.Connection, target: apsw.Connection, table: str, keyed: b
     ).fetchall()
     keys = [f'"{name}"' for name, in_key in described if in_key] if keyed else ["rowid"]
     columns = ([] if keyed else keys) + [f'"{name}"' for name, _ in described]
-    names, marks = ", ".join(columns), ", ".join("?" * len(columns))
-    faults: list[apsw.Error] = []
+    names = ", ".join(columns)
+    marks = ", ".join("?" * len(columns))
+    select = f"SELECT {names}, {zeroed_condition(target, table)} FROM {table} NOT INDEXED"
+    is_whole = True
 
     def rows(direction: str) -> Iterator[Any]:
+        nonlocal is_whole
         order = ", ".join(f"{key} {direction}" for key in keys)
         try:
-            yield from source.execute(f"SELECT {names} FROM {table} NOT INDEXED ORDER BY {order}")
+            for *row, is_zeroed in source.execute(f"{select} ORDER BY {order}"):
+                if is_zeroed:
+                    is_whole = False
+                else:
+                    yield row
         except apsw.Error as error:
             if not is_damage(error):
                 raise
-            faults.append(error)
+            is_whole = False
 
     insert = f"INSERT OR IGNORE INTO {table} ({names}) VALUES ({marks})"
     target.execute(f"DELETE FROM {table}")
     target.executemany(insert, rows("ASC"))
-    if faults:
+    if not is_whole:
         target.executemany(insert, rows("DESC"))
-    return not faults
+    return is_whole

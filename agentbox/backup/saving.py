@@ -14,7 +14,16 @@ from typing import BinaryIO
 import msgspec
 
 from agentbox.backup import cipher, snapshot
-from agentbox.backup.contents import FAULTS, MAX_DEPTH, MAX_PATH_BYTES, Gaps, Progress, shown
+from agentbox.backup.contents import (
+    FAULTS,
+    MAX_DEPTH,
+    MAX_PATH_BYTES,
+    RAW_DATABASE,
+    Gaps,
+    Progress,
+    shown,
+)
+from agentbox.backup.plain_files import plain_file_faults
 from agentbox.config.file import load
 from agentbox.errors import AgentboxError, Conflict, Damaged, Invalid, NotFound
 from agentbox.home import DRAFT, Home, scratch_folder, sweep_scratch, sync
@@ -39,9 +48,12 @@ def save(home: Home, target: Path, password: str | None, progress: Progress) -> 
     home.sweep()
     sweep_scratch(target.parent)
     with scratch_folder(home.path, ".backup-") as staging, scratch_folder(target.parent) as scratch:
-        gaps.damaged += snapshot.take(home, taken := Home(staging))
-        gaps.damaged += _faults_at_start(home, taken)
-        (draft := scratch / target.name).touch(0o600)
+        taken = Home(staging)
+        gaps.damaged += snapshot.take(home, taken, is_damaged=bool(gaps.damaged))
+        if taken.database.exists():
+            gaps.damaged += _faults_beside_database(home, taken)
+        draft = scratch / target.name
+        draft.touch(0o600)
         with ExitStack() as stack:
             file: BinaryIO = stack.enter_context(draft.open("wb"))
             if password is not None:
@@ -61,17 +73,13 @@ def _check_free(target: Path) -> None:
         raise Conflict(f"{target} exists. Choose a new name, or delete it first.")
 
 
-def _faults_at_start(home: Home, taken: Home) -> list[str]:
-    """What would keep the restored box from starting."""
-    faults = []
-    try:
-        load(home.config)
-    except (AgentboxError, OSError) as error:
-        faults.append(str(error))
-    if taken.database.exists():
-        with opened(taken.database) as db:
-            faults += KeyStore(home).faults(db)
-    return faults
+def _faults_beside_database(home: Home, taken: Home) -> list[str]:
+    with opened(taken.database) as db:
+        faults = KeyStore(home).faults(db)
+        try:
+            return faults + plain_file_faults(home, load(home.config), db)
+        except (AgentboxError, OSError) as error:
+            return [*faults, str(error)]
 
 
 def _write(
@@ -79,12 +87,14 @@ def _write(
 ) -> None:
     """Keys go after the snapshot, since each is on disk before the database names it."""
     own = _Packer(archive, progress, gaps.damaged, follow_links=True)
-    for path in (taken.database, home.config, home.keys, home.secrets, taken.blobs):
+    raw_database = taken.path / RAW_DATABASE
+    for path in (taken.database, raw_database, home.config, home.keys, home.secrets, taken.blobs):
         own.add(path.name, str(path))
     agents = _Packer(archive, progress, gaps.left_out, follow_links=False)
     agents.add(home.workspaces.name, str(home.workspaces.resolve()))
     if gaps.damaged:
-        entry, listed = tarfile.TarInfo(FAULTS), msgspec.json.encode(gaps.damaged)
+        listed = msgspec.json.encode(gaps.damaged)
+        entry = tarfile.TarInfo(FAULTS)
         entry.size = len(listed)
         archive.addfile(entry, io.BytesIO(listed))
 
@@ -126,16 +136,19 @@ class _Packer:
         if entry.name.count("/") >= MAX_DEPTH or len(os.fsencode(entry.name)) > MAX_PATH_BYTES:
             raise OSError(errno.ENAMETOOLONG, "It is nested too deeply")
         found = os.stat(name, dir_fd=parent, follow_symlinks=self.follow_links)
-        entry.mtime, entry.mode = found.st_mtime, found.st_mode & 0o700
+        entry.mtime = found.st_mtime
+        entry.mode = found.st_mode & 0o700
         if stat.S_ISLNK(found.st_mode):
-            entry.type, entry.linkname = tarfile.SYMTYPE, os.readlink(name, dir_fd=parent)
+            entry.type = tarfile.SYMTYPE
+            entry.linkname = os.readlink(name, dir_fd=parent)
             return -1
         if not (stat.S_ISDIR(found.st_mode) or stat.S_ISREG(found.st_mode)):
-            raise FileNotFoundError  # A socket or a pipe holds nothing to save.
+            raise OSError(errno.EINVAL, "It is a pipe, a socket or a device")
         flags = os.O_RDONLY | os.O_NONBLOCK | (0 if self.follow_links else os.O_NOFOLLOW)
         descriptor = os.open(name, flags, dir_fd=parent)
         held.callback(os.close, descriptor)
-        if stat.S_ISDIR((opened_as := os.fstat(descriptor)).st_mode):
+        opened_as = os.fstat(descriptor)
+        if stat.S_ISDIR(opened_as.st_mode):
             entry.type = tarfile.DIRTYPE
         elif not self.follow_links and _is_mostly_holes(descriptor):
             raise OSError(errno.EFBIG, "It is a sparse file with over 1 GiB of holes")
@@ -152,11 +165,13 @@ def _is_mostly_holes(descriptor: int) -> bool:
     return os.lseek(descriptor, 0, os.SEEK_HOLE) < found.st_size  # Else the disk compresses it.
 
 
+@dataclass
 class _Padded:
     """A running program may shorten its file while we read it, and tar needs the size it gave."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor, self._position, self.is_short = descriptor, 0, False
+    _descriptor: int
+    _position: int = 0
+    is_short: bool = False
 
     def read(self, size: int = 0, /) -> bytes:
         data = b""

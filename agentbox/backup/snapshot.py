@@ -4,38 +4,64 @@ from contextlib import closing, suppress
 
 import apsw
 
+from agentbox.backup.contents import RAW_DATABASE
 from agentbox.backup.salvage import salvage
 from agentbox.errors import Damaged, Unavailable
 from agentbox.home import Home
-from agentbox.storage.checks import altered_blobs, altered_documents
-from agentbox.storage.connection import check_pages, naming_damage, opened
+from agentbox.storage.checks import altered_blobs, altered_documents, has_database, known_blobs
+from agentbox.storage.connection import check_pages, opened
+from agentbox.storage.migrate import format_of
 
 SNAPSHOT_TRIES = 20
+_SEARCH_INDEXES = "SELECT name FROM pragma_table_list WHERE type = 'virtual'"
 
 
-def take(home: Home, into: Home) -> list[str]:
+def take(home: Home, into: Home, *, is_damaged: bool) -> list[str]:
     """Only what is sound stays in the snapshot. Gives the faults of the rest."""
     into.blobs.mkdir()
     try:
+        if not has_database(home):
+            raise Damaged("There is no database to save.")
         faults = _copy_with_blobs(home, into)
         with opened(into.database) as copy:
-            copy.pragma("journal_mode", "delete")  # So that it is one file.
-            return faults + _drop_altered(copy, into)
+            _erase_what_was_deleted(copy)
+            faults += _drop_altered(copy, into)
     except Damaged as error:
         into.database.unlink(missing_ok=True)
+        _link_raw_database(home, into)
+        faults = [f"{error} This backup has no database that works, so only `tar` can unpack it."]
+    if is_damaged or not into.database.exists():  # It may have forgotten files that are wanted.
         _link(home, into, {path.name for path in home.blobs.glob("[!.]*")})
-        return [f"{error} This backup has no database, so only `tar` can unpack it."]
+    return faults
+
+
+def _erase_what_was_deleted(copy: apsw.Connection) -> None:
+    """Deleted rows stay readable in free pages and in search indexes until those are rebuilt."""
+    copy.pragma("journal_mode", "off")  # Which also makes it one file.
+    for (index,) in copy.execute(_SEARCH_INDEXES).fetchall():
+        copy.execute(f"INSERT INTO {index!s} ({index!s}) VALUES ('optimize')")
+    copy.execute("VACUUM")
+
+
+def _link_raw_database(home: Home, into: Home) -> None:
+    folder = into.path / RAW_DATABASE
+    folder.mkdir()
+    for file in (home.database, home.database_log):
+        if file.exists():
+            (folder / file.name).symlink_to(file.resolve())
 
 
 def _copy_with_blobs(home: Home, into: Home) -> list[str]:
     with opened(home.database) as live:
+        if not format_of(live):
+            raise Damaged("The database is empty.")
         for _ in range(SNAPSHOT_TRIES):
             # An unfinished query holds the snapshot. A bad page would end a transaction.
             with closing(live.execute("SELECT name FROM sqlite_schema")):
-                gone = _link(home, into, _blobs_of(live))
+                gone = _link(home, into, known_blobs(live))
                 # One that the box has deleted since the snapshot began is no longer named.
                 with opened(home.database) as later:
-                    if not gone or _link(home, into, gone & _blobs_of(later)) == gone:
+                    if not gone or _link(home, into, gone & known_blobs(later)) == gone:
                         return _copy_database(live, into)
     raise Unavailable("The box's files changed too fast to be copied. Try again.")
 
@@ -59,16 +85,11 @@ def _copy_database(live: apsw.Connection, into: Home) -> list[str]:
 
 def _drop_altered(copy: apsw.Connection, snapshot: Home) -> list[str]:
     bad = altered_blobs(copy, snapshot)
-    sound = _blobs_of(copy) - bad.keys()
+    sound = known_blobs(copy) - bad.keys()
     for path in snapshot.blobs.iterdir():
         if path.name not in sound:
             path.unlink()
     return [*altered_documents(copy), *bad.values()]
-
-
-def _blobs_of(db: apsw.Connection) -> set[str]:
-    with naming_damage():
-        return {str(name) for (name,) in db.execute("SELECT sha256 FROM blobs")}
 
 
 def _link(home: Home, into: Home, names: set[str]) -> set[str]:

@@ -8,38 +8,32 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
-from agentbox.api.system import Resume
+from agentbox.api.system import Resume, Resumed
 from agentbox.backup.contents import Gaps
 from agentbox.cli.access import grants_table
-from agentbox.cli.shared.terminal import AsJson, new_password, progress, read_password, report, warn
-from agentbox.client import Client
-from agentbox.errors import Damaged, NotFound
+from agentbox.cli.shared.group import Group, Report
+from agentbox.cli.shared.terminal import new_password, paragraphs, progress, read_password
+from agentbox.errors import AgentboxError, NotFound
 from agentbox.home import Home
 from agentbox.identity.did import did
 
-commands = typer.Typer()
+commands = Group()
 MAX_GAPS_SHOWN = 50
 
 ON_HOLD = """\
 The backup does not know what happened after it was made. So spending, the outbox and federation
-are on hold, and the approvals that were waiting have expired. These grants were in force then:
-
-{grants}
-
+are on hold, and the approvals that were waiting have expired."""
+NEXT_STEPS = """\
 1. Make sure that the old box is not running.
 2. If the host name is new: agentbox config set server.public_urls https://…
 3. Run `agentbox up`, and revoke any grant that you have revoked since.
 4. Run `agentbox resume`."""
 
+Encrypt = Annotated[bool, typer.Option("--encrypt", help="Under a password from stdin.")]
 
-@commands.command()
-def backup(
-    file: Path,
-    encrypt: Annotated[
-        bool, typer.Option("--encrypt", help="Under a password from stdin.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
+
+@commands.reports("backup")
+def backup(file: Path, encrypt: Encrypt = False) -> Report:
     """Copy the whole home, keys included, into one owner-only file. The box may be running."""
     from agentbox.backup.saving import save
 
@@ -48,16 +42,19 @@ def backup(
     _clear_up_when_stopped()
     gaps = save(Home.default(), file, new_password() if encrypt else None, _megabytes)
     progress("")
-    size, warning = file.stat().st_size, "" if encrypt else " It holds your keys, unencrypted."
-    made = {"file": str(file), "bytes": size, "encrypted": encrypt, **asdict(gaps)}
-    report(made, f"Wrote {file}, {size / 1e6:.1f} MB.{warning}", as_json=as_json)
-    _warn_of(gaps)
+    size = file.stat().st_size
+    text = f"Wrote {file}, {size / 1e6:.1f} MB."
+    if not encrypt:
+        text += " It holds your keys, unencrypted."
+    warnings = _warnings(gaps)
     if gaps.damaged:
-        raise Damaged(f"The home is damaged, as listed above. {file} holds the rest.")
+        warnings.append(f"error: The home is damaged, as listed above. {file} holds the rest.")
+    made = {"file": str(file), "bytes": size, "encrypted": encrypt, **asdict(gaps)}
+    return Report(made, text, warnings, failed=bool(gaps.damaged))
 
 
-@commands.command()
-def restore(file: Path, as_json: AsJson = False) -> None:
+@commands.reports("restore")
+def restore(file: Path) -> Report:
     """Fill an empty home from a backup. An encrypted one reads its password from stdin."""
     from agentbox.api.access import ListGrants
     from agentbox.backup.restoring import restore
@@ -65,37 +62,40 @@ def restore(file: Path, as_json: AsJson = False) -> None:
     from agentbox.identity.keystore import KeyStore
 
     _clear_up_when_stopped()
-    gaps = restore(file, home := Home.default(), read_password, _megabytes)
+    home = Home.default()
+    gaps = restore(file, home, read_password, _megabytes)
     progress("")
-    _warn_of(gaps)
-    grants = foreground.prepare(home, ListGrants())
-    text = f"Restored into {home.path}.\n\n{ON_HOLD.format(grants=grants_table(grants))}"
-    report(
-        {"operator": did(KeyStore(home).operator.pubkey), "grants": grants, **asdict(gaps)},
-        text,
-        as_json=as_json,
-    )
+    restored = f"Restored into {home.path}."
+    try:
+        grants = foreground.prepare(home, ListGrants())
+    except AgentboxError as error:
+        problem = f"error: The home is restored, but the box cannot start yet. {error}"
+        text = paragraphs(restored, ON_HOLD, NEXT_STEPS)
+        return Report(gaps, text, [*_warnings(gaps), problem], failed=True)
+    in_force = f"These grants were in force then:\n\n{grants_table(grants)}"
+    result = {"operator": did(KeyStore(home).operator.pubkey), "grants": grants, **asdict(gaps)}
+    return Report(result, paragraphs(restored, ON_HOLD, in_force, NEXT_STEPS), _warnings(gaps))
 
 
-@commands.command()
-def resume(as_json: AsJson = False) -> None:
+@commands.calls("resume", Resume)
+def resume(resumed: Resumed) -> str:
     """After a restore, let the box spend, send and federate again."""
-    was_held = Client.local()(Resume()).was_held
-    text = "The box has resumed." if was_held else "The box was not on hold."
-    report({"was_held": was_held}, text, as_json=as_json)
+    return "The box has resumed." if resumed.was_held else "The box was not on hold."
 
 
-@commands.command()
-def repair(as_json: AsJson = False) -> None:
+@commands.reports("repair")
+def repair() -> Report:
     """Accept the database as it now is: an older copy, none, or one that another program wrote."""
     from agentbox.storage.checks import adopt
 
-    with (home := Home.default()).held():
+    home = Home.default()
+    with home.held():
         if home.is_new():
             raise NotFound(f"There is no box in {home.path}. Check AGENTBOX_HOME.")
-        adopt(home)
+        old_log = adopt(home)
     text = "The database is accepted. As after a restore, the box holds until `agentbox resume`."
-    report({"on_hold": True}, text, as_json=as_json)
+    warnings = [f"warning: The lost database's log is now {old_log}."] if old_log else []
+    return Report({"on_hold": True}, text, warnings)
 
 
 def _clear_up_when_stopped() -> None:
@@ -105,11 +105,11 @@ def _clear_up_when_stopped() -> None:
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
 
 
-def _warn_of(gaps: Gaps) -> None:
-    for gap in [*gaps.left_out[:MAX_GAPS_SHOWN], *gaps.damaged]:
-        warn(f"warning: {gap}")
+def _warnings(gaps: Gaps) -> list[str]:
+    lines = [*gaps.left_out[:MAX_GAPS_SHOWN], *gaps.damaged]
     if (more := len(gaps.left_out) - MAX_GAPS_SHOWN) > 0:
-        warn(f"warning: {more} more are left out; --json lists them all.")
+        lines.append(f"{more} more are left out; --json lists them all.")
+    return [f"warning: {line}" for line in lines]
 
 
 def _megabytes(done: int) -> None:

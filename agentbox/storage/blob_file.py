@@ -21,7 +21,7 @@ BLOCK_BYTES = 256 * 1024
 @dataclass
 class _Sums:
     of_blocks: list[int] | None = None
-    finding: threading.Lock = field(default_factory=threading.Lock)
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 @lru_cache(maxsize=4096)
@@ -33,7 +33,9 @@ class BlobFile(io.BufferedIOBase):
     """Reads block, so do them on a thread. Each raises `Damaged` sooner than give wrong bytes."""
 
     def __init__(self, path: Path, label: str) -> None:
-        self._path, self._label, self._position = path, label, 0
+        self._path = path
+        self._label = label
+        self._position = 0
         try:
             self._file = path.open("rb", buffering=0)
         except FileNotFoundError:
@@ -44,9 +46,10 @@ class BlobFile(io.BufferedIOBase):
 
     def check(self) -> list[int]:
         """Compare the file with its digest, unless that has been done. Gives the blocks' CRCs."""
-        with self._sums.finding:
+        with self._sums.lock:
             if (sums := self._sums.of_blocks) is None:
-                digest, sums = hashlib.sha256(), []
+                digest = hashlib.sha256()
+                sums = []
                 while block := self._block(len(sums)):
                     digest.update(block)
                     sums.append(zlib.crc32(block))
@@ -56,7 +59,8 @@ class BlobFile(io.BufferedIOBase):
             return sums
 
     def read(self, size: int | None = -1, /) -> bytes:
-        sums, parts = self.check(), []
+        sums = self.check()
+        parts = []
         end = self.size if size is None or size < 0 else min(self.size, self._position + size)
         while self._position < end:
             number, skipped = divmod(self._position, BLOCK_BYTES)

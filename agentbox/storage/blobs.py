@@ -37,7 +37,8 @@ class Blobs:
     """A box has one of these, because it knows which files are about to be kept."""
 
     def __init__(self, db: Database, folder: Path) -> None:
-        self._db, self._folder = db, folder
+        self._db = db
+        self._folder = folder
         self._arriving: Counter[str] = Counter()
 
     @asynccontextmanager
@@ -62,7 +63,9 @@ class Blobs:
 
     def keep(self, tx: Transaction, sha256: str) -> None:
         tx.execute(
-            "INSERT INTO blobs VALUES (?, 1) ON CONFLICT DO UPDATE SET users = users + 1", (sha256,)
+            "INSERT INTO blobs (sha256, users) VALUES (?, 1) "
+            "ON CONFLICT DO UPDATE SET users = users + 1",
+            (sha256,),
         )
 
     def release(self, tx: Transaction, sha256: str) -> None:
@@ -131,7 +134,8 @@ async def chunks_of(file: BufferedIOBase, size: int) -> AsyncIterator[bytes]:
 
 
 async def _save(chunks: AsyncIterable[bytes], path: Path) -> Blob:
-    digest, size = hashlib.sha256(), 0
+    digest = hashlib.sha256()
+    size = 0
     pending: list[bytes] = []  # Joining them would cost the event loop more than receiving did.
     path.touch(0o600)
     with path.open("wb") as file:
@@ -144,9 +148,11 @@ async def _save(chunks: AsyncIterable[bytes], path: Path) -> Blob:
 
         async for chunk in chunks:
             pending.append(chunk)
-            if (size := size + len(chunk)) >= CHUNK_BYTES:
+            size += len(chunk)
+            if size >= CHUNK_BYTES:
                 await asyncio.to_thread(append, pending)
-                pending, size = [], 0
+                pending = []
+                size = 0
         await asyncio.to_thread(append, pending)
         await asyncio.to_thread(os.fsync, file.fileno())
         return Blob(digest.hexdigest(), file.tell())

@@ -1,15 +1,17 @@
 """Whether a home's database is the one that it had, which is asked before anything relies on it."""
 
+import struct
 from contextlib import closing, suppress
 from pathlib import Path
 
 import apsw
 
-from agentbox.errors import Conflict, Damaged
+from agentbox.errors import Damaged
 from agentbox.home import Home, sync
 from agentbox.storage.blob_file import BlobFile
 from agentbox.storage.connection import (
     CHECKSUM_BYTES,
+    check_for_zeros,
     check_pages,
     damaged,
     opened,
@@ -18,7 +20,10 @@ from agentbox.storage.connection import (
 from agentbox.storage.migrate import format_of, migrate
 from agentbox.storage.stamp import Stamp
 
-_LOG_HEADER_BYTES, _FRAME_HEADER_BYTES = 32, 24
+_LOG_HEADER_BYTES = 32
+_FRAME_HEADER_BYTES = 24
+_LOG_INDEX_HEADER = struct.Struct("=16x I 76x I")
+"""The frames in the log, and those copied out of it: https://sqlite.org/walformat.html, 2.1."""
 _PUT_BACK = (
     "Put the right one back, with agentbox.db-wal if it had one, or restore a backup into a new "
     "home. To go on without what is missing, run `agentbox repair`. Nothing was changed."
@@ -26,28 +31,34 @@ _PUT_BACK = (
 
 
 def check_database(home: Home) -> Stamp | None:
-    """Gives the database's stamp, or `None` before a first run. It reads only a few pages."""
-    if not _size(home.database):  # Not opened, since SQLite would delete the log of an empty one.
+    """Gives the database's stamp, or `None` before a first run."""
+    if not has_database(home):
         _check_unused(home)
         return None
+    # A running box checked its files as it started, and they are changing.
+    at_rest = not home.is_serving()
+    if at_rest and not home.stamp.exists() and _index_outlives_log(home):
+        raise _lacks_writes(home)
     with opened(home.database) as db:
         if not format_of(db):
             _check_unused(home)
             return None
         inside = Stamp.inside(db)
         if inside.id and db.reserve_bytes() != CHECKSUM_BYTES:
-            raise damaged("it has lost its checksums")
-        # A mandate is long enough to end in a page of its own, and zeros pass as a page.
-        if db.execute("SELECT 1 FROM grants WHERE NOT json_valid(CAST(record AS TEXT))").get:
-            raise damaged("a grant cannot be read")
-        page_bytes = db.pragma("page_size")
-    if home.running_url():  # It was checked as it started, and its files are changing.
-        return inside
-    if _is_cut_short(home, page_bytes):
-        raise damaged("it is cut short")
-    if known := Stamp.read(home.stamp):
+            raise damaged("it has lost its checksums", only_checksums=True)
+        check_for_zeros(db)
+        if at_rest:
+            _check_length(home, db)
+            if format_of(db) == 1 and _blobs_outlive_log(home, db):
+                raise _lacks_writes(home)
+    if at_rest and (known := Stamp.read(home.stamp)):
         _compare(home, inside, known)
     return inside
+
+
+def has_database(home: Home) -> bool:
+    """Ask before opening it, since SQLite would delete the log of an empty one."""
+    return _size(home.database) > 0
 
 
 def altered_documents(db: apsw.Connection) -> list[str]:
@@ -58,11 +69,15 @@ def altered_documents(db: apsw.Connection) -> list[str]:
     return [f"{path!s} is damaged. Store it again." for (path,) in rows]
 
 
+def known_blobs(db: apsw.Connection) -> set[str]:
+    return {str(name) for (name,) in db.execute("SELECT sha256 FROM blobs")}
+
+
 def altered_blobs(db: apsw.Connection, home: Home) -> dict[str, str]:
     """The fault of each blob that is missing or altered, by its digest. It reads them all."""
     paths = dict(db.execute("SELECT blob, parent || name FROM pod_resources WHERE blob NOT NULL"))
     faults = {}
-    for name in [str(name) for (name,) in db.execute("SELECT sha256 FROM blobs")]:
+    for name in sorted(known_blobs(db)):
         try:
             with BlobFile(home.blobs / name, paths.get(name, "A task's artifact")) as file:
                 file.check()
@@ -72,49 +87,76 @@ def altered_blobs(db: apsw.Connection, home: Home) -> dict[str, str]:
     return faults
 
 
-def adopt(home: Home) -> None:
-    """Take the database as it now is, if it is sound, and put the box on hold."""
-    if not _size(home.database):
+def adopt(home: Home) -> Path | None:
+    """Take the database as it now is, if it is sound, and put the box on hold.
+
+    A log that has no database is set aside. Gives where.
+    """
+    set_aside = None
+    if not has_database(home):
         if _size(home.database_log):
-            home.database_log.rename(home.database_log.with_suffix(".db-wal-unclaimed"))
+            set_aside = home.database_log.rename(home.database_log.with_suffix(".db-wal-unclaimed"))
         home.database.touch(0o600)
     with opened(home.database) as db:
         db.pragma("checksum_verification", False)
         format_of(db)
+        _check_length(home, db)
         check_pages(db)
         migrate(db)
         home.hold.touch(0o600)
         write_checksums(db)
     home.stamp.unlink(missing_ok=True)
     sync(home.path)
+    return set_aside
 
 
 def _check_unused(home: Home) -> None:
     """Each of these is made only once there is a database."""
     traces = (home.stamp, home.database_log, *home.keys.glob("agent-*"))
     if any(map(_size, traces)) or any(home.blobs.glob("*")):
-        raise Conflict(f"{home.database} is missing or empty, but this home had data. {_PUT_BACK}")
+        raise Damaged(f"{home.database} is missing or empty, but this home had data. {_PUT_BACK}")
 
 
 def _compare(home: Home, inside: Stamp, known: Stamp) -> None:
     if inside.id and inside.id != known.id:
-        raise Conflict(f"{home.database} is not the database that this home had. {_PUT_BACK}")
+        raise Damaged(f"{home.database} is not the database that this home had. {_PUT_BACK}")
     if inside.commits < known.commits or _is_older_than_its_log(home, known):
-        raise Conflict(
-            f"{home.database} lacks the box's latest writes: it is an older copy, or its log is "
-            f"lost or damaged. {_PUT_BACK}"
-        )
+        raise _lacks_writes(home)
 
 
-def _is_cut_short(home: Home, page_bytes: int) -> bool:
+def _lacks_writes(home: Home) -> Damaged:
+    return Damaged(
+        f"{home.database} lacks the box's latest writes: it is an older copy, or its log is "
+        f"lost or damaged. {_PUT_BACK}"
+    )
+
+
+def _index_outlives_log(home: Home) -> bool:
+    """Without a stamp, only the log's index shows what the log held. Opening resets the index."""
+    index = home.database.with_suffix(".db-shm")
+    if _size(home.database_log) or _size(index) < _LOG_INDEX_HEADER.size:
+        return False
+    frames, copied = _LOG_INDEX_HEADER.unpack_from(index.read_bytes())
+    return bool(frames > copied)
+
+
+def _blobs_outlive_log(home: Home, db: apsw.Connection) -> bool:
+    """Only a crash leaves a blob that the database does not know, and a crash leaves a log too."""
+    stored = {path.name for path in home.blobs.glob("[!.]*")}
+    return not _size(home.database_log) and bool(stored - known_blobs(db))
+
+
+def _check_length(home: Home, db: apsw.Connection) -> None:
     """SQLite fills part of a page up with zeros, unchecked. A full disk may leave such a part too,
     but then the log has the whole page (https://sqlite.org/fileformat.html#wal_file_format)."""
+    page_bytes = db.pragma("page_size")
     whole_pages, rest = divmod(_size(home.database), page_bytes)
     if not rest:
-        return False
+        return
     log = home.database_log.read_bytes() if home.database_log.exists() else b""
     frames = range(_LOG_HEADER_BYTES, len(log), _FRAME_HEADER_BYTES + page_bytes)
-    return whole_pages + 1 not in {int.from_bytes(log[at : at + 4]) for at in frames}
+    if whole_pages + 1 not in {int.from_bytes(log[at : at + 4]) for at in frames}:
+        raise damaged("it is cut short")
 
 
 def _is_older_than_its_log(home: Home, known: Stamp) -> bool:

@@ -9,12 +9,13 @@ import apsw
 from apsw import sqlite_extra
 
 from agentbox.errors import Damaged
+from agentbox.storage.zeroed import tables_with_zeroed_rows
 
 CHECKSUM_BYTES = 8
 """SQLite's checksum VFS is at work in a database whose pages keep exactly this much spare."""
-CURE = (
-    "Restore a backup into a new home, and keep this one as it is; `agentbox backup` still saves "
-    "what can be read. If another program has opened the database, run `agentbox repair`."
+_CURE = (
+    "Restore a backup into a new home, and keep this one as it is. `agentbox backup` still saves "
+    "the keys, the files and, if they can be read, the other rows."
 )
 
 # It becomes the default for the process. A connection without it would spoil each page it wrote.
@@ -26,10 +27,14 @@ def is_damage(error: BaseException | None) -> bool:
     return bad_checksum or isinstance(error, apsw.CorruptError | apsw.NotADBError)
 
 
-def damaged(fault: object) -> Damaged:
+def damaged(fault: object, *, only_checksums: bool = False) -> Damaged:
+    """`agentbox repair` mends checksums and nothing else, so it is offered only for those."""
     if isinstance(fault, apsw.IOError):
-        fault = "a page does not match its checksum"
-    return Damaged(f"The database agentbox.db is damaged ({fault!s:.200}). {CURE}")
+        return damaged("a page does not match its checksum", only_checksums=True)
+    text = f"The database agentbox.db is damaged ({fault!s:.200}). {_CURE}"
+    if only_checksums:
+        text += " If another program has opened the database, run `agentbox repair`."
+    return Damaged(text)
 
 
 @contextmanager
@@ -68,3 +73,9 @@ def check_pages(db: apsw.Connection) -> None:
     with naming_damage():
         if (verdict := db.pragma("quick_check", 1)) != "ok":
             raise damaged(" ".join(verdict.split()))
+        check_for_zeros(db)
+
+
+def check_for_zeros(db: apsw.Connection) -> None:
+    if tables := tables_with_zeroed_rows(db):
+        raise damaged(f"a page of {tables[0]} is all zeros")

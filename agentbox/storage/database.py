@@ -1,12 +1,13 @@
 """One SQLite database with one writer and group commit.
 
-Writes that arrive while a commit is syncing share the next one. An ordinary job runs on the event
-loop, since a thread would have to win the GIL back after each of its statements; the writer thread
-does the waiting for the disk, and the heavy jobs that spend their time inside SQLite.
+Writes that arrive while a commit is syncing share the next one. An ordinary write runs on the
+event loop, since a thread would have to win the GIL back after each of its statements. The writer
+thread does the waiting for the disk, and the heavy writes that spend their time inside SQLite.
 """
 
 import asyncio
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -20,7 +21,7 @@ from typing import Any, TypeVar
 
 import apsw
 
-from agentbox.errors import StorageFull, Unavailable
+from agentbox.errors import Damaged, StorageFull, Unavailable
 from agentbox.storage.connection import CHECKSUM_BYTES, damaged, is_damage, write_checksums
 from agentbox.storage.migrate import migrate
 from agentbox.storage.stamp import Stamper
@@ -34,12 +35,12 @@ log = logging.getLogger(__name__)
 
 
 class Transaction(apsw.Connection):
-    """What a job writes through. If the job raises, nothing that it did is kept."""
+    """What a write is given. If the write raises, nothing that it did is kept."""
 
     effects: list[Callable[[], object]]
 
     def after_commit(self, effect: Callable[[], object]) -> None:
-        """Run this on the event loop once the job's writes are synced, before its caller wakes."""
+        """Run this on the event loop once the write is synced, before its caller wakes."""
         self.effects.append(effect)
 
 
@@ -60,27 +61,27 @@ def together(*writes: Write) -> Write:
 
 
 @dataclass(slots=True)
-class _Write:
-    job: Callable[[Transaction], Any]
+class _Queued:
+    function: Callable[[Transaction], Any]
     heavy: bool
     future: asyncio.Future[Any]
     effects: list[Callable[[], object]] = field(default_factory=list)
     context: Context = field(default_factory=copy_context)
-    """Its caller's, so that a job never sees the context variables of another in its batch."""
+    """Its caller's, so that a write never sees the context variables of another in its batch."""
     result: Any = None
     error: Exception | None = None
 
     def run(self, tx: Transaction) -> None:
         tx.effects = self.effects
-        tx.execute("SAVEPOINT job")
+        tx.execute("SAVEPOINT write")
         try:
-            self.result = self.context.run(self.job, tx)
+            self.result = self.context.run(self.function, tx)
         except Exception as error:
-            if not tx.in_transaction:  # A full disk rolls back the other jobs too.
+            if not tx.in_transaction:  # A full disk rolls back the other writes too.
                 raise
             self.error = error
-            tx.execute("ROLLBACK TO job")
-        tx.execute("RELEASE job")
+            tx.execute("ROLLBACK TO write")
+        tx.execute("RELEASE write")
 
     def settle(self, failure: Exception | None) -> None:
         error = failure or self.error
@@ -104,6 +105,7 @@ class Database:
         self._path = path
         self._loop = asyncio.get_running_loop()
         self._writer = _open_writer(path)
+        self._file = path.stat()
         self._stamper = Stamper(self._writer, path.with_suffix(".stamp"))
         self.reader = self._open_reader()
         """For reads on the event loop that an index keeps short. It sees what is committed."""
@@ -115,22 +117,29 @@ class Database:
         # More threads than cores, so that a few long reads cannot hold up all the others.
         self._pool = ThreadPoolExecutor(8, "database-reader")
         self._spare_readers: list[apsw.Connection] = []
-        self._waiting: list[_Write] = []
+        self._waiting: list[_Queued] = []
         self._committing = False
-        self.failing = False
-        """Whether the last commit of a change failed, as it does on a full disk."""
-        self.failed_commits, self._changes = 0, self._writer.total_changes()
-        self._batches: SimpleQueue[list[_Write]] = SimpleQueue()
+        self._last_commit_failed = False
+        self.failed_commits = 0
+        self._changes = self._writer.total_changes()
+        self._batches: SimpleQueue[list[_Queued]] = SimpleQueue()
         self._thread = threading.Thread(target=self._commit_batches, name="database-writer")
         self._thread.start()
 
-    def write(self, job: Callable[[Transaction], T], *, heavy: bool = False) -> asyncio.Future[T]:
-        """Queue a job. The future gives its result once its writes are on disk and synced.
+    @property
+    def failing(self) -> bool:
+        """Whether it takes no writes, as on a full disk."""
+        return self._last_commit_failed or self._has_moved()
 
-        Jobs run in order, the heavy ones of a batch last and on the writer thread. A job runs
+    def write(
+        self, function: Callable[[Transaction], T], *, heavy: bool = False
+    ) -> asyncio.Future[T]:
+        """Queue a write. The future gives its result once it is on disk and synced.
+
+        Writes run in order, the heavy ones of a batch last and on the writer thread. A write runs
         even if its caller stops waiting.
         """
-        write = _Write(job, heavy, self._loop.create_future())
+        write = _Queued(function, heavy, self._loop.create_future())
         self._waiting.append(write)
         if not self._committing:
             self._committing = True
@@ -153,9 +162,9 @@ class Database:
         except apsw.Error as error:
             raise _if_damage(error) from None
 
-    async def read(self, job: Callable[[apsw.Connection], T], *, seconds: float = inf) -> T:
+    async def read(self, function: Callable[[apsw.Connection], T], *, seconds: float = inf) -> T:
         """Run a long read on a thread, against one snapshot, for at most so many seconds."""
-        return await self._loop.run_in_executor(self._pool, self._read, job, seconds)
+        return await self._loop.run_in_executor(self._pool, self._read, function, seconds)
 
     async def close(self) -> None:
         """Finish the queued writes first."""
@@ -172,6 +181,10 @@ class Database:
     def _begin(self) -> None:
         batch, self._waiting = self._waiting, []
         try:
+            if self._has_moved():  # SQLite would go on writing to a file that no start will find.
+                raise Damaged(
+                    f"{self._path} was moved or deleted. Put it back, or restore a backup."
+                )
             self._writer.execute("BEGIN IMMEDIATE")
             for write in batch:
                 if not write.heavy:
@@ -181,6 +194,12 @@ class Database:
             self._settle(batch, error)
         else:
             self._batches.put(batch)
+
+    def _has_moved(self) -> bool:
+        try:
+            return not os.path.samestat(self._file, self._path.stat())
+        except FileNotFoundError:
+            return True
 
     def _commit_batches(self) -> None:
         while batch := self._batches.get():
@@ -199,7 +218,7 @@ class Database:
         if self._writer.total_changes() != self._changes:
             self._stamper.count()
 
-    def _settle(self, batch: list[_Write], failure: Exception | None) -> None:
+    def _settle(self, batch: list[_Queued], failure: Exception | None) -> None:
         if self._writer.in_transaction:
             self._writer.execute("ROLLBACK")
         self._stamper.ended(committed=failure is None)
@@ -212,16 +231,18 @@ class Database:
 
     def _note_health(self, failure: Exception | None) -> None:
         """A commit that changed nothing shows nothing, since it succeeds on a full disk too."""
-        before, self._changes = self._changes, self._writer.total_changes()
+        changes = self._writer.total_changes()
         if failure:
-            if not self.failing:
+            if not self._last_commit_failed:
                 log.error("the database takes no writes: %s", _explained(failure))
-            self.failing, self.failed_commits = True, self.failed_commits + 1
-        elif self.failing and self._changes != before:
+            self._last_commit_failed = True
+            self.failed_commits += 1
+        elif self._last_commit_failed and changes != self._changes:
             log.info("the database takes writes again")
-            self.failing = False
+            self._last_commit_failed = False
+        self._changes = changes
 
-    def _read(self, job: Callable[[apsw.Connection], T], seconds: float) -> T:
+    def _read(self, function: Callable[[apsw.Connection], T], seconds: float) -> T:
         try:
             reader = self._spare_readers.pop()
         except IndexError:
@@ -230,7 +251,7 @@ class Database:
         reader.set_progress_handler(lambda: time.monotonic() > deadline, 20 * INLINE_STEPS)
         try:
             with reader:
-                result = job(reader)
+                result = function(reader)
         except apsw.InterruptError:
             raise Unavailable(f"The query took over {seconds:g} seconds. Narrow it.") from None
         except apsw.Error as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import apsw
 
-from agentbox.errors import Conflict
+from agentbox.errors import Conflict, Damaged
 from agentbox.storage.connection import add_functions, check_pages
 
 APPLICATION_ID = int.from_bytes(b"agbx")
@@ -25,7 +25,7 @@ def format_of(connection: apsw.Connection) -> int:
         )
     is_ours = found > 0 and connection.pragma("application_id") == APPLICATION_ID
     if not is_ours and connection.execute("SELECT count() FROM sqlite_schema").get:
-        raise Conflict(
+        raise Damaged(
             f"{connection.filename} is another program's database. "
             "Put the box's own back, or restore a backup into a new home; nothing was changed."
         )

@@ -48,7 +48,7 @@ class Stamper:
 
     def __init__(self, writer: apsw.Connection, path: Path) -> None:
         self._writer = writer
-        if (known := Stamp.read(path)) is None:  # A copy, which from here on goes its own way.
+        if (known := Stamp.read(path)) is None:  # A copy gets an id of its own.
             writer.execute("UPDATE stamp SET id = ?", (secrets.token_hex(16),))
         self._stamp = Stamp.inside(writer)
         self._stamp.settled = known.settled if known else 0
@@ -62,10 +62,10 @@ class Stamper:
         self._writer.execute("UPDATE stamp SET commits = ?", (self._pending,))
 
     def ended(self, *, committed: bool) -> None:
-        pending, self._pending = self._pending, None
-        if committed and pending:
-            self._stamp.commits = pending
+        if committed and self._pending:
+            self._stamp.commits = self._pending
             self._write()
+        self._pending = None
 
     def close(self) -> None:
         with suppress(apsw.Error):  # On a full disk the log stays.

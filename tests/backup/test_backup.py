@@ -1,4 +1,6 @@
+import gzip
 import io
+import json
 import os
 import tarfile
 import threading
@@ -98,6 +100,24 @@ def test_a_folder_that_cannot_be_read_is_left_out_by_name(box, tmp_path, monkeyp
     monkeypatch.setattr(os, "open", deny)  # Root, who may run the tests, can read any folder.
     gaps = save(box.home, tmp_path / "box.backup", None, ignore)
     assert gaps.left_out == ["workspaces/assistant/locked is left out: Permission denied."]
+
+
+def test_a_pipe_is_left_out_by_name(box, tmp_path):
+    os.mkfifo(box.parts.core.workspace(box.agent().pubkey) / "fifo")
+    (gap,) = save(box.home, tmp_path / "box.backup", None, ignore).left_out
+    assert "workspaces/assistant/fifo" in gap
+
+
+def test_what_was_deleted_is_not_in_a_new_backup(box, tmp_path):
+    box.http("PUT", box.pod + "file", box.operator, b"deletedfile\n" * 900, BINARY)
+    entry = json.dumps({"key": "car", "value": "zzyzxq"})
+    box.http("POST", "/v1/memory", box.operator, entry, {"Content-Type": "application/json"})
+    for target in (box.pod + "file", "/v1/memory/car"):
+        assert box.http("DELETE", target, box.operator).is_success
+    save(box.home, file := tmp_path / "box.backup", None, ignore)
+    saved = gzip.decompress(file.read_bytes())
+    assert b"deletedfile" not in saved
+    assert b"zzyzxq" not in saved
 
 
 def test_neither_command_overwrites_anything(box, tmp_path):

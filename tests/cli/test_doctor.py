@@ -5,7 +5,9 @@ import subprocess
 import apsw
 import pytest
 
-from tests.support.box import ThreadedBox
+from agentbox.api.agents import AddAgent
+from agentbox.config.agents import AgentSettings
+from tests.support.box import ThreadedBox, eventually
 from tests.support.http_server import serving
 
 
@@ -51,6 +53,33 @@ def test_each_fault_in_a_home_is_found_with_its_cure(box):
     }
     assert found.keys() == cures.keys()
     assert all(cure in found[name] for name, cure in cures.items())
+
+
+def test_lost_settings_and_an_empty_secret_are_named_by_doctor_backup_and_the_log(
+    start_box, tmp_path
+):
+    box = start_box(process=True)
+    before = box.home.config.read_text()
+    box.call(AddAgent("plain"))
+    for name in ("shout", "assistant"):
+        box.call(AddAgent(name, AgentSettings(command=("cat",))))
+    box.cli("secret", "set", "TOKEN", stdin="a value")
+    assert failures(box) == {}
+    box.home.config.write_text(before)
+    (box.home.secrets / "TOKEN").write_text("")
+    backup = box.cli("backup", tmp_path / "backup", fails=True)
+    box.restart()
+    eventually(lambda: "set TOKEN" in box.output())
+    for text in (failures(box)["config"], backup, box.output()):
+        assert all(lost in text for lost in ("agents.shout", "agents.assistant", "set TOKEN"))
+
+
+def test_a_home_that_lost_its_database_is_not_called_new(box):
+    box.stop()
+    box.home.database.unlink()
+    found = findings(box)
+    assert "agentbox repair" in found["storage"]["message"]
+    assert "no box yet" not in str(found)
 
 
 def test_a_clock_that_went_back_is_found(tmp_path, skip_ahead):

@@ -73,7 +73,9 @@ def test_on_a_full_disk_a_box_serves_reads_refuses_writes_and_stops_cleanly(mach
                 box.call(KernelExec("3", session="new"), token)
             assert box.output().count("takes no writes") == 1
         assert box.stop() == 0
-    assert box.start().http("GET", url, box.operator).text == "kept"
+    box.start()
+    # The full disk stored no used signatures, so all that are dated to that second count as used.
+    eventually(lambda: box.http("GET", url, box.operator).text == "kept")
 
 
 def test_a_sale_that_a_full_disk_cuts_short_is_refunded_with_no_restart(machine, filler):
@@ -124,14 +126,14 @@ def test_a_task_that_was_posted_by_a_clock_hours_ahead_reaches_its_worker(start_
     assert until(bob.start(), task).created_at > time.time()
 
 
-async def test_a_chore_outlives_any_failure_and_logs_a_repeated_one_once(caplog):
-    async def chore():
+async def test_periodic_work_outlives_any_failure_and_logs_a_repeated_one_once(caplog):
+    async def work():
         await rounds.put(None)
         raise KeyError("a fault")
 
     rounds = asyncio.Queue(1)
     async with Background() as tasks, asyncio.timeout(10):
-        tasks.start(every(0, chore))
+        tasks.start(every(0, work))
         for _ in range(5):
             await rounds.get()
     assert len(caplog.records) == 1

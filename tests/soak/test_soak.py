@@ -11,6 +11,7 @@ import httpx
 import pytest
 from websockets.exceptions import WebSocketException
 
+from agentbox.api.jobs import ListJobs
 from agentbox.api.system import GetHealth
 from agentbox.errors import NotFound, StorageFull, Unauthorized, Unavailable
 from tests.payments.support import audit
@@ -52,7 +53,8 @@ def test_after_any_faults_nothing_is_lost_repeated_or_leaked(tmp_path, monkeypat
         for box in world.boxes:
             print(f"{box.name}: {before[box]} before, {box.level()} after")
             audit(box)
-            assert box.call(GetHealth()).status == "ok"
+            problems += [f"{box.name}: {job}" for job in box.call(ListJobs(failed=True))]
+            assert box.call(GetHealth()).status == "ok", problems
             assert box.stop() == 0
             problems += [line for line in box.output().splitlines() if "Traceback" in line]
         assert not problems, "\n\n".join(problems)

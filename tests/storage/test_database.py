@@ -17,18 +17,18 @@ async def db(tmp_path):
 
 
 def insert(value, effects=None):
-    def job(tx):
+    def write(tx):
         tx.execute("INSERT INTO t VALUES (?)", (value,))
         if effects is not None:
             tx.after_commit(lambda: effects.append(value))
         if value == "bad":
             raise KeyError(value)
 
-    return job
+    return write
 
 
 @pytest.mark.parametrize("heavy", [False, True])
-async def test_a_job_that_fails_loses_its_own_writes_and_effects_only(db, heavy):
+async def test_a_write_that_fails_loses_its_own_changes_and_effects_only(db, heavy):
     effects = []
     writes = [db.write(insert(value, effects), heavy=heavy) for value in ("a", "bad", "b")]
     results = await asyncio.gather(*writes, return_exceptions=True)

@@ -1,5 +1,6 @@
 """A bad day for the home: its database swapped, its files damaged, its commands killed."""
 
+import json
 import os
 import shutil
 import signal
@@ -12,10 +13,12 @@ import apsw
 import httpx
 import pytest
 
+from agentbox.api.system import GetHealth
 from agentbox.errors import AgentboxError
 from tests.support.box import AGENTBOX, ThreadedBox, eventually
 
 BINARY = {"Content-Type": "application/octet-stream"}
+JSON = {"Content-Type": "application/json"}
 LARGE = sha256(b"large").digest() * 50_000
 
 
@@ -46,6 +49,11 @@ def overwrite(path, at, data):
     with path.open("r+b") as file:
         file.seek(at)
         file.write(data)
+
+
+def names_in(backup):
+    with tarfile.open(backup) as archive:
+        return set(archive.getnames())
 
 
 def write_foreign(path):
@@ -82,6 +90,7 @@ def test_a_database_that_is_not_the_homes_own_stops_the_start_and_costs_nothing(
     with pytest.raises(AgentboxError, match=r"agentbox\.db.*backup"):
         box.start()
     assert "agentbox.db" in box.cli("backup", tmp_path / "backup", fails=True)
+    assert {f"blobs/{blob.name}", "keys/operator.nsec"} <= names_in(tmp_path / "backup")
     assert blob.exists()
     assert (database.exists() and database.read_bytes()) == found
     database.write_bytes(own)
@@ -89,7 +98,7 @@ def test_a_database_that_is_not_the_homes_own_stops_the_start_and_costs_nothing(
 
 
 @pytest.mark.parametrize("loss", ["log", "end of the log", "file under the log"])
-def test_acknowledged_writes_that_are_lost_after_a_kill_stop_the_start(start_box, loss):
+def test_acknowledged_writes_that_are_lost_after_a_kill_stop_the_start(start_box, tmp_path, loss):
     box = start_box(process=True)
     box.stop()
     older = box.home.database.read_bytes()
@@ -106,6 +115,8 @@ def test_acknowledged_writes_that_are_lost_after_a_kill_stop_the_start(start_box
             box.home.database.write_bytes(older)
     assert "agentbox repair" in box.cli("init", fails=True)
     assert blob.exists()
+    assert "latest writes" in box.cli("backup", file := tmp_path / "backup", fails=True)
+    assert {"agentbox.db", f"blobs/{blob.name}", "keys/operator.nsec"} <= names_in(file)
 
 
 def test_an_older_database_is_accepted_on_hold_and_later_files_are_only_set_aside(box):
@@ -134,12 +145,16 @@ def test_a_database_that_another_program_wrote_to_is_taken_back_by_repair(box):
     assert get(box.start(), "small").content == b"small"
 
 
-def test_a_lost_agent_key_is_not_replaced(box, tmp_path):
+def test_a_lost_agent_key_is_not_replaced(box, second, tmp_path):
     box.stop()
     (key := box.home.keys / "agent-assistant.nsec").unlink()
     assert key.name in box.cli("init", fails=True)
     assert key.name in box.cli("backup", tmp_path / "backup", fails=True)
     assert not key.exists()
+    restored = run(second, "restore", tmp_path / "backup")
+    assert restored.returncode == 1
+    assert "is restored, but" in restored.stderr
+    assert "agentbox resume" in restored.stdout
 
 
 @pytest.mark.parametrize("harm", ["zeroed", "cut", "removed"])
@@ -248,8 +263,8 @@ def test_a_zeroed_page_that_a_start_needs_is_named_and_the_files_are_still_saved
     assert "damaged" in box.cli("up", "--port", "0", fails=True)
     file = tmp_path / "backup"
     assert "no database" in box.cli("backup", file, fails=True)
-    with tarfile.open(file) as archive:
-        assert {f"blobs/{blob.name}", "keys/operator.nsec"} <= set(archive.getnames())
+    saved = {f"blobs/{blob.name}", "keys/operator.nsec", "damaged-database/agentbox.db"}
+    assert saved <= names_in(file)
 
 
 def test_the_zeroed_end_of_a_small_document_is_not_served(box):
@@ -258,6 +273,63 @@ def test_the_zeroed_end_of_a_small_document_is_not_served(box):
     at = box.home.database.read_bytes().index(b"the end")
     overwrite(box.home.database, at - at % 4096, bytes(4096))
     assert "/small is damaged" in get(box.start(), "small").text
+
+
+def test_the_zeroed_end_of_any_long_row_is_named_and_costs_only_that_row(box, second, tmp_path):
+    for key, value in (("long", "a" * 40_000 + "the end"), ("other", "kept")):
+        box.http("POST", "/v1/memory", box.operator, json.dumps({"key": key, "value": value}), JSON)
+    box.stop()
+    at = box.home.database.read_bytes().index(b'the end"')
+    overwrite(box.home.database, at - at % 4096, bytes(4096))
+    for command in ("init", "doctor", "repair"):
+        done = run(box, command)
+        assert done.returncode == 1
+        assert "memory_entries is all zeros" in done.stdout + done.stderr
+    file = tmp_path / "backup"
+    assert "Rows of memory_entries are lost" in box.cli("backup", file, fails=True)
+    second.cli("restore", file)
+    second.start()
+    assert second.http("GET", "/v1/memory/long", second.operator).status_code == 404
+    assert second.http("GET", "/v1/memory/other", second.operator).json()["value"] == "kept"
+
+
+def test_a_document_of_zeros_is_no_damage(box):
+    put(box, "zeros", bytes(20_000))
+    assert get(box.restart(), "zeros").content == bytes(20_000)
+
+
+def test_repair_does_not_offer_itself_for_what_it_cannot_mend(box):
+    box.stop()
+    os.truncate(box.home.database, 100_000)
+    assert "agentbox repair" not in box.cli("repair", fails=True)
+
+
+def test_repair_says_where_it_put_the_log_of_a_lost_database(box):
+    box.stop()
+    box.home.database.unlink()
+    box.home.database_log.write_bytes(b"frames")
+    assert "agentbox.db-wal-unclaimed" in run(box, "repair").stderr
+
+
+def test_a_database_that_is_moved_under_a_running_box_takes_no_writes_until_it_is_back(box):
+    moved = box.home.database.rename(box.home.path / "moved")
+    assert box.call(GetHealth()).status == "degraded"
+    refused = box.http("PUT", box.pod + "small", box.operator, b"small", BINARY)
+    assert "Put it back" in refused.text
+    moved.rename(box.home.database)
+    put(box, "small", b"small")
+    assert box.call(GetHealth()).status == "ok"
+
+
+def test_removing_the_lock_and_the_address_lets_no_second_box_in(box):
+    (box.home.path / "agentbox.lock").unlink()
+    assert "already running" in box.cli("repair", fails=True)
+    (address := box.home.path / "agentbox.url").write_text("garbage")
+    assert "agentbox.url" in box.cli("status", fails=True)
+    address.unlink()
+    for command in ("status", "init"):
+        assert "start it again" in box.cli(command, fails=True)
+    assert box.restart().cli("status")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])

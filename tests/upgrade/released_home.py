@@ -4,6 +4,7 @@ import json
 import random
 import signal
 import subprocess
+import time
 from collections import Counter
 from contextlib import closing
 
@@ -11,9 +12,10 @@ import apsw
 
 from agentbox.nostr.keys import SecretKey
 from tests.mesh.network import Cable, PlainRelay
+from tests.payments.lightning import OPEN_RELAY, Network, l402_seller
 from tests.payments.support import wired
 from tests.relay.client import Peer, make
-from tests.support.box import eventually
+from tests.support.box import ThreadedBox, eventually
 from tests.support.http_server import serving
 from tests.support.phone import Phone
 from tests.upgrade.boxes import CHECK, FIXER, LISTENER, Box, enrol, reserve_port, selling
@@ -51,6 +53,10 @@ class ReleasedHome:
         self.phone_relay = stack.enter_context(PlainRelay())
         self.cable = stack.enter_context(Cable())
         self.cable.box = self.phone_relay
+        wallet_relay = ThreadedBox(folder / "wallet-relay", OPEN_RELAY).start()
+        stack.callback(wallet_relay.stop)
+        self.lightning = Network(wallet_relay.relay)
+        self.shop = stack.enter_context(l402_seller(self.lightning))
         self.phone_key = SecretKey.generate()
         self.lost_phone_key = SecretKey.generate()
         self.reader_key = SecretKey.generate()
@@ -96,7 +102,8 @@ class ReleasedHome:
         settings = f"[server]\npublic_urls = {urls}\n"
         settings += selling(self.upstream, cheap=CHEAP, dear=DEAR)
         self.bob = Box.new(command, self.folder / "bob", port, settings)
-        settings = f"[payments.consumer]\nenabled = true\nallow_origins = {urls}\n"
+        origins = json.dumps([self.bob.url, self.wire.url, self.shop.url])
+        settings = f"[payments.consumer]\nenabled = true\nallow_origins = {origins}\n"
         settings += f"[work.checks.quick]\ncommand = {json.dumps(CHECK)}\n"
         settings += '[work.checks.slow]\ncommand = ["sleep", "600"]\n'
         self.alice = Box.new(command, self.folder / "alice", reserve_port(self.stack), settings)
@@ -130,6 +137,8 @@ class ReleasedHome:
         phone = Phone(alice, self.phone_key, "listener")
         assert "Heard" in phone.ask("apples")
         assert "Noted" in phone.ask("/note buy milk")
+        this_second = int(time.time())  # Conversations are dated in seconds.
+        eventually(lambda: int(time.time()) > this_second)
         assert "Heard" in alice.cli("chat", "listener", "pears")
         assert "Heard" in Phone(alice, self.phone_key, "busy").ask("plums")
 
@@ -213,6 +222,10 @@ class ReleasedHome:
         assert lost["receipt"]["outcome"] == "pending"
         dear = alice.buy(f"{self.bob.url}/dear", "dear", self.token)
         self.approval = dear["receipt"]["approval"]
+        self.wallet = self.lightning.wallet(alice)
+        self.wallet.behave = lambda method, act: act() | {"preimage": "00" * 32}
+        unproven = alice.buy(f"{self.shop.url}/a", "unproven", self.token)
+        assert unproven["receipt"]["outcome"] == "pending"
 
     def _owe_mail(self):
         self.bob.stop()
@@ -265,4 +278,5 @@ class ReleasedHome:
         self.owed_at_the_end = self.owed()
         alice.stop(signal.SIGKILL)
         self.wire.passes = lambda step: True
+        self.wallet.behave = lambda method, act: act()
         self.cable.mend()

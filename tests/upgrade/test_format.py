@@ -1,14 +1,19 @@
 """The storage format only moves forward, and a migration is whole or not begun."""
 
 import shutil
-from contextlib import closing
+import signal
+import sys
+from contextlib import ExitStack, closing
 from hashlib import sha256
 
 import apsw
 import pytest
 
+from tests.relay.client import Peer
+from tests.soak import clock
+from tests.support.box import eventually
 from tests.upgrade import crashes
-from tests.upgrade.boxes import CURRENT, RELEASE, ROOT, git
+from tests.upgrade.boxes import CURRENT, RELEASE, ROOT, Box, git, reserve_port
 from tests.upgrade.checks import assert_whole
 
 KILLS = 12
@@ -69,6 +74,46 @@ def test_a_migration_that_is_killed_at_any_point_loses_nothing(old, tmp_path, lo
         shutil.rmtree(alice.path)
     # Commits are batched, so a run may end a write or two before the last point.
     assert sum(kills) > len(kills) / 2
+
+
+def test_each_old_conversation_ends_with_one_summary_after_a_days_silence(
+    old, tmp_path, skip_ahead
+):
+    def summaries():
+        events = Peer(alice.relay, alice.operator).query({"kinds": [30840]})
+        text = "".join(event["content"] for event in events)
+        return [text.count(f"It began: {words}") for words in ("apples", "pears")]
+
+    later = clock.Clock(tmp_path / "clock")
+    later.jump(25 * 3600)
+    skip_ahead(25 * 3600)
+    command = [sys.executable, "-P", clock.__file__, later.path]
+    alice = old.alice.copied(command, tmp_path / "alice")
+    try:
+        alice.start()
+        eventually(lambda: summaries() == [1, 1])
+        pages = "".join(alice.read(path).text for path in alice.documents("/sessions/listener/"))
+        assert "Heard apples" in pages
+        assert "Heard pears" in pages
+    finally:
+        alice.stop()
+
+
+@pytest.mark.parametrize("lost", ["agentbox.db-wal", "agentbox.db-*"])
+def test_the_first_upgrade_refuses_a_database_that_has_lost_its_log(release, tmp_path, lost):
+    with ExitStack() as stack:
+        box = Box.new(release, tmp_path / "box", reserve_port(stack))
+        stack.callback(box.stop, signal.SIGKILL)
+        box.start().restart()
+        # Without the log's index, only a blob shows the loss.
+        box.put("/file", b"a" * (9 if lost.endswith("wal") else 500_000), "text/plain")
+    for file in box.path.glob(lost):
+        file.unlink()
+    box.command = CURRENT
+    for _ in range(2):
+        assert "its log is lost" in box.cli("init", fails=True)
+    box.cli("repair")
+    box.cli("init")
 
 
 def test_the_release_refuses_a_newer_home_and_its_backup_and_changes_nothing(

@@ -45,10 +45,10 @@ def world(request, old, release, tmp_path_factory):
         for box in (bob, alice):
             stack.callback(box.stop)
             box.start()
-        if restored:
-            alice.cli("resume")
         # Tests kill the box, and a turn that a kill cuts off is not taken again.
         Phone(alice, old.phone_key).answer_to(old.ending)
+        if restored:
+            alice.cli("resume")
         eventually(lambda: not alice.get("/v1/tasks")["activeTasks"])
         yield SimpleNamespace(alice=alice, bob=bob, restored=restored)
 
@@ -118,7 +118,7 @@ def test_a_credit_that_repeats_its_reference_is_not_made_again(world):
     assert world.alice.balance("bob") == 70
 
 
-def test_open_conversations_go_on_and_each_ends_with_one_summary(world, old):
+def test_the_latest_conversation_goes_on_from_phone_and_shell_and_ends_with_one_summary(world, old):
     def summaries():
         events = Peer(alice.relay, alice.operator).query({"kinds": [30840]})
         return [event["content"] for event in events]
@@ -126,14 +126,12 @@ def test_open_conversations_go_on_and_each_ends_with_one_summary(world, old):
     alice = world.alice
     phone = Phone(alice, old.phone_key, "listener")
     assert f"password has {len(SECRET)} letters" in phone.ask("and from the phone?")
-    assert "apples" in alice.workspace_file("listener", "prompt")
     assert "Heard" in alice.cli("chat", "listener", "and from the shell?")
-    assert "pears" in alice.workspace_file("listener", "prompt")
+    prompt = alice.workspace_file("listener", "prompt")
+    assert [words in prompt for words in ("pears", "the phone?", "apples")] == [True, True, False]
 
     phone.ask("/new")
-    alice.cli("chat", "listener", "/new")
-    begun = ("It began: apples", "It began: pears")
-    once(world, lambda: ["".join(summaries()).count(words) for words in begun], [1, 1])
+    once(world, lambda: "".join(summaries()).count("It began: pears"), 1)
 
 
 def test_a_message_that_a_paused_agent_left_can_be_retried(world, old):
@@ -156,13 +154,15 @@ def test_each_unhandled_message_is_answered_once_and_no_turn_that_began_is_repea
     alice = world.alice
     once(world, lambda: (answers(), recorded()), ([1, 1, 1], 1))
     phone = Phone(alice, old.phone_key)
-    assert "/retry" in phone.answer_to(old.cut_off)
-    # A backup cannot know whether a message was acted on after it was made.
-    assert ("/retry" if world.restored else "Heard") in phone.answer_to(old.waiting)
+    # A restored box acts on no message from a phone, since that may have been unpaired since.
+    assert ("on hold" if world.restored else "/retry") in phone.answer_to(old.cut_off)
+    assert ("on hold" if world.restored else "Heard") in phone.answer_to(old.waiting)
     turns = alice.workspace_file("busy", "turns")
     assert [turns.count(words) for words in ("phone hang", "shell hang")] == [1, 1]
     waited = [turns.count(words) for words in ("phone waits", "shell waits")]
     assert waited == ([0, 0] if world.restored else [1, 1])
+    if world.restored:
+        Phone(alice, old.phone_key, "busy").ask("/new")
     summaries = Peer(alice.relay, alice.operator).query({"kinds": [30840]})
     assert sum("It began: plums" in event["content"] for event in summaries) == 1
 
@@ -243,6 +243,12 @@ def test_a_pending_payment_settles_and_a_waiting_one_is_approved_and_each_pays_o
             assert alice.buy(f"{bob.url}/dear", "dear", old.token)["status"] == 200
     assert bob.balance("alice") == CREDIT - 2 * CHEAP - (0 if world.restored else DEAR)
     assert len(old.upstream.requests) == (0 if world.restored else 1)
+
+
+def test_a_pending_lightning_payment_settles_and_pays_once(world, old):
+    once(world, lambda: world.alice.outcomes("unproven"), ["paid"])
+    assert world.alice.buy(f"{old.shop.url}/a", "unproven", old.token)["text"] == "the goods"
+    assert old.wallet.calls.count("pay_invoice") == 1
 
 
 def test_the_doctor_finds_no_fault(world):

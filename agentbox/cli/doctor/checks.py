@@ -4,8 +4,8 @@ import os
 import shlex
 import shutil
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 from urllib.request import Request, urlopen
@@ -17,18 +17,19 @@ from websockets.sync.client import connect
 
 from agentbox.api.mesh import ListLinks, ListPeers
 from agentbox.api.system import GetHealth, GetStatus
+from agentbox.backup.plain_files import plain_file_faults
 from agentbox.cli.shared.reachability import phone_problem
 from agentbox.client import Client
 from agentbox.config.file import load
 from agentbox.core.activity import check_chain
 from agentbox.core.restore_pause import REASON
-from agentbox.errors import AgentboxError, Unavailable
+from agentbox.errors import AgentboxError, Damaged, Unavailable
 from agentbox.home import Home
 from agentbox.identity.did import pubkey_of
 from agentbox.identity.keystore import KeyStore
 from agentbox.jobs.store import count_failed
 from agentbox.nostr.nip98 import WINDOW_SECONDS
-from agentbox.storage.checks import altered_blobs, altered_documents, check_database
+from agentbox.storage.checks import altered_blobs, altered_documents, check_database, has_database
 from agentbox.storage.connection import check_pages, opened
 from agentbox.times import unix_time
 
@@ -46,19 +47,24 @@ class Skipped(Exception):
 
 
 def config(home: Home) -> str:
-    load(home.config)
+    settings = load(home.config)
+    # The storage check reports a database that is missing or damaged.
+    with suppress(Skipped, Damaged), _database(home) as db:
+        if faults := plain_file_faults(home, settings, db):
+            raise AgentboxError(" ".join(faults))
     return f"{home.config} is valid"
 
 
 def permissions(home: Home) -> str:
-    _made(home)
+    _require_database(home)
     ours = [home.config, home.database, home.keys, home.secrets, home.blobs, home.workspaces]
     for path in filter(os.path.exists, [*ours, *home.keys.glob("*"), *home.secrets.glob("*")]):
-        found, name = path.stat(), shlex.quote(str(path))
+        found = path.stat()
         if found.st_uid != os.getuid():
             raise AgentboxError(f"{path} belongs to another user. Run the box as its owner.")
         if found.st_mode & 0o077 and home.path.stat().st_mode & 0o077:
-            raise AgentboxError(f"Other users can reach {path}. Run: chmod go= {name}")
+            cure = f"chmod go= {shlex.quote(str(path))}"
+            raise AgentboxError(f"Other users can reach {path}. Run: {cure}")
     return "only you can read the keys and the data"
 
 
@@ -89,16 +95,16 @@ def audit_chain(home: Home) -> str:
 
 
 def box(home: Home) -> str:
-    _made(home)
-    if home.running_url() is None:
+    _require_database(home)
+    if not home.is_serving():
         raise Advice("It is not running. Start it with `agentbox up`.")
     client = Client.local(home)
-    if down := [
-        slot for slot, state in client(GetHealth()).adapters.items() if state == "degraded"
-    ]:
-        why = " ".join(client(GetStatus()).degraded.values()) or "The box's log says why."
+    status = client(GetStatus())
+    down = [slot for slot, state in client(GetHealth()).adapters.items() if state == "degraded"]
+    if down:
+        why = " ".join(status.degraded.values()) or "The box's log says why."
         raise Unavailable(f"These do not work: {', '.join(down)}. {why}")
-    if client(GetStatus()).on_hold:
+    if status.on_hold:
         raise Advice(REASON)
     return f"answers at {client.url}"
 
@@ -115,7 +121,8 @@ def jobs(home: Home) -> str:
 
 
 def sandbox(home: Home) -> str:
-    client, deadline = _running(home), time.monotonic() + ANSWER_SECONDS
+    client = _running(home)
+    deadline = time.monotonic() + ANSWER_SECONDS
     while (state := client(GetStatus()).sandbox) == "starting" and time.monotonic() < deadline:
         time.sleep(0.1)
     if state in ("landlock", "bubblewrap"):
@@ -142,7 +149,8 @@ def clock(home: Home) -> str:
 
 def peers(home: Home) -> str:
     client = _running(home)
-    found, relays = client(ListPeers()), client(ListLinks())
+    found = client(ListPeers())
+    relays = client(ListLinks())
     if not found and not relays:
         raise Skipped("none is enrolled")
     if load(home.config).federation.mode == "standalone":
@@ -164,39 +172,43 @@ def public_urls(home: Home) -> str:
 
 
 def phone(home: Home) -> str:
-    if problem := phone_problem(relay := _running(home)(GetStatus()).relay):
+    relay = _running(home)(GetStatus()).relay
+    if problem := phone_problem(relay):
         raise Advice(problem)
     return f"a phone can use {relay}"
 
 
-CHECKS: dict[str, Callable[[Home], str]] = {
-    check.__name__: check
-    for check in (
-        *(config, permissions, storage, audit_chain),
-        *(box, jobs, sandbox, clock, peers, public_urls, phone),
-    )
-}
+CHECKS = (
+    *(config, permissions, storage, audit_chain),
+    *(box, jobs, sandbox, clock, peers, public_urls, phone),
+)
+"""Each is shown under its function's name."""
 
 
-def _made(home: Home) -> None:
-    if not (home.database.exists() and home.database.stat().st_size):
-        raise Skipped(f"{home.path} has no box yet; `agentbox up` makes one")
+def _require_database(home: Home) -> None:
+    if has_database(home):
+        return
+    try:
+        check_database(home)
+    except Damaged:
+        raise Skipped("the database is missing") from None
+    raise Skipped(f"{home.path} has no box yet; `agentbox up` makes one")
 
 
 def _running(home: Home) -> Client:
-    if home.running_url() is None:
+    if not home.is_serving():
         raise Skipped("the box is not running")
     return Client.local(home)
 
 
 @contextmanager
 def _database(home: Home) -> Iterator[apsw.Connection]:
-    _made(home)
+    _require_database(home)
     try:
         with opened(home.database) as db:
             yield db
     except apsw.Error as error:
-        raise AgentboxError(f"The database cannot be read: {error}. {_FROM_BACKUP}") from None
+        raise Damaged(f"The database cannot be read: {error}. {_FROM_BACKUP}") from None
 
 
 def _skew(base: str) -> float:

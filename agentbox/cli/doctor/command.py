@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-import typer
 from msgspec import Struct
 
-from agentbox.cli.shared.terminal import AsJson, progress, report, table
+from agentbox.cli.shared.group import Group, Report
+from agentbox.cli.shared.terminal import progress, table
 from agentbox.errors import AgentboxError
 from agentbox.home import Home
 
-commands = typer.Typer()
+commands = Group()
 
 
 class Finding(Struct):
@@ -18,13 +18,14 @@ class Finding(Struct):
     message: str
 
 
-@commands.command()
-def doctor(as_json: AsJson = False) -> None:
+@commands.reports("doctor")
+def doctor() -> Report:
     """Check the box, and say how to cure what is wrong. Exits with 1 if a check fails."""
     from agentbox.cli.doctor.checks import CHECKS, Advice, Skipped
 
     findings = []
-    for name, check in CHECKS.items():
+    for check in CHECKS:
+        name = check.__name__
         progress(f"checking {name}")
         try:
             findings.append(Finding(name, "ok", check(Home.default())))
@@ -35,5 +36,5 @@ def doctor(as_json: AsJson = False) -> None:
         except (AgentboxError, OSError) as error:
             findings.append(Finding(name, "failed", str(error)))
     progress("")
-    report(findings, table((f.status, f.check, f.message) for f in findings), as_json=as_json)
-    raise typer.Exit(any(finding.status == "failed" for finding in findings))
+    text = table((each.status, each.check, each.message) for each in findings)
+    return Report(findings, text, failed=any(each.status == "failed" for each in findings))

@@ -8,35 +8,41 @@ import resource
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import uvloop
 
 from agentbox import box
 from agentbox.api.operation import Operation, Result
 from agentbox.api.system import GetStatus, Status
+from agentbox.backup.plain_files import plain_file_faults
 from agentbox.cli.lifecycle.logs import start_logging
 from agentbox.errors import Damaged
 from agentbox.home import Home
-from agentbox.storage.connection import damaged, is_damage
 
 OPEN_FILES = 65536
 
+log = logging.getLogger(__name__)
+
 
 def serve(home: Home, port: int | None, greet: Callable[[Status], None]) -> None:
+    _set_up_process()
+    formatter = start_logging()
+
     async def main() -> None:
         stop = asyncio.Event()
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
         async with box.running(home, port) as running:
-            log.privacy = running.core.privacy
+            core = running.core
+            formatter.privacy = core.privacy
+            with suppress(Damaged, OSError):  # Whatever needs a damaged file will name it.
+                for fault in await core.db.read(partial(plain_file_faults, home, core.settings)):
+                    log.warning("%s", fault)
             gc.freeze()  # Spares every later collection a walk through the imported modules.
             greet(await _ask(running, GetStatus()))
             await stop.wait()
 
-    _set_up_process()
-    log = start_logging()
-    for handler in logging.getLogger().handlers:
-        handler.addFilter(_name_damage)
     uvloop.run(main())
 
 
@@ -53,15 +59,6 @@ def prepare(home: Home, question: Operation[Result]) -> Result:
 
 async def _ask(of: box.Box, question: Operation[Result]) -> Result:
     return await of.core.operations.call(of.core.operator, question)
-
-
-def _name_damage(record: logging.LogRecord) -> bool:
-    """Any query may meet a damaged page. The operator then needs the cure, and no traceback."""
-    error = record.exc_info[1] if record.exc_info else None
-    if is_damage(error) or isinstance(error, Damaged):
-        cause = damaged(error) if is_damage(error) else error
-        record.msg, record.args, record.exc_info = f"{record.getMessage()}: {cause}", None, None
-    return True
 
 
 def _set_up_process() -> None:

@@ -7,6 +7,8 @@ import msgspec
 
 from agentbox.cli.shared.terminal import plain
 from agentbox.core.privacy import PrivacyFilter
+from agentbox.errors import Damaged
+from agentbox.storage.connection import damaged, is_damage
 from agentbox.times import timestamp
 
 
@@ -32,7 +34,18 @@ def start_logging() -> Formatter:
     formatter = Formatter()
     handler = logging.StreamHandler()
     handler.setFormatter(formatter)
+    handler.addFilter(_name_damage)
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("agentbox").setLevel(logging.INFO)
     return formatter
+
+
+def _name_damage(record: logging.LogRecord) -> bool:
+    """Any query may meet a damaged page. The operator then needs the cure, and no traceback."""
+    error = record.exc_info[1] if record.exc_info else None
+    cause = damaged(error) if is_damage(error) else error
+    if isinstance(cause, Damaged):
+        record.msg = f"{record.getMessage()}: {cause}"
+        record.args = record.exc_info = None
+    return True
