@@ -32,15 +32,15 @@ class Alerts(Part):
     mailer: Mailer
 
     def on_approval(self, tx: Transaction, approval: Approval) -> None:
-        agent, code = approval.requester_pubkey, approval.code
+        agent = approval.requester_pubkey
+        code = approval.code
         if approval.status == "pending":
             log.info("%s waits for approval %s; see `agentbox approvals`", approval.agent, code)
             text = f"{describe(approval)}\nSend /approve {code} or /deny {code}."
             self.tell(tx, agent, text, reason="approval")
         elif approval.status == "expired":
-            text = (
-                f"Request {code}, {quoted(approval.title)}, got no answer in time and is refused."
-            )
+            title = quoted(approval.title)
+            text = f"Request {code}, {title}, got no answer in time and is refused."
             self.mailer.tell_devices(tx, agent, text)
 
     def tell(self, tx: Transaction, agent: str, text: str, *, reason: str) -> None:

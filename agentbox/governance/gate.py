@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -30,12 +31,12 @@ class AlreadyDecided(Conflict):
     code = "already_decided"
 
 
+@dataclass
 class Gate(Part):
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self.listeners: list[Callable[[Transaction, Approval], None]] = []
-        """Each hears of a request when it is made and when it ends, in that transaction."""
-        self._changes = Changes()
+    core: Core
+    listeners: list[Callable[[Transaction, Approval], None]] = field(default_factory=list)
+    """Each hears of a request when it is made and when it ends, in that transaction."""
+    _changes: Changes = field(default_factory=Changes)
 
     def on_grant_changed(self, _: Grant) -> None:
         self._changes.announce()
@@ -44,12 +45,12 @@ class Gate(Part):
         yield forever(self._end_lapsed)
 
     def restored(self, tx: Transaction) -> None:
-        for approval in store.unspent(tx):
+        for approval in store.still_open(tx, now=0):
             self._end(tx, approval, "expired", approval.requester_pubkey)
 
     async def permit(self, agent: str, action: Action) -> None:
         """Return once the agent may take the action, this once. Raises `Forbidden` for a no."""
-        write = self._core.db.write
+        write = self.core.db.write
         while not await write(lambda tx: self.spend(tx, agent, action)):
             asked = await write(lambda tx: self.ask(tx, agent, action))
             ended = await self.outcome(asked.request_event_id)
@@ -64,8 +65,8 @@ class Gate(Part):
         if approval and approval.status == "approved":
             self._end(tx, approval, "spent", agent)
             return True
-        if self._core.grants.in_force(agent, Role.RULE, action.tool):
-            self._core.activity.record(tx, agent, "use-rule", did(agent), digest=digest)
+        if self.core.grants.in_force(agent, Role.RULE, action.tool):
+            self.core.activity.record(tx, agent, "use-rule", did(agent), digest=digest)
             return True
         return False
 
@@ -79,7 +80,8 @@ class Gate(Part):
         request: Event | None = None,
     ) -> Approval:
         """Publish a request, unless the same is open. `request` is one the agent already signed."""
-        now, digest = int(time.time()), action.digest(agent)
+        now = int(time.time())
+        digest = action.digest(agent)
         if request is None and (waiting := self._open_for(tx, agent, digest)):
             return waiting
         if sum(a.requester_pubkey == agent for a in store.pending(tx)) >= MAX_PENDING_PER_AGENT:
@@ -87,10 +89,10 @@ class Gate(Part):
                 f"{MAX_PENDING_PER_AGENT} requests already wait. Let them be decided."
             )
         sources = current_sources.get()
-        if not self._core.grants.stand(sources):
+        if not self.core.grants.stand(sources):
             raise Forbidden(ENDED)
         # A removed agent has no grant, but the box still asks in its name to pay what it owes.
-        if isinstance(own := self._core.grants.decide(agent, Right.ACT), Grant):
+        if isinstance(own := self.core.grants.decide(agent, Right.ACT), Grant):
             sources += (own.term,)
         code = store.new_code(tx)
         request = request or self._request(agent, action, code, digest)
@@ -100,7 +102,7 @@ class Gate(Part):
             case_id=request.value("d") or code,
             panel_id=request.value("d") or code,
             requester_pubkey=agent,
-            agent=self._core.agent_name(agent) or "the operator",
+            agent=self.core.agent_name(agent) or "the operator",
             tool=action.tool,
             title=action.title,
             details=action.details,
@@ -110,8 +112,8 @@ class Gate(Part):
             expires_at=now + seconds,
             sources=sources,
         )
-        self._core.jobs.put(tx, Publish(request))
-        return self._changed_to(tx, store.save(tx, approval), agent)
+        self.core.jobs.put(tx, Publish(request))
+        return self._save(tx, approval, agent)
 
     async def outcome(self, approval_id: str) -> Approval:
         while (approval := self.find(approval_id)).status == "pending":
@@ -119,14 +121,14 @@ class Gate(Part):
         return approval
 
     def find(self, approval_id: str) -> Approval:
-        if (approval := store.find(self._core.db.reader, approval_id)) is None:
+        if (approval := store.find(self.core.db.reader, approval_id)) is None:
             raise NotFound(
                 "No request has that code. `agentbox approvals` or /approvals lists them."
             )
         return approval
 
     def pending(self) -> list[Approval]:
-        return [a for a in store.pending(self._core.db.reader) if self._status(a) == "pending"]
+        return [a for a in store.pending(self.core.db.reader) if self._status(a) == "pending"]
 
     def decide(
         self,
@@ -143,19 +145,19 @@ class Gate(Part):
         approval = store.find(tx, approval_id) or self.find(approval_id)
         if response and response.id == approval.response_event_id:
             return approval
-        authority = self._core.grants.require(decider, Right.COMMAND)
+        authority = self.core.grants.require(decider, Right.COMMAND)
         self._check(decider, approval, approve=approve)
         if response is None:
             response = self._response(approval, decider, approve, reasoning)
-            self._core.jobs.put(tx, Publish(response))
+            self.core.jobs.put(tx, Publish(response))
         elif response.value("d") != approval.case_id:
             raise Invalid("a response must repeat the d tag of its request")
         if approve and always_seconds:
-            agent, tool = approval.requester_pubkey, approval.tool
+            agent = approval.requester_pubkey
             rule = Grant.starting_now(
-                agent, Role.RULE, tool, seconds=always_seconds, sources=(authority.term,)
+                agent, Role.RULE, approval.tool, seconds=always_seconds, sources=(authority.term,)
             )
-            self._core.grant(tx, decider, rule)
+            self.core.grant(tx, decider, rule)
         decided = msgspec.structs.replace(
             approval,
             decided_by=did(decider),
@@ -180,20 +182,20 @@ class Gate(Part):
         if approval.status == "pending" and approval.expires_at <= time.time():
             return "expired"
         is_open = approval.status in ("pending", "approved")
-        if is_open and not self._core.grants.stand(approval.sources):
+        if is_open and not self.core.grants.stand(approval.sources):
             return "withdrawn"
         return approval.status
 
     def _open_for(self, tx: Transaction, agent: str, digest: str) -> Approval | None:
         while approval := store.open_for(tx, agent, digest, time.time()):
-            if self._core.grants.stand(approval.sources):
+            if self.core.grants.stand(approval.sources):
                 return approval
             self.withdraw(tx, approval)
         return None
 
     def _check(self, decider: str, approval: Approval, *, approve: bool) -> None:
-        core = self._core
-        if decider == approval.requester_pubkey != core.operator:
+        core = self.core
+        if decider == approval.requester_pubkey and decider != core.operator:
             raise Forbidden("Nobody decides their own request.")
         need_device = approve and core.settings.phone.approvals_need_device
         if need_device and not core.grants.holds(decider, Role.DEVICE):
@@ -206,7 +208,7 @@ class Gate(Part):
         fields = {"tool": action.tool, "details": action.details, "digest": digest}
         content = msgspec.json.encode(acsp.Request(fields, risk_tier=action.priority)).decode()
         tags = [["d", code], ["title", action.title], ["priority", action.priority]]
-        return sign(self._core.signers.of(agent), acsp.REQUEST, content, tags)
+        return sign(self.core.signers.of(agent), acsp.REQUEST, content, tags)
 
     def _response(self, approval: Approval, decider: str, approve: bool, reasoning: str) -> Event:
         """The box signs for the operator and their devices, and says which it was."""
@@ -214,15 +216,16 @@ class Gate(Part):
         tags = [["d", approval.case_id], ["e", approval.request_event_id]]
         tags += [["p", approval.requester_pubkey], ["decided-by", decider]]
         content = msgspec.json.encode(acsp.Response(word, word, reasoning)).decode()
-        return sign(self._core.signers.operator, acsp.RESPONSE, content, tags)
+        return sign(self.core.signers.operator, acsp.RESPONSE, content, tags)
 
     def _end(self, tx: Transaction, old: Approval, status: ApprovalStatus, actor: str) -> Approval:
-        ended = store.save(tx, old, status=status, ended_at=int(time.time()))
-        return self._changed_to(tx, ended, actor)
+        ended = msgspec.structs.replace(old, status=status, ended_at=int(time.time()))
+        return self._save(tx, ended, actor)
 
-    def _changed_to(self, tx: Transaction, approval: Approval, actor: str) -> Approval:
+    def _save(self, tx: Transaction, approval: Approval, actor: str) -> Approval:
+        store.save(tx, approval)
         target = event_iri(approval.request_event_id)
-        self._core.activity.record(
+        self.core.activity.record(
             tx, actor, "approval", target, status=approval.status, digest=approval.digest
         )
         for listener in self.listeners:
@@ -232,15 +235,15 @@ class Gate(Part):
 
     async def _end_lapsed(self) -> None:
         def end(tx: Transaction) -> None:
-            for approval in store.watched(tx, time.time()):
+            for approval in store.still_open(tx, time.time()):
                 if (status := self._status(approval)) != approval.status:
                     self._end(tx, approval, status, approval.requester_pubkey)
 
         while True:
-            watched = store.watched(self._core.db.reader, time.time())
-            if any(self._status(approval) != approval.status for approval in watched):
-                await retry(lambda: self._core.db.write(end), "ending a request")
+            still_open = store.still_open(self.core.db.reader, time.time())
+            if any(self._status(approval) != approval.status for approval in still_open):
+                await retry(lambda: self.core.db.write(end), "ending a request")
                 continue
             # The wall clock decides, and it jumps when a laptop wakes: look again each second.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changes.next(), 1 if watched else None)
+                await asyncio.wait_for(self._changes.next(), 1 if still_open else None)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -25,19 +26,21 @@ MAX_PANEL_EVENTS = 5000
 MAX_EVENT_BYTES = 100 * 1024
 
 
+@dataclass
 class GovernanceOperations(Part):
-    def __init__(self, core: Core, gate: Gate, relay: Relay, inbox: Inbox) -> None:
-        self._core, self._gate, self._relay = core, gate, relay
-        self._inbox = inbox
+    core: Core
+    gate: Gate
+    relay: Relay
+    inbox: Inbox
 
     def on_request(self, event: Event) -> Awaitable[object] | None:
         """A 31402 that is addressed to an agent wakes it, if its author may."""
-        agents = self._core.agents().values()
+        agents = self.core.agents().values()
         if (agent := next((key for key in event.values("p") if key in agents), None)) is None:
             return None
         request = msgspec.json.format(encode(acsp.content(event))).decode()
         text = f"Action request {event.value('d')}: {event.value('title') or ''}\n{request}"
-        return self._inbox.accept(
+        return self.inbox.accept(
             Mail(
                 id=event.id,
                 recipient=agent,
@@ -51,32 +54,34 @@ class GovernanceOperations(Part):
     def on_response(self, event: Event) -> Awaitable[object] | None:
         """A 31403 settles the request that it names. Any other is only stored."""
         response: acsp.Response = acsp.content(event)
-        request_id, verdict = event.value("e") or "", response.verdict
-        asked = store.find(self._core.db.reader, request_id)
+        request_id = event.value("e") or ""
+        verdict = response.verdict
+        asked = store.find(self.core.db.reader, request_id)
         if verdict is None or asked is None or asked.request_event_id != request_id:
             return None
         reasoning = (response.reasoning or "")[:4000]
-        return self._core.db.write(
-            lambda tx: self._gate.decide(
+        return self.core.db.write(
+            lambda tx: self.gate.decide(
                 tx, event.pubkey, request_id, approve=verdict, reasoning=reasoning, response=event
             )
         )
 
     @api.ListApprovals.handler
     async def _list_approvals(self, *_: object) -> api.ApprovalList:
-        pending = self._gate.pending()
+        pending = self.gate.pending()
         return api.ApprovalList(pending, len(pending))
 
     @api.GetApproval.handler
     async def _get_approval(self, caller: str, wanted: api.GetApproval) -> api.Approval:
-        if (approval := self._gate.find(wanted.id)).requester_pubkey != caller:
-            self._core.grants.require(caller, Right.COMMAND)
+        approval = self.gate.find(wanted.id)
+        if approval.requester_pubkey != caller:
+            self.core.grants.require(caller, Right.COMMAND)
         return approval
 
     @api.DecideApproval.handler
     async def _decide(self, caller: str, order: api.DecideApproval) -> api.Decision:
         def decide(tx: Transaction) -> api.Approval:
-            return self._gate.decide(
+            return self.gate.decide(
                 tx,
                 caller,
                 order.id,
@@ -86,16 +91,17 @@ class GovernanceOperations(Part):
             )
 
         deferred = order.outcome == "defer"
-        a = self._gate.find(order.id) if deferred else await self._core.db.write(decide)
-        return api.Decision(
-            True, a.request_event_id, a.response_event_id, order.outcome, did(caller), a.title
-        )
+        approval = self.gate.find(order.id) if deferred else await self.core.db.write(decide)
+        events = (approval.request_event_id, approval.response_event_id)
+        return api.Decision(True, *events, order.outcome, did(caller), approval.title)
 
     @api.RevokeRule.handler
     async def _revoke_rule(self, caller: str, order: api.RevokeRule) -> list[Grant]:
-        core, agent = self._core, self._core.agent_key(order.agent)
+        core = self.core
+        agent = core.agent_key(order.agent)
         rules = [rule for rule in core.grants.active(Role.RULE) if rule.key == agent]
-        if not (tools := [rule.scope for rule in rules if order.tool in (None, rule.scope)]):
+        tools = [rule.scope for rule in rules if order.tool in (None, rule.scope)]
+        if not tools:
             raise NotFound("No such rule is in force. `agentbox rule list` or /rules lists them.")
         return await core.db.write(
             lambda tx: [core.revoke(tx, caller, agent, Role.RULE, tool) for tool in tools]
@@ -103,10 +109,10 @@ class GovernanceOperations(Part):
 
     @api.PublishAcsp.handler
     async def _publish(self, caller: str, draft: api.PublishAcsp) -> dict[str, Any]:
-        core = self._core
+        core = self.core
         if draft.kind == acsp.RESPONSE:
             core.grants.require(caller, Right.COMMAND)
-        earlier = await self._relay.query(
+        earlier = await self.relay.query(
             {"kinds": list(acsp.KINDS), "authors": [caller], "#d": [draft.d]}
         )
         fields = draft.content
@@ -114,7 +120,8 @@ class GovernanceOperations(Part):
             fields = acsp.unapplied_update(earlier) | fields  # Relays keep only the newest.
         content = "" if fields is None else encode(fields).decode()
         tags = [["d", draft.d], *(tag for tag in draft.tags if tag[:1] != ["d"])]
-        if not all(tags) or len(whole := encode([content, tags])) > MAX_EVENT_BYTES:
+        whole = encode([content, tags])
+        if not all(tags) or len(whole) > MAX_EVENT_BYTES:
             raise Invalid(f"An event has no empty tag, and at most {MAX_EVENT_BYTES} bytes.")
         if caller != core.operator:
             core.privacy.check(whole, "this event")
@@ -123,31 +130,32 @@ class GovernanceOperations(Part):
         hook = {acsp.REQUEST: self.on_request, acsp.RESPONSE: self.on_response}.get(event.kind)
         if hook and (effect := hook(event)):
             await effect
-        await core.db.write(lambda tx: self._file(tx, event))
-        await self._relay.publish(event)
+        await core.db.write(lambda tx: self._record_and_ask(tx, event))
+        await self.relay.publish(event)
         return msgspec.structs.asdict(event)
 
-    def _file(self, tx: Transaction, event: Event) -> None:
+    def _record_and_ask(self, tx: Transaction, event: Event) -> None:
         author = event.pubkey
         if store.find(tx, event.id):  # The same request, sent twice at once.
             return
-        self._core.activity.record(tx, author, "publish", event_iri(event.id))
-        if event.kind == acsp.REQUEST and not event.value("p") and author != self._core.operator:
+        self.core.activity.record(tx, author, "publish", event_iri(event.id))
+        if event.kind == acsp.REQUEST and not event.value("p") and author != self.core.operator:
             for older in store.pending(tx):
                 if (older.requester_pubkey, older.case_id) == (author, event.value("d")):
-                    self._gate.withdraw(tx, older)
+                    self.gate.withdraw(tx, older)
             action = Action(
                 tool=f"acsp:{event.value('category') or 'request'}",
                 title=event.value("title") or event.value("d") or "",
                 details=msgspec.to_builtins(acsp.content(event)),
                 priority=msgspec.convert(event.value("priority") or "medium", api.Priority),
             )
-            self._gate.ask(tx, author, action, request=event)
+            self.gate.ask(tx, author, action, request=event)
 
     @api.ValidateAcsp.handler
     async def _validate(self, _: str, given: api.ValidateAcsp) -> api.AcspCheck:
         try:
-            verify(event := decode(encode(given.event)))
+            event = decode(encode(given.event))
+            verify(event)
             acsp.content(event)
         except Invalid as error:
             return api.AcspCheck(False, str(error))
@@ -157,7 +165,7 @@ class GovernanceOperations(Part):
     async def _list_events(self, caller: str, wanted: api.ListAcsp) -> list[dict[str, Any]]:
         kinds = [wanted.kind] if wanted.kind else list(acsp.KINDS)
         named = {"#d": [wanted.d]} if wanted.d else {}
-        events = await self._relay.query(
+        events = await self.relay.query(
             {"kinds": kinds, "limit": wanted.limit, **named}, reader=caller
         )
         return [msgspec.structs.asdict(event) for event in events]
@@ -166,4 +174,4 @@ class GovernanceOperations(Part):
     async def _list_panels(self, caller: str, _: api.ListPanels) -> list[api.Panel]:
         kinds = [acsp.DEFINITION, acsp.STATE, acsp.UPDATE, acsp.RETIRED]
         wanted = {"kinds": kinds, "limit": MAX_PANEL_EVENTS}
-        return acsp.panels(await self._relay.query(wanted, reader=caller))
+        return acsp.panels(await self.relay.query(wanted, reader=caller))

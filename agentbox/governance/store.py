@@ -13,21 +13,21 @@ _CODE_LETTERS = "23456789abcdefghjkmnpqrstuvwxyz"  # None that a reader could ta
 _decode = msgspec.json.Decoder(Approval).decode
 
 
-def save(tx: Transaction, approval: Approval, **changes: Any) -> Approval:
-    a = msgspec.structs.replace(approval, **changes)
-    row = (a.request_event_id, a.code, a.requester_pubkey, a.digest, a.status, a.expires_at)
+def save(tx: Transaction, approval: Approval) -> None:
+    fixed = (approval.request_event_id, approval.code, approval.requester_pubkey, approval.digest)
     tx.execute(
-        "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
+        "INSERT INTO approvals (id, code, agent, digest, status, expires_at, record) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
         "SET status = excluded.status, expires_at = excluded.expires_at, record = excluded.record",
-        (*row, msgspec.json.encode(a)),
+        (*fixed, approval.status, approval.expires_at, msgspec.json.encode(approval)),
     )
-    return a
 
 
 def new_code(db: apsw.Connection) -> str:
-    while find(db, code := "".join(secrets.choice(_CODE_LETTERS) for _ in range(6))):
-        pass
-    return code
+    while True:
+        code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(6))
+        if not find(db, code):
+            return code
 
 
 def find(db: apsw.Connection, id_or_code: str) -> Approval | None:
@@ -39,11 +39,7 @@ def pending(db: apsw.Connection) -> list[Approval]:
     return sorted(_select(db, "status = 'pending'"), key=lambda approval: approval.created_at)
 
 
-def unspent(db: apsw.Connection) -> list[Approval]:
-    return _select(db, "status IN ('pending', 'approved')")
-
-
-def watched(db: apsw.Connection, now: float) -> list[Approval]:
+def still_open(db: apsw.Connection, now: float) -> list[Approval]:
     """Those that wait, and those that are approved and can still be spent."""
     where = "status IN ('pending', 'approved') AND (status = 'pending' OR expires_at > ?)"
     return _select(db, where, now)

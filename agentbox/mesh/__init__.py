@@ -1,1 +1,1 @@
-"""Mail: envelopes, the durable inbox and the durable outbox."""
+"""Mail between the box's keys, its peers and the operator's phones."""

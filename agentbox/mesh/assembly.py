@@ -2,24 +2,24 @@
 
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
-from agentbox.mesh.inbound.admit import Arrivals
-from agentbox.mesh.inbound.archive import Filing
+from agentbox.mesh.inbound.admit import Admission
+from agentbox.mesh.inbound.archive import Archive
 from agentbox.mesh.inbound.envelopes import EnvelopeHandler, KnowledgeLinks, Moderation, Pings
 from agentbox.mesh.inbound.inbox import Inbox
-from agentbox.mesh.inbound.peer_limits import Shares
-from agentbox.mesh.inbound.tool_calls import Tools
-from agentbox.mesh.inbound.unwrap import Reception
-from agentbox.mesh.operations import Messaging
+from agentbox.mesh.inbound.peer_limits import PeerShares
+from agentbox.mesh.inbound.tool_calls import ToolCalls
+from agentbox.mesh.inbound.unwrap import Unwrapper
+from agentbox.mesh.operations import MailOperations
 from agentbox.mesh.outbound.mailer import Mailer
-from agentbox.mesh.outbound.peer_channels import Channels
-from agentbox.mesh.outbound.pod_drafts import PodOutbox
+from agentbox.mesh.outbound.peer_channels import PeerChannels
+from agentbox.mesh.outbound.pod_drafts import DRAFTS, PodDrafts
 from agentbox.mesh.outbound.publisher import Publisher
 from agentbox.mesh.outbound.routes import Routes
 from agentbox.mesh.outbound.sent_store import SentMail
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.phone.indexers import Indexers
-from agentbox.mesh.phone.pairing import Devices
-from agentbox.mesh.relays.connections import Links
+from agentbox.mesh.phone.pairing import Pairings
+from agentbox.mesh.relays.connections import RelayConnections
 from agentbox.nostr.kinds import GIFT_WRAP
 from agentbox.relay.server import Relay
 
@@ -28,39 +28,44 @@ class Mesh:
     def __init__(self, core: Core, relay: Relay, pods: Pods) -> None:
         self.inbox = inbox = Inbox(core)
         self.peers = peers = Peers(core)
-        filing = Filing(core, pods, peers)
-        arrivals = Arrivals(core, peers, inbox, filing)
-        self.sent = sent = SentMail(core, peers, arrivals)
+        peers.load()
+        archive = Archive(core, pods, peers)
+        admission = Admission(core, peers, inbox, archive)
+        sent = SentMail(core, peers, admission)
         self.mailer = mailer = Mailer(core, sent)
+        publisher = Publisher(core, relay)
+        drafts = PodDrafts(core, relay, pods, peers, sent)
+        connections = RelayConnections(core, relay, peers)
+        routes = Routes(relay, connections)
+        channels = PeerChannels(core, peers, admission, sent, routes)
+        pairings = Pairings(core, relay, mailer)
+        indexers = Indexers(core, relay)
+        shares = PeerShares(core, pods, peers)
+        unwrapper = Unwrapper(core, relay, peers, pairings, admission, channels, shares)
+        tool_calls = ToolCalls(core, peers, mailer)
+        moderation = Moderation(core, peers, mailer)
 
-        routes = Routes(relay, links := Links(core, relay, peers))
-        channels = Channels(core, peers, arrivals, sent, routes)
-        devices = Devices(core, relay, mailer)
-        shares = Shares(core, pods, peers)
-        reception = Reception(core, peers, devices, arrivals, channels, relay, shares)
-        relay.hooks[GIFT_WRAP] = reception.on_wrap
-        tools, moderation = Tools(core, peers, mailer), Moderation(core, peers, mailer)
+        relay.hooks[GIFT_WRAP] = unwrapper.on_wrap
         inbox.handlers |= {
-            "tool_invoke": tools,
+            "tool_invoke": tool_calls,
             "tool_result": EnvelopeHandler(core, peers, mailer),
             "knowledge_link": KnowledgeLinks(core, peers, mailer),
             "moderation": moderation,
             "mesh_ping": Pings(core, peers, mailer),
         }
+        pods.watch(DRAFTS, drafts.on_written)
+        core.jobs.on_give_up.append(publisher.on_job_given_up)
+        core.grants.listeners += [connections.on_grant, channels.on_grant, indexers.on_grant]
+        peers.listeners += [connections.replan, channels.follow_peers]
+        peers.on_removal += [admission.forget_senders, sent.give_up_on]
+        archive.on_reply.append(sent.announce)
+        admission.on_verdict.append(channels.on_verdict)
+        sent.on_queued.append(channels.on_queued)
+        connections.on_up.append(channels.on_link_up)
 
-        self.sending: list[Part] = [
-            peers,
-            inbox,
-            tools,
-            moderation,
-            Publisher(core, relay),
-            sent,
-            channels,
-            devices,
-            Indexers(core, relay),
-            Messaging(core, peers, mailer, sent, filing, routes),
-            PodOutbox(core, pods, peers, mailer, sent),
-        ]
+        operations = MailOperations(core, peers, mailer, sent, archive, routes)
+        self.sending: list[Part] = [peers, inbox, tool_calls, moderation, publisher, sent]
         """These start ahead of the features that send."""
-        self.receiving: list[Part] = [links]
+        self.sending += [channels, pairings, indexers, operations, drafts]
+        self.receiving: list[Part] = [connections]
         """These start last, since mail calls on every feature."""

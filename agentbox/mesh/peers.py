@@ -1,10 +1,12 @@
 """The enrolled boxes. Enrolment is pairwise: a peer's own peers are strangers here."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from apsw import Connection
 from msgspec.structs import replace
 
 from agentbox.api import mesh as api
@@ -25,16 +27,22 @@ OPERATOR = "operator"
 _ENDS_WITH_ENROLMENT = (Role.PEER, Role.CALLER, Role.INVOKER, Role.MODERATOR, Role.SPACE)
 
 
+@dataclass
 class Peers(Part):
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._by_alias: dict[str, Peer] = {}
-        self._by_key: dict[str, Peer] = {}
-        self.listeners: list[Callable[[], object]] = []
-        """Each hears that a peer has come, changed or gone."""
-        self.on_removal: list[Callable[[Transaction, list[str]], object]] = []
-        """Each gets the keys that are ceasing to be a peer's, in the transaction that does it."""
-        self._load()
+    core: Core
+    listeners: list[Callable[[], object]] = field(default_factory=list)
+    """Each hears that a peer has come, changed or gone."""
+    on_removal: list[Callable[[Transaction, list[str]], object]] = field(default_factory=list)
+    """Each gets the keys that are ceasing to be a peer's, in the transaction that does it."""
+    _by_alias: dict[str, Peer] = field(default_factory=dict)
+    _by_key: dict[str, Peer] = field(default_factory=dict)
+
+    def load(self) -> None:
+        peers = _all_stored(self.core.db.reader)
+        self._by_alias = {peer.alias: peer for peer in peers}
+        self._by_key = {key: peer for peer in peers for key in peer.keys}
+        for listener in self.listeners:
+            listener()
 
     def all(self) -> list[Peer]:
         return list(self._by_alias.values())
@@ -51,10 +59,14 @@ class Peers(Part):
         return peer
 
     def is_own(self, key: str) -> bool:
-        return key == self._core.operator or self._core.agent_name(key) is not None
+        return key == self.core.operator or self.core.agent_name(key) is not None
+
+    def knows(self, key: str) -> bool:
+        """Whether it is a key of a peer or of this box."""
+        return key in self._by_key or self.is_own(key)
 
     def own_keys(self) -> list[str]:
-        return [self._core.operator, *self._core.agents().values()]
+        return [self.core.operator, *self.core.agents().values()]
 
     def resolve(self, address: str) -> str:
         """The key for ALIAS, ALIAS/AGENT, one of this box's agents, `operator`, or a typed key."""
@@ -64,7 +76,7 @@ class Peers(Part):
             if agent not in agents:
                 raise NotFound(f"{alias} has no agent {agent!r:.60}. It has: {', '.join(agents)}.")
             return agents[agent]
-        own = self._core.agents() | {OPERATOR: self._core.operator}
+        own = self.core.agents() | {OPERATOR: self.core.operator}
         if alias in own and alias not in self._by_alias:
             return own[alias]
         return self.named(alias).operator if len(alias) < 60 else parse_key(alias)
@@ -74,39 +86,40 @@ class Peers(Part):
         if peer := self.of(key):
             agents = (name for name, held in peer.agents.items() if held == key)
             return next((f"{peer.alias}/{name}" for name in agents), peer.alias)
-        return OPERATOR if key == self._core.operator else self._core.agent_name(key)
+        return OPERATOR if key == self.core.operator else self.core.agent_name(key)
 
     def card(self) -> Event:
-        core, settings = self._core, self._core.settings
+        core = self.core
+        urls = core.settings.server.public_urls[: card.MAX_URLS - MAX_RELAYS]
         return card.make(
             core.signers.operator,
             {name: core.signers.of(key) for name, key in core.agents().items()},
             core.addresses,
-            settings.server.public_urls[: card.MAX_URLS - MAX_RELAYS] or [core.addresses.local],
-            settings.federation.relays,
+            urls or [core.addresses.local],
+            core.settings.federation.relays,
             revision=int(time.time() * 1000),
         )
 
     def replicated(self, peer: Peer) -> list[int]:
-        grant = self._core.grants.find(peer.operator, Role.PEER, peer.alias)
+        grant = self.core.grants.find(peer.operator, Role.PEER, peer.alias)
         return list(map(int, grant.modes)) if grant else []
 
-    def replicate(self, tx: Transaction, actor: str, alias: str, kinds: Iterable[int]) -> None:
-        peer = self._stored(tx, self.named(alias).operator)[0]
+    def replicate(self, tx: Transaction, actor: str, alias: str, kinds: list[int]) -> None:
+        peer, _ = _stored(tx, self.named(alias).operator)
         self._grant(tx, actor, peer, peer.keys, kinds)
-        tx.after_commit(self._load)
+        tx.after_commit(self.load)
 
-    async def follow_roster(self, peer: Peer, fields: Any) -> None:
+    async def update_agents(self, peer: Peer, fields: Any) -> None:
         """Take the agents of a peer's newer card. Only the operator can add addresses to dial."""
-
-        def follow(tx: Transaction) -> None:
-            before, revision = self._stored(tx, peer.operator)
-            if newer > revision:
-                self._store(tx, peer.operator, replace(before, agents=shown.agents), newer, before)
-
         shown, newer = card.read(peer.alias, fields)
+
+        def update(tx: Transaction) -> None:
+            before, revision = _stored(tx, peer.operator)
+            if newer > revision:
+                self._store(tx, peer.operator, replace(before, agents=shown.agents), newer)
+
         if shown.operator == peer.operator and shown.agents != peer.agents:
-            await self._core.db.write(follow)
+            await self.core.db.write(update)
 
     @api.GetCard.handler
     async def _get_card(self, *_: object) -> dict[str, Any]:
@@ -118,90 +131,89 @@ class Peers(Part):
 
     @api.AddPeer.handler
     async def _add(self, caller: str, order: api.AddPeer) -> Peer:
-        def add(tx: Transaction) -> None:
-            held = tx.execute("SELECT record FROM peers WHERE alias = ?", (alias,)).get
-            before = held and msgspec.json.decode(held, type=Peer)
-            if before and before.operator != peer.operator:
-                raise Conflict(
-                    f"{alias} is another box. Choose another alias, or first run "
-                    f"`agentbox peer remove {alias}`."
-                )
-            self._store(tx, caller, peer, revision, before)
-            self._core.activity.record(tx, caller, "enrol", did(peer.operator), alias=alias)
-
-        if not AGENT_NAME.fullmatch(alias := order.alias.strip().lower()):
+        alias = order.alias.strip().lower()
+        if not AGENT_NAME.fullmatch(alias):
             raise Invalid(f"{order.alias!r:.60} is no alias. Use {AGENT_NAME_RULE}.")
-        if alias == OPERATOR or alias in self._core.agents():
+        if alias == OPERATOR or alias in self.core.agents():
             raise Conflict(f"{alias} names one of this box's own keys. Choose another alias.")
         peer, revision = card.read(alias, order.card)
-        await self._core.db.write(add)
-        return peer
+
+        def add(tx: Transaction) -> Peer:
+            self._store(tx, caller, peer, revision)
+            self.core.activity.record(tx, caller, "enrol", did(peer.operator), alias=alias)
+            return peer
+
+        return await self.core.db.write(add)
 
     @api.RemovePeer.handler
     async def _remove(self, caller: str, order: api.RemovePeer) -> Peer:
+        leaving = self.named(order.alias)
+
         def remove(tx: Transaction) -> Peer:
-            peer = self._stored(tx, operator)[0]
+            peer, _ = _stored(tx, leaving.operator)
             tx.execute("DELETE FROM peers WHERE alias = ?", (peer.alias,))
-            self._dismiss(tx, caller, peer.keys)
-            tx.after_commit(self._load)
+            self._revoke(tx, caller, peer.keys)
+            tx.after_commit(self.load)
             return peer
 
-        leaving = self.named(order.alias)
-        operator = leaving.operator
         await self._end_mandates(caller, leaving)
-        return await self._core.db.write(remove)
+        return await self.core.db.write(remove)
 
     async def _end_mandates(self, caller: str, peer: Peer) -> None:
-        """A tenant's stay, since it may go on using this box as its back end."""
-        core = self._core
+        """A tenant keeps its mandates, since it may go on using this box as its back end."""
+        core = self.core
         holders = {did(key) for key in peer.keys if not core.grants.holds(key, Role.TENANT)}
         for mandate in await core.operations.call(caller, ListMandates()):
             if mandate.agent in holders:
                 await core.operations.call(caller, RevokeMandate(urn=mandate.urn))
 
-    def _stored(self, tx: Transaction, operator: str) -> tuple[Peer, int]:
-        row = tx.execute("SELECT record, revision FROM peers WHERE operator = ?", (operator,)).get
-        if row is None:
-            raise NotFound("That peer has been removed.")
-        return msgspec.json.decode(row[0], type=Peer), row[1]
-
-    def _store(
-        self, tx: Transaction, actor: str, peer: Peer, revision: int, before: Peer | None
-    ) -> None:
+    def _store(self, tx: Transaction, actor: str, peer: Peer, revision: int) -> None:
+        others = {other.alias: other for other in _all_stored(tx)}
+        before = others.pop(peer.alias, None)
+        if before and before.operator != peer.operator:
+            raise Conflict(
+                f"{peer.alias} is another box. Choose another alias, or first run "
+                f"`agentbox peer remove {peer.alias}`."
+            )
         if any(map(self.is_own, peer.keys)):
             raise Conflict("That is this box's own card. Give it to the other box's operator.")
-        for (record,) in tx.execute("SELECT record FROM peers WHERE alias != ?", (peer.alias,)):
-            if not set((other := msgspec.json.decode(record, type=Peer)).keys).isdisjoint(
-                peer.keys
-            ):
+        for other in others.values():
+            if set(other.keys) & set(peer.keys):
                 raise Conflict(f"That box is enrolled already, as {other.alias}.")
-        row = (peer.alias, peer.operator, revision, msgspec.json.encode(peer))
-        tx.execute("INSERT OR REPLACE INTO peers VALUES (?, ?, ?, ?)", row)
-        known, kinds = (before.keys, self.replicated(before)) if before else ([], [])
+        tx.execute(
+            "INSERT OR REPLACE INTO peers (alias, operator, revision, record) VALUES (?, ?, ?, ?)",
+            (peer.alias, peer.operator, revision, msgspec.json.encode(peer)),
+        )
+        known = before.keys if before else []
+        kinds = self.replicated(before) if before else []
         self._grant(tx, actor, peer, [key for key in peer.keys if key not in known], kinds)
-        self._dismiss(tx, actor, [key for key in known if key not in peer.keys])
-        tx.after_commit(self._load)
+        self._revoke(tx, actor, [key for key in known if key not in peer.keys])
+        tx.after_commit(self.load)
 
     def _grant(
-        self, tx: Transaction, actor: str, peer: Peer, keys: list[str], kinds: Iterable[int]
+        self, tx: Transaction, actor: str, peer: Peer, keys: list[str], kinds: list[int]
     ) -> None:
-        now, modes = int(time.time()), tuple(map(str, kinds))
         for key in keys:
-            grant = Grant(key=key, role=Role.PEER, scope=peer.alias, modes=modes, issued_at=now)
-            self._core.grant(tx, actor, grant)
+            grant = Grant.starting_now(key, Role.PEER, peer.alias, modes=tuple(map(str, kinds)))
+            self.core.grant(tx, actor, grant)
 
-    def _dismiss(self, tx: Transaction, actor: str, keys: list[str]) -> None:
+    def _revoke(self, tx: Transaction, actor: str, keys: list[str]) -> None:
         for key in keys:
-            for grant in self._core.grants.of(key):
+            for grant in self.core.grants.of(key):
                 if grant.role in _ENDS_WITH_ENROLMENT and grant.active(time.time()):
-                    self._core.revoke(tx, actor, key, grant.role, grant.scope)
+                    self.core.revoke(tx, actor, key, grant.role, grant.scope)
         for listener in self.on_removal:
             listener(tx, keys)
 
-    def _load(self) -> None:
-        rows = self._core.db.reader.execute("SELECT record FROM peers ORDER BY alias")
-        peers = [msgspec.json.decode(record, type=Peer) for (record,) in rows]
-        self._by_alias = {peer.alias: peer for peer in peers}
-        self._by_key = {key: peer for peer in peers for key in peer.keys}
-        for listener in self.listeners:
-            listener()
+
+def _all_stored(db: Connection) -> list[Peer]:
+    rows = db.execute("SELECT record FROM peers ORDER BY alias")
+    return [msgspec.json.decode(record, type=Peer) for (record,) in rows]
+
+
+def _stored(tx: Transaction, operator: str) -> tuple[Peer, int]:
+    """A peer, and the revision of its card."""
+    row = tx.execute("SELECT record, revision FROM peers WHERE operator = ?", (operator,)).get
+    if row is None:
+        raise NotFound("That peer has been removed.")
+    return msgspec.json.decode(row[0], type=Peer), row[1]

@@ -126,7 +126,7 @@ class PlainRelay(Service):
     def __init__(self, cap=20):
         self.cap, self.events, self.filters, self.offers = cap, {}, [], []
         self.verdict, self.keeps = lambda event: "", lambda event: True
-        self._subscriptions = {}
+        self._subscriptions, self.dials = {}, 0
         super().__init__()
 
     def hang_up(self):
@@ -145,6 +145,7 @@ class PlainRelay(Service):
 
     async def _converse(self, client):
         known = challenged = False
+        self.dials += 1
         with suppress(ConnectionClosed):
             async for text in client:
                 match json.loads(text):

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -47,9 +49,8 @@ def activity(envelope: Envelope) -> tuple[str, Any]:
 def notification(mail: Mail, outer: Rumor) -> dict[str, Any]:
     """The outer event is the wrap, or the rumor itself for mail that never left the box."""
     envelope = mail.envelope
-    kind, about = (
-        activity(envelope) if envelope else ("Create", {"type": "Note", "content": mail.text})
-    )
+    plain = ("Create", {"type": "Note", "content": mail.text})
+    kind, about = activity(envelope) if envelope else plain
     members = {
         "@context": CONTEXT,
         "id": event_iri(outer.id),
@@ -75,24 +76,28 @@ def thread_of(mail: Mail, rumor: Rumor) -> str | None:
     return envelope.thread or (named if isinstance(named, str) else None)
 
 
-class Filing:
-    def __init__(self, core: Core, pods: Pods, peers: Peers) -> None:
-        self._core, self._pods, self._peers = core, pods, peers
-        self.on_reply: Callable[[str], object] = lambda thread: None
+@dataclass
+class Archive:
+    core: Core
+    pods: Pods
+    peers: Peers
+    on_reply: list[Callable[[str], object]] = field(default_factory=list)
+    """Each gets the id of a message that has been answered."""
 
-    def file(self, tx: Transaction, mail: Mail, rumor: Rumor, gift: Event | None) -> None:
-        outer, thread = gift or rumor, thread_of(mail, rumor)
-        text = encode(notification(mail, outer)).decode()
-        self._core.jobs.put(tx, CopyToPod(mail.recipient, _path(outer.id), text))
+    def add(self, tx: Transaction, mail: Mail, rumor: Rumor, gift: Event | None) -> None:
+        outer = gift or rumor
+        thread = thread_of(mail, rumor)
+        text = encode(notification(mail, outer))
+        self.core.jobs.put(tx, CopyToPod(mail.recipient, path_of(outer.id), text.decode()))
         continued = any(len(t) == 3 and t[0] == PART_TAG and t[1] != t[2] for t in rumor.tags)
         about = (mail.id, mail.kind, mail.sender, mail.recipient, mail.arrived_at)
         tx.execute(
-            f"INSERT INTO mesh_received ({_COLUMNS}, size) "
-            "VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*about, thread and thread[:64], outer.id, continued, len(text.encode())),
+            f"INSERT INTO mesh_received ({_COLUMNS}, size) VALUES (NULL{', ?' * 9})",
+            (*about, thread and thread[:64], outer.id, continued, len(text)),
         )
         if thread:
-            tx.after_commit(lambda: self.on_reply(thread))
+            for listener in self.on_reply:
+                tx.after_commit(partial(listener, thread))
 
     async def page(self, recipient: str | None, limit: int, after: int | None) -> list[Received]:
         """Oldest first. Mail whose notification was deleted from the pod is gone."""
@@ -100,7 +105,7 @@ class Filing:
         onward = "seq < :seq ORDER BY seq DESC" if after is None else "seq > :seq ORDER BY seq"
         found: list[Received] = []
         seq: Any = 2**62 if after is None else after
-        while rows := self._core.db.reader.execute(
+        while rows := self.core.db.reader.execute(
             f"SELECT {_COLUMNS} FROM mesh_received WHERE {whose} AND {onward} LIMIT :most",
             {"recipient": recipient, "seq": seq, "most": limit - len(found)},
         ).fetchall():
@@ -111,7 +116,7 @@ class Filing:
 
     async def reply(self, thread: str, sender: str, recipient: str) -> Received | None:
         """The first answer from the key that was asked, once all its parts are here."""
-        rows = self._core.db.reader.execute(
+        rows = self.core.db.reader.execute(
             f"SELECT {_COLUMNS} FROM mesh_received INDEXED BY mesh_received_by_thread "
             "WHERE thread = ? AND (sender, recipient) = (?, ?) ORDER BY seq",
             (thread, sender, recipient),
@@ -124,25 +129,24 @@ class Filing:
 
     async def _read(self, row: Any) -> Received | None:
         seq, mail_id, kind, sender, recipient, arrived_at, thread, name, _ = row
+        path = path_of(name)
         try:
-            if waiting := self._core.jobs.find(CopyToPod, f"{recipient} {_path(name)}"):
-                filed = msgspec.json.decode(waiting.text)
+            if waiting := self.core.jobs.find(CopyToPod, f"{recipient} {path}"):
+                stored = msgspec.json.decode(waiting.text)
             else:
-                document = await self._pods.read(self._core.operator, recipient, _path(name))
-                filed = msgspec.json.decode(document.body)
-            envelope = filed.get("x:envelope")
-            body = envelope["body"] if envelope else filed["object"]["content"]
-            text = filed["object"]["content"] if kind == "chat" else encode(body).decode()
+                document = await self.pods.read(self.core.operator, recipient, path)
+                stored = msgspec.json.decode(document.body)
+            envelope = stored.get("x:envelope")
+            body = envelope["body"] if envelope else stored["object"]["content"]
+            text = stored["object"]["content"] if kind == "chat" else encode(body).decode()
         except Unavailable:
             raise
         except (AgentboxError, ValueError, LookupError, TypeError, AttributeError):
             return None  # Its owner has deleted or rewritten it.
-        names = self._peers.name_of
-        return Received(
-            *(seq, mail_id, kind, sender, names(sender), recipient, names(recipient)),
-            *(arrived_at, thread, str(text), body, _path(name)),
-        )
+        sender_name, recipient_name = map(self.peers.name_of, (sender, recipient))
+        parties = (sender, sender_name, recipient, recipient_name)
+        return Received(seq, mail_id, kind, *parties, arrived_at, thread, str(text), body, path)
 
 
-def _path(name: str) -> str:
+def path_of(name: str) -> str:
     return f"{INBOX}{name}.json"

@@ -33,14 +33,18 @@ def body_as(mail: Mail, shape: type[T]) -> T:
 
 @dataclass
 class EnvelopeHandler(MailHandler):
-    """By itself it only has the mail filed, which is all that a `tool_result` needs."""
+    """Admits mail and does nothing more, which is all that a `tool_result` needs."""
 
     peers: Peers
     mailer: Mailer
 
     def admit(self, mail: Mail) -> None:
-        if not (self.peers.of(mail.sender) or self.peers.is_own(mail.sender)):
+        if not self.peers.knows(mail.sender):
             self.core.grants.require(mail.sender, Right.COMMAND)
+
+    def answer(self, tx: Transaction, mail: Mail, kind: api.EnvelopeKind, body: Any) -> None:
+        send = self.mailer.send_envelope
+        send(tx, mail.recipient, mail.sender, kind, body, reply_to=mail.reply_to)
 
     def record(self, tx: Transaction, mail: Mail, verb: str, target: str, **details: Any) -> None:
         evidence = [event_iri(mail.id)]
@@ -68,13 +72,10 @@ class Pings(EnvelopeHandler):
     async def handle(self, mail: Mail) -> Write | None:
         if mail.envelope and mail.envelope.thread:
             return None
-        body, send = {"self_pubkey": did(mail.recipient)}, self.mailer.send_envelope
-        return lambda tx: send(
-            tx, mail.recipient, mail.sender, "mesh_ping", body, reply_to=mail.reply_to
-        )
+        return lambda tx: self.answer(tx, mail, "mesh_ping", {"self_pubkey": did(mail.recipient)})
 
 
-class _Ruling(Struct):
+class _Order(Struct):
     action: Literal["ban", "mute", "warn", "unban", "unmute"]
     target: str
     reason: str | None = None
@@ -89,32 +90,33 @@ class Moderation(EnvelopeHandler, Part):
             raise Forbidden(
                 "this key may not moderate here; the operator can run `agentbox moderator add`"
             )
-        target = pubkey_of(body_as(mail, _Ruling).target)
+        target = pubkey_of(body_as(mail, _Order).target)
         if self.peers.is_own(target) or grants.holds(target, Role.DEVICE):
             raise Forbidden("a box's own keys and devices cannot be moderated")
 
     async def handle(self, mail: Mail) -> Write | None:
-        def apply(tx: Transaction) -> None:
-            if ruling.action in ("unban", "unmute"):
-                self.core.grants.revoke(tx, target, role)
-            elif ruling.action != "warn":
-                self.core.grants.put(tx, sanction)
-            self.record(tx, mail, ruling.action, ruling.target, until=ruling.expires)
-
         try:
             self.admit(mail)  # The right may have ended while the message waited.
         except AgentboxError:
             return None
-        ruling = body_as(mail, _Ruling)
-        target = pubkey_of(ruling.target)
-        role = Role.BANNED if ruling.action.endswith("ban") else Role.MUTED
+        order = body_as(mail, _Order)
+        target = pubkey_of(order.target)
+        role = Role.BANNED if order.action.endswith("ban") else Role.MUTED
         sanction = Grant(
             key=target,
             role=role,
             issued_at=int(time.time()),
-            expires_at=ruling.expires,
-            note=(ruling.reason or "")[:1000],
+            expires_at=order.expires,
+            note=(order.reason or "")[:1000],
         )
+
+        def apply(tx: Transaction) -> None:
+            if order.action in ("unban", "unmute"):
+                self.core.grants.revoke(tx, target, role)
+            elif order.action != "warn":
+                self.core.grants.put(tx, sanction)
+            self.record(tx, mail, order.action, order.target, until=order.expires)
+
         return apply
 
     @api.AddModerator.handler
@@ -124,5 +126,7 @@ class Moderation(EnvelopeHandler, Part):
 
     @api.RemoveModerator.handler
     async def _remove(self, caller: str, order: api.RemoveModerator) -> Grant:
-        core, key = self.core, parse_key(order.key)
-        return await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.MODERATOR))
+        key = parse_key(order.key)
+        return await self.core.db.write(
+            lambda tx: self.core.revoke(tx, caller, key, Role.MODERATOR)
+        )

@@ -51,6 +51,8 @@ class Inbox(Part):
     core: Core
     handlers: dict[str, MailHandler] = field(default_factory=dict)
     """By the kind of mail."""
+    sender_handlers: dict[tuple[str, str], MailHandler] = field(default_factory=dict)
+    """By kind and sender. One here takes that sender's mail in place of the kind's handler."""
 
     def restored(self, tx: Transaction) -> None:
         tx.execute("UPDATE inbox_state SET restored_at = ?", (int(time.time()),))
@@ -62,9 +64,12 @@ class Inbox(Part):
         return self.core.db.write(partial(self.put, mail=mail))
 
     def admit(self, mail: Mail) -> None:
+        self._handler(mail).admit(mail)
+
+    def _handler(self, mail: Mail) -> MailHandler:
         if mail.kind not in self.handlers:
             raise Invalid(f"this box takes no {mail.kind} messages")
-        self.handlers[mail.kind].admit(mail)
+        return self.sender_handlers.get((mail.kind, mail.sender), self.handlers[mail.kind])
 
     def verdict(self, db: Connection, recipient: str, mail_id: str) -> str | None:
         """`None` for new mail. For a repeat, why it was refused, or nothing if it was not."""
@@ -83,7 +88,7 @@ class Inbox(Part):
         """Queue mail that has been admitted."""
         if self.verdict(tx, mail.recipient, mail.id) is not None:
             return
-        job = self.handlers[mail.kind].queue(tx, mail)
+        job = self._handler(mail).queue(tx, mail)
         self.remember(tx, mail.recipient, mail.id)
         # What was sent before a restore may have been acted on after the backup was made.
         if job and mail.sent_at < tx.execute("SELECT restored_at FROM inbox_state").get:
@@ -91,4 +96,4 @@ class Inbox(Part):
 
     @HandleMail.handler
     async def _handle(self, job: HandleMail) -> Write | None:
-        return await self.handlers[job.mail.kind].handle(job.mail)
+        return await self._handler(job.mail).handle(job.mail)

@@ -27,7 +27,8 @@ from agentbox.nostr.event import encode
 from agentbox.nostr.jcs import canonical
 from agentbox.storage.database import Transaction, Write
 
-_TOOL, _SKILL = f"{PREFIX}mcp:", f"{PREFIX}skill:"
+_TOOL = f"{PREFIX}mcp:"
+_SKILL = f"{PREFIX}skill:"
 _SKILL_NAME = re.compile(r"([A-Za-z_][A-Za-z0-9_]{0,63})(?:\.v([1-9][0-9]{0,8}))?")
 _MAX_RESULT_BYTES = MAX_BODY_BYTES - 1000
 # The arguments go in as a string literal, so they stay data.
@@ -54,7 +55,7 @@ def urn_of(tool: str) -> str:
     )
 
 
-class Tools(EnvelopeHandler, Part):
+class ToolCalls(EnvelopeHandler, Part):
     def admit(self, mail: Mail) -> None:
         self._sources(mail)
 
@@ -63,27 +64,25 @@ class Tools(EnvelopeHandler, Part):
 
     def _sources(self, mail: Mail) -> Terms:
         """The grant that lets the sender run this tool, and its membership or pairing, if any."""
-        urn, agent = urn_of(body_as(mail, _Call).tool), self.core.agent_name(mail.recipient)
+        urn = urn_of(body_as(mail, _Call).tool)
+        agent = self.core.agent_name(mail.recipient)
         if agent is None:
             raise Forbidden("tools run as an agent; send this to ALIAS/AGENT")
         grants = self.core.grants
         for granted in (urn, urn.rsplit(".v", 1)[0]):  # A skill's name covers all its versions.
             if grant := grants.in_force(mail.sender, Role.INVOKER, f"{agent} {granted}"):
-                way_in = grants.decide(mail.sender, Right.RELAY)
-                return (grant.term, way_in.term) if isinstance(way_in, Grant) else (grant.term,)
+                membership = grants.decide(mail.sender, Right.RELAY)
+                return (
+                    (grant.term, membership.term)
+                    if isinstance(membership, Grant)
+                    else (grant.term,)
+                )
         raise Forbidden(
             f"this key has no grant to run {urn} as {agent}; the operator can give one with "
             "`agentbox peer allow`"
         )
 
     async def handle(self, mail: Mail) -> Write:
-        def finish(tx: Transaction) -> None:
-            body = {"tool": call.tool.strip(), "in_reply_to": mail.id, **outcome}
-            self.mailer.send_envelope(
-                tx, mail.recipient, mail.sender, "tool_result", body, reply_to=mail.reply_to
-            )
-            self.record(tx, mail, "invoke", call.tool.strip(), outcome=outcome["status"])
-
         call = body_as(mail, _Call)
         outcome: dict[str, Any]
         try:
@@ -92,13 +91,20 @@ class Tools(EnvelopeHandler, Part):
             await self.core.db.write(partial(self.core.jobs.mark_acted, job=HandleMail(mail)))
             run = partial(self._run, mail.recipient, urn_of(call.tool), call.args or {})
             result = await run_under(self.core.grants, sources, run)
-            self.core.privacy.check((text := canonical(result)).decode(), "the result")
+            text = canonical(result)
+            self.core.privacy.check(text.decode(), "the result")
             if len(text) > _MAX_RESULT_BYTES:
                 raise TooLarge(f"The tool ran, but its result is over {_MAX_RESULT_BYTES} bytes.")
             outcome = {"status": "ok", "result": result}
         except AgentboxError as error:
             message = self.core.privacy.mask(str(error))[:2000]
             outcome = {"status": "error", "error": {"code": error.code, "message": message}}
+
+        def finish(tx: Transaction) -> None:
+            tool = call.tool.strip()
+            self.answer(tx, mail, "tool_result", {"tool": tool, "in_reply_to": mail.id, **outcome})
+            self.record(tx, mail, "invoke", tool, outcome=outcome["status"])
+
         return finish
 
     def _check_still_due(self, mail: Mail) -> None:
@@ -114,9 +120,8 @@ class Tools(EnvelopeHandler, Part):
         if urn.startswith(_TOOL):
             return msgspec.to_builtins(await call(agent, tool_call(urn[len(_TOOL) :], arguments)))
         skill = await call(agent, _skill(urn))
-        code = _CELL.format(
-            name=skill.name, version=skill.version, arguments=encode(arguments).decode()
-        )
+        as_json = encode(arguments).decode()
+        code = _CELL.format(name=skill.name, version=skill.version, arguments=as_json)
         cell = await call(agent, KernelExec(code, session="mesh"))
         if cell.outcome != "ok":
             error = cell.exception
@@ -128,21 +133,20 @@ class Tools(EnvelopeHandler, Part):
 
     @api.AllowTool.handler
     async def _allow(self, caller: str, order: api.AllowTool) -> Grant:
-        core, urn = self.core, urn_of(order.tool)
+        urn = urn_of(order.tool)
         if urn.startswith(_SKILL):  # So that a misspelt tool is not taken for a skill to come.
-            await core.operations.call(core.agent_key(order.agent), _skill(urn))
-        grant = Grant.starting_now(
-            parse_key(order.key), Role.INVOKER, self._scope(order), seconds=order.seconds
-        )
-        return await core.db.write(lambda tx: core.grant(tx, caller, grant))
+            await self.core.operations.call(self.core.agent_key(order.agent), _skill(urn))
+        grant = Grant.starting_now(*self._grant_named_by(order), seconds=order.seconds)
+        return await self.core.db.write(lambda tx: self.core.grant(tx, caller, grant))
 
     @api.DisallowTool.handler
     async def _disallow(self, caller: str, order: api.DisallowTool) -> Grant:
-        core, key, scope = self.core, parse_key(order.key), self._scope(order)
-        return await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.INVOKER, scope))
+        named = self._grant_named_by(order)
+        return await self.core.db.write(lambda tx: self.core.revoke(tx, caller, *named))
 
-    def _scope(self, order: api.AllowTool | api.DisallowTool) -> str:
-        return f"{self.core.agent_name(self.core.agent_key(order.agent))} {urn_of(order.tool)}"
+    def _grant_named_by(self, order: api.AllowTool | api.DisallowTool) -> tuple[str, Role, str]:
+        agent = self.core.agent_name(self.core.agent_key(order.agent))
+        return parse_key(order.key), Role.INVOKER, f"{agent} {urn_of(order.tool)}"
 
 
 def _skill(urn: str) -> GetSkill:

@@ -46,7 +46,7 @@ class Mailer:
             if self._is_numbered(recipient, reply_to):
                 self.sent.put(tx, rumor, recipient, "chat", now + DEFAULT_TTL_SECONDS)
             else:
-                self._send_once(tx, rumor, recipient, despite_hold=despite_hold)
+                self._send_to_app(tx, rumor, recipient, despite_hold=despite_hold)
 
     def send_envelope(
         self,
@@ -61,11 +61,12 @@ class Mailer:
         reply_to: ReplyTo | None = None,
     ) -> str:
         """Send to a key of a peer or of this box, or answer any key. Gives the message's id."""
-        until, thread = int(time.time()) + seconds, reply_to.id if reply_to else thread
+        until = int(time.time()) + seconds
+        thread = reply_to.id if reply_to else thread
         content = envelope.make(author, recipient, kind, body, thread=thread, ttl=until).encode()
         rumor = make_rumor(author, CHAT_MESSAGE, content, [["p", recipient]])
         if reply_to and not self._is_numbered(recipient, reply_to):
-            return self._send_once(tx, rumor, recipient)
+            return self._send_to_app(tx, rumor, recipient)
         return self.sent.put(tx, rumor, recipient, kind, until)
 
     def send_record(self, tx: Transaction, author: str, recipient: str, record: Event) -> str:
@@ -81,10 +82,10 @@ class Mailer:
         """An operator's key may also be in an app, so an answer goes the way its question came."""
         holds = self.core.grants.holds
         if reply_to and reply_to.numbered:
-            return self.sent.reaches(recipient)
+            return self.sent.peers.knows(recipient)
         return holds(recipient, Role.PEER) and not holds(recipient, Role.DEVICE)
 
-    def _send_once(
+    def _send_to_app(
         self, tx: Transaction, rumor: Rumor, recipient: str, *, despite_hold: bool = False
     ) -> str:
         """An app sends no receipts, so a relay's OK is the end of it."""

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 
 from msgspec.structs import asdict
 
@@ -12,68 +13,63 @@ from agentbox.background import Background, forever
 from agentbox.core.core import Core, Part
 from agentbox.errors import Unavailable
 from agentbox.identity.rights import Grant, Role
-from agentbox.mesh.inbound.admit import Arrivals
-from agentbox.mesh.outbound.peer_delivery import Channel
+from agentbox.mesh.inbound.admit import Admission
+from agentbox.mesh.outbound.peer_delivery import PeerDelivery
 from agentbox.mesh.outbound.routes import Routes
 from agentbox.mesh.outbound.sent_store import SentMail
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.protocol.message import Mail
 from agentbox.mesh.protocol.sequence import Report, Stream
-from agentbox.storage.database import Transaction
+from agentbox.nostr.event import Rumor
 
 
-class Channels(Part):
-    def __init__(
-        self, core: Core, peers: Peers, arrivals: Arrivals, sent: SentMail, routes: Routes
-    ) -> None:
-        self._core, self._peers, self._arrivals = core, peers, arrivals
-        self._sent, self._routes = sent, routes
-        self._channels: dict[str, Channel] = {}
-        self._running: dict[str, asyncio.Task[None]] = {}
-        self._tasks: Background | None = None
-        self._started_at = time.monotonic()
-        sent.on_queued, arrivals.on_verdict = self._on_queued, self._on_verdict
-        routes.links.on_up = self._on_link_up
-        peers.listeners.append(self._follow_peers)
-        core.grants.listeners.append(self._on_grant)
+@dataclass
+class PeerChannels(Part):
+    core: Core
+    peers: Peers
+    admission: Admission
+    sent: SentMail
+    ways: Routes
+    _channels: dict[str, PeerDelivery] = field(default_factory=dict)
+    _running: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+    _background: Background | None = None
+    _started_at: float = field(default_factory=time.monotonic)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        async with Background() as self._tasks:
+        async with Background() as self._background:
             try:
-                self._follow_peers()
+                self.follow_peers()
                 yield
             finally:
-                self._tasks = None
+                self._background = None
 
     async def on_ping(self, peer: api.Peer, mail: Mail) -> None:
         # The report that came ahead of it is still being stored, and may spare us a resend.
-        await self._core.db.write(lambda _: None)
+        await self.core.db.write(lambda _: None)
         self._channel(peer).on_ping(mail)
 
     async def on_report(self, peer: api.Peer, report: Report) -> None:
-        def store(tx: Transaction) -> None:
-            refused = [(id, why or "refused") for id, why in report.refused.items()]
-            self._sent.settle(tx, peer.operator, [(id, "") for id in report.admitted] + refused)
-
-        await self._core.db.write(store)
-        self._channel(peer).hear()
+        verdicts = {id: why or "refused" for id, why in report.refused.items()}
+        verdicts |= dict.fromkeys(report.admitted, "")
+        await self.core.db.write(lambda tx: self.sent.settle(tx, peer.operator, verdicts))
+        self._channel(peer).note_heard()
         for floor in report.floors:
-            if floor.sender in peer.keys and self._peers.is_own(floor.recipient):
+            if floor.sender in peer.keys and self.peers.is_own(floor.recipient):
                 stream = Stream(floor.sender, floor.recipient, floor.stream)
-                await self._arrivals.skip_to(stream, floor.number)
+                await self.admission.skip_to(stream, floor.number)
         if report.card:
-            await self._peers.follow_roster(peer, report.card)
+            await self.peers.update_agents(peer, report.card)
 
-    def _channel(self, peer: api.Peer) -> Channel:
+    def _channel(self, peer: api.Peer) -> PeerDelivery:
         if (channel := self._channels.get(peer.operator)) is None:
             raise Unavailable("that peer is not enrolled just now")
         return channel
 
-    def _follow_peers(self) -> None:
-        if self._tasks is None:
+    def follow_peers(self) -> None:
+        if self._background is None:
             return
-        peers = {peer.operator: peer for peer in self._peers.all()}
+        peers = {peer.operator: peer for peer in self.peers.all()}
         for gone in self._channels.keys() - peers.keys():
             self._running.pop(gone).cancel()
             del self._channels[gone]
@@ -82,48 +78,50 @@ class Channels(Part):
                 channel.peer = peer
                 channel.wake()
                 continue
-            parts = (self._core, self._peers, self._sent, self._routes)
-            self._channels[key] = Channel(*parts, peer, self._started_at)
-            self._running[key] = self._tasks.start(forever(self._channels[key].run))
+            parts = (self.core, self.peers, self.sent, self.ways)
+            self._channels[key] = PeerDelivery(*parts, peer, self._started_at)
+            self._running[key] = self._background.start(forever(self._channels[key].run))
 
-    def _on_queued(self, operator: str) -> None:
+    def on_queued(self, operator: str) -> None:
         if channel := self._channels.get(operator):
             channel.wake()
 
-    def _on_verdict(self, sender: str, mail_id: str, refusal: str) -> None:
-        if (peer := self._peers.of(sender)) and (channel := self._channels.get(peer.operator)):
-            channel.owe_receipt(mail_id, refusal)
+    def on_verdict(self, rumor: Rumor, refusal: str) -> None:
+        peer = self.peers.of(rumor.pubkey)
+        if peer and (channel := self._channels.get(peer.operator)):
+            channel.owe_receipt(rumor.id, refusal)
 
-    def _on_link_up(self, url: str) -> None:
+    def on_link_up(self, url: str) -> None:
         for channel in self._channels.values():
-            if url in self._routes.urls(channel.peer):
-                channel.greet()
+            if url in self.ways.urls(channel.peer):
+                channel.ping_soon()
 
-    def _on_grant(self, grant: Grant) -> None:
+    def on_grant(self, grant: Grant) -> None:
         if grant.role is Role.AGENT:
             for channel in self._channels.values():
-                channel.greet()
+                channel.ping_soon()
 
     @api.ListPeers.handler
     async def _list(self, *_: object) -> list[api.PeerStatus]:
-        return list(map(self._status, self._peers.all()))
+        return list(map(self._status, self.peers.all()))
 
     def _status(self, peer: api.Peer) -> api.PeerStatus:
-        health, routes = self._channel(peer).health, self._routes.open(peer)
-        links = list(map(self._routes.links.status, self._routes.urls(peer)))
-        answers = health.last_heard is not None and health.unanswered_ping is None
-        state: api.PeerState = "down" if self._routes.links.is_on else "off"
+        channel = self._channel(peer)
+        routes = self.ways.open(peer)
+        links = list(map(self.ways.connections.status, self.ways.urls(peer)))
+        answers = channel.last_heard is not None and not channel.awaits_pong
+        state: api.PeerState = "down" if self.ways.connections.is_on else "off"
         if routes:
             state = "up" if answers or routes[0].direct else "waiting"
-        errors = [health.last_error, *(link.last_error for link in links)]
+        errors = [channel.last_error, *(link.last_error for link in links)]
         return api.PeerStatus(
             **asdict(peer),
             state=state,
-            backlog=self._sent.backlog(peer.operator),
+            backlog=self.sent.backlog(peer.operator),
             last_error=next(filter(None, errors), None),
-            last_heard=health.last_heard,
-            round_trip_ms=health.round_trip_ms,
-            uptime_s=health.uptime_s,
-            replicates=self._peers.replicated(peer),
+            last_heard=channel.last_heard,
+            round_trip_ms=channel.round_trip_ms,
+            uptime_s=channel.uptime_s,
+            replicates=self.peers.replicated(peer),
             links=links,
         )

@@ -20,7 +20,7 @@ from agentbox.core.core import Core
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.identity.did import did
 from agentbox.mesh.outbound.routes import Routes
-from agentbox.mesh.outbound.sent_store import Letter, SentMail
+from agentbox.mesh.outbound.sent_store import Outgoing, SentMail
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.protocol import compose, envelope
 from agentbox.mesh.protocol.message import Mail
@@ -29,25 +29,18 @@ from agentbox.nostr.event import Rumor, encode, make_rumor
 from agentbox.nostr.kinds import CHAT_MESSAGE
 from agentbox.storage.database import Transaction
 
-FIRST_PATIENCE_SECONDS, PING_SECONDS, LONGEST_WAIT_SECONDS = 2, 600, 30
+FIRST_RECEIPT_TIMEOUT = 2
+PING_SECONDS = 600
+LONGEST_WAIT_SECONDS = 30
 CONTROL_SECONDS = 86400
 """How long a relay need keep a receipt or a ping."""
 _REPORT_BYTES = 20_000
-_WRAPS_PER_TURN = 4
+_WRAPS_BETWEEN_YIELDS = 4
 _TOO_LARGE = re.compile(r" says: (invalid|blocked):.*(large|big|size|length)", re.IGNORECASE)
 
 
 @dataclass
-class Health:
-    last_error: str | None = None
-    last_heard: int | None = None
-    round_trip_ms: float | None = None
-    uptime_s: int | None = None
-    unanswered_ping: str | None = None
-
-
-@dataclass
-class Channel:
+class PeerDelivery:
     core: Core
     peers: Peers
     sent: SentMail
@@ -55,48 +48,57 @@ class Channel:
     peer: Peer
     started_at: float
     """When the box started, by the monotonic clock."""
-    health: Health = field(default_factory=Health)
-
-    def __post_init__(self) -> None:
-        self._work, self._hope = asyncio.Event(), asyncio.Event()
-        self._receipts: dict[str, str] = {}
-        self._pong_owed: str | None = None
-        self._pinged_at = -inf
-        self._pings: deque[tuple[str, float]] = deque(maxlen=8)  # Any may be the one answered.
-        self._oldest, self._waiting_since, self._patience = 0, 0.0, FIRST_PATIENCE_SECONDS
-        self._doubted = self._to_resend = range(0)
+    last_error: str | None = None
+    last_heard: int | None = None
+    round_trip_ms: float | None = None
+    uptime_s: int | None = None
+    awaits_pong: bool = False
+    _work: asyncio.Event = field(default_factory=asyncio.Event)
+    _retry_now: asyncio.Event = field(default_factory=asyncio.Event)
+    _receipts_owed: dict[str, str] = field(default_factory=dict)
+    _pong_owed: str | None = None
+    _pinged_at: float = -inf
+    _pings: deque[tuple[str, float]] = field(default_factory=lambda: deque(maxlen=8))
+    """The ids and times of the latest, since any of them may be the one that is answered."""
+    _oldest_seq: int = 0
+    _waiting_since: float = 0
+    _receipt_timeout: float = FIRST_RECEIPT_TIMEOUT
+    _unconfirmed_at_ping: range = range(0)
+    _to_resend: range = range(0)
 
     def wake(self) -> None:
         self._work.set()
 
-    def greet(self) -> None:
+    def ping_soon(self) -> None:
         """A link has come up, or the box's card has changed."""
         self._pinged_at = -inf
-        self._hope.set()
+        self._retry_now.set()
         self.wake()
 
     def owe_receipt(self, mail_id: str, refusal: str) -> None:
-        self._receipts[mail_id] = refusal
-        self.hear()
+        self._receipts_owed[mail_id] = refusal
+        self.note_heard()
 
-    def hear(self) -> None:
-        self.health.last_heard = int(time.time())
+    def note_heard(self) -> None:
+        self.last_heard = int(time.time())
         self.wake()
 
     def on_ping(self, mail: Mail) -> None:
         assert mail.envelope and isinstance(mail.envelope.body, dict)
-        health, uptime = self.health, mail.envelope.body.get("uptime_s")
-        health.uptime_s = uptime if type(uptime) is int and 0 <= uptime < 2**53 else None
+        uptime = mail.envelope.body.get("uptime_s")
+        self.uptime_s = uptime if type(uptime) is int and 0 <= uptime < 2**53 else None
         if mail.envelope.thread is None:
-            self._pong_owed, self._patience = mail.id, FIRST_PATIENCE_SECONDS
+            self._pong_owed = mail.id
+            self._receipt_timeout = FIRST_RECEIPT_TIMEOUT
         elif (sent_at := dict(self._pings).get(mail.envelope.thread)) is not None:
-            health.round_trip_ms = round(1000 * (time.monotonic() - sent_at), 1)
-        health.unanswered_ping = None
-        if self._doubted:
-            self._to_resend, self._doubted = self._doubted, range(0)
+            self.round_trip_ms = round(1000 * (time.monotonic() - sent_at), 1)
+        self.awaits_pong = False
+        if self._unconfirmed_at_ping:
+            self._to_resend = self._unconfirmed_at_ping
+            self._unconfirmed_at_ping = range(0)
         self.routes.redial(self.peer)
-        self._hope.set()
-        self.hear()
+        self._retry_now.set()
+        self.note_heard()
 
     async def run(self) -> None:
         await self.core.restore_pause.released()
@@ -105,8 +107,8 @@ class Channel:
             try:
                 rest = await self._step() if self.routes.open(self.peer) else PING_SECONDS
             except AgentboxError as error:
-                self.health.last_error = str(error)
-                await wait_for(self._hope, backoff.next())
+                self.last_error = str(error)
+                await wait_for(self._retry_now, backoff.next())
             else:
                 backoff.reset()
                 await wait_for(self._work, rest)
@@ -114,14 +116,19 @@ class Channel:
     async def _step(self) -> float:
         """Send some of what is due, and give the seconds until more will be."""
         operator = self.peer.operator
-        while self._receipts:
+        while self._receipts_owed:
             await self._send_receipts()
         if self._pong_owed:
             await self._ping(answering=self._pong_owed)
-        awaited = self._watch_oldest()
+        unconfirmed = self.sent.unconfirmed(operator)
+        if unconfirmed.start != self._oldest_seq:
+            self._oldest_seq = unconfirmed.start
+            self._waiting_since = time.monotonic()
+            self._receipt_timeout = FIRST_RECEIPT_TIMEOUT
         if time.monotonic() >= self._ping_due_at():
-            self._doubted, self._waiting_since = awaited, time.monotonic()
-            self._patience = min(2 * self._patience, PING_SECONDS)
+            self._unconfirmed_at_ping = unconfirmed
+            self._waiting_since = time.monotonic()
+            self._receipt_timeout = min(2 * self._receipt_timeout, PING_SECONDS)
             await self._ping()
         if again := self.sent.page(operator, "accepted", self._to_resend):
             self._to_resend = range(again[-1].seq + 1, self._to_resend.stop)
@@ -130,62 +137,59 @@ class Channel:
             await self._send_mail(queued, everywhere=False)
         return 0 if again or queued else self._ping_due_at() - time.monotonic()
 
-    def _watch_oldest(self) -> range:
-        awaited = self.sent.awaited(self.peer.operator)
-        if awaited.start != self._oldest:
-            self._oldest, self._waiting_since = awaited.start, time.monotonic()
-            self._patience = FIRST_PATIENCE_SECONDS
-        return awaited
-
     def _ping_due_at(self) -> float:
-        stalls_at = self._waiting_since + self._patience if self._oldest else inf
+        stalls_at = self._waiting_since + self._receipt_timeout if self._oldest_seq else inf
         return min(stalls_at, self._pinged_at + PING_SECONDS)
 
-    async def _send_mail(self, page: list[Letter], *, everywhere: bool) -> None:
-        def note(tx: Transaction) -> None:
-            self.sent.mark_accepted(tx, [id for id, why in verdicts if not why])
-            # No relay that is up can carry these, and they would hold up all that follows.
-            self.sent.settle(
-                tx, self.peer.operator, [v for v in verdicts if _TOO_LARGE.search(v[1])]
-            )
-
+    async def _send_mail(self, page: list[Outgoing], *, everywhere: bool) -> None:
         gifts = []
         for count, (_, recipient, until, rumor) in enumerate(page, 1):
             gifts.append(compose.wrap(rumor, self.core.signers.of(rumor.pubkey), recipient, until))
-            if count % _WRAPS_PER_TURN == 0:
+            if count % _WRAPS_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
         reasons = await self.routes.deliver(self.peer, gifts, everywhere=everywhere)
-        verdicts = [(letter.rumor.id, why) for letter, why in zip(page, reasons, strict=True)]
-        await self.core.db.write(note)
-        self._require([why for why in reasons if not _TOO_LARGE.search(why)])
+        verdicts = {mail.rumor.id: why for mail, why in zip(page, reasons, strict=True)}
+        # No relay that is up can carry these, and they would hold up all that follows.
+        too_large = {id: why for id, why in verdicts.items() if _TOO_LARGE.search(why)}
+
+        def store(tx: Transaction) -> None:
+            self.sent.mark_accepted(tx, [id for id, why in verdicts.items() if not why])
+            self.sent.settle(tx, self.peer.operator, too_large)
+
+        await self.core.db.write(store)
+        self._raise_first([why for id, why in verdicts.items() if id not in too_large])
 
     async def _send_receipts(self) -> None:
-        report, size = Report(), 0
-        for mail_id, refusal in self._receipts.items():
+        report = Report()
+        size = 0
+        for mail_id, refusal in self._receipts_owed.items():
             if refusal:
                 report.refused[mail_id] = refusal
             else:
                 report.admitted.append(mail_id)
-            if (size := size + len(encode(mail_id + refusal))) > _REPORT_BYTES:
+            size += len(encode(mail_id + refusal))
+            if size > _REPORT_BYTES:
                 break
         await self._send_control([self._rumor(REPORT, encode(report).decode())], everywhere=False)
         for mail_id in (*report.admitted, *report.refused):
-            del self._receipts[mail_id]
+            del self._receipts_owed[mail_id]
 
     async def _ping(self, answering: str | None = None) -> None:
         """A ping goes with our card, and with the numbers that the peer need no longer wait for."""
-        core, operator = self.core, self.peer.operator
+        core = self.core
+        operator = self.peer.operator
         card = msgspec.structs.asdict(self.peers.card())
         report = Report(floors=await self.sent.floors(operator), card=card)
         body = {
             "self_pubkey": did(core.operator),
-            "peer_relays": [core.addresses.relay, *self.routes.links.listed],
+            "peer_relays": [core.addresses.relay, *self.routes.connections.listed],
             "uptime_s": int(time.monotonic() - self.started_at),
         }
         content = envelope.make(core.operator, operator, "mesh_ping", body, thread=answering)
         ping = self._rumor(CHAT_MESSAGE, content.encode())
         if answering is None:
-            self.health.unanswered_ping, self._pinged_at = ping.id, time.monotonic()
+            self.awaits_pong = True
+            self._pinged_at = time.monotonic()
             self._pings.append((ping.id, self._pinged_at))
         try:
             rumors = [self._rumor(REPORT, encode(report).decode()), ping]
@@ -202,11 +206,13 @@ class Channel:
         return make_rumor(self.core.operator, kind, content, tags)
 
     async def _send_control(self, rumors: list[Rumor], *, everywhere: bool) -> None:
-        key, until = self.core.signers.operator, int(time.time()) + CONTROL_SECONDS
-        gifts = [compose.wrap(r, key, self.peer.operator, until) for r in rumors]
-        self._require(await self.routes.deliver(self.peer, gifts, everywhere=everywhere))
+        until = int(time.time()) + CONTROL_SECONDS
+        gifts = [
+            compose.wrap(r, self.core.signers.operator, self.peer.operator, until) for r in rumors
+        ]
+        self._raise_first(await self.routes.deliver(self.peer, gifts, everywhere=everywhere))
 
-    def _require(self, reasons: list[str]) -> None:
+    def _raise_first(self, reasons: list[str]) -> None:
         if reason := next(filter(None, reasons), None):
             raise Unavailable(reason)
-        self.health.last_error = None
+        self.last_error = None

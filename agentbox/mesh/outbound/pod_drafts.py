@@ -1,36 +1,38 @@
-"""Sending what is written to `events/outbox/` in a pod, in the name of the pod's owner."""
+"""Sending the drafts that are written to a pod, in the name of the pod's owner."""
 
-import asyncio
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
-from agentbox.background import BackgroundWork, forever, retry
+from agentbox.background import BackgroundWork, retry
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Document, Pods
-from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, TooLarge
-from agentbox.mesh.outbound.mailer import Mailer
-from agentbox.mesh.outbound.publisher import Publish
+from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, PreconditionFailed
+from agentbox.jobs.job import Job
 from agentbox.mesh.outbound.sent_store import MAX_RUMOR_BYTES, SentMail
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.protocol import envelope
-from agentbox.nostr.event import Kind, Tags, Timestamp, encode, make_rumor, sign
+from agentbox.nostr.event import Event, Kind, Tags, Timestamp, encode, make_rumor, sign
 from agentbox.nostr.kinds import CHAT_MESSAGE
-from agentbox.storage.database import Transaction
+from agentbox.relay.limits import FUTURE_SECONDS
+from agentbox.relay.server import Relay
+from agentbox.storage.database import Transaction, Write
 from agentbox.times import utc
 
-CONTAINER = "/events/outbox/"
+DRAFTS = "/events/outbox/"
 # Whoever may write here borrows the owner's signature, so no kind that carries authority is
 # signed: only notes, reactions, comments, articles and the ecosystem's agent intents.
 PUBLISHED_KINDS = frozenset({1, 7, 1111, 30023, *range(38000, 38200)})
+_FORM = '{"status": "pending", "event": {"kind", "tags", "content"}}'
 
-log = logging.getLogger(__name__)
+Entry = dict[str, Any]
+"""A draft's whole file, whose other members are kept."""
 
 
 class _Draft(Struct):
@@ -40,112 +42,134 @@ class _Draft(Struct):
     created_at: Timestamp | None = None
 
 
-class PodOutbox(Part):
-    def __init__(
-        self, core: Core, pods: Pods, peers: Peers, mailer: Mailer, sent: SentMail
-    ) -> None:
-        self._core, self._pods, self._peers, self._mailer, self._sent = (
-            core,
-            pods,
-            peers,
-            mailer,
-            sent,
-        )
-        self._written = asyncio.Queue[tuple[str, str]]()
-        pods.watch(CONTAINER, lambda owner, path: self._written.put_nowait((owner, path)))
+class SendDraft(Job, frozen=True):
+    kind = "send-draft"
+    owner: str
+    path: str
+
+    @property
+    def subject(self) -> str:
+        return f"{self.owner} {self.path}"
+
+    @property
+    def lane(self) -> str:
+        return f"drafts {self.owner}"
+
+
+@dataclass
+class PodDrafts(Part):
+    core: Core
+    relay: Relay
+    pods: Pods
+    peers: Peers
+    sent: SentMail
+
+    def on_written(self, owner: str, path: str) -> None:
+        if path.endswith(".json") and self.peers.is_own(owner):
+            self.core.db.write(partial(self.core.jobs.put, job=SendDraft(owner, path)))
 
     def background(self) -> Iterator[BackgroundWork]:
-        yield forever(self._run)
+        """A pod may be on another server, so a draft and its job are not stored together."""
+        for owner in self.peers.own_keys():
+            yield retry(partial(self._find_unsent, owner), "looking for unsent drafts")
 
-    async def _run(self) -> None:
-        await self._core.restore_pause.released()
-        for owner in self._peers.own_keys():
-            with suppress(AgentboxError):
-                for path in await self._pods.members(owner, owner, CONTAINER):
-                    self._written.put_nowait((owner, path))
-        while True:
-            owner, path = await self._written.get()
+    async def _find_unsent(self, owner: str) -> None:
+        paths = []
+        with suppress(NotFound):
+            paths = await self.pods.members(owner, owner, DRAFTS)
+        for path in paths:
+            if path.endswith(".json") and await self._read_if_pending(owner, path):
+                self.on_written(owner, path)
+
+    async def _read_if_pending(self, owner: str, path: str) -> Document | None:
+        try:
+            document = await self.pods.read(owner, owner, path)
+        except NotFound:
+            return None
+        return document if _entry(document).get("status", "pending") == "pending" else None
+
+    @SendDraft.handler
+    async def _send(self, job: SendDraft) -> Write | None:
+        owner = job.owner
+        draft = self.peers.is_own(owner) and await self._read_if_pending(owner, job.path)
+        if not draft:
+            return None
+        outcome = await self.core.db.write(partial(self._prepare_once, owner=owner, draft=draft))
+        if outcome["status"] == "published" and outcome["event"]["kind"] != CHAT_MESSAGE:
             try:
-                if path.endswith(".json") and self._peers.is_own(owner):
-                    await retry(partial(self._send, owner, path), "sending from a pod's outbox")
-            except NotFound:
-                pass
-            except AgentboxError as error:
-                log.warning("%s in a pod's outbox was left as it is: %s", path, error)
-            await asyncio.sleep(0)
+                if not await self.relay.publish(msgspec.convert(outcome["event"], Event)):
+                    raise Invalid("it has been deleted, or has a newer version")
+            except Invalid as refusal:
+                outcome = _failed(_entry(draft), f"The relay refused the event: {refusal}.")
+        with suppress(NotFound, PreconditionFailed):  # A draft that was rewritten has a new job.
+            await self._replace(job, draft, outcome)
+        return lambda tx: tx.execute("DELETE FROM mesh_posted WHERE etag = ?", (draft.etag,))
 
-    async def _send(self, owner: str, path: str) -> None:
-        def send_once(tx: Transaction) -> bytes:
-            known = "SELECT outcome FROM mesh_posted WHERE etag = ?"
-            if (outcome := tx.execute(known, (document.etag,)).get) is None:
-                outcome = encode(self._outcome(tx, owner, entry))
-                tx.execute("INSERT INTO mesh_posted VALUES (?, ?)", (document.etag, outcome))
-            return bytes(outcome)
-
-        def forget(tx: Transaction) -> None:
-            tx.execute("DELETE FROM mesh_posted WHERE etag = ?", (document.etag,))
-
-        pods, db = self._pods, self._core.db
-        document = await pods.read(owner, owner, path)
-        if (entry := _entry(document)).get("status", "pending") != "pending":
+    async def _replace(self, job: SendDraft, draft: Document, outcome: Entry) -> None:
+        """A draft that was sent is named after its event."""
+        owner, path = job.owner, job.path
+        write = partial(self.pods.write, body=encode(outcome), content_type="application/json")
+        renamed = f"{DRAFTS}{outcome['final_event_id']}.json"
+        if outcome["status"] == "failed" or renamed == path:
+            await write(owner, owner, path, if_match=draft.etag)
             return
-        outcome = await db.write(send_once)
-        sent_as = msgspec.json.decode(outcome).get("final_event_id")
-        if sent_as and (renamed := f"{CONTAINER}{sent_as}.json") != path:
-            await pods.write(owner, owner, renamed, outcome, "application/json")
-            if (await pods.read(owner, owner, path)).etag == document.etag:
-                await pods.delete(owner, owner, path)
-        else:
-            await pods.write(
-                owner, owner, path, outcome, "application/json", if_match=document.etag
-            )
-        await db.write(forget)
+        await write(owner, owner, renamed)
+        if (await self.pods.read(owner, owner, path)).etag == draft.etag:
+            await self.pods.delete(owner, owner, path)
 
-    def _outcome(self, tx: Transaction, owner: str, entry: dict[str, Any]) -> dict[str, Any]:
-        now = utc(time.time())
+    def _prepare_once(self, tx: Transaction, owner: str, draft: Document) -> Entry:
+        """What the file is to become. It is stored, so that a retry makes no second event."""
+        if stored := tx.execute("SELECT outcome FROM mesh_posted WHERE etag = ?", [draft.etag]).get:
+            return msgspec.json.decode(stored, type=Entry)
+        entry = _entry(draft)
         try:
             with tx:
-                event = self._dispatch(tx, owner, msgspec.convert(entry.get("event"), _Draft))
-        except (AgentboxError, msgspec.ValidationError) as error:
-            cause = str(error) if isinstance(error, AgentboxError) else _malformed(error)
-            failed = {"status": "failed", "attempts": [{"at": now, "error": cause}]}
-            return entry | failed | {"final_event_id": None}
-        sent = {"event": event, "final_event_id": event["id"], "published_at": now}
-        return entry | sent | {"status": "published"}
+                event = self._sign_or_mail(tx, owner, msgspec.convert(entry.get("event"), _Draft))
+        except AgentboxError as error:
+            return _failed(entry, str(error))
+        except msgspec.ValidationError as error:
+            return _failed(entry, f"Write {_FORM}: {error}.")
+        entry |= {"status": "published", "published_at": utc(time.time())}
+        entry |= {"event": event, "final_event_id": event["id"]}
+        row = (draft.etag, encode(entry))
+        tx.execute("INSERT INTO mesh_posted (etag, outcome) VALUES (?, ?)", row)
+        return entry
 
-    def _dispatch(self, tx: Transaction, owner: str, draft: _Draft) -> dict[str, Any]:
-        core, fields = self._core, (draft.kind, draft.content, draft.tags, draft.created_at)
-        if len(text := encode(draft)) > MAX_RUMOR_BYTES:
-            raise TooLarge(f"An event in the outbox may have {MAX_RUMOR_BYTES} bytes.")
-        if owner != core.operator:
-            core.privacy.check(f"{draft.content}\n{text.decode()}", "this event")
-        if draft.kind == CHAT_MESSAGE:
-            rumor = make_rumor(owner, *fields)
-            if self._peers.of(recipient := rumor.value("p") or "") is None:
-                raise Invalid("A message needs a p tag with the hex key of a peer or its agent.")
-            enclosed = envelope.parse(draft.content)
-            kind = enclosed.kind if enclosed else "chat"
-            until = int(time.time()) + envelope.DEFAULT_TTL_SECONDS
-            message_id = self._sent.put(tx, rumor, recipient, kind, until)
-            return msgspec.structs.asdict(rumor) | {"id": message_id}
-        if draft.kind not in PUBLISHED_KINDS:
+    def _sign_or_mail(self, tx: Transaction, owner: str, draft: _Draft) -> dict[str, Any]:
+        text = encode(draft)
+        if len(text) > MAX_RUMOR_BYTES:
+            raise Invalid(f"A draft's event may have {MAX_RUMOR_BYTES} bytes.")
+        if (draft.created_at or 0) > time.time() + FUTURE_SECONDS:
+            raise Invalid("created_at is in the future. Give it in seconds, or leave it out.")
+        if owner != self.core.operator:
+            self.core.privacy.check(f"{draft.content}\n{text.decode()}", "this event")
+        fields = msgspec.structs.astuple(draft)
+        if draft.kind in PUBLISHED_KINDS:
+            return msgspec.structs.asdict(sign(self.core.signers.of(owner), *fields))
+        if draft.kind != CHAT_MESSAGE:
             raise Forbidden(
                 f"Kind {draft.kind} is not signed from a pod. Use kind 14 for mail, or 1, 7, 1111, "
                 "30023 or 38000 to 38199."
             )
-        event = sign(core.signers.of(owner), *fields)
-        core.jobs.put(tx, Publish(event))
-        return msgspec.structs.asdict(event)
+        rumor = make_rumor(owner, *fields)
+        recipient = rumor.value("p") or ""
+        if self.peers.of(recipient) is None:
+            raise Invalid("A message needs a p tag with the hex key of a peer or its agent.")
+        enclosed = envelope.parse(draft.content)
+        until = int(time.time()) + envelope.DEFAULT_TTL_SECONDS
+        sent_as = self.sent.put(tx, rumor, recipient, enclosed.kind if enclosed else "chat", until)
+        return msgspec.structs.asdict(rumor) | {"id": sent_as}
 
 
-def _entry(document: Document) -> dict[str, Any]:
+def _entry(document: Document) -> Entry:
     """What is not a JSON object is kept whole, inside the report of its failure."""
     text = document.body.decode("utf-8-sig", "replace")
     try:
-        return msgspec.json.decode(text, type=dict[str, Any])
+        return msgspec.json.decode(text, type=Entry)
     except (ValueError, RecursionError):
         return {"original": text}
 
 
-def _malformed(error: Exception) -> str:
-    return f'Write {{"status": "pending", "event": {{"kind", "tags", "content"}}}}: {error}.'
+def _failed(entry: Entry, cause: str) -> Entry:
+    attempt = {"at": utc(time.time()), "error": cause}
+    return entry | {"status": "failed", "attempts": [attempt], "final_event_id": None}

@@ -1,17 +1,24 @@
 """The jobs that put signed events on relays: the box's own, and other people's."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 from agentbox.config.section import BadSetting, base_url
 from agentbox.core.core import Core, Part
-from agentbox.errors import Forbidden, Unavailable
+from agentbox.errors import AgentboxError, Forbidden, Unavailable
 from agentbox.identity.rights import Role
+from agentbox.jobs import store
 from agentbox.jobs.job import Job
 from agentbox.nostr.event import Event
-from agentbox.nostr.kinds import INBOX_RELAYS
+from agentbox.nostr.kinds import GIFT_WRAP, INBOX_RELAYS
 from agentbox.nostr.wire import may_pass
 from agentbox.relay.server import Relay
-from agentbox.storage.database import Transaction, Write
+from agentbox.storage.database import Transaction, Write, together
+
+if TYPE_CHECKING:
+    from agentbox.relay.client import RelayLink
 
 MAX_INBOX_RELAYS = 5
 
@@ -32,19 +39,13 @@ class Publish(Job, frozen=True):
         return "publish"
 
 
-class DeliverWrap(Job, frozen=True):
+class DeliverWrap(Publish, frozen=True):
     """To the box's own relay, and then to its recipient's inbox relays."""
 
     kind = "deliver-wrap"
-    at_once = 100
-    event: Event
     author: str
     recipient: str
     despite_hold: bool = False
-
-    @property
-    def subject(self) -> str:
-        return self.event.id
 
     @property
     def lane(self) -> str:
@@ -82,6 +83,13 @@ class Publisher(Part):
     core: Core
     relay: Relay
 
+    def on_job_given_up(self, tx: Transaction, job: Job, _: str) -> None:
+        """A relay that takes nothing would leave a failure for each message. Keep the latest."""
+        if isinstance(job, Forward):
+            for row in store.page(tx, only_failed=True, after=0, limit=-1):
+                if row.lane == job.lane and row.subject != job.subject:
+                    self.core.jobs.drop(tx, row.id)
+
     @Publish.handler
     async def _publish(self, job: Publish) -> None:
         await self.relay.publish(job.event)
@@ -98,15 +106,30 @@ class Publisher(Part):
         return forward
 
     @Forward.handler
-    async def _forward(self, job: Forward) -> None:
+    async def _forward(self, job: Forward) -> Write:
+        """The jobs that wait behind this one use its connection, until the relay refuses one."""
         from agentbox.relay.client import RelayLink
 
+        jobs = self.core.jobs
+        also_done = []
         signers = [self.core.signers.of(job.as_key)]
         async with RelayLink(job.url, signers, private=self._is_named(job.url)) as link:
-            [(accepted, reason)] = await link.publish([job.event])
+            await self._offer(link, job.event)
+            with suppress(AgentboxError):  # That job meets the failure again, in its own turn.
+                for later in jobs.owed(Forward, job.lane):
+                    if later != job:
+                        await self._offer(link, later.event)
+                        also_done.append(partial(jobs.cancel, job=later))
+        return together(*also_done)
+
+    async def _offer(self, link: "RelayLink", event: Event) -> None:
+        holds = self.core.grants.holds
+        if event.kind == GIFT_WRAP and not holds(event.value("p") or "", Role.DEVICE):
+            return  # The device was unpaired while this waited.
+        [(accepted, reason)] = await link.publish([event])
         if not accepted:
             failure = Unavailable if may_pass(reason) else Forbidden
-            raise failure(f"{job.url} refused an event: {reason!r:.200}")
+            raise failure(f"{link.url} refused an event: {reason!r:.200}")
 
     async def _inbox_relays(self, key: str) -> list[str]:
         """Only a paired device can have the box dial the relays of its choice."""

@@ -1,4 +1,4 @@
-"""The ways to a peer: its relay, ours while it is connected, and the relays where we both call."""
+"""The ways to a peer: its relay, ours while it is connected, and the relays that we both dial."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from agentbox.api.mesh import Peer
 from agentbox.errors import AgentboxError
-from agentbox.mesh.relays.connections import Links, own_relays
+from agentbox.mesh.relays.connections import RelayConnections, own_relays
 from agentbox.nostr.event import Event
 from agentbox.relay.connection.reasons import Answer
 from agentbox.relay.server import Relay
@@ -22,26 +22,27 @@ class Route(NamedTuple):
 @dataclass
 class Routes:
     relay: Relay
-    links: Links
+    connections: RelayConnections
 
     def urls(self, peer: Peer) -> list[str]:
-        return list(dict.fromkeys([*peer.relays, *self.links.listed]))
+        return list(dict.fromkeys([*peer.relays, *self.connections.listed]))
 
     def open(self, peer: Peer) -> list[Route]:
         """Those that work now, the direct ones first."""
-        direct, links = own_relays(peer), self.links.by_url
+        direct = own_relays(peer)
+        links = self.connections.by_url
         routes = [
             Route(url, url in direct, links[url].publish)
             for url in self.urls(peer)
             if url in links and links[url].status.state == "up"
         ]
         if self.relay.replica.is_connected(peer.operator):
-            routes.append(Route("this box's relay", True, self._leave_here))
+            routes.append(Route("this box's relay", True, self._store_here))
         return sorted(routes, key=lambda route: not route.direct)
 
     def redial(self, peer: Peer) -> None:
-        for url in self.links.by_url.keys() & peer.relays:
-            self.links.by_url[url].redial()
+        for url in self.connections.by_url.keys() & peer.relays:
+            self.connections.by_url[url].redial()
 
     async def deliver(self, peer: Peer, gifts: list[Event], *, everywhere: bool) -> list[str]:
         """For each wrap, why no relay took it, or nothing if one did.
@@ -61,7 +62,7 @@ class Routes:
                 break
         return list(reasons.values())
 
-    async def _leave_here(self, gifts: Sequence[Event]) -> list[Answer]:
+    async def _store_here(self, gifts: Sequence[Event]) -> list[Answer]:
         stored = await asyncio.gather(*map(self.relay.publish, gifts))
         return [Answer(accepted, "") for accepted in stored]
 

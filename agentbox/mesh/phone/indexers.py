@@ -1,11 +1,11 @@
 """Learning the devices' inbox relays from public indexers, where the operator named some."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import partial
 
-from agentbox.background import Background, every
+from agentbox.background import BackgroundWork, every, first_to_end
 from agentbox.core.addresses import relay_url
 from agentbox.core.core import Core, Part
 from agentbox.identity.rights import Grant, Role
@@ -15,31 +15,29 @@ from agentbox.relay.server import Relay
 REFRESH_SECONDS = 3600
 
 
+@dataclass
 class Indexers(Part):
-    def __init__(self, core: Core, relay: Relay) -> None:
-        self._core, self._relay = core, relay
+    core: Core
+    relay: Relay
+    _devices_changed: asyncio.Event = field(default_factory=asyncio.Event)
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        def start_over(changed: Grant | None = None) -> None:
-            if changed is None or changed.role is Role.DEVICE:
-                for task in lookups:
-                    task.cancel()
-                lookups[:] = [tasks.start(every(REFRESH_SECONDS, chore)) for chore in chores]
+    def on_grant(self, grant: Grant) -> None:
+        if grant.role is Role.DEVICE:
+            self._devices_changed.set()
 
-        urls = map(relay_url, self._core.settings.phone.indexers)
-        chores = [partial(self._look_up, url) for url in urls]
-        lookups: list[asyncio.Task[None]] = []
-        async with Background() as tasks:
-            start_over()
-            self._core.grants.listeners.append(start_over)
-            yield
-            self._core.grants.listeners.remove(start_over)
+    def background(self) -> Iterator[BackgroundWork]:
+        yield self._keep_looking_up()
+
+    async def _keep_looking_up(self) -> None:
+        while urls := self.core.settings.phone.indexers:
+            self._devices_changed.clear()
+            lookups = [every(REFRESH_SECONDS, partial(self._look_up, url)) for url in urls]
+            await first_to_end(self._devices_changed.wait(), *lookups)
 
     async def _look_up(self, url: str) -> None:
         from agentbox.relay.client import RelayLink
 
-        if devices := [grant.key for grant in self._core.grants.active(Role.DEVICE)]:
-            async with RelayLink(url, private=True) as link:
+        if devices := [grant.key for grant in self.core.grants.active(Role.DEVICE)]:
+            async with RelayLink(relay_url(url), private=True) as link:
                 for event in await link.fetch([{"kinds": [INBOX_RELAYS], "authors": devices}]):
-                    await self._relay.publish(event)
+                    await self.relay.publish(event)

@@ -1,37 +1,38 @@
 """Pairing: a phone keeps its own key, and the box keeps the operator's delegation to it."""
 
+import asyncio
 import hmac
 import re
 import secrets
 import time
 from collections import Counter
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 
 import msgspec
 
 from agentbox.api import access as api
-from agentbox.background import BackgroundWork, every
-from agentbox.config.agents import FIRST_AGENT
 from agentbox.core.core import Core, Part
 from agentbox.core.sources import current_sources
 from agentbox.errors import Conflict, Forbidden, RateLimited
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Grant, Role, Terms
+from agentbox.jobs.job import Job
 from agentbox.mesh.outbound.mailer import Mailer
 from agentbox.nostr import nip19, nip59
 from agentbox.nostr.event import Event, Rumor
 from agentbox.nostr.kinds import CHAT_MESSAGE, GIFT_WRAP
 from agentbox.nostr.nip26 import Conditions, Delegation
 from agentbox.relay.server import Relay
-from agentbox.storage.database import Transaction
+from agentbox.storage.database import Transaction, Write
 from agentbox.times import utc
 
 CODE_SECONDS = 600
 CODE_LETTERS = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"
 CODE_LENGTH = 12  # 59 bits.
-TRIES_PER_KEY, TRIES_PER_CODE = 5, 1000
-WARN_SECONDS, CHECK_SECONDS = 86400, 10
+TRIES_PER_KEY = 5
+TRIES_PER_CODE = 1000
+WARN_SECONDS = 86400
 LATEST_TIME = 253_402_300_799  # The end of the year 9999, past which no date can be shown.
 
 
@@ -45,13 +46,21 @@ class _Invitation:
     tries: Counter[str] = field(default_factory=Counter)
 
 
-class Devices(Part):
-    def __init__(self, core: Core, relay: Relay, mailer: Mailer) -> None:
-        self._core, self._relay, self._mailer = core, relay, mailer
-        self._invitation: _Invitation | None = None
+class WarnOfExpiry(Job, frozen=True):
+    kind = "warn-of-expiry"
+    device: str
 
-    def background(self) -> Iterator[BackgroundWork]:
-        yield every(CHECK_SECONDS, self._warn_of_expiry)
+    @property
+    def subject(self) -> str:
+        return self.device
+
+
+@dataclass
+class Pairings(Part):
+    core: Core
+    relay: Relay
+    mailer: Mailer
+    _invitation: _Invitation | None = None
 
     def _on_guest_wrap(self, gift: Event) -> Awaitable[object] | None:
         """While a code is live, a key with no grant may send it to the agent, and nothing else."""
@@ -60,7 +69,7 @@ class Devices(Part):
             return None
         if invitation.tries.total() >= TRIES_PER_CODE:
             raise RateLimited("too many wrong codes; ask the operator for a new one")
-        rumor = nip59.unwrap(gift, self._core.signers.of(invitation.agent))
+        rumor = nip59.unwrap(gift, self.core.signers.of(invitation.agent))
         invitation.tries[rumor.pubkey] += 1
         if invitation.tries[rumor.pubkey] > TRIES_PER_KEY:
             raise RateLimited("too many wrong codes from this key; ask the operator for a new one")
@@ -76,95 +85,95 @@ class Devices(Part):
         return hmac.compare_digest(typed.encode(), invitation.code.encode())
 
     def redeem(self, rumor: Rumor, agent: str) -> Awaitable[object]:
-        def pair(tx: Transaction) -> None:
-            self._core.grant(tx, self._core.operator, grant)
-            welcome = f"Paired until {utc(grant.ends_at)}. Send /help to begin."
-            self._mailer.send(tx, agent, grant.key, welcome, notice=True, tags=[["e", rumor.id]])
-
         assert self._invitation is not None
         grant = self._issue(rumor.pubkey, self._invitation.pairing_seconds)
-        self._invitation = self._relay.guest_hook = None
-        return self._core.db.write(pair)
+        self._invitation = self.relay.guest_hook = None
+
+        def pair(tx: Transaction) -> None:
+            self._store(tx, self.core.operator, grant)
+            welcome = f"Paired until {utc(grant.ends_at)}. Send /help to begin."
+            self.mailer.send(tx, agent, grant.key, welcome, notice=True, tags=[["e", rumor.id]])
+
+        return self.core.db.write(pair)
 
     async def adopt(self, key: str, delegation: Delegation) -> None:
         """Keep a delegation that the operator signed elsewhere, so that `unpair` can end it too."""
-        core = self._core
+        core = self.core
         if delegation.delegator != core.operator:
             raise Forbidden("delegation-invalid: its delegator is not this box's operator")
-        if (earlier := core.grants.find(key, Role.DEVICE)) and earlier.revoked_at is not None:
+        earlier = core.grants.find(key, Role.DEVICE)
+        if earlier and earlier.revoked_at is not None:
             raise Forbidden(f"delegation-invalid: this key's pairing {earlier.how_it_ended()}")
         if earlier and _start(delegation.conditions) < _start(_conditions(earlier)):
             raise Forbidden("delegation-invalid: a later pairing of this key has replaced it")
-        await core.db.write(lambda tx: core.grant(tx, core.operator, _grant(key, delegation)))
+        await core.db.write(lambda tx: self._store(tx, core.operator, _grant(key, delegation)))
 
     @api.PairDevice.handler
     async def _pair(self, caller: str, device: api.PairDevice) -> api.Pairing:
-        core, grant = self._core, self._issue(parse_key(device.key), device.seconds)
-        await core.db.write(lambda tx: core.grant(tx, caller, grant))
-        relay, tag = core.addresses.relay, msgspec.json.decode(grant.proof)
-        agents = {name: nip19.nprofile(key, [relay]) for name, key in core.agents().items()}
+        grant = self._issue(parse_key(device.key), device.seconds)
+        await self.core.db.write(lambda tx: self._store(tx, caller, grant))
+        relay = self.core.addresses.relay
+        tag = msgspec.json.decode(grant.proof)
+        agents = {name: nip19.nprofile(key, [relay]) for name, key in self.core.agents().items()}
         return api.Pairing(did(grant.key), int(grant.ends_at), tag, relay, agents)
 
     @api.InviteDevice.handler
     async def _invite(self, _: str, wanted: api.InviteDevice) -> api.Invitation:
-        core, name = self._core, wanted.agent or self._spokesman()
-        agent, relay = core.agent_key(name), core.addresses.relay
+        core = self.core
+        agent = core.agent_key(wanted.agent) if wanted.agent else core.default_agent()
         code = "".join(secrets.choice(CODE_LETTERS) for _ in range(CODE_LENGTH))
         until = int(time.time()) + CODE_SECONDS
         self._invitation = _Invitation(code, agent, until, wanted.seconds, current_sources.get())
-        self._relay.guest_hook = self._on_guest_wrap
+        self.relay.guest_hook = self._on_guest_wrap
+        asyncio.get_running_loop().call_later(CODE_SECONDS + 1, self._live_invitation)
         shown = "-".join(re.findall("....", code))
+        name = core.agent_name(agent) or ""
+        relay = core.addresses.relay
         return api.Invitation(shown, until, name, nip19.nprofile(agent, [relay]), relay)
 
     @api.UnpairDevice.handler
     async def _unpair(self, caller: str, device: api.UnpairDevice) -> Grant:
-        core, key = self._core, parse_key(device.key)
-        return await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.DEVICE))
+        key = parse_key(device.key)
+
+        def unpair(tx: Transaction) -> Grant:
+            self.core.jobs.cancel(tx, WarnOfExpiry(key))
+            return self.core.revoke(tx, caller, key, Role.DEVICE)
+
+        return await self.core.db.write(unpair)
+
+    @WarnOfExpiry.handler
+    async def _warn(self, job: WarnOfExpiry) -> Write | None:
+        grant = self.core.grants.in_force(job.device, Role.DEVICE)
+        if grant is None or not self.core.agents():
+            return None
+        agent = self.core.default_agent()
+        text = (
+            f"This device's pairing ends at {utc(grant.ends_at)}. "
+            f"To renew it, run this on the box: agentbox pair {nip19.npub(grant.key)}"
+        )
+        return lambda tx: self.mailer.send(tx, agent, grant.key, text, notice=True)
 
     def _issue(self, key: str, seconds: int) -> Grant:
-        core, now = self._core, int(time.time())
-        if key == core.operator or core.agent_name(key):
+        if key == self.core.operator or self.core.agent_name(key):
             raise Conflict("That key is one of the box's own, and needs no pairing.")
+        now = int(time.time())
         kinds = (CHAT_MESSAGE, GIFT_WRAP)
-        return _grant(
-            key, Delegation.issue(core.signers.operator, key, kinds, now - 1, now + seconds)
-        )
+        operator = self.core.signers.operator
+        return _grant(key, Delegation.issue(operator, key, kinds, now - 1, now + seconds))
+
+    def _store(self, tx: Transaction, actor: str, grant: Grant) -> None:
+        self.core.grant(tx, actor, grant)
+        self.core.jobs.cancel(tx, WarnOfExpiry(grant.key))
+        if grant.expires_at:
+            notice = min(WARN_SECONDS, (grant.expires_at - grant.issued_at) / 4)
+            self.core.jobs.put(tx, WarnOfExpiry(grant.key), at=grant.expires_at - notice)
 
     def _live_invitation(self) -> _Invitation | None:
+        """Shuts guests out of the relay again, if the code has ended."""
         made = self._invitation
-        if made and (made.expires_at <= time.time() or not self._core.grants.stand(made.sources)):
-            self._invitation = self._relay.guest_hook = None
+        if made and (made.expires_at <= time.time() or not self.core.grants.stand(made.sources)):
+            self._invitation = self.relay.guest_hook = None
         return self._invitation
-
-    def _spokesman(self) -> str:
-        agents = self._core.agents()
-        return FIRST_AGENT if FIRST_AGENT in agents else next(iter(agents), FIRST_AGENT)
-
-    async def _warn_of_expiry(self) -> None:
-        def warn(tx: Transaction) -> None:
-            for grant in ending:
-                row = (grant.key, grant.expires_at)
-                tx.execute("INSERT OR REPLACE INTO pairing_warnings VALUES (?, ?)", row)
-                text = (
-                    f"This device's pairing ends at {utc(grant.ends_at)}. "
-                    f"To renew it, run this on the box: agentbox pair {nip19.npub(grant.key)}"
-                )
-                self._mailer.send(
-                    tx, core.agent_key(self._spokesman()), grant.key, text, notice=True
-                )
-
-        self._live_invitation()  # Shuts guests out again, once a code has run out.
-        core = self._core
-        warned = dict(core.db.reader.execute("SELECT device, expires_at FROM pairing_warnings"))
-        ending = [
-            grant
-            for grant in core.grants.active(Role.DEVICE)
-            if grant.ends_at - time.time()
-            < min(WARN_SECONDS, (grant.ends_at - grant.issued_at) / 4)
-            and warned.get(grant.key) != grant.expires_at
-        ]
-        if ending and core.agents():
-            await core.db.write(warn)
 
 
 def _start(conditions: str) -> int:

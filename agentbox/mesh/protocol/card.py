@@ -16,8 +16,9 @@ from agentbox.nostr.event import Event, encode, sign, verify
 from agentbox.nostr.keys import Signer, verify_signature
 from agentbox.nostr.kinds import APP_DATA
 
-KIND, TAGS = APP_DATA, [["d", "agentbox-peer-card"]]
-MAX_URLS, MAX_AGENTS = 16, 200
+TAGS = [["d", "agentbox-peer-card"]]
+MAX_URLS = 16
+MAX_AGENTS = 200
 
 _Urls = Annotated[list[Annotated[str, Meta(max_length=500)]], Meta(max_length=MAX_URLS)]
 
@@ -53,14 +54,15 @@ def make(
         pod=addresses.pod(operator.pubkey),
         revision=revision,
     )
-    return sign(operator, KIND, encode(content).decode(), TAGS)
+    return sign(operator, APP_DATA, encode(content).decode(), TAGS)
 
 
 def read(alias: str, fields: Any) -> tuple[Peer, int]:
     """The peer that a card describes, and the card's revision."""
     try:
-        verify(event := msgspec.convert(fields, Event))
-        if (event.kind, event.tags) != (KIND, TAGS):
+        event = msgspec.convert(fields, Event)
+        verify(event)
+        if (event.kind, event.tags) != (APP_DATA, TAGS):
             raise Invalid("it is another kind of event")
         content = msgspec.json.decode(event.content, type=_Content)
         for agent in content.agents:

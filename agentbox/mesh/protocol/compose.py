@@ -42,7 +42,8 @@ def compose(
         common += [["e", reply_to.id], [HOPS_TAG, str(reply_to.hops + 1)]]
         # Apps sort by the second, so an answer is dated after its question, and parts in turn.
         now = max(now, min(reply_to.sent_at + 1, now + MAX_CLOCK_LEAD_SECONDS))
-    parts, rumors = list(split(text)), []
+    parts = list(split(text))
+    rumors = []
     for index, part in enumerate(parts):
         if reply_to and reply_to.in_envelope:
             part = envelope.make(author, recipient, "chat", part, thread=reply_to.id).encode()

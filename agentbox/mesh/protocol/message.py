@@ -14,8 +14,9 @@ from agentbox.nostr.event import Event, Rumor, decode, verify
 from agentbox.nostr.kinds import CHAT_MESSAGE
 from agentbox.nostr.nip26 import Delegation
 
-RECORD_MESSAGE, RECORD = 8631, "record"
-"""The kind of a rumor whose content is a signed event, and the kind of mail that it makes."""
+RECORD_MESSAGE = 8631
+"""The kind of a rumor whose content is a signed event. It makes mail of the kind `RECORD`."""
+RECORD = "record"
 HOPS_TAG, NOTICE_TAG, PART_TAG, PROGRESS_TAG = "hops", "notice", "part", "progress"
 
 
@@ -50,7 +51,7 @@ class Mail(Struct, frozen=True, kw_only=True, omit_defaults=True):
     numbered: bool = False
     """It came in order from a peer or from this box, and so does its answer."""
     sources: Terms = ()
-    """The grants under which it was accepted. What it sets going ends with any of them."""
+    """The grants under which it was accepted. What it starts ends with any of them."""
 
     @property
     def reply_to(self) -> ReplyTo:
@@ -68,7 +69,8 @@ def read(rumor: Rumor, recipient: str, now: int) -> tuple[Mail, Delegation | Non
         arrived_at=now,
     )
     if rumor.kind == RECORD_MESSAGE:
-        verify(record := decode(rumor.content))
+        record = decode(rumor.content)
+        verify(record)
         return arrived(kind=RECORD, text="", record=record), None
     if rumor.kind != CHAT_MESSAGE:
         raise Invalid(f"agents read text messages (kind 14), and this is kind {rumor.kind}")

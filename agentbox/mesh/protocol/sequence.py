@@ -13,7 +13,7 @@ REPORT = 8630
 """The kind of a rumor whose content is a `Report`."""
 MAX_REASON_CHARS = 300
 _TAG = "seq"
-_PLACE = re.compile(r"([0-9a-f]{1,32}) ([1-9][0-9]{0,14})")
+_POSITION = re.compile(r"([0-9a-f]{1,32}) ([1-9][0-9]{0,14})")
 
 
 class Stream(NamedTuple):
@@ -47,9 +47,9 @@ def numbered(rumor: Rumor, stream: str, number: int) -> Rumor:
     return make_rumor(rumor.pubkey, rumor.kind, rumor.content, tags, rumor.created_at)
 
 
-def place_of(rumor: Rumor, recipient: str) -> tuple[Stream, int] | None:
+def position_of(rumor: Rumor, recipient: str) -> tuple[Stream, int] | None:
     for tag in rumor.tags:
-        if tag[:1] == [_TAG] and (found := _PLACE.fullmatch(" ".join(tag[1:]))):
+        if tag[:1] == [_TAG] and (found := _POSITION.fullmatch(" ".join(tag[1:]))):
             return Stream(rumor.pubkey, recipient, found[1]), int(found[2])
     return None
 

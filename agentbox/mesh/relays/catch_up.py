@@ -2,27 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import (
-    AsyncGenerator,
-    Awaitable,
-    Callable,
-    Collection,
-    Coroutine,
-    Iterator,
-    Sequence,
-)
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from agentbox.api.mesh import LinkStatus
-from agentbox.background import first_to_end
+from agentbox.background import BackgroundWork, first_to_end
 from agentbox.errors import Forbidden, Unavailable
 from agentbox.nostr.event import Event, encode
 from agentbox.nostr.filter import decode_filter
 from agentbox.nostr.nip59 import BACKDATE_SECONDS
 from agentbox.relay.replica import Replica
-from agentbox.storage.database import Database, Transaction
+from agentbox.storage.database import Database
 
 if TYPE_CHECKING:
     from agentbox.relay.client import RelayLink
@@ -32,7 +24,8 @@ OVERLAP_SECONDS = BACKDATE_SECONDS + 3600
 CATCH_UP_SECONDS = 3600
 PAGE_EVENTS = 5000
 SMALLEST_USUAL_CAP = 100
-_BATCH, _GAPS_KEPT = 200, 100
+_BATCH = 200
+_GAPS_KEPT = 100
 
 
 def batches(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
@@ -50,11 +43,8 @@ class Checkpoint:
         return self.db.reader.execute(stored, (self.url, self.name)).get or 0
 
     async def set(self, value: int) -> None:
-        def store(tx: Transaction) -> None:
-            row = (self.url, self.name, value)
-            tx.execute("INSERT OR REPLACE INTO mesh_checkpoints VALUES (?, ?, ?)", row)
-
-        await self.db.write(store)
+        store = "REPLACE INTO mesh_checkpoints (url, name, value) VALUES (?, ?, ?)"
+        await self.db.write(lambda tx: tx.execute(store, (self.url, self.name, value)))
 
 
 @dataclass
@@ -73,7 +63,7 @@ class Feed:
     def resumes_at(self) -> int:
         return max(self.checkpoint.get() - OVERLAP_SECONDS, 0)
 
-    async def follow(self, meanwhile: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    async def follow(self, meanwhile: Callable[[], BackgroundWork]) -> None:
         """Take new events for ever. The other work starts once they flow, so it can catch up."""
         newest = self.filter | {"limit": 1}  # To some relays, 0 is no limit.
         async with aclosing(self.link.subscribe([newest])) as events:
@@ -83,7 +73,8 @@ class Feed:
 
     async def catch_up(self, since: int) -> list[str] | None:
         """Gives the ids that the other relay lacks, or `None` if it has no NIP-77 to tell by."""
-        started, filter = int(time.time()), self.filter | {"since": since}
+        started = int(time.time())
+        filter = self.filter | {"since": since}
         try:
             records = await self.replica.records(decode_filter(encode(filter)), self.own_keys)
             have, need = await self.link.reconcile(filter, records)
@@ -99,15 +90,17 @@ class Feed:
 
     async def _page(self, since: int) -> None:
         """Newest first. A page may end within a second, so the next one starts at that second."""
-        bounds, largest = {"since": since}, 0
-        crowded: int | None = None
+        bounds = {"since": since}
+        largest = 0
+        crowded: int | None = None  # The second that filled the whole of the last page.
         while page := await self.link.fetch([self.filter | bounds | {"limit": PAGE_EVENTS}]):
             for events in batches(page):
                 await self._take_new(list(events))
             if crowded is not None:  # Older events were left out of the last page: it was full.
                 self._note_gap(crowded)
-            oldest, newest = (end(event.created_at for event in page) for end in (min, max))
-            crowded = oldest if oldest == newest else None
+            seconds = {event.created_at for event in page}
+            oldest = min(seconds)
+            crowded = oldest if len(seconds) == 1 else None
             if crowded is not None and len(page) >= max(largest, SMALLEST_USUAL_CAP):
                 self._note_gap(crowded)
             largest = max(largest, len(page))

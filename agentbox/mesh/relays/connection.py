@@ -4,9 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from agentbox.api.mesh import LinkStatus
 from agentbox.background import Backoff, first_to_end, wait_for
@@ -14,7 +15,7 @@ from agentbox.core.core import Core
 from agentbox.core.restore_pause import REASON
 from agentbox.errors import AgentboxError, StorageFull, Unavailable
 from agentbox.mesh.relays.catch_up import CATCH_UP_SECONDS, Checkpoint, Feed
-from agentbox.mesh.relays.replication import Replication
+from agentbox.mesh.relays.replication import Plan, Replication
 from agentbox.nostr.event import Event
 from agentbox.nostr.kinds import GIFT_WRAP
 from agentbox.relay.connection.reasons import Answer
@@ -28,25 +29,20 @@ LONGEST_WAIT_SECONDS = 30
 log = logging.getLogger(__name__)
 
 
-class Plan(NamedTuple):
-    """A link starts over when any of this changes."""
-
-    url: str
-    keys: tuple[str, ...]
-    kinds: tuple[int, ...]
-
-
-class Link:
-    def __init__(self, core: Core, relay: Relay, plan: Plan, on_up: Callable[[str], None]) -> None:
-        self._core, self._relay, self._plan, self._on_up = core, relay, plan, on_up
-        self.status = LinkStatus(plan.url, "down", int(time.time()), replicates=list(plan.kinds))
-        self._open: RelayLink | None = None
-        self._redial = asyncio.Event()
+@dataclass
+class RelayConnection:
+    core: Core
+    relay: Relay
+    plan: Plan
+    status: LinkStatus
+    on_up: list[Callable[[str], object]]
+    _open: "RelayLink | None" = None
+    _redial: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def run(self) -> None:
-        if self._core.restore_pause:
+        if self.core.restore_pause:
             self.status.last_error = REASON
-            await self._core.restore_pause.released()
+            await self.core.restore_pause.released()
         await self._keep_trying(self._serve, self._redial)
 
     def redial(self) -> None:
@@ -56,7 +52,7 @@ class Link:
 
     async def publish(self, events: Sequence[Event]) -> list[Answer]:
         if self._open is None:
-            raise Unavailable(f"The link to {self._plan.url} is down")
+            raise Unavailable(f"The link to {self.plan.url} is down")
         return await self._open.publish(events)
 
     async def _keep_trying(self, work: Callable[[], Awaitable[None]], now: asyncio.Event) -> None:
@@ -68,7 +64,7 @@ class Link:
             except AgentboxError as error:
                 self.status.last_error = str(error)
             except Exception:
-                log.exception("the link to %s failed", self._plan.url)
+                log.exception("the link to %s failed", self.plan.url)
                 self.status.last_error = "the link failed; the box's log says why"
             if time.monotonic() - started > LONGEST_WAIT_SECONDS:
                 backoff.reset()
@@ -77,55 +73,52 @@ class Link:
     async def _serve(self) -> None:
         from agentbox.relay.client import RelayLink
 
-        core, (url, keys, _) = self._core, self._plan
-        async with RelayLink(url, list(map(core.signers.of, keys)), private=True) as link:
-            mailbox = Feed(
-                *(link, self.status, self._relay.replica, Checkpoint(core.db, url, "mail")),
-                filter={"kinds": [GIFT_WRAP], "#p": keys},
-                take=self._collect,
-                own_keys=keys,
-            )
-            await mailbox.follow(partial(self._while_up, link, mailbox))
+        url, keys, _, _ = self.plan
+        checkpoint = Checkpoint(self.core.db, url, "mail")
+        wanted = {"kinds": [GIFT_WRAP], "#p": keys}
+        async with RelayLink(url, list(map(self.core.signers.of, keys)), private=True) as link:
+            replica = self.relay.replica
+            mail = Feed(link, self.status, replica, checkpoint, wanted, self._collect, keys)
+            await mail.follow(partial(self._while_up, link, mail))
 
-    async def _while_up(self, link: "RelayLink", mailbox: Feed) -> None:
-        """A refusal to replicate does not stop the mail."""
-
+    async def _while_up(self, link: "RelayLink", mail: Feed) -> None:
         async def catch_up() -> None:
             while True:
-                await mailbox.catch_up(mailbox.resumes_at)
+                await mail.catch_up(mail.resumes_at)
                 await asyncio.sleep(CATCH_UP_SECONDS)
 
-        def replicate() -> Awaitable[None]:
-            return Replication(self._core, self._relay.replica, link, self.status, plan.keys).run()
+        async def replicate() -> None:
+            await Replication(self.core, self.relay, link, self.status, self.plan).run()
 
-        plan = self._plan
-        replicating = [self._keep_trying(replicate, asyncio.Event())] if plan.kinds else []
-        self._become(link)
+        self._set_link(link)
+        self.status.last_error = None
         try:
-            await first_to_end(catch_up(), *replicating)
+            for listener in self.on_up:
+                listener(self.plan.url)
+            # Replication is retried by itself, so that a refusal of it does not stop the mail.
+            others = [self._keep_trying(replicate, asyncio.Event())] if self.plan.kinds else []
+            await first_to_end(catch_up(), *others)
         finally:
-            self._become(None)
+            self._set_link(None)
 
-    def _become(self, link: "RelayLink | None") -> None:
-        self._open, status = link, self.status
-        status.state, status.since = "up" if link else "down", int(time.time())
-        if link:
-            status.last_error = None
-            self._on_up(status.url)
+    def _set_link(self, link: "RelayLink | None") -> None:
+        self._open = link
+        self.status.state = "up" if link else "down"
+        self.status.since = int(time.time())
 
     async def _collect(self, gifts: list[Event]) -> None:
         """Anyone can leave a wrap on another relay, so only those that are taken are kept."""
 
         async def is_taken(gift: Event) -> bool:
             try:
-                if taking := self._relay.hooks[GIFT_WRAP](gift):
+                if taking := self.relay.hooks[GIFT_WRAP](gift):
                     await taking
             except (Unavailable, StorageFull):
                 raise
             except AgentboxError as error:
-                log.debug("mail from %s was refused: %s", self._plan.url, error)
+                log.debug("mail from %s was refused: %s", self.plan.url, error)
                 return False
             return taking is not None
 
         taken = await asyncio.gather(*map(is_taken, gifts))
-        await self._relay.replica.store(list(compress(gifts, taken)), delivered=True)
+        await self.relay.replica.store(list(compress(gifts, taken)), delivered=True)

@@ -8,6 +8,7 @@ import pytest
 from agentbox.api.mesh import ListLinks, Replicate
 from agentbox.api.relay import ImportEvents
 from agentbox.errors import Invalid, NotFound
+from agentbox.relay import limits
 from tests.mesh.network import PlainRelay, SdkRelay
 from tests.mesh.support import connect, peer, send
 from tests.relay.client import Peer, make
@@ -113,6 +114,23 @@ def test_catching_up_moves_little_more_than_what_is_missing(start_wired):
     lacking = [event["id"] for event in events[::1000]]
     eventually(lambda: len(ids(hidden.relay, hidden.operator, ids=lacking)) == 5)
     assert public.cable.bytes < 0.02 * len(json.dumps(events))
+
+
+def test_events_fetched_from_a_peer_count_against_its_rate_and_none_is_lost(
+    start_wired, monkeypatch, caplog
+):
+    monkeypatch.setattr(limits, "PEER_BURST_BYTES", 200_000)
+    monkeypatch.setattr(limits, "PEER_BYTES_PER_SECOND", 200_000)
+    public, hidden = start_wired(), start_wired(nat=True)
+    replicate([1], public=public, hidden=hidden)
+    notes = set()
+
+    def send_one_more():
+        notes.update(load(public, [make(public.operator, content=f"{len(notes):150000}")]))
+        eventually(lambda: held(hidden, 1) == notes)
+        return "taking events from" in caplog.text
+
+    eventually(send_one_more)
 
 
 def test_a_relay_without_nip77_is_paged_from_a_checkpoint_and_gaps_are_reported(

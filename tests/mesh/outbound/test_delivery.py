@@ -10,6 +10,7 @@ import pytest
 from agentbox.api.mesh import AllowTool, GetSent, ListLinks, Send
 from agentbox.api.system import Resume
 from agentbox.errors import Forbidden
+from agentbox.mesh.inbound.inbox import MailHandler
 from agentbox.mesh.outbound import peer_delivery
 from agentbox.mesh.protocol.sequence import numbered
 from agentbox.nostr import nip59
@@ -25,7 +26,7 @@ DAY = 86400
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr(peer_delivery, "FIRST_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(peer_delivery, "FIRST_RECEIPT_TIMEOUT", 0.2)
 
 
 def state(box, sent):
@@ -231,18 +232,16 @@ def test_any_order_and_any_repeats_of_a_stream_come_out_once_and_in_order(start_
         assert texts(box) == (expected := expected + said)
 
 
-class Recorder:
-    def __init__(self):
+class Recorder(MailHandler):
+    def __init__(self, core):
+        super().__init__(core)
         self.got = []
 
     def admit(self, mail):
         if mail.record.content == "unwanted":
             raise Forbidden("not that one")
 
-    def lane(self, mail):
-        return "records"
-
-    async def handle(self, mail, interrupted):
+    async def handle(self, mail):
         return lambda tx: tx.after_commit(lambda: self.got.append((mail.sender, mail.record)))
 
 
@@ -250,7 +249,7 @@ class Recorder:
 def test_signed_records_go_whole_and_only_if_their_transaction_commits(pair, to_self):
     alice, bob = pair
     target, author = alice if to_self else bob, alice.agent()
-    recorder = target.parts.mesh.inbox.handlers["record"] = Recorder()
+    recorder = target.parts.mesh.inbox.handlers["record"] = Recorder(target.parts.core)
     records = [sign(bob.operator, 8640, text) for text in ("lost", "one", "unwanted", "two")]
 
     async def write(records, fail=False):

@@ -1,4 +1,4 @@
-"""The six kinds of IS-Envelope, and the pod's inbox and outbox."""
+"""The six kinds of IS-Envelope, and the pod's inbox."""
 
 import json
 import time
@@ -261,43 +261,6 @@ def test_an_agent_cannot_mail_a_secret(pair):
     with pytest.raises(Unprocessable):
         send(alice, "bob", f"psst {nip19.encode('nsec', bytes(31) + b'1')}", alice.agent())
     assert alice.call(ListSent()) == []
-
-
-def test_the_pod_outbox_is_sent_but_lends_no_authority(pair):
-    alice, bob = pair
-    folder = f"{alice.pod}events/outbox/"
-
-    def get(name):
-        return alice.http("GET", folder + name, alice.operator)
-
-    def put(name, content):
-        headers = {"Content-Type": "application/json"}
-        assert alice.http("PUT", folder + name, alice.operator, content, headers).is_success
-        eventually(lambda: get(name).status_code == 404 or "failed" in get(name).text)
-
-    def pending(kind, content, tags=()):
-        event = {"kind": kind, "content": content, "tags": tags}
-        return "\ufeff" + json.dumps({"status": "pending", "event": event})
-
-    put("note.json", pending(1, "a note"))
-    link = Peer(alice.relay, alice.operator)
-    (note,) = eventually(lambda: link.query({"kinds": [1]}))
-    done = get(f"{note['id']}.json").json()
-    assert (done["status"], done["event"], done["final_event_id"]) == (
-        "published",
-        note,
-        note["id"],
-    )
-
-    put("mail.json", pending(14, "by the pod", [["p", bob.operator.pubkey]]))
-    eventually(lambda: texts(bob) == ["by the pod"])
-
-    order = pending(14, "/note obey", [["p", alice.agent().pubkey]])
-    for content in (pending(27235, ""), pending(31403, "{}"), order, "{oops"):
-        put("bad.json", content)
-        failed = get("bad.json").json()
-        assert failed["attempts"][0]["error"] and '"sig"' not in json.dumps(failed)
-    assert failed["original"] == "{oops"
 
 
 async def test_an_mcp_client_sends_and_awaits_a_reply(pair):

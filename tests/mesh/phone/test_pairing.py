@@ -4,8 +4,9 @@ import time
 import msgspec
 import pytest
 
-from agentbox.api.access import InviteDevice, ListGrants, UnpairDevice
+from agentbox.api.access import InviteDevice, ListGrants, PairDevice, UnpairDevice
 from agentbox.api.agents import Chat
+from agentbox.api.jobs import ListJobs
 from agentbox.identity.did import did
 from agentbox.identity.rights import Role
 from agentbox.mesh.phone import pairing
@@ -46,10 +47,20 @@ def test_the_boxs_clock_ends_a_pairing_whatever_the_message_is_dated(box, skip_a
 def test_a_phone_is_warned_once_in_time_to_renew(box, skip_ahead):
     phone = Phone(box, box.device(7 * 86400))
     skip_ahead(6.5 * 86400)
-    box.restart()
     assert nip19.npub(phone.key.pubkey) in phone.connect().told("pairing ends")
     box.restart()
     assert sum("pairing ends" in m.content for m in phone.connect().everything()) == 1
+
+
+def test_renewing_a_pairing_moves_its_warning_and_unpairing_ends_it(box):
+    def warnings():
+        return [job.due_at for job in box.call(ListJobs()) if job.kind == "warn-of-expiry"]
+
+    key = box.device(7 * 86400).pubkey
+    renewed = box.call(PairDevice(key, 30 * 86400))
+    assert warnings() == [renewed.expires_at - 86400]
+    box.call(UnpairDevice(key))
+    assert warnings() == []
 
 
 def test_unpair_cuts_open_connections(box):
