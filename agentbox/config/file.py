@@ -20,7 +20,8 @@ _TOML_WORDS = {"`object`": "`table`", "`bool`": "true or false", " | null": ""}
 
 
 def load(path: Path) -> Settings:
-    return _parse(_read(path), path)
+    text = _read(path)
+    return _settings(_table(text, path), text, path)
 
 
 def get_value(path: Path, dotted: str) -> Any:
@@ -48,24 +49,35 @@ def ensure(path: Path) -> None:
 
 
 def change(path: Path, values: dict[Key, Any]) -> Settings:
-    """Write these values, removing each key whose value is `None`, unless the result is bad.
-
-    Changes take turns. A value that depends on the present settings is a function of them.
-    """
+    """Write these values, removing each key whose value is `None`, unless the result is bad."""
     with locked(path.resolve().parent):
-        text = _edited(_read(path), path, values)
+        text, table = _changed(_read(path), path, values)
         try:
-            settings = _parse(text, path)
+            if len(text.encode()) > MAX_BYTES:
+                raise Invalid(f"{path} would be over {MAX_BYTES} bytes. Shorten its settings.")
+            settings = _settings(table, text, path)
         except Invalid as error:
             raise Invalid(f"{error}\nNothing was changed.") from None
         write_private(path.resolve(), text)
     return settings
 
 
-def _edited(text: str, path: Path, values: dict[Key, Any]) -> str:
+def _changed(text: str, path: Path, values: dict[Key, Any]) -> tuple[str, dict[str, Any]]:
+    """A new table goes at the end, since an edit that keeps comments is slow on a long file."""
+    if any(value is not None for value in values.values()):
+        longer = f"{text}\n{_edited('', values)}"
+        with suppress(ValueError, RecursionError):  # The file has that table, or is not valid.
+            table = tomllib.loads(longer)
+            if all(_at(table, key) == value for key, value in values.items()):
+                return longer, table
+    _table(text, path)
+    text = _edited(text, values)
+    return text, _table(text, path)
+
+
+def _edited(text: str, values: dict[Key, Any]) -> str:
     import tomlkit
 
-    _table(text, path)
     document = tomlkit.parse(text)
     for key, value in values.items():
         table: Any = document
@@ -76,7 +88,7 @@ def _edited(text: str, path: Path, values: dict[Key, Any]) -> str:
         if value is None:
             table.pop(key[-1], None)
         else:
-            table[key[-1]] = value(_parse(text, path)) if callable(value) else value
+            table[key[-1]] = value
     return tomlkit.dumps(document)
 
 
@@ -118,8 +130,9 @@ def _cure(error: str, text: str) -> str:
     )
 
 
-def _parse(text: str, path: Path) -> Settings:
-    table = _table(text, path)
+def _settings(table: dict[str, Any], text: str, path: Path) -> Settings:
+    with suppress(msgspec.ValidationError, BadSetting):
+        return msgspec.convert(table, Settings)
     try:
         _check(table, ())
     except BadSetting as bad:

@@ -3,6 +3,7 @@
 import difflib
 import textwrap
 from collections.abc import Iterator
+from functools import cache
 from inspect import getdoc
 from typing import Any, TypeGuard, get_args, get_origin
 
@@ -53,6 +54,7 @@ def _comment(text: str) -> list[str]:
     return textwrap.wrap(text, 100, initial_indent="## ", subsequent_indent="## ")
 
 
+@cache
 def _fields(kind: Any) -> dict[str, Any]:
     return {f.name: f.type for f in msgspec.structs.fields(kind)} if is_section(kind) else {}
 

@@ -1,3 +1,4 @@
+import random
 import re
 
 import pytest
@@ -128,3 +129,39 @@ def test_any_text_stays_one_value(tmp_path_factory, text):
     settings = file.change(path, {("agents", "a", "instructions"): text})
     assert settings == file.load(path)
     assert (settings.agents["a"].instructions, settings.server.port) == (text, 9000)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        None,
+        GOOD,
+        '[agents.a]\nmodel = "m"\n[server]\nport = 81',
+        'agents = {a = {model = "m"}}\n',
+        'agents.a.model = "m"\n',
+    ],
+)
+def test_agents_come_change_and_go_in_any_layout_of_the_file(path, start):
+    if start:
+        path.write_text(start)
+    luck = random.Random(1)
+    expected = {name: agent.model for name, agent in file.load(path).agents.items()}
+
+    for step in range(25):
+        name = luck.choice("abc")
+        if luck.random() < 0.3:
+            file.change(path, {("agents", name): None})
+            expected.pop(name, None)
+        else:
+            expected[name] = f"m{step}"
+            file.change(
+                path, {("agents", name, "model"): f"m{step}", ("agents", name, "preset"): None}
+            )
+        assert {name: agent.model for name, agent in file.load(path).agents.items()} == expected
+
+
+def test_no_change_makes_a_file_too_long_to_load(path):
+    path.write_text(GOOD)
+    with pytest.raises(Invalid, match="Nothing was changed"):
+        file.change(path, {("agents", "a", "instructions"): "x" * file.MAX_BYTES})
+    assert path.read_text() == GOOD
