@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from agentbox.api.operation import Key, Operation, Route
+from agentbox.errors import AgentboxError
 from agentbox.identity.mandate import MODES, Mandate
 from agentbox.identity.rights import Right
 from agentbox.nostr.event import Event
@@ -12,6 +13,7 @@ from agentbox.nostr.event import Event
 EXPORT, IMPORT = "/v1/pod/export", "/v1/pod/import"
 """These two routes stream, so they are not operations. docs/pod.md describes them."""
 END_OF_EXPORT = b"\n"
+FILES_PER_IMPORT = 200
 
 _YEAR_9999 = 253_370_764_800
 
@@ -68,6 +70,26 @@ class ListContainer(Operation[list[Member]]):
     route = Route("GET", "/v1/pod/members", Right.ACT)
     path: str = "/"
     owner: Annotated[Key, Meta(title="Whose pod; the operator's by default.")] | None = None
+
+
+class SmallFile(Struct):
+    path: str
+    content_type: str
+    body: bytes
+    bases: tuple[str, ...] = ()
+
+
+class ImportFiles(Operation[int]):
+    """Store many small files in a pod, whatever its ACLs say. Gives how many bytes they have."""
+
+    route = Route("POST", "/v1/pod/import/files", Right.OPERATE)
+    owner: Key
+    files: Annotated[list[SmallFile], Meta(max_length=FILES_PER_IMPORT)]
+
+
+def import_failed(path: str, error: AgentboxError) -> AgentboxError:
+    cure = "What came before it is in the pod; importing again is safe."
+    return type(error)(f"Cannot import {path}: {error} {cure}")
 
 
 class Exported(Struct, omit_defaults=True):

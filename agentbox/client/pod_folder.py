@@ -24,6 +24,7 @@ MANIFEST = ".agentbox-pod.json"
 
 _CONTAINER_FILE = ".container.ttl"
 _SENDERS = 8
+_SMALL_BYTES = 32 * 1024
 _CHUNK_BYTES = 1 << 20
 
 
@@ -84,8 +85,13 @@ def import_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
     acls.sort(key=lambda entry: len(entry.path), reverse=True)
     size = sum(map(send, acls))
     rest = [entry for entry in manifest.resources if not paths.is_acl(entry.path)]
+    small = [entry for entry in rest if _is_small(folder, entry)]
+    large = [entry for entry in rest if not _is_small(folder, entry)]
+    step = api.FILES_PER_IMPORT
+    batches = [small[at : at + step] for at in range(0, len(small), step)]
     with ThreadPoolExecutor(_SENDERS) as senders:
-        size += sum(senders.map(send, rest))
+        size += sum(senders.map(partial(_send_batch, box, folder, pod), batches))
+        size += sum(senders.map(send, large))
     return Transfer(len(manifest.resources), size)
 
 
@@ -135,6 +141,20 @@ def _save(resource: api.Exported, stream: HTTPResponse, file: Path) -> None:
     os.utime(file, (resource.modified, resource.modified))
 
 
+def _is_small(folder: Path, entry: Entry) -> bool:
+    """Whether it can go in a batch. The profile cannot, since `_send` rewrites its owner."""
+    size = (folder / entry.file).stat().st_size if entry.file else 0
+    return size <= _SMALL_BYTES and entry.path != paths.PROFILE
+
+
+def _send_batch(box: Client, folder: Path, pod: str, entries: list[Entry]) -> int:
+    files = []
+    for entry in entries:
+        body = (folder / entry.file).read_bytes() if entry.file else b""
+        files.append(api.SmallFile(entry.path, entry.content_type, body, entry.bases))
+    return box(api.ImportFiles(pod, files))
+
+
 def _send(box: Client, folder: Path, former_owner: str, pod: str, entry: Entry) -> int:
     query = urlencode({"owner": pod, "path": entry.path, "bases": " ".join(entry.bases)})
     names_owner = paths.is_acl(entry.path) or entry.path == paths.PROFILE
@@ -149,8 +169,7 @@ def _send(box: Client, folder: Path, former_owner: str, pod: str, entry: Entry) 
             with box.request("PUT", f"{api.IMPORT}?{query}", body, headers) as answer:
                 answer.read()
         except AgentboxError as error:
-            cure = "What came before it is in the pod; importing again is safe."
-            raise type(error)(f"Cannot import {entry.path}: {error} {cure}") from None
+            raise api.import_failed(entry.path, error) from None
     return size
 
 

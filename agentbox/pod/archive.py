@@ -10,9 +10,10 @@ from hashlib import sha256
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from agentbox.api import pod as api
-from agentbox.core.core import Core
+from agentbox.core.core import Core, Part
 from agentbox.errors import AgentboxError, Conflict, Damaged, NotFound
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Right
@@ -22,18 +23,19 @@ from agentbox.pod.http.conditions import Conditions
 from agentbox.pod.http.request import STALLED_SECONDS, Exchange
 from agentbox.pod.paths import Location
 from agentbox.pod.store import Resource, Store
+from agentbox.pod.upload import Upload
 from agentbox.pod.writer import Writer
 from agentbox.storage.blobs import chunks_of
 from agentbox.storage.connection import opened
 
 
-class Archive:
+class Archive(Part):
     def __init__(self, core: Core, store: Store, writer: Writer) -> None:
         self._core, self._store, self._writer = core, store, writer
 
     async def send(self, request: web.Request) -> web.StreamResponse:
         caller = await self._core.auth.caller(request, b"")
-        pod = self._admit(caller, request)
+        pod = self._admit(caller, request.query.get("owner", caller))
         response = web.StreamResponse(headers={"X-Accel-Buffering": "no"})
         await response.prepare(request)
         try:
@@ -50,10 +52,10 @@ class Archive:
     async def receive(self, exchange: Exchange) -> web.StreamResponse:
         request = exchange.request
         exchange.proof = proof = self._core.auth.require_proof(request)
-        pod = self._admit(proof.key, request)
+        pod = self._admit(proof.key, request.query.get("owner", proof.key))
         where = Location(exchange.base, pod, paths.canonical(request.query.get("path", "")))
         bases = tuple(request.query.get("bases", "").split())
-        upload = msgspec.structs.replace(exchange.upload(), former_bases=bases)
+        upload = replace(exchange.upload(), former_bases=bases)
         caller = Caller(did(proof.key), unrestricted=True)
         try:
             await self._writer.put(caller, where, upload, Conditions())
@@ -61,14 +63,33 @@ class Archive:
             await exchange.settled()
         return exchange.answer(204)
 
-    def _admit(self, caller: str, request: web.Request) -> str:
-        """The pod that the request names, if the caller is the operator."""
+    @api.ImportFiles.handler
+    async def _receive_files(self, caller: str, batch: api.ImportFiles) -> int:
+        root = Location(self._core.addresses.public, self._admit(caller, batch.owner), "/")
+        operator = Caller(did(caller), unrestricted=True)
+
+        async def put(file: api.SmallFile) -> None:
+            upload = replace(Upload.of(file.body, file.content_type), former_bases=file.bases)
+            try:
+                where = root.at(paths.canonical(file.path))
+                await self._writer.put(operator, where, upload, Conditions())
+            except AgentboxError as error:
+                raise api.import_failed(file.path, error) from None
+
+        # At once, so that they share a commit.
+        for failure in await asyncio.gather(*map(put, batch.files), return_exceptions=True):
+            if failure:
+                raise failure
+        return sum(len(file.body) for file in batch.files)
+
+    def _admit(self, caller: str, owner: str) -> str:
+        """The owner's pod, if the caller is the operator."""
         self._core.grants.require(caller, Right.OPERATE)
         if self._core.settings.adapters.pods != "local":
             raise Conflict(
                 'Export and import work on local pods, and adapters.pods is not "local".'
             )
-        pod = parse_key(request.query.get("owner", caller))
+        pod = parse_key(owner)
         if not self._store.has_pod(pod):
             raise NotFound("That key has no pod here. `agentbox status` lists the box's keys.")
         return pod

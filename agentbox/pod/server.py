@@ -43,7 +43,7 @@ class PodServer(Part):
         self._channels = notifications.Notifications(core.addresses, store, access, self.offload)
         self.mandates = Mandates(core, store, self.writer)
         self._archive = Archive(core, store, self.writer)
-        self.parts: list[Part] = [self, self.mandates, Holders(core, store)]
+        self.parts: list[Part] = [self, self.mandates, self._archive, Holders(core, store)]
 
     def routes(self) -> Sequence[web.RouteDef]:
         served = {

@@ -51,6 +51,21 @@ def test_any_folder_imports_with_types_guessed_from_its_names(pod, tmp_path):
     assert len(pod.graph("/my%20files/100%25.TTL", JSON_LD)) == 1
 
 
+def test_many_small_files_import_whole_and_one_that_cannot_is_named(pod, tmp_path):
+    (folder := tmp_path / "in/many").mkdir(parents=True)
+    for number in range(450):
+        (folder / f"{number}.bin").write_bytes(bytes([255]) * number)
+
+    done = pod.box.cli_json("pod", "import", folder.parent)
+
+    assert done == {"resources": 450, "bytes": sum(range(450))}
+    assert len(pod.members("/many/")) == 450
+    assert pod.get("/many/449.bin").content == bytes([255]) * 449
+    pod.store("/many/taken/")
+    (folder / "taken").write_text("a document")
+    assert "Cannot import /many/taken:" in pod.box.cli("pod", "import", folder.parent, fails=True)
+
+
 def test_export_and_import_refuse_what_would_lose_or_leak_files(box, tmp_path):
     box.cli("pod", "export", out := tmp_path / "out")
     assert "not empty" in box.cli("pod", "export", out, fails=True)
