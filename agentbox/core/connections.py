@@ -9,12 +9,12 @@ import asyncio
 import logging
 import resource
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection
 from math import inf
 from typing import Any, cast
 
-from aiohttp import web
+from aiohttp import EMPTY_PAYLOAD, StreamReader, web
 
 from agentbox.core.rate import Bucket
 from agentbox.errors import RateLimited
@@ -24,13 +24,18 @@ from agentbox.nostr.nip98 import MAX_TOKEN_BYTES
 
 MAX_HEAD_BYTES = MAX_TOKEN_BYTES + 32 * 1024
 HEAD_SECONDS = 30
-STRANGERS_INPUT_BYTES = 12 * 1024 * 1024
+STRANGERS_INPUT_BYTES = 10 * 1024 * 1024
 STRANGERS_OUTPUT_BYTES = 128 * 1024 * 1024
 SIGNATURES_PER_PLACE = 50
 PEER_CONNECTIONS = 64
 
 # Less input than this costs nobody their place, so that a sign-in or a command always fits.
 _LIGHT_BYTES = 8 * 1024
+# What parsed input takes in memory beyond its bytes. The shortest header has 4 bytes.
+_HEADER_OVERHEAD = 360
+_FRAME_OVERHEAD = 200
+_FRAME_HEADER_BYTES = 6
+_MOST_OVERHEAD_PER_BYTE = _HEADER_OVERHEAD // 4
 _STRANGERS_PER_TURN = 32
 _QUIET_SECONDS = 600
 _NO_STANDING = (Role.BANNED, Role.MUTED, Role.TOKEN)
@@ -48,7 +53,7 @@ class Strangers:
         # A request may hold a file open too, and the box needs descriptors for its own work.
         self._places = min(most, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
         self._input: dict[Connection, int] = {}
-        """What each has sent that is still in memory, oldest first."""
+        """The memory that the input of each takes, oldest first."""
         self._input_bytes = 0
         self._signatures = Bucket(SIGNATURES_PER_PLACE * self._places, self._places / 2)
         self._turns = asyncio.Semaphore(_STRANGERS_PER_TURN)
@@ -72,19 +77,19 @@ class Strangers:
 
     def remove(self, connection: "Connection") -> None:
         self._input_bytes -= self._input.pop(connection, 0)
+        connection.input_bytes = connection.overhead = 0
         if connection.peer:
             self._peers[connection.peer] -= 1
             connection.peer = ""
 
     def recognise(self, connection: "Connection", keys: Collection[str]) -> bool:
         """Whether one of the keys has a grant. If so, the connection is no longer a stranger's."""
-        now, peer = time.time(), ""
+        now = time.time()
         held = (grant for key in keys for grant in self._grants.of(key) if grant.active(now))
         grant = next((grant for grant in held if grant.role not in _NO_STANDING), None)
         if grant is None or any(self._grants.holds(key, Role.BANNED) for key in keys):
             return False
-        if grant.role is Role.PEER:
-            peer = grant.scope
+        peer = grant.scope if grant.role is Role.PEER else ""
         if connection in self and self._peers[peer] < PEER_CONNECTIONS:
             self.remove(connection)
             connection.peer = peer
@@ -97,14 +102,18 @@ class Strangers:
             self._report("all the signed requests that they may make")
             raise RateLimited("Keys with no grant have signed too many requests. Try again soon.")
 
-    def charge(self, connection: "Connection", size: int) -> None:
-        """A negative size gives input back."""
-        if (held := self._input.get(connection)) is None:
+    def charge(self, connection: "Connection", size: int, overhead: int = 0) -> None:
+        """Count input, and what it takes once it is parsed. Negative amounts give memory back."""
+        if (before := self._input.get(connection)) is None:
             return
-        size = max(size, -held)
-        self._input[connection] += size
-        self._input_bytes += size
-        if size > 0 and self._input_bytes > STRANGERS_INPUT_BYTES:
+        size = max(0, connection.input_bytes + size)
+        overhead = max(0, min(connection.overhead + overhead, size * _MOST_OVERHEAD_PER_BYTE))
+        connection.input_bytes = size
+        connection.overhead = overhead
+        self._input[connection] = size + overhead
+        growth = size + overhead - before
+        self._input_bytes += growth
+        if growth > 0 and self._input_bytes > STRANGERS_INPUT_BYTES:
             self._shed(self._input, STRANGERS_INPUT_BYTES, "unfinished input")
 
     async def wait_for_turn(self) -> None:
@@ -153,8 +162,14 @@ class Connection(web.RequestHandler):
 
     def __init__(self, strangers: Strangers, server: web.Server, **options: Any) -> None:
         super().__init__(server, loop=asyncio.get_running_loop(), **options)
-        self.strangers, self.peer = strangers, ""
-        self.head_began_at, self._head_bytes = time.monotonic(), 0
+        self.strangers = strangers
+        self.peer = ""
+        self.input_bytes = self.overhead = 0
+        self.head_began_at = time.monotonic()
+        self.unread_frames: deque[Any] | None = None
+        """aiohttp's queue of messages, once this is a WebSocket of the relay."""
+        self._head_bytes = 0
+        self._body: StreamReader = EMPTY_PAYLOAD
         self._discards_input = False
 
     @property
@@ -169,34 +184,70 @@ class Connection(web.RequestHandler):
     def connection_lost(self, exc: BaseException | None) -> None:
         self.strangers.remove(self)
         super().connection_lost(exc)
+        # Both lead back here, so all would wait for the cycle collector.
+        self._data_received_cb = None
+        self._body = EMPTY_PAYLOAD
+        for message, _ in self._messages:
+            _break_cycles(getattr(message, "exc", None))
+
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        try:
+            return super().handle_error(request, status, exc, message)
+        finally:
+            _break_cycles(exc)
 
     def data_received(self, data: bytes) -> None:
-        if self._awaits_head and self.head_began_at == inf:
+        if self.unread_frames is None:
+            overhead = self._receive_http(data)
+        else:
+            before = len(self.unread_frames)
+            super().data_received(data)
+            overhead = (len(self.unread_frames) - before) * _FRAME_OVERHEAD
+        if not self._discards_input:
+            self.strangers.charge(self, len(data), overhead)
+
+    def _receive_http(self, data: bytes) -> int:
+        """Gives the overhead of the heads in this data."""
+        if self.head_began_at == inf and self._awaits_head:
             self.strangers.add(self)  # A new request on an old connection is a newcomer too.
+        requests_before = self._request_count
+        body_before = self._body.total_bytes
         super().data_received(data)
         if self._awaits_head:
             self.head_began_at = min(self.head_began_at, time.monotonic())
             self._head_bytes += len(data)
+            if self._head_bytes > MAX_HEAD_BYTES:
+                self.wire.write(_HEAD_TOO_LARGE)
+                self.force_close()
         else:
-            self.head_began_at, self._head_bytes = inf, 0
-        if self._head_bytes > MAX_HEAD_BYTES:
-            self.wire.write(_HEAD_TOO_LARGE)
-            self.force_close()
-        if not self._discards_input:
-            self.strangers.charge(self, len(data))
+            self.head_began_at = inf
+            self._head_bytes = 0
+        body_bytes = self._body.total_bytes - body_before
+        if self._request_count > requests_before:
+            self._body = self._messages[-1][1]
+            body_bytes += self._body.total_bytes
+        elif not self._body.is_eof():
+            return 0
+        return _overhead_of_heads(data, len(data) - body_bytes)
 
     async def finish_response(
         self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
     ) -> tuple[web.StreamResponse, bool]:
-        source = resp if isinstance(resp, web.WebSocketResponse) else request.content
-        if broke_off := source.exception():
-            # Its traceback leads back to the input, which would wait for the cycle collector.
-            broke_off.__traceback__ = None
         if not request.content.is_eof():
             # aiohttp reads the rest of the body for a while, so that the client sees the answer.
             self._discards_input = True
             resp.force_close()
         result = await super().finish_response(request, resp, start_time)
+        source = resp if isinstance(resp, web.WebSocketResponse) else request.content
+        _break_cycles(source.exception())
+        if not self._messages:
+            self._body = EMPTY_PAYLOAD
         if not (self._discards_input or self.wire.is_closing()):
             self.release(_size(request))  # Not all: the next request may have begun to arrive.
             self.strangers.add(self)
@@ -206,17 +257,42 @@ class Connection(web.RequestHandler):
         if self in self.strangers:
             await self.strangers.wait_for_turn()
 
+    def become_websocket(self, socket: web.WebSocketResponse[Any]) -> None:
+        assert socket._reader is not None
+        self.unread_frames = socket._reader._buffer
+        self.strangers.charge(self, 0, len(self.unread_frames) * _FRAME_OVERHEAD)
+
     def release(self, size: int) -> None:
         """This much of the input is no longer in memory."""
         self.strangers.charge(self, -size)
 
+    def release_frame(self, size: int, kept: int) -> None:
+        """A message has been handled. `kept` is how much more its subscriptions now take."""
+        self.strangers.charge(self, kept - size - _FRAME_HEADER_BYTES, -_FRAME_OVERHEAD)
+
     def drop(self) -> None:
         self.strangers.remove(self)
         self.wire.abort()
+        # Its handler may be waiting for its turn, and the memory is needed now.
+        self._message_tail = b""
+        if self.unread_frames:
+            self.unread_frames.clear()
 
 
 def connection_of(request: web.BaseRequest) -> Connection:
     return cast(Connection, request.protocol)
+
+
+def _break_cycles(error: BaseException | None) -> None:
+    """A traceback leads back to the input, which would then wait for the cycle collector."""
+    if error:
+        error.__traceback__ = error.__context__ = None
+
+
+def _overhead_of_heads(data: bytes, size: int) -> int:
+    """Each header is kept as bytes and again as text, which may take 4 bytes for a character."""
+    headers = min(data.count(b"\n"), size // 4)
+    return headers * _HEADER_OVERHEAD + size * (1 if data.isascii() else 4)
 
 
 def _size(request: web.BaseRequest) -> int:

@@ -1,5 +1,7 @@
 """What strangers cost the box is bounded, and the operator is served meanwhile."""
 
+import json
+import os
 import resource
 import secrets
 import socket
@@ -12,10 +14,11 @@ import psutil
 import pytest
 
 from agentbox.api.system import GetStatus
+from agentbox.core import connections
 from agentbox.nostr import nip98
 from agentbox.nostr.keys import SecretKey
 from tests.relay.client import Peer
-from tests.support.box import AGENTBOX, BoxProcess
+from tests.support.box import AGENTBOX, BoxProcess, eventually
 from tests.support.phone import Phone
 
 GET = b"GET /livez HTTP/1.1\r\nHost: box\r\n"
@@ -25,6 +28,20 @@ UPGRADE = (
     b"GET / HTTP/1.1\r\nHost: box\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
     b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: MDEyMzQ1Njc4OWFiY2RlZg==\r\n\r\n"
 )
+SMALL_HEADERS = b"".join(b"X%d: %s\r\n" % (n, b"a" * 50) for n in range(120))
+WIDE_HEADER = b"X-Wide: " + "\N{GRINNING FACE}".encode() + b"x" * 7000 + b"\r\n"
+FILTER = json.dumps(["REQ", "a", {"kinds": [0], "#t": [*map(str, range(900))]}]).encode()
+
+
+def frame(text):
+    length = b"\xfe" + len(text).to_bytes(2) if len(text) > 125 else bytes([128 + len(text)])
+    return b"\x81" + length + bytes(4) + text
+
+
+def with_headers(request, headers):
+    return request.replace(b"\r\n", b"\r\n" + headers, 1)
+
+
 UNFINISHED = {
     "silence": b"",
     "idle after a request": GET + b"\r\n",
@@ -33,6 +50,19 @@ UNFINISHED = {
     "body": POST + b"x" * 60_000,
     "idle WebSocket": UPGRADE,
     "frame": UPGRADE + b"\x81\xff" + (500_000).to_bytes(8) + b"mask" + b"x" * 60_000,
+    "small headers": GET + SMALL_HEADERS,
+    "small headers behind a request": GET + b"\r\n" + GET + SMALL_HEADERS,
+    "small headers and a body": with_headers(POST, SMALL_HEADERS) + b"{",
+    "small headers on a WebSocket": with_headers(UPGRADE, SMALL_HEADERS),
+    "empty headers and a body": with_headers(POST, b"ab:\r\n" * 120) + b"{",
+    "wide characters": with_headers(POST, WIDE_HEADER) + b"{",
+    "a few headers on a WebSocket": with_headers(UPGRADE, WIDE_HEADER[:1500] + b"\r\n"),
+    "not HTTP": b"\x81" + b"x" * 60_000,
+    "bad chunk": POST.replace(b"Content-Length: 65000", b"Transfer-Encoding: chunked")
+    + b"z" * 60_000,
+    "many requests": (GET + b"\r\n") * 8 + POST,
+    "subscription": UPGRADE + frame(FILTER),
+    "small frames": UPGRADE + frame(b"[]") * 200,
 }
 PUBLIC_ACL = """@prefix acl: <http://www.w3.org/ns/auth/acl#> .
 <#all> a acl:Authorization; acl:agentClass <http://xmlns.com/foaf/0.1/Agent>;
@@ -69,20 +99,26 @@ def memory(box):
 
 
 def last_words(wire):
-    said = b""
+    said = bytearray()
     with suppress(ConnectionError):
         while data := wire.recv(65536):
             said += data
     return said
 
 
-def test_5000_unfinished_connections_cost_under_50_mb_and_a_phone_is_answered(start_box, dial):
+@pytest.mark.parametrize("shape", ["all in turn", *UNFINISHED])
+def test_5000_unfinished_connections_cost_under_50_mb_and_a_phone_is_answered(
+    start_box, dial, shape
+):
+    if shape != "small headers and a body" and not os.environ.get("AGENTBOX_REQUIRE_ALL"):
+        pytest.skip("each shape takes seconds; set AGENTBOX_REQUIRE_ALL to try them all")
+    shapes = [UNFINISHED[shape]] if shape in UNFINISHED else UNFINISHED.values()
     box = start_box(process=True)
     phone = Phone(box)
     phone.ask("/status")
     before = most = memory(box)
 
-    for data in islice(cycle(UNFINISHED.values()), 5000):
+    for data in islice(cycle(shapes), 5000):
         dial(box, data)
         most = max(most, memory(box))
 
@@ -128,6 +164,37 @@ def test_newcomers_get_in_while_strangers_hold_every_place_and_it_is_logged_once
     assert "assistant" in Phone(cramped).ask("/status")
     assert psutil.Process(cramped.process.pid).num_fds() < 200
     assert cramped.output().count("strangers have taken") == 1
+
+
+def test_a_box_that_is_out_of_descriptors_closes_a_stranger_to_let_the_operator_in(start_box, dial):
+    box = start_box(process=True)
+    process = psutil.Process(box.process.pid)
+    box.call(GetStatus())
+    limit = process.num_fds() + 20
+    process.rlimit(psutil.RLIMIT_NOFILE, (limit, limit))
+
+    oldest, *_ = [dial(box) for _ in range(40)]
+
+    assert last_words(oldest) == b""
+    assert box.call(GetStatus()).agents
+    assert box.output().count("the last of what the system allows") == 1
+    assert "Traceback" not in box.output()
+
+
+def test_strangers_who_do_not_read_are_closed_but_for_the_newest(box, dial, monkeypatch, caplog):
+    monkeypatch.setattr(connections, "STRANGERS_OUTPUT_BYTES", 1)
+    turtle, size = {"Content-Type": "text/turtle"}, 30_000_000
+    box.http("PUT", f"{box.pod}drop/.acl", box.operator, PUBLIC_ACL, turtle).raise_for_status()
+    box.http("PUT", f"{box.pod}drop/film", None, bytes(size), {"Content-Type": "video/mp4"})
+    path = f"/pods/{box.operator.pubkey}/drop/film".encode()
+    request = GET.replace(b"/livez", path) + b"Connection: close\r\n\r\n"
+    older = dial(box, request)
+    older.recv(1)
+
+    newer = dial(box, request)
+
+    eventually(lambda: "unread output" in caplog.text)
+    assert len(last_words(older)) < size < len(last_words(newer))
 
 
 def test_a_key_with_no_grant_keeps_no_place_and_a_request_with_one_does(cramped, dial):

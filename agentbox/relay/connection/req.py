@@ -13,6 +13,8 @@ from agentbox.relay.read_policy import Audience, Standing, Viewer
 from agentbox.relay.store.queries import audience_in, seq_of
 from agentbox.relay.subscriptions import Subscription
 
+_BYTES_PER_VALUE = 400  # In its filter, and in the index of subscriptions.
+
 
 def parse_filters(parts: Sequence[Raw | bytes]) -> list[Filter]:
     if not 1 <= len(parts) <= limits.FILTERS:
@@ -25,12 +27,14 @@ def parse_filters(parts: Sequence[Raw | bytes]) -> list[Filter]:
 
 
 class Reading:
-    __slots__ = ("_hub", "_open", "_outlet", "filter_bytes", "viewer")
+    __slots__ = ("_hub", "_open", "_outlet", "_size", "memory", "viewer")
 
     def __init__(self, hub: Hub, outlet: Outlet) -> None:
         self._hub, self._outlet, self.viewer = hub, outlet, Viewer()
-        self._open: dict[str, tuple[Subscription, int]] = {}
-        self.filter_bytes = 0
+        self._open: dict[str, tuple[Subscription, int, int]] = {}
+        self._size = 0
+        self.memory = 0
+        """About how many bytes the open filters take."""
 
     def permitted(
         self, filters: list[Filter], standing: Standing
@@ -58,19 +62,22 @@ class Reading:
         return allowed, None if whole else standing.refusal()
 
     async def subscribe(
-        self, name: str, asked: list[Filter], size: int, standing: Standing
+        self, name: str, asked: list[Filter], text: bytes, standing: Standing
     ) -> None:
         """A client that is refused in part gets what it may have, and then the refusal."""
         hub, outlet = self._hub, self._outlet
+        size = len(text)
         allowance = limits.allowance(is_member=bool(standing.members))
         if len(self._open) >= allowance.subscriptions:
             raise RateLimited(f"{allowance.subscriptions} subscriptions are open; CLOSE some")
-        if self.filter_bytes + size > allowance.filter_bytes:
+        if self._size + size > allowance.filter_bytes:
             raise RateLimited(f"open filters may take {allowance.filter_bytes} bytes; CLOSE some")
         filters, refusal = self.permitted(asked, standing)
         subscription = Subscription(name, filters, self.viewer, outlet)
-        self._open[name] = subscription, size
-        self.filter_bytes += size
+        memory = size + text.count(b",") * _BYTES_PER_VALUE
+        self._open[name] = subscription, size, memory
+        self._size += size
+        self.memory += memory
         # Listening begins before the query, so that no event can fall between the two.
         hub.subscriptions.add(subscription)
         head = hub.store.head
@@ -102,8 +109,10 @@ class Reading:
 
     def close(self, name: str) -> None:
         if (held := self._open.pop(name, None)) is not None:
-            self._hub.subscriptions.remove(held[0])
-            self.filter_bytes -= held[1]
+            subscription, size, memory = held
+            self._hub.subscriptions.remove(subscription)
+            self._size -= size
+            self.memory -= memory
 
     def close_all(self, reason: str = "") -> None:
         for name in list(self._open):

@@ -24,7 +24,6 @@ from agentbox.relay.read_policy import Standing
 
 # How long one connection may keep the event loop. Commits are started and answered in between.
 TURN_SECONDS = 0.0002
-_FRAME_HEADER_BYTES = 6
 _ANONYMOUS = Standing()
 
 
@@ -41,6 +40,7 @@ class Session:
     async def run(self, socket: web.WebSocketResponse[Any]) -> None:
         outlet = self._outlet
         self._hub.connections[self] = None
+        self._connection.become_websocket(socket)
         outlet.send("AUTH", self._challenge)
         spent = 0.0
         try:
@@ -94,10 +94,9 @@ class Session:
 
     async def _handle_as_stranger(self, text: bytes) -> None:
         await self._connection.wait_for_turn()
-        before = self._reading.filter_bytes
+        before = self._reading.memory
         await self._handle(text)
-        kept = self._reading.filter_bytes - before
-        self._connection.release(_FRAME_HEADER_BYTES + len(text) - kept)
+        self._connection.release_frame(len(text), kept=self._reading.memory - before)
 
     async def _handle(self, text: bytes) -> None:
         message = None
@@ -126,7 +125,7 @@ class Session:
             case wire.Request(name):
                 self._reading.close(name)
                 filters = parse_filters(wire.filter_parts(text))
-                await self._reading.subscribe(name, filters, len(text), self.standing)
+                await self._reading.subscribe(name, filters, text, self.standing)
             case wire.Count(name):
                 filters = parse_filters(wire.filter_parts(text))
                 await self._reading.count(name, filters, self.standing)
