@@ -25,7 +25,8 @@ class Background:
 
     def start(self, work: BackgroundWork) -> asyncio.Task[Any]:
         """In a fresh context, so that it inherits no sources from a request."""
-        self._running.add(task := asyncio.create_task(work, context=Context()))
+        task = asyncio.create_task(work, context=Context())
+        self._running.add(task)
         task.add_done_callback(self._ended)
         return task
 

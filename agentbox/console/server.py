@@ -55,7 +55,9 @@ class Console(Part):
 
     @api.CreateSignInLink.handler
     async def _link(self, _: str, asked: api.CreateSignInLink) -> api.SignInLink:
-        code, now, addresses = secrets.token_urlsafe(32), int(time.time()), self._core.addresses
+        code = secrets.token_urlsafe(32)
+        now = int(time.time())
+        addresses = self._core.addresses
         if asked.public and not self._core.settings.server.public_urls:
             raise Invalid(
                 "This box has no address for another device. Serve it over TLS, run "
@@ -84,7 +86,8 @@ class Console(Part):
 
     @api.EndSession.handler
     async def _end(self, caller: str, session: api.EndSession) -> None:
-        core, scope = self._core, token_id(session.token)
+        core = self._core
+        scope = token_id(session.token)
         await core.db.write(lambda tx: core.revoke(tx, caller, caller, Role.TOKEN, scope))
 
     @api.AwaitChange.handler

@@ -37,7 +37,10 @@ from agentbox.storage.database import Database, Transaction
 
 class Core:
     def __init__(self, home: Home, settings: Settings, addresses: Addresses, db: Database) -> None:
-        self.home, self.settings, self.addresses, self.db = home, settings, addresses, db
+        self.home = home
+        self.settings = settings
+        self.addresses = addresses
+        self.db = db
         self.privacy = PrivacyFilter(refuse_writes=settings.privacy_filter.refuse_writes)
         self.privacy.watch(home.secrets)
         self.signers = Signers(KeyStore(home), self.privacy.remember)
@@ -157,9 +160,9 @@ class Part:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Entered before the box serves, and left after its last request."""
-        async with Background() as tasks:
+        async with Background() as background:
             for work in self.background():
-                tasks.start(work)
+                background.start(work)
             yield
 
     async def hang_up(self) -> None:

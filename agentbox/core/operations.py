@@ -1,4 +1,4 @@
-"""The one door to every operation, whichever interface the call came by."""
+"""Calling an operation: its right is checked here, whichever interface the call came by."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -29,7 +29,8 @@ ANONYMOUS = ""
 
 class Operations:
     def __init__(self, grants: Grants, metrics: CollectorRegistry, privacy: PrivacyFilter) -> None:
-        self._grants, self._privacy = grants, privacy
+        self._grants = grants
+        self._privacy = privacy
         self.handlers: dict[type[Operation[Any]], Handler] = {}
         self._given_workspace: set[type[Operation[Any]]] = set()
         seconds = Histogram(

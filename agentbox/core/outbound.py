@@ -67,11 +67,9 @@ class Outbound:
         For a status in `cut_at`, reading stops once the body is over that many bytes.
         Without `resend`, a request whose connection drops is not sent a second time.
         """
-        origins, sent, target = (
-            {http_url(t).origin() for t in trusted},
-            dict(headers or {}),
-            http_url(url),
-        )
+        origins = {http_url(t).origin() for t in trusted}
+        sent = dict(headers or {})
+        target = http_url(url)
         try:
             async with asyncio.timeout(seconds):
                 for _ in range(MAX_REDIRECTS + 1):

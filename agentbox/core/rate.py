@@ -9,12 +9,15 @@ class Bucket:
     __slots__ = ("_burst", "_counted_at", "_left", "_per_second")
 
     def __init__(self, burst: float, per_second: float) -> None:
-        self._burst, self._per_second = burst, per_second
-        self._left, self._counted_at = burst, time.monotonic()
+        self._burst = burst
+        self._per_second = per_second
+        self._left = burst
+        self._counted_at = time.monotonic()
 
     def take(self, cost: float = 1) -> bool:
         now = time.monotonic()
         left = min(self._burst, self._left + (now - self._counted_at) * self._per_second)
         enough = left >= cost
-        self._left, self._counted_at = left - cost if enough else left, now
+        self._left = left - cost if enough else left
+        self._counted_at = now
         return enough

@@ -17,11 +17,13 @@ SWEEP_SECONDS = 60
 
 class ReplayGuard:
     def __init__(self, db: Database, marker: Path) -> None:
-        """A full disk takes no row, but it does take a file's date. So `marker` is dated to the
-        newest token whose use was not stored, and after a restart all up to that count as spent."""
-        self._db, self._marker = db, marker
+        """On a full disk no row can be stored, but a file's date can be set. `marker` gets the date
+        of the newest token that was not stored. After a restart, all up to it count as spent."""
+        self._db = db
+        self._marker = marker
         self._unstored: set[tuple[int, str]] = set()
-        self._swept_at, self._clock_at_sweep = time.monotonic(), time.time()
+        self._swept_at = time.monotonic()
+        self._clock_at_sweep = time.time()
         if not marker.exists():
             marker.touch(0o600)
             os.utime(marker, (0, 0))
@@ -64,7 +66,8 @@ class ReplayGuard:
         """By the last sweep's clock too, so that one which leaps ahead and back frees no token."""
         now = time.time()
         too_old = min(now, self._clock_at_sweep)
-        self._swept_at, self._clock_at_sweep = time.monotonic(), now
+        self._swept_at = time.monotonic()
+        self._clock_at_sweep = now
         self._unstored = {use for use in self._unstored if use[0] >= too_old}
         tx.execute(
             "DELETE FROM spent_tokens WHERE stale_at < min(?, "

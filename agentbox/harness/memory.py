@@ -1,5 +1,7 @@
 """The memory operations: rights and limits, in front of the slot."""
 
+from dataclasses import dataclass
+
 import msgspec
 
 from agentbox.api import memory as api
@@ -12,9 +14,16 @@ from agentbox.identity.urn import Urn
 RESERVED = "code-harness-"
 
 
-class MemoryApi(Part):
-    def __init__(self, core: Core, memory: Memory) -> None:
-        self._core, self._memory = core, memory
+@dataclass
+class MemoryOperations(Part):
+    core: Core
+    memory: Memory
+
+    def resolve_urn(self, urn: Urn) -> str | None:
+        namespace, _, key = urn.local.partition(".")
+        if urn.kind != "memory" or not key:
+            return None
+        return api.GetMemory(key, namespace, urn.scope).to_http()[0]
 
     @api.StoreMemory.handler
     async def _store(self, caller: str, entry: api.StoreMemory) -> api.Stored:
@@ -24,25 +33,26 @@ class MemoryApi(Part):
             raise TooLarge(
                 f"A memory may hold {api.MAX_VALUE_BYTES >> 10} KiB. Split it, or use the pod."
             )
-        return await self._memory.store(caller, entry.namespace, entry.key, entry.value)
+        return await self.memory.store(caller, entry.namespace, entry.key, entry.value)
 
     @api.SearchMemory.handler
     async def _search(self, caller: str, wanted: api.SearchMemory) -> api.Matches:
         return api.Matches(
-            await self._memory.search(caller, wanted.namespace, wanted.query, wanted.limit)
+            await self.memory.search(caller, wanted.namespace, wanted.query, wanted.limit)
         )
 
     @api.GetMemory.handler
     async def _get(self, caller: str, wanted: api.GetMemory) -> api.Entry:
         owner = self._owner(caller, wanted.owner)
-        if entry := await self._memory.retrieve(owner, wanted.namespace, wanted.key):
+        if entry := await self.memory.retrieve(owner, wanted.namespace, wanted.key):
             return entry
         raise NotFound(f"Nothing is stored under {wanted.key!r} in namespace {wanted.namespace!r}.")
 
     @api.ListMemory.handler
     async def _list(self, caller: str, wanted: api.ListMemory) -> api.EntryPage:
-        owner, limit = self._owner(caller, wanted.owner), wanted.limit
-        items = await self._memory.entries(owner, wanted.namespace, wanted.after, limit + 1)
+        owner = self._owner(caller, wanted.owner)
+        limit = wanted.limit
+        items = await self.memory.entries(owner, wanted.namespace, wanted.after, limit + 1)
         more = items[limit - 1].key if len(items) > limit else None
         return api.EntryPage(wanted.namespace, items[:limit], more)
 
@@ -50,18 +60,13 @@ class MemoryApi(Part):
     async def _delete(self, caller: str, wanted: api.DeleteMemory) -> api.Deleted:
         _check_writable(wanted.namespace)
         owner = self._owner(caller, wanted.owner)
-        return api.Deleted(await self._memory.delete(caller, owner, wanted.namespace, wanted.key))
+        return api.Deleted(await self.memory.delete(caller, owner, wanted.namespace, wanted.key))
 
     def _owner(self, caller: str, named: str | None) -> str:
         owner = caller if named is None else parse_key(named)
-        if caller not in (owner, self._core.operator):
+        if caller not in (owner, self.core.operator):
             raise Forbidden("Only the operator may reach another's memory. Leave `owner` out.")
         return owner
-
-
-def place(urn: Urn) -> str | None:
-    namespace, _, key = urn.local.partition(".")
-    return api.GetMemory(key, namespace, urn.scope).to_http()[0] if key else None
 
 
 def _check_writable(namespace: str) -> None:

@@ -47,7 +47,8 @@ class Right(Enum):
     OPERATE = "manage the box", (Role.OPERATOR,)
 
     def __init__(self, phrase: str, roles: tuple[Role, ...]) -> None:
-        self.phrase, self.roles = phrase, roles
+        self.phrase = phrase
+        self.roles = roles
 
 
 class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -23,7 +23,8 @@ class Secrets:
 
     def set(self, name: str, value: str) -> None:
         path = self._file(name)
-        if not (value := value.strip()) or not value.isprintable():
+        value = value.strip()
+        if not value or not value.isprintable():
             raise Invalid("A secret is one line of text. Type it, or pipe it to standard input.")
         self._home.make()
         self._home.secrets.mkdir(0o700, exist_ok=True)
@@ -44,7 +45,8 @@ class Secrets:
                 remove_copies_everywhere(self._home, value)
 
     def _file(self, name: str) -> Path:
-        if not VARIABLE_NAME.fullmatch(name := name.strip().upper()):
+        name = name.strip().upper()
+        if not VARIABLE_NAME.fullmatch(name):
             raise Invalid(
                 f"A secret's name is {VARIABLE_NAME_RULE}; its value goes to standard input."
             )

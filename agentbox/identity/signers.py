@@ -11,7 +11,8 @@ from agentbox.nostr.nip19 import npub
 class Signers:
     def __init__(self, keys: KeyStore, protect: Callable[[str], None]) -> None:
         """`protect` is given each secret, so that the privacy filter can stop it."""
-        self._keys, self._protect = keys, protect
+        self._keys = keys
+        self._protect = protect
         self._by_pubkey: dict[str, Signer] = {}
         self.operator = self._add(keys.operator)
         self.mirror = self._add(keys.operator.derive_subkey("agentbox-mirror-v1"))

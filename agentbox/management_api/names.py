@@ -1,6 +1,7 @@
 """DID documents, and the resolver that turns a DID or URN into a URL."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from aiohttp import web
 
@@ -16,9 +17,9 @@ from agentbox.identity.urn import Urn
 DOCUMENTS = "/.well-known/did/nostr/"
 
 
+@dataclass
 class Names(Part):
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    core: Core
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [
@@ -27,8 +28,9 @@ class Names(Part):
         ]
 
     async def _document(self, request: web.Request) -> web.Response:
-        key, addresses = request.match_info["key"], self._core.addresses
-        if not self._place_key(key):
+        key = request.match_info["key"]
+        addresses = self.core.addresses
+        if not self._document_path(key):
             raise NotFound("No operator or agent of this box has that key, in lowercase hex.")
         base = addresses.base_for(request.host)
         pod = addresses.pod(key, base)
@@ -39,26 +41,26 @@ class Names(Part):
         return json_response(found, 200, **headers)
 
     async def _resolve(self, request: web.Request) -> web.Response:
-        self._core.grants.require(await self._core.auth.caller(request, b""), Right.OBSERVE)
+        self.core.grants.require(await self.core.auth.caller(request, b""), Right.OBSERVE)
         try:
-            path = self._place(request.match_info["name"])
+            path = self._path_of(request.match_info["name"])
         except Invalid as error:
             return json_response(Failure("malformed-uri", str(error)), 400)
         if path is None:
             return json_response(Failure("not-resolvable", "This box has nothing so named."), 404)
-        url = self._core.addresses.base_for(request.host) + path
+        url = self.core.addresses.base_for(request.host) + path
         return web.Response(status=307, headers={"Location": url})
 
-    def _place(self, name: str) -> str | None:
+    def _path_of(self, name: str) -> str | None:
         if name.startswith("did:"):
-            return self._place_key(did.pubkey_of(name))
+            return self._document_path(did.pubkey_of(name))
         urn = Urn.parse(name)
-        return next(filter(None, (resolve(urn) for resolve in self._core.urn_resolvers)), None)
+        return next(filter(None, (resolve(urn) for resolve in self.core.urn_resolvers)), None)
 
     def resolve_urn(self, urn: Urn) -> str | None:
-        key = self._core.agents().get(urn.local) if urn.kind == "agent" else None
-        return self._place_key(key) if key and urn.scope in (None, key) else None
+        key = self.core.agents().get(urn.local) if urn.kind == "agent" else None
+        return self._document_path(key) if key and urn.scope in (None, key) else None
 
-    def _place_key(self, key: str) -> str | None:
-        ours = key == self._core.operator or self._core.agent_name(key)
+    def _document_path(self, key: str) -> str | None:
+        ours = key == self.core.operator or self.core.agent_name(key)
         return f"{DOCUMENTS}{key}.json" if ours else None

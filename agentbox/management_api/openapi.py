@@ -48,7 +48,9 @@ def openapi(kinds: tuple[type[Operation[Any]], ...], version: str, base: str) ->
 
 def _input(kind: type[Operation[Any]], schema: Json) -> Json:
     """Share an operation's fields out between the path, and the query or the body."""
-    route, fields, required = kind.route, dict(schema["properties"]), schema["required"]
+    route = kind.route
+    fields = dict(schema["properties"])
+    required = schema["required"]
     parameters = [
         {"name": name, "in": "path", "required": True, "schema": fields.pop(name)}
         for name in route.parameters

@@ -38,8 +38,10 @@ SLOT_VERSIONS = {
 
 class System(Part):
     def __init__(self, core: Core, slots: Health) -> None:
-        self._core, self._slots = core, slots
-        self._started_at, self._running_since = time.time(), time.monotonic()
+        self._core = core
+        self._slots = slots
+        self._started_at = time.time()
+        self._running_since = time.monotonic()
         ProcessCollector(registry=core.metrics)
 
     def routes(self) -> Sequence[web.RouteDef]:

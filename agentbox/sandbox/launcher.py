@@ -221,8 +221,9 @@ class Sandbox:
         except OSError as error:
             return str(error)
         if result.exit_code != 0:
-            last_line = result.stderr.strip().rpartition("\n")[2]
-            return last_line.removeprefix(f"cannot run {sys.executable}: ") or "it did not start"
+            return (
+                result.failure.removeprefix(f"cannot run {sys.executable}: ") or "it did not start"
+            )
         if backend != "none" and result.stdout != "confined\n":
             return "it started, but could read the box's home"
         return None

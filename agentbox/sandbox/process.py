@@ -27,6 +27,11 @@ class Finished:
     stopped: str | None
     """Why the sandbox ended the command, if it did: "it used more than 1024 MB of memory"."""
 
+    @property
+    def failure(self) -> str:
+        """For a command that failed: why it was stopped, or else its last line of errors."""
+        return self.stopped or self.stderr.strip().rpartition("\n")[2]
+
 
 class Child:
     """A process with all the box's rights. `Sandbox` starts those that must have fewer."""
@@ -49,7 +54,9 @@ class Child:
         cwd: Path = Path("/"),
     ) -> Self:
         # uvloop would give the child sockets, on which opening /dev/stderr fails.
-        (child_in, stdin), (stdout, child_out), (stderr, child_err) = (os.pipe() for _ in range(3))
+        child_in, stdin = os.pipe()
+        stdout, child_out = os.pipe()
+        stderr, child_err = os.pipe()
         try:
             self._process = await asyncio.create_subprocess_exec(
                 *command,
@@ -72,10 +79,8 @@ class Child:
         flow = asyncio.StreamReaderProtocol(asyncio.StreamReader())
         pipe, _ = await loop.connect_write_pipe(lambda: flow, _pipe(stdin, "wb"))
         self.stdin = asyncio.StreamWriter(pipe, flow, None, loop)
-        self.stdout, self.stderr = (
-            await self._reader(_pipe(stdout, "rb")),
-            await self._reader(_pipe(stderr, "rb")),
-        )
+        self.stdout = await self._reader(_pipe(stdout, "rb"))
+        self.stderr = await self._reader(_pipe(stderr, "rb"))
         return self
 
     async def _reader(self, file: object) -> asyncio.StreamReader:
@@ -108,7 +113,8 @@ class Child:
 
     async def finish(self, stdin: bytes, *, timeout: float) -> Finished:
         """Feed the command, collect its output and close it."""
-        stdout, stderr = Clip(), Clip()
+        stdout = Clip()
+        stderr = Clip()
         readers = asyncio.gather(drain(self.stdout, stdout), drain(self.stderr, stderr))
         try:
             if not self.stdin.is_closing():
@@ -117,7 +123,8 @@ class Child:
             try:
                 code = await asyncio.wait_for(self.wait(), timeout)
             except TimeoutError:
-                code, self.stopped = -1, f"it ran for more than {timeout:g} s"
+                code = -1
+                self.stopped = f"it ran for more than {timeout:g} s"
                 self.kill()
             await readers
         finally:

@@ -36,12 +36,13 @@ class AcpRuntime:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._idle: dict[str, tuple[_Session, asyncio.Task[None]]] = {}
-        self._tasks = Background()
+        self._background = Background()
 
     async def answer(self, turn: Turn) -> str:
         # A process that holds an old secret, or the token of another turn's sender, is replaced.
-        given = self._program.variables(), current_sources.get()
-        session, text = self._take(turn.conversation), turn.text
+        given = self._program.variables(), current_sources.get(), turn.request.workspace
+        session = self._take(turn.conversation)
+        text = turn.text
         if session is None or not session.alive or session.given != given:
             if session:
                 await session.close()
@@ -55,7 +56,8 @@ class AcpRuntime:
         except BaseException:
             await session.close()
             raise
-        self._idle[turn.conversation] = session, self._tasks.start(self._expire(turn.conversation))
+        expiry = self._background.start(self._expire(turn.conversation))
+        self._idle[turn.conversation] = session, expiry
         if len(self._idle) > MAX_IDLE_SESSIONS:
             await self.forget(next(iter(self._idle)))
         return answer
@@ -65,7 +67,7 @@ class AcpRuntime:
             await session.close()
 
     async def close(self) -> None:
-        async with self._tasks:
+        async with self._background:
             await asyncio.gather(*map(self.forget, list(self._idle)))
         await self._program.close()
 
@@ -84,7 +86,8 @@ class _Session:
     """The client's side. It offers no files or terminal, which would lie outside the sandbox."""
 
     def __init__(self, program: Program, process: Confined, given: object) -> None:
-        self._program, self._process = program, process
+        self._program = program
+        self._process = process
         self.given = given
         self._agent = acp.connect_to_agent(cast(acp.Client, self), Pipe(process, program.log))
         self._errors = Output()
@@ -104,7 +107,9 @@ class _Session:
         try:
             self._id = self._id or await self._open(turn.request.workspace)
             await turn.acting()
-            self._turn, self._answer, self._calls = turn, Answer(), {}
+            self._turn = turn
+            self._answer = Answer()
+            self._calls = {}
             ended = await self._until_done(self._id, text)
         except acp.RequestError as error:
             raise self._refusal(error) from None
@@ -153,7 +158,8 @@ class _Session:
         **_: Any,
     ) -> schema.RequestPermissionResponse:
         """`allow_always` is never chosen: the agent would keep a rule that we cannot revoke."""
-        call, choice = self._call(tool_call), "reject_once"
+        call = self._call(tool_call)
+        choice = "reject_once"
         offered: dict[str, str] = {option.kind: option.option_id for option in reversed(options)}
         action = await asyncio.to_thread(call.action)
         if self._turn and "allow_once" in offered:

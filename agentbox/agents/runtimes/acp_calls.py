@@ -48,7 +48,8 @@ class ToolCall:
 def _reviewable(content: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for item in content:
         if item["type"] == "diff":  # Two whole files, in which nobody could find the change.
-            old, new = _lines(item.get("oldText")), _lines(item.get("newText"))
+            old = _lines(item.get("oldText"))
+            new = _lines(item.get("newText"))
             rest = {key: item[key] for key in item if key not in ("oldText", "newText")}
             yield rest | {"lines": list(difflib.unified_diff(old, new, lineterm=""))[2:]}
         elif item["type"] != "terminal":  # Its id is new each time, and would not match a retry.

@@ -17,7 +17,8 @@ _UPDATES = ("agent_message_chunk", "tool_call", "tool_call_update")
 
 class Pipe:
     def __init__(self, process: Confined, log: Output) -> None:
-        self._process, self._log = process, log
+        self._process = process
+        self._log = log
         self._buffer = bytearray()
 
     async def send(self, message: dict[str, Any]) -> None:
@@ -47,7 +48,8 @@ class Pipe:
     async def _line(self) -> bytearray | None:
         searched = 0
         while (end := self._buffer.find(b"\n", searched)) < 0:
-            if (searched := len(self._buffer)) > MAX_LINE_BYTES:
+            searched = len(self._buffer)
+            if searched > MAX_LINE_BYTES:
                 self._log.write(f"stopped for a message of over {MAX_LINE_BYTES} bytes\n")
                 return None
             if not (chunk := await self._process.stdout.read(65536)):

@@ -30,8 +30,11 @@ class Program:
     def __init__(
         self, core: Core, name: str, settings: AgentSettings, recipe: Recipe, log: Output
     ) -> None:
-        self._core, self._name, self.recipe = core, name, recipe
-        self.settings, self.log = settings, log
+        self._core = core
+        self._name = name
+        self.recipe = recipe
+        self.settings = settings
+        self.log = log
         self._tokens: dict[tuple[str, Terms], tuple[str, Grant]] = {}
         """One for each side workspace and each set of sources that turns have had."""
         self._issuing = asyncio.Lock()
@@ -87,7 +90,8 @@ class Program:
             return {URL_VARIABLE: core.addresses.local, TOKEN_VARIABLE: self._tokens[purpose][0]}
 
     async def close(self) -> None:
-        tokens, self._tokens = self._tokens, {}
+        tokens = self._tokens
+        self._tokens = {}
         await self._core.revoke_all(grant for _, grant in tokens.values())
 
     def variables(self) -> dict[str, str]:

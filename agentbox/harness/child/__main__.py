@@ -12,12 +12,12 @@ import msgspec
 
 from agentbox.harness import wire
 from agentbox.harness.child import streams
-from agentbox.harness.child.box import Box, Line
+from agentbox.harness.child.box import Box, Channel
 from agentbox.harness.child.shell import PACKAGES, Shell, failure
 
 
-def set_up(shell: Shell, setup: wire.Setup, line: Line) -> None:
-    shell.provide("box", Box(line, setup.calls, shell.user_ns))
+def set_up(shell: Shell, setup: wire.Setup, channel: Channel) -> None:
+    shell.provide("box", Box(channel, setup.calls, shell.user_ns))
     # The supervisor would end the kernel. This raises MemoryError first, and the state survives.
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_DATA, (setup.memory_mb << 20,) * 2)
@@ -26,7 +26,7 @@ def set_up(shell: Shell, setup: wire.Setup, line: Line) -> None:
     gc.freeze()
 
 
-def answer(shell: Shell, request: wire.Request, line: Line) -> wire.Answer:
+def answer(shell: Shell, request: wire.Request, channel: Channel) -> wire.Answer:
     match request:
         case wire.Execute(code):
             return shell.execute(code)
@@ -35,15 +35,16 @@ def answer(shell: Shell, request: wire.Request, line: Line) -> wire.Answer:
         case wire.Inspect(name):
             return shell.inspect(name)
         case wire.Setup():
-            set_up(shell, request, line)
+            set_up(shell, request, channel)
             return wire.Answer()
 
 
 def main() -> None:
     box = socket.socket(fileno=int(sys.argv.pop()))
     box.set_inheritable(False)
-    shell, pid = Shell.make(), os.getpid()
-    line = Line(*streams.take_over())
+    shell = Shell.make()
+    pid = os.getpid()
+    channel = Channel(*streams.take_over())
     faulthandler.enable(2)
     decode = msgspec.json.Decoder(wire.Request).decode
     while True:
@@ -54,7 +55,7 @@ def main() -> None:
         streams.switch(pipes)
         try:
             with streams.INTERRUPTS.allowed():
-                reply = answer(shell, request, line)
+                reply = answer(shell, request, channel)
         except BaseException as error:
             reply = wire.Answer(error=failure(error))
         streams.flush()

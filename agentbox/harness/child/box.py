@@ -17,12 +17,15 @@ from agentbox.harness import wire
 from agentbox.harness.child.streams import INTERRUPTS
 
 
-class Line:
-    """One call at a time, from any thread."""
+class Channel:
+    """The pipes to the box. One call at a time, from any thread."""
 
     def __init__(self, replies: int, calls: int) -> None:
-        self._replies, self._calls = replies, calls
-        self._lock, self._pid, self._last = threading.Lock(), os.getpid(), 0
+        self._replies = replies
+        self._calls = calls
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+        self._last = 0
         self._arrivals = select.poll()
         self._arrivals.register(replies, select.POLLIN)
 
@@ -64,16 +67,18 @@ class Line:
 class Pod:
     """Paths start at the pod's root, such as /notes/today.json."""
 
-    def __init__(self, line: Line, *, own: bool) -> None:
-        self._line, self._own = line, own
+    def __init__(self, channel: Channel, *, own: bool) -> None:
+        self._channel = channel
+        self._own = own
 
     def _call(self, verb: str, **fields: object) -> Any:
-        return self._line.call(f"pod.{verb}", {"own": self._own, **fields})
+        return self._channel.call(f"pod.{verb}", {"own": self._own, **fields})
 
     def read(self, path: str) -> Any:
         """JSON as data, text as str, and anything else as bytes."""
         document = self._call("read", path=path)
-        body, media_type = base64.b64decode(document["body"]), document["content_type"]
+        body = base64.b64decode(document["body"])
+        media_type = document["content_type"]
         try:
             if media_type.partition(";")[0].endswith("json"):
                 return msgspec.json.decode(body)
@@ -85,9 +90,11 @@ class Pod:
         """Store str, bytes, or other data as JSON, and give the resource's URL."""
         named = "application/ld+json" if path.endswith(".jsonld") else mimetypes.guess_type(path)[0]
         if isinstance(data, str):
-            body, usual = data.encode(), named or "text/plain"
+            body = data.encode()
+            usual = named or "text/plain"
         elif isinstance(data, bytes | bytearray):
-            body, usual = bytes(data), named or "application/octet-stream"
+            body = bytes(data)
+            usual = named or "application/octet-stream"
         else:
             linked = isinstance(data, dict) and "@context" in data
             body = msgspec.json.encode(data)
@@ -104,16 +111,17 @@ class Pod:
 
 class Box(SimpleNamespace):
     def __init__(
-        self, line: Line, calls: dict[str, wire.Signature], variables: dict[str, Any]
+        self, channel: Channel, calls: dict[str, wire.Signature], variables: dict[str, Any]
     ) -> None:
         self._calls = calls
         if not calls:
             return
-        self.pod, self.own_pod = Pod(line, own=False), Pod(line, own=True)
+        self.pod = Pod(channel, own=False)
+        self.own_pod = Pod(channel, own=True)
         for name, signature in calls.items():
             group, _, verb = name.rpartition(".")
             holder = vars(self).setdefault(group, SimpleNamespace()) if group else self
-            setattr(holder, verb, _function(line, name, signature))
+            setattr(holder, verb, _function(channel, name, signature))
         fetch = self.skills.load
 
         def load(name: str, version: int | None = None) -> Any:
@@ -130,12 +138,12 @@ class Box(SimpleNamespace):
         return "\n".join(f"box.{line}" for line in pod + calls)
 
 
-def _function(line: Line, name: str, signature: wire.Signature) -> Callable[..., Any]:
+def _function(channel: Channel, name: str, signature: wire.Signature) -> Callable[..., Any]:
     def call(*values: Any, **named: Any) -> Any:
         arguments = dict(zip(signature.parameters, values, strict=False))
         if len(arguments) < len(values) or arguments.keys() & named:
             raise TypeError(f"call it as box.{name}({', '.join(signature.parameters)})")
-        return line.call(name, arguments | named)
+        return channel.call(name, arguments | named)
 
     call.__name__ = call.__qualname__ = f"box.{name}"
     call.__doc__ = f"({', '.join(signature.parameters)})\n\n{signature.doc}"

@@ -25,7 +25,8 @@ def glob_pattern(glob: str) -> re.Pattern[str]:
 
 
 def texts(glob: str) -> Iterator[tuple[str, str]]:
-    wanted, skipped = glob_pattern(glob), SKIPPED - set(glob.split("/"))
+    wanted = glob_pattern(glob)
+    skipped = SKIPPED - set(glob.split("/"))
     for folder, folders, names in os.walk("."):
         folders[:] = sorted(set(folders) - skipped)
         for path in (Path(folder, name) for name in sorted(names)):
@@ -41,13 +42,18 @@ def texts(glob: str) -> Iterator[tuple[str, str]]:
 
 
 def search(request: AciSearchRepo) -> Hits:
-    find, hits, total, room = re.compile(request.query).search, [], 0, MAX_OUTPUT_BYTES - 100
+    find = re.compile(request.query).search
+    hits = []
+    total = 0
+    room = MAX_OUTPUT_BYTES - 100
     for path, text in texts(request.path_glob):
         for number, match in enumerate(map(find, text.split("\n")), start=1):
-            if match and (total := total + 1) <= request.max_results:
+            total += bool(match)
+            if match and total <= request.max_results:
                 start = max(0, match.start() - SNIPPET_CHARS // 2)
                 hit = Hit(path, number, match.string[start : start + SNIPPET_CHARS])
-                if (room := room - len(msgspec.json.encode(hit)) - 1) > 0:
+                room -= len(msgspec.json.encode(hit)) + 1
+                if room > 0:
                     hits.append(hit)
     return Hits(hits, total, truncated=total > len(hits))
 

@@ -117,7 +117,8 @@ class Shell(InteractiveShell):
         return False
 
     def list_variables(self) -> wire.Answer:
-        hidden, found = self.user_ns_hidden, []
+        hidden = self.user_ns_hidden
+        found = []
         for name, value in list(self.user_ns.items()):
             if not name.startswith("_") and (name not in hidden or hidden[name] is not value):
                 shown = clip(reprlib.repr(value), SHORT_BYTES)

@@ -37,7 +37,8 @@ def take_over() -> tuple[int, int]:
     private = os.dup(0), os.dup(1)
     with open(os.devnull) as nothing:  # noqa: PTH123
         os.dup2(nothing.fileno(), 0)
-    sys.stdout, sys.stderr = _Routed(0), _Routed(1)
+    sys.stdout = _Routed(0)
+    sys.stderr = _Routed(1)
     start = threading.Thread.start
 
     def start_in_cell(self: threading.Thread) -> None:
@@ -77,7 +78,8 @@ class Interrupts:
     @contextlib.contextmanager
     def allowed(self) -> Iterator[None]:
         signal.signal(signal.SIGINT, self._handle)
-        self._armed, self._missed = True, False
+        self._armed = True
+        self._missed = False
         try:
             yield
         finally:

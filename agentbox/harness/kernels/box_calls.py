@@ -1,5 +1,6 @@
 """The box's side of a cell's `box` object: each call runs with the rights of the cell's owner."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -26,9 +27,10 @@ class PodCall(Struct):
     content_type: str = ""
 
 
+@dataclass
 class Bridge:
-    def __init__(self, core: Core, pods: Pods) -> None:
-        self._core, self._pods = core, pods
+    core: Core
+    pods: Pods
 
     @cached_property
     def signatures(self) -> dict[str, wire.Signature]:
@@ -39,34 +41,36 @@ class Bridge:
 
     async def serve(self, caller: str, call: wire.Call, workspace: str = "") -> wire.Reply:
         try:
-            require_standing(self._core.grants, current_sources.get())
-            if self._core.grants.holds(caller, Role.PAUSED):  # Its kernels may run on.
+            require_standing(self.core.grants, current_sources.get())
+            if self.core.grants.holds(caller, Role.PAUSED):  # Its kernels may run on.
                 raise Forbidden("This agent is paused. Its operator can resume it.")
             if call.name in CELL_CALLS:
                 operation = _arguments(call, CELL_CALLS[call.name])
-                result = await self._core.operations.call(caller, operation, workspace)
+                result = await self.core.operations.call(caller, operation, workspace)
                 return wire.Reply(call.id, result)
             return wire.Reply(call.id, await self._pod(caller, call))
         except AgentboxError as error:
             return wire.Reply(call.id, str(error), error.status)
 
     async def _pod(self, caller: str, call: wire.Call) -> Any:
-        core, wanted = self._core, _arguments(call, PodCall)
+        core = self.core
+        wanted = _arguments(call, PodCall)
         core.grants.require(caller, Right.ACT)
-        owner, path = caller if wanted.own else core.operator, "/" + wanted.path.lstrip("/")
+        owner = caller if wanted.own else core.operator
+        path = "/" + wanted.path.lstrip("/")
         match call.name:
             case "pod.read":
-                document = await self._pods.read(caller, owner, path)
+                document = await self.pods.read(caller, owner, path)
                 _check_size(document.body)
                 return document
             case "pod.write":
                 _check_size(wanted.body)
-                await self._pods.write(caller, owner, path, wanted.body, wanted.content_type)
+                await self.pods.write(caller, owner, path, wanted.body, wanted.content_type)
                 return core.addresses.pod(owner) + quote(path[1:])
             case "pod.list":
-                return await self._pods.members(caller, owner, path.rstrip("/") + "/")
+                return await self.pods.members(caller, owner, path.rstrip("/") + "/")
             case "pod.delete":
-                return await self._pods.delete(caller, owner, path)
+                return await self.pods.delete(caller, owner, path)
         raise NotFound(f"There is no box.{call.name:.80}. print(box) lists the calls.")
 
 

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from agentbox.api import harness as api
@@ -19,48 +20,50 @@ from agentbox.sandbox.supervisor.paths import site_folders
 LOOK_SECONDS, INSTALL_SECONDS = 10, 300
 
 
-class Cells(Part):
-    def __init__(self, core: Core, kernels: Kernels, lessons: Lessons) -> None:
-        self._core, self._kernels, self._lessons = core, kernels, lessons
+@dataclass
+class KernelOperations(Part):
+    core: Core
+    kernels: Kernels
+    lessons: Lessons
 
     @api.KernelExec.handler
     async def _execute(self, caller: str, wanted: api.KernelExec, workspace: str) -> api.CellResult:
         async def execute(session: Session, repairs: Repairs) -> api.CellResult:
             cell = await session.execute(wanted.code.removeprefix("\ufeff"), wanted.timeout_s)
-            cell.result.lessons = await self._lessons.learn_from(caller, cell, repairs)
+            cell.result.lessons = await self.lessons.learn_from(caller, cell, repairs)
             return cell.result
 
-        return await self._kernels.use(SessionId(caller, workspace, wanted.session), execute)
+        return await self.kernels.use(SessionId(caller, workspace, wanted.session), execute)
 
     @api.KernelListVars.handler
     async def _list_vars(
         self, caller: str, wanted: api.KernelListVars, workspace: str
     ) -> api.Variables:
-        answer = await self._look(SessionId(caller, workspace, wanted.session), wire.ListVars())
+        answer = await self._query(SessionId(caller, workspace, wanted.session), wire.ListVars())
         return api.Variables(answer.variables)
 
     @api.KernelInspect.handler
     async def _inspect(
         self, caller: str, wanted: api.KernelInspect, workspace: str
     ) -> api.Inspection:
-        answer = await self._look(
+        answer = await self._query(
             SessionId(caller, workspace, wanted.session), wire.Inspect(wanted.name)
         )
         if answer.inspection is None:
             raise NotFound(f"The kernel has nothing named {wanted.name!r}. List its variables.")
         return answer.inspection
 
-    async def _look(self, session: SessionId, request: wire.Request) -> wire.Answer:
-        if self._kernels.session(session) is None:
+    async def _query(self, session: SessionId, request: wire.Request) -> wire.Answer:
+        if self.kernels.session(session) is None:
             return wire.Answer()
-        answer = await self._kernels.use(session, lambda s, _: s.ask(request, LOOK_SECONDS))
+        answer = await self.kernels.use(session, lambda s, _: s.ask(request, LOOK_SECONDS))
         if error := answer.error:
             raise Unprocessable(f"Showing a value failed with {error.type}: {error.message}")
         return answer
 
     @api.KernelReset.handler
     async def _reset(self, caller: str, wanted: api.KernelReset, workspace: str) -> api.Done:
-        if session := await self._kernels.reset(SessionId(caller, workspace, wanted.session)):
+        if session := await self.kernels.reset(SessionId(caller, workspace, wanted.session)):
             await self._record(caller, "reset", session.trajectory.urn)
         return api.Done()
 
@@ -68,14 +71,15 @@ class Cells(Part):
     async def _interrupt(
         self, caller: str, wanted: api.KernelInterrupt, workspace: str
     ) -> api.Done:
-        session = self._kernels.session(SessionId(caller, workspace, wanted.session))
+        session = self.kernels.session(SessionId(caller, workspace, wanted.session))
         return api.Done(ok=session is not None and session.interrupt())
 
     @api.KernelInstallPkg.handler
     async def _install(
         self, caller: str, wanted: api.KernelInstallPkg, workspace: str
     ) -> api.Installed:
-        core, wheelhouse = self._core, self._core.settings.harness.wheelhouse
+        core = self.core
+        wheelhouse = self.core.settings.harness.wheelhouse
         if wheelhouse is None:
             return api.Installed(False, None, f"No packages are on offer. {_OFFER}")
         command = [sys.executable, "-PSm", "pip", "install", "--isolated", "--no-index"]
@@ -94,13 +98,12 @@ class Cells(Part):
             rf"^Successfully installed (?:.* )?{name}-(\d\S*)", done.stdout, re.I | re.M
         )
         if found is None:
-            cause = done.stopped or done.stderr.strip().rpartition("\n")[2]
-            return api.Installed(False, None, f"{cause}. {_OFFER}")
+            return api.Installed(False, None, f"{done.failure}. {_OFFER}")
         await self._record(caller, "install", str(Urn.named("thing", f"{wanted.name}-{found[1]}")))
         return api.Installed(True, found[1], None)
 
     async def _record(self, caller: str, verb: str, target: str) -> None:
-        await self._core.db.write(lambda tx: self._core.activity.record(tx, caller, verb, target))
+        await self.core.db.write(lambda tx: self.core.activity.record(tx, caller, verb, target))
 
 
 _OFFER = (

@@ -23,7 +23,8 @@ class Stream:
         for _ in range(LARGEST_PIPE_BYTES >> 16):
             if not self.open or not self._read():
                 break
-        text, self._kept = self._kept.text(), Clip(MAX_TEXT_BYTES)
+        text = self._kept.text()
+        self._kept = Clip(MAX_TEXT_BYTES)
         return text
 
     def close(self) -> None:

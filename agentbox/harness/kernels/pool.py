@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from agentbox.background import Background
-from agentbox.core.core import Core
+from agentbox.core.core import Core, Part
 from agentbox.core.sources import EXPIRY_CHECK_SECONDS, current_sources, require_standing
 from agentbox.errors import RateLimited, Unavailable
 from agentbox.harness import wire
@@ -48,9 +48,11 @@ class _Entry:
     idle: asyncio.TimerHandle | None = None
 
 
-class Kernels:
+class Kernels(Part):
     def __init__(self, core: Core, traces: Traces, bridge: Bridge) -> None:
-        self._core, self._traces, self._bridge = core, traces, bridge
+        self._core = core
+        self._traces = traces
+        self._bridge = bridge
         self._entries: dict[SessionId, _Entry] = {}
         self._spares: dict[str, asyncio.Task[Kernel]] = {}
         self._live: set[Kernel] = set()
@@ -62,15 +64,17 @@ class Kernels:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        self._core.sandbox.sweep()
+        self._core.sandbox.start()
         try:
             async with self._background:
                 self._background.start(self._watch_for_expiry())
                 yield
-                await self.stop()
+                await self.hang_up()
         finally:
             await asyncio.gather(*map(self._close, list(self._live)))
 
-    async def stop(self) -> None:
+    async def hang_up(self) -> None:
         """End every kernel, and let running cells leave their traces."""
         self._stopping = True
         for spare in self._spares.values():
@@ -226,11 +230,11 @@ class Kernels:
             return
         if self._sessions_of(caller):
             self._after_idling(self._drop_spare, caller, spare)
-        elif (
-            not self._spares.pop(caller).cancel()
-            and not spare.cancelled()
-            and not spare.exception()
-        ):
+            return
+        del self._spares[caller]
+        if not spare.done():
+            spare.cancel()
+        elif not spare.cancelled() and not spare.exception():
             self._background.start(self._close(spare.result()))
 
     async def _start_for(self, caller: str, workspace: str = "") -> Kernel:

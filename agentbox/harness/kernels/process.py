@@ -37,7 +37,8 @@ class KernelDied(Exception):
 
 class Kernel:
     def __init__(self, process: Confined, channel: socket.socket, serve: Serve) -> None:
-        self._process, self._channel = process, channel
+        self._process = process
+        self._channel = channel
         self._loop = asyncio.get_running_loop()
         self._received = bytearray()
         self._outputs: list[Output] = []
@@ -78,8 +79,10 @@ class Kernel:
         """One request at a time. `take_output` then has what it printed, even if it died."""
         self._latest_sources = current_sources.get()
         self.sources.update(self._latest_sources)
-        self._outputs.append(output := Output(cell_id))
-        message, pipes = wire.frame(request), [stream.theirs for stream in output.streams]
+        output = Output(cell_id)
+        self._outputs.append(output)
+        message = wire.frame(request)
+        pipes = [stream.theirs for stream in output.streams]
         try:
             try:
                 sent = socket.send_fds(self._channel, [message], pipes)
@@ -132,7 +135,8 @@ class Kernel:
         return data
 
     async def _serve(self, serve: Serve) -> None:
-        calls, replies = self._process.stdout, self._process.stdin
+        calls = self._process.stdout
+        replies = self._process.stdin
         try:
             while True:
                 call = _decode_call(await _message(calls.readexactly))

@@ -23,14 +23,17 @@ class Session:
     """Its owner makes one request at a time, and does not cancel one."""
 
     def __init__(self, kernel: Kernel, traces: Traces, owner: str, sandbox: str) -> None:
-        self.kernel, self._traces, self._sandbox = kernel, traces, sandbox
+        self.kernel = kernel
+        self._traces = traces
+        self._sandbox = sandbox
         self.trajectory = traces.trajectory(owner, "kernel")
         self._running = False
         self._stopped_by: Outcome | None = None
         self._timer: asyncio.TimerHandle
 
     async def execute(self, code: str, timeout: float) -> Cell:
-        run, cell_id = Run(code), self.trajectory.length + 1
+        run = Run(code)
+        cell_id = self.trajectory.length + 1
         answer = await self.ask(wire.Execute(code), timeout)
         run.stdout, run.stderr, late = self.kernel.take_output()
         run.outcome = self._stopped_by or ("exception" if answer.error else "ok")
@@ -55,7 +58,8 @@ class Session:
 
     async def ask(self, request: wire.Request, timeout: float) -> wire.Answer:
         """After the timeout, interrupt; if that does not help, kill."""
-        self._running, self._stopped_by = True, None
+        self._running = True
+        self._stopped_by = None
         self._timer = asyncio.get_running_loop().call_later(timeout, self._overdue, 0)
         try:
             answer = await self.kernel.ask(request, self.trajectory.length + 1)

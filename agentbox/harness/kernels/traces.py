@@ -7,8 +7,8 @@ from hashlib import sha256
 
 import msgspec
 
-from agentbox.api.harness import ExecutionTrace, Outcome
-from agentbox.core.core import Core
+from agentbox.api.harness import ExecutionTrace, GetTrace, Outcome
+from agentbox.core.core import Core, Part
 from agentbox.errors import NotFound, StorageFull
 from agentbox.identity.did import did
 from agentbox.identity.urn import PREFIX, Urn
@@ -41,9 +41,17 @@ class Run:
     outcome: Outcome = "ok"
 
 
-class Traces:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+@dataclass
+class Traces(Part):
+    core: Core
+
+    def resolve_urn(self, urn: Urn) -> str | None:
+        known = urn.kind == "activity" and self.find(urn)
+        return GetTrace(str(urn)).to_http()[0] if known else None
+
+    @GetTrace.handler
+    async def _get(self, caller: str, wanted: GetTrace) -> ExecutionTrace:
+        return self.of(readable_by(self.core, caller), wanted.urn)
 
     def trajectory(self, owner: str, kind: str, digits: int = 8) -> Trajectory:
         while True:
@@ -54,7 +62,8 @@ class Traces:
     async def record(self, trajectory: Trajectory, verb: str, run: Run) -> ExecutionTrace:
         """Store the trace and its Activity, in one transaction."""
         trajectory.length += 1
-        owner, name = trajectory.owner, f"trace-{trajectory.id}-{trajectory.length}"
+        owner = trajectory.owner
+        name = f"trace-{trajectory.id}-{trajectory.length}"
         urn = f"{PREFIX}activity:{owner}:{name}"
         trace = ExecutionTrace(
             trace_urn=urn,
@@ -73,7 +82,7 @@ class Traces:
         def store(tx: Transaction) -> None:
             row = (name, msgspec.json.encode(trace))
             tx.execute("INSERT INTO traces (name, record) VALUES (?, ?)", row)
-            self._core.activity.record(
+            self.core.activity.record(
                 tx,
                 owner,
                 verb,
@@ -84,7 +93,7 @@ class Traces:
             )
 
         try:
-            await self._core.db.write(store)
+            await self.core.db.write(store)
         except StorageFull:
             raise StorageFull(f"That ran, but its trace could not be stored. {FULL}") from None
         return trace
@@ -102,11 +111,11 @@ class Traces:
 
     def _load(self, name: str) -> ExecutionTrace | None:
         sql = "SELECT record FROM traces WHERE name = ?"
-        record = self._core.db.reader.execute(sql, (name,)).get
+        record = self.core.db.reader.execute(sql, (name,)).get
         return msgspec.json.decode(record, type=ExecutionTrace) if record else None
 
     def _short(self, text: str) -> str:
-        return text and self._core.privacy.mask(text[:LONGEST_SECRET_CHARS])[:SHORT_CHARS]
+        return text and self.core.privacy.mask(text[:LONGEST_SECRET_CHARS])[:SHORT_CHARS]
 
 
 def readable_by(core: Core, caller: str) -> str | None:

@@ -54,12 +54,15 @@ def lines_of(code: str) -> list[str]:
 
 def repair_lines(failed: str, between: list[str], worked: str) -> list[str]:
     """What was added to make the failed code work; nothing if `worked` is other work."""
-    old, new = lines_of(failed), lines_of(worked)
+    old = lines_of(failed)
+    new = lines_of(worked)
     if old == new:
         added = [line for code in between for line in lines_of(code)]
     else:
         added = _without(new, old)
-        removed, fresh, whole = _tokens(_without(old, new)), _tokens(added), _tokens(old)
+        removed = _tokens(_without(old, new))
+        fresh = _tokens(added)
+        whole = _tokens(old)
         # A token or two say too little, and comparing a great many takes too long.
         if len(whole) < 3 or len(removed) * len(fresh) > MAX_COMPARISONS:
             return []

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from dataclasses import dataclass
 from hashlib import sha256
 
 import apsw
@@ -17,8 +18,7 @@ from agentbox.core.slots.memory import Memory
 from agentbox.errors import AgentboxError, Invalid, NotFound
 from agentbox.harness.kernels.session import Cell
 from agentbox.harness.kernels.traces import Traces, readable_by
-from agentbox.harness.learning import find_repairs
-from agentbox.harness.learning.pod_events import Announcer
+from agentbox.harness.learning import find_repairs, pod_events
 from agentbox.harness.memory import RESERVED
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
@@ -34,14 +34,20 @@ LEARN_SECONDS = 3
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class Lessons(Part):
     """The table holds the lessons. The memory slot only finds them."""
 
-    def __init__(self, core: Core, memory: Memory, traces: Traces, announcer: Announcer) -> None:
-        self._core, self._memory, self._traces, self._announcer = core, memory, traces, announcer
+    core: Core
+    memory: Memory
+    traces: Traces
 
     def find(self, urn: str) -> DistilledLesson | None:
-        return _load(self._core.db.reader, "urn = ?", urn)
+        return _load(self.core.db.reader, "urn = ?", urn)
+
+    def resolve_urn(self, urn: Urn) -> str | None:
+        known = urn.kind == "memory" and self.find(str(urn))
+        return api.GetLesson(str(urn)).to_http()[0] if known else None
 
     async def learn_from(
         self, owner: str, cell: Cell, repairs: find_repairs.Repairs
@@ -60,14 +66,16 @@ class Lessons(Part):
         return []
 
     async def _distil(self, owner: str, repair: find_repairs.Repair) -> None:
-        traces, mask = [cell.trace for cell in repair.cells], self._core.privacy.mask
+        traces = [cell.trace for cell in repair.cells]
+        mask = self.core.privacy.mask
         added = [line[: api.MAX_RULE_CHARS] for line in mask("\n".join(repair.added)).splitlines()]
         rule = find_repairs.rule_for(traces[0].exception_short or "", added)
         claim = "The first cell failed, and the last ran it again without error."
         await self._keep(owner, api.SubmitLesson(rule, [], evidence_claim=claim), traces, added)
 
     async def _advise(self, owner: str, cell: Cell) -> list[Advice]:
-        error, lines = cell.trace.exception_short or "", set(find_repairs.lines_of(cell.code))
+        error = cell.trace.exception_short or ""
+        lines = set(find_repairs.lines_of(cell.code))
         fitting = []
         for lesson in await self._matching(owner, error, CANDIDATES):
             if lesson.repair and lesson.error == error and lines.issuperset(lesson.repair):
@@ -81,15 +89,18 @@ class Lessons(Part):
     async def _submit(self, caller: str, wanted: api.SubmitLesson) -> DistilledLesson:
         if not wanted.rule.strip():
             raise Invalid("A lesson needs a rule. Say in one sentence what to do.")
-        traces = [self._traces.of(caller, urn) for urn in dict.fromkeys(wanted.evidence_traces)]
+        traces = [self.traces.of(caller, urn) for urn in dict.fromkeys(wanted.evidence_traces)]
         return await self._keep(caller, wanted, traces, [])
 
     async def _keep(
         self, owner: str, wanted: api.SubmitLesson, traces: list[ExecutionTrace], repair: list[str]
     ) -> DistilledLesson:
         """A rule that the owner already has stays as it is, so repeating it earns nothing."""
-        core, mask, trajectory = self._core, self._core.privacy.mask, traces[0].session_urn
-        rule, scope = mask(wanted.rule.strip())[: api.MAX_RULE_CHARS], mask(wanted.scope.strip())
+        core = self.core
+        mask = self.core.privacy.mask
+        trajectory = traces[0].session_urn
+        rule = mask(wanted.rule.strip())[: api.MAX_RULE_CHARS]
+        scope = mask(wanted.scope.strip())
         same = ("(owner, scope, rule) = (?, ?, ?)", owner, scope, rule)
         if known := _load(core.db.reader, *same):
             return known
@@ -112,11 +123,15 @@ class Lessons(Part):
         def keep(tx: Transaction) -> DistilledLesson:
             if known := _load(tx, *same):
                 return known
-            urn, evidence = lesson.lesson_urn, lesson.evidence_traces
+            urn = lesson.lesson_urn
+            evidence = lesson.evidence_traces
             lesson.action_urn = core.activity.record(tx, owner, "distil", urn, evidence=evidence)
             row = (urn, owner, scope, rule, msgspec.json.encode(lesson))
-            tx.execute("INSERT INTO lessons VALUES (?, ?, ?, ?, ?)", row)
-            self._announcer.announce(
+            tx.execute(
+                "INSERT INTO lessons (urn, owner, scope, rule, record) VALUES (?, ?, ?, ?, ?)", row
+            )
+            pod_events.publish(
+                core,
                 tx,
                 owner,
                 "LessonDistilled",
@@ -130,7 +145,7 @@ class Lessons(Part):
 
         # The index comes first: a crash then leaves a harmless pointer, not a lost lesson.
         text = " | ".join(filter(None, [rule, scope, lesson.error, lesson.evidence_claim]))
-        await self._memory.store(owner, NAMESPACE, f"lesson-{digest}", text)
+        await self.memory.store(owner, NAMESPACE, f"lesson-{digest}", text)
         return await core.db.write(keep)
 
     @api.SearchLessons.handler
@@ -139,13 +154,13 @@ class Lessons(Part):
         return sorted(found, key=_rank, reverse=True)
 
     async def _matching(self, owner: str, query: str, limit: int) -> list[DistilledLesson]:
-        matches = await self._memory.search(owner, NAMESPACE, query, limit)
+        matches = await self.memory.search(owner, NAMESPACE, query, limit)
         found = (self.find(str(Urn.named("memory", match.key, owner))) for match in matches)
         return [lesson for lesson in found if lesson and lesson.active]
 
     @api.GetLesson.handler
     async def _get(self, caller: str, wanted: api.GetLesson) -> DistilledLesson:
-        return self._of(readable_by(self._core, caller), wanted.lesson_urn)
+        return self._of(readable_by(self.core, caller), wanted.lesson_urn)
 
     def _of(self, owner: str | None, name: str) -> DistilledLesson:
         urn = Urn.parse(name.strip())
@@ -155,17 +170,18 @@ class Lessons(Part):
 
     @api.ContradictLesson.handler
     async def _contradict(self, caller: str, wanted: api.ContradictLesson) -> DistilledLesson:
-        lesson, trace = (
-            self._of(caller, wanted.lesson_urn),
-            self._traces.of(caller, wanted.trace_urn),
-        )
+        lesson = self._of(caller, wanted.lesson_urn)
+        trace = self.traces.of(caller, wanted.trace_urn)
         return await self._weaken(caller, lesson.lesson_urn, trace.trace_urn)
 
     async def _weaken(self, owner: str, urn: str, trace: str) -> DistilledLesson:
         def weaken(tx: Transaction) -> DistilledLesson:
             lesson = _load(tx, "urn = ?", urn)
             assert lesson is not None
-            tx.execute("INSERT OR IGNORE INTO lesson_contradictions VALUES (?, ?)", (urn, trace))
+            tx.execute(
+                "INSERT OR IGNORE INTO lesson_contradictions (lesson, trace) VALUES (?, ?)",
+                (urn, trace),
+            )
             if tx.changes():
                 lesson.contradiction_count += 1
                 lesson.version += 1
@@ -174,12 +190,12 @@ class Lessons(Part):
                 row = (msgspec.json.encode(lesson), urn)
                 tx.execute("UPDATE lessons SET record = ? WHERE urn = ?", row)
                 verb = "contradict" if lesson.active else "archive"
-                self._core.activity.record(tx, owner, verb, urn, evidence=[trace])
+                self.core.activity.record(tx, owner, verb, urn, evidence=[trace])
             return lesson
 
-        lesson = await self._core.db.write(weaken)
+        lesson = await self.core.db.write(weaken)
         if not lesson.active:
-            await self._memory.delete(owner, owner, NAMESPACE, Urn.parse(urn).local)
+            await self.memory.delete(owner, owner, NAMESPACE, Urn.parse(urn).local)
         return lesson
 
 

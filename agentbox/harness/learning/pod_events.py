@@ -23,21 +23,16 @@ CONTEXT = {
 }
 
 
-class Announcer:
-    def __init__(self, core: Core) -> None:
-        self._enabled = core.settings.linked_data.code_execution.enabled
-        self._jobs = core.jobs
-
-    def announce(self, tx: Transaction, owner: str, kind: str, **fields: str | float) -> None:
-        if not self._enabled:
-            return
-        urn = Urn.of("event", owner, {"type": kind, **fields})
-        head = {"@context": CONTEXT, "@id": urn.iri, "@type": kind, "owner_did": did(owner)}
-        links = {
-            name: Urn.parse(value).iri
-            for name, value in fields.items()
-            if isinstance(value, str) and name.endswith(("_urn", "_id"))
-        }
-        event = {**head, **fields, **links, "created": timestamp(time.time())}
-        path = f"{CONTAINER}{urn.local}.jsonld"
-        self._jobs.put(tx, CopyToPod(owner, path, msgspec.json.encode(event).decode()))
+def publish(core: Core, tx: Transaction, owner: str, kind: str, **fields: str | float) -> None:
+    if not core.settings.linked_data.code_execution.enabled:
+        return
+    urn = Urn.of("event", owner, {"type": kind, **fields})
+    head = {"@context": CONTEXT, "@id": urn.iri, "@type": kind, "owner_did": did(owner)}
+    links = {
+        name: Urn.parse(value).iri
+        for name, value in fields.items()
+        if isinstance(value, str) and name.endswith(("_urn", "_id"))
+    }
+    event = {**head, **fields, **links, "created": timestamp(time.time())}
+    path = f"{CONTAINER}{urn.local}.jsonld"
+    core.jobs.put(tx, CopyToPod(owner, path, msgspec.json.encode(event).decode()))

@@ -47,8 +47,9 @@ def examine(skill: StoreSkill) -> Checks:
         raise _refusal(f"the body must define a function named {skill.name}")
     returns = f" -> {ast.unparse(function.returns)}" if function.returns else ""
     wait = "await " if isinstance(function, ast.AsyncFunctionDef) else ""
+    keyword = "async def" if wait else "def"
     return Checks(
-        signature=f"{'async ' * bool(wait)}def {skill.name}({ast.unparse(function.args)}){returns}",
+        signature=f"{keyword} {skill.name}({ast.unparse(function.args)}){returns}",
         docstring=ast.get_docstring(function) or "",
         assertions=[_as_assertion(text) for text in skill.assertions],
         calls=[_as_call(example.input_repr, skill.name, wait) for example in skill.examples],
@@ -57,7 +58,8 @@ def examine(skill: StoreSkill) -> Checks:
 
 def same_output(actual: str, expected: str) -> bool:
     """Quotes, spacing and the order of dicts and sets may differ. 1, 1.0 and True may not."""
-    ours, theirs = literal(actual), literal(expected.strip())
+    ours = literal(actual)
+    theirs = literal(expected.strip())
     return ours == theirs and sorted(repr(ours)) == sorted(repr(theirs))
 
 
@@ -91,7 +93,8 @@ def _parse(code: str, what: str) -> ast.Module:
 
 def _names(tree: ast.Module) -> Iterator[str]:
     """What the code imports or takes from outside, as full dotted names."""
-    nodes, imported = list(ast.walk(tree)), {}
+    nodes = list(ast.walk(tree))
+    imported = {}
     for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             module = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
@@ -127,5 +130,6 @@ def _as_call(text: str, name: str, wait: str) -> str:
             inner = (node for argument in arguments for node in ast.walk(argument))
             if len(arguments) != 1 or not any(getattr(n, "id", None) == name for n in inner):
                 return wait + ast.unparse(call)
-            return wait * isinstance(arguments[0], ast.Call) + ast.unparse(arguments[0])
+            given = arguments[0]  # The example calls the skill itself.
+            return (wait if isinstance(given, ast.Call) else "") + ast.unparse(given)
     raise _refusal(f"the example {text!r:.80} is neither a call of {name} nor its arguments")

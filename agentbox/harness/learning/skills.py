@@ -1,6 +1,7 @@
 """VerifiedSkills: functions that are stored only after their tests pass in a clean kernel."""
 
 import time
+from dataclasses import dataclass
 
 import msgspec
 
@@ -12,8 +13,7 @@ from agentbox.errors import Invalid, NotFound
 from agentbox.harness.kernels.pool import Kernels
 from agentbox.harness.kernels.session import Cell, Session
 from agentbox.harness.kernels.traces import Traces, readable_by
-from agentbox.harness.learning import skill_checks
-from agentbox.harness.learning.pod_events import Announcer
+from agentbox.harness.learning import pod_events, skill_checks
 from agentbox.harness.learning.skill_checks import Rejected
 from agentbox.harness.memory import RESERVED
 from agentbox.identity.did import did
@@ -26,20 +26,21 @@ MAX_EVIDENCE_SECONDS = 3600
 CHECK_SECONDS = 30
 
 
+@dataclass
 class Skills(Part):
     """The table holds the skills. The memory slot only finds them."""
 
-    def __init__(
-        self, core: Core, memory: Memory, traces: Traces, kernels: Kernels, announcer: Announcer
-    ) -> None:
-        self._core, self._memory, self._traces = core, memory, traces
-        self._kernels, self._announcer = kernels, announcer
+    core: Core
+    memory: Memory
+    traces: Traces
+    kernels: Kernels
 
-    def place(self, urn: Urn) -> str | None:
+    def resolve_urn(self, urn: Urn) -> str | None:
         name, _, version = urn.local.rpartition(".v")
-        if version.isdigit() and len(version) < 10 and self._find(None, name, int(version)):
-            return api.GetSkill(name, int(version)).to_http()[0]
-        return None
+        if urn.kind != "skill" or not version.isdigit() or len(version) > 9:
+            return None
+        known = self._find(None, name, int(version))
+        return api.GetSkill(name, int(version)).to_http()[0] if known else None
 
     @api.ImportSkill.handler
     async def _import(self, caller: str, wanted: api.ImportSkill) -> VerifiedSkill:
@@ -47,22 +48,23 @@ class Skills(Part):
         draft = api.StoreSkill(
             peer.name, peer.body_python, peer.assertions, peer.examples, peer.embed_text, peer.scope
         )
-        return await self._admit(caller, draft, peer)
+        return await self._store(caller, draft, peer)
 
     @api.StoreSkill.handler
-    async def _admit(
+    async def _store(
         self, caller: str, draft: api.StoreSkill, peer: api.PeerSkill | None = None
     ) -> VerifiedSkill:
-        core = self._core
+        core = self.core
         core.privacy.check(msgspec.json.encode([draft, peer]), "this skill")
         draft.body_python = draft.body_python.removeprefix("\ufeff")
         try:
             checks = skill_checks.examine(draft)
             cited = draft.verified_by and self._fresh_trace(caller, draft.verified_by)
-            async with self._kernels.clean(caller) as session:
+            async with self.kernels.clean(caller) as session:
                 proof = await _verify(session, draft, checks)
         except Rejected as rejection:
-            urn, reason = str(Urn("skill", None, draft.name.strip())), rejection.reason
+            urn = str(Urn("skill", None, draft.name.strip()))
+            reason = rejection.reason
             await core.db.write(
                 lambda tx: core.activity.record(
                     tx, caller, "verify", urn, outcome="error", reason=reason
@@ -88,13 +90,13 @@ class Skills(Part):
         )
         # The index comes first: a crash then leaves a harmless pointer, not a lost skill.
         text = f"{skill.embed_text} | {skill.signature} | {skill.scope}"
-        await self._memory.store(caller, NAMESPACE, skill.name, text)
+        await self.memory.store(caller, NAMESPACE, skill.name, text)
         await core.db.write(lambda tx: self._keep(tx, caller, skill, proof.trace.trace_urn))
         return skill
 
     def _fresh_trace(self, caller: str, urn: str) -> str:
         try:
-            trace = self._traces.of(caller, urn)
+            trace = self.traces.of(caller, urn)
         except (NotFound, Invalid):
             raise Rejected("stale-evidence", f"verified_by is no trace of yours. {_CITE}") from None
         if time.time() - unix_time(trace.started_at) > MAX_EVIDENCE_SECONDS:
@@ -105,12 +107,13 @@ class Skills(Part):
         latest = tx.execute("SELECT max(version) FROM skills WHERE name = ?", (skill.name,)).get
         skill.version = (latest or 0) + 1
         skill.skill_urn = urn = str(Urn("skill", None, f"{skill.name}.v{skill.version}"))
-        skill.action_urn = self._core.activity.record(tx, owner, "verify", urn, evidence=[proof])
+        skill.action_urn = self.core.activity.record(tx, owner, "verify", urn, evidence=[proof])
         tx.execute(
             "INSERT INTO skills (name, version, owner, record) VALUES (?, ?, ?, ?)",
             (skill.name, skill.version, owner, msgspec.json.encode(skill)),
         )
-        self._announcer.announce(
+        pod_events.publish(
+            self.core,
             tx,
             owner,
             "SkillVerified",
@@ -122,7 +125,7 @@ class Skills(Part):
 
     @api.SearchSkills.handler
     async def _search(self, caller: str, wanted: api.SearchSkills) -> api.SkillMatches:
-        matches = await self._memory.search(caller, NAMESPACE, wanted.query, wanted.limit)
+        matches = await self.memory.search(caller, NAMESPACE, wanted.query, wanted.limit)
         skills = filter(None, (self._find(caller, match.key, None) for match in matches))
         return api.SkillMatches(
             [api.SkillSummary(s.name, s.version, s.signature, s.embed_text) for s in skills]
@@ -130,7 +133,7 @@ class Skills(Part):
 
     @api.GetSkill.handler
     async def _get(self, caller: str, wanted: api.GetSkill) -> VerifiedSkill:
-        owner = readable_by(self._core, caller) if wanted.version else caller
+        owner = readable_by(self.core, caller) if wanted.version else caller
         return self._require(owner, wanted.name, wanted.version)
 
     @api.UseSkill.handler
@@ -142,9 +145,9 @@ class Skills(Part):
                 "UPDATE skills SET uses = uses + 1 WHERE (name, version) = (?, ?) RETURNING uses",
                 (skill.name, skill.version),
             ).get
-            self._core.activity.record(tx, caller, "load", skill.skill_urn)
+            self.core.activity.record(tx, caller, "load", skill.skill_urn)
 
-        await self._core.db.write(use)
+        await self.core.db.write(use)
         return skill
 
     def _require(self, owner: str | None, name: str, version: int | None) -> VerifiedSkill:
@@ -154,7 +157,7 @@ class Skills(Part):
         raise NotFound(f"You have no {which} named {name}. Search your skills, or store it first.")
 
     def _find(self, owner: str | None, name: str, version: int | None) -> VerifiedSkill | None:
-        row = self._core.db.reader.execute(
+        row = self.core.db.reader.execute(
             "SELECT record, uses FROM skills WHERE name = ? AND owner = coalesce(?, owner) "
             "AND version = coalesce(?, version) ORDER BY version DESC LIMIT 1",
             (name, owner, version),
@@ -187,10 +190,8 @@ async def _verify(session: Session, skill: api.StoreSkill, checks: skill_checks.
     for call, example in zip(checks.calls, skill.examples, strict=True):
         # As text, because IPython would abbreviate or reflow the value itself.
         cell = await run(f"repr({call})", "example-mismatch", f"`{call:.200}`")
-        actual, expected = (
-            str(skill_checks.literal(cell.result.result or "")),
-            example.expected_output_repr,
-        )
+        actual = str(skill_checks.literal(cell.result.result or ""))
+        expected = example.expected_output_repr
         if not skill_checks.same_output(actual, expected):
             detail = f"`{call:.200}` gave {actual:.300}, and not {expected:.300}"
             raise Rejected("example-mismatch", detail)

@@ -10,6 +10,7 @@ import re
 import secrets
 import stat
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from agentbox.api.harness import MAX_VIEW_LINES, AciEditFile, AciViewFile, FileEdit, FileView
@@ -26,9 +27,10 @@ BOM = b"\xef\xbb\xbf"
 _LINES = re.compile(rb"[^\n]*\n|[^\n]+")
 
 
+@dataclass
 class Workspace:
-    def __init__(self, root: Path, home: Path) -> None:
-        self._root, self._home = root, home
+    root: Path
+    home: Path
 
     def view(self, wanted: AciViewFile) -> FileView:
         with _explained(wanted.path):
@@ -39,7 +41,8 @@ class Workspace:
         return FileView(shown, len(lines), truncated=end < len(lines) or shown != content)
 
     def edit(self, wanted: AciEditFile) -> FileEdit:
-        start, end = wanted.start_line - 1, wanted.end_line
+        start = wanted.start_line - 1
+        end = wanted.end_line
         with _explained(wanted.path):
             path = self._locate(wanted.path)
             new_file = (start, end) == (0, 0) and not os.path.lexists(path)
@@ -52,7 +55,8 @@ class Workspace:
                 line.removesuffix(b"\n").removesuffix(b"\r") + newline
                 for line in _LINES.findall(wanted.replacement.encode())
             ]
-            before, after = lines[:start], lines[end:]
+            before = lines[:start]
+            after = lines[end:]
             if added and before and not before[-1].endswith(b"\n"):
                 before[-1] += newline
             mark = BOM if old.startswith(BOM) else b""
@@ -61,20 +65,20 @@ class Workspace:
         return FileEdit(diff, "ok", len(before) + len(added) + len(after))
 
     def _locate(self, name: str) -> Path:
-        return self._checked(Path(os.path.realpath(self._root / name)))
+        return self._checked(Path(os.path.realpath(self.root / name)))
 
     def _check_changeable(self, path: Path) -> None:
         runtime = [Path(name) for name in runtime_paths(network=False)]
-        if not within(path, changeable_in(self._root, self._home, runtime)):
+        if not within(path, changeable_in(self.root, self.home, runtime)):
             raise Forbidden(
                 "That would change the box's own code, or a folder that holds it or the box's "
                 "home. Use another folder."
             )
 
     def _checked(self, path: Path) -> Path:
-        home_is_inside = self._home.is_relative_to(self._root)
-        if not path.is_relative_to(self._root) or (
-            home_is_inside and path.is_relative_to(self._home)
+        home_is_inside = self.home.is_relative_to(self.root)
+        if not path.is_relative_to(self.root) or (
+            home_is_inside and path.is_relative_to(self.home)
         ):
             raise Forbidden("That path leads out of your workspace. Name a file inside it.")
         return path
@@ -141,9 +145,12 @@ def _text(lines: list[bytes]) -> str:
 def _diff(
     name: str, before: list[bytes], removed: list[bytes], added: list[bytes], after: list[bytes]
 ) -> str:
-    above, below = before[-CONTEXT_LINES:], after[:CONTEXT_LINES]
-    first, context = len(before) - len(above) + 1, len(above) + len(below)
-    old, new = context + len(removed), context + len(added)
+    above = before[-CONTEXT_LINES:]
+    below = after[:CONTEXT_LINES]
+    first = len(before) - len(above) + 1
+    context = len(above) + len(below)
+    old = context + len(removed)
+    new = context + len(added)
     hunk = [
         sign + line.removesuffix(b"\n") + b"\n"
         for sign, lines in ((b" ", above), (b"-", removed), (b"+", added), (b" ", below))

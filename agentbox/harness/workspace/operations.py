@@ -24,9 +24,10 @@ SEARCH_SECONDS = 30
 MAX_RUNS = 4
 
 
-class Aci(Part):
+class WorkspaceTools(Part):
     def __init__(self, core: Core, traces: Traces) -> None:
-        self._core, self._traces = core, traces
+        self._core = core
+        self._traces = traces
         self._open: dict[str, Trajectory | None] = {}
         """Each caller's session, or `None` from its submission until the next piece of work."""
         self._editing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -34,7 +35,11 @@ class Aci(Part):
             lambda: asyncio.Semaphore(MAX_RUNS)
         )
 
-    def submission(self, urn: Urn) -> api.Submission | None:
+    def resolve_urn(self, urn: Urn) -> str | None:
+        known = urn.kind == "receipt" and self._submission(urn)
+        return api.GetSubmission(str(urn)).to_http()[0] if known else None
+
+    def _submission(self, urn: Urn) -> api.Submission | None:
         sql = "SELECT record FROM submissions WHERE urn = ?"
         record = self._core.db.reader.execute(sql, (str(urn),)).get
         return msgspec.json.decode(record, type=api.Submission) if record else None
@@ -57,18 +62,18 @@ class Aci(Part):
 
     @api.AciSearchRepo.handler
     async def _search(self, caller: str, wanted: api.AciSearchRepo, workspace: str) -> api.Hits:
-        core, command = self._core, python_module("agentbox.harness.child.search")
-        policy, request = (
-            policy_for(core, core.workspace(caller, workspace)),
-            msgspec.json.encode(wanted),
-        )
+        core = self._core
+        command = python_module("agentbox.harness.child.search")
+        policy = policy_for(core, core.workspace(caller, workspace))
+        request = msgspec.json.encode(wanted)
         async with self._runs[caller]:
             done = await core.sandbox.run(command, policy, timeout=SEARCH_SECONDS, stdin=request)
         try:
             hits = msgspec.json.decode(done.stdout, type=api.Hits)
         except msgspec.DecodeError:
-            cause = done.stopped or done.stderr.strip().rpartition("\n")[2]
-            raise Invalid(f"The search failed: {cause}. Change query or path_glob.") from None
+            raise Invalid(
+                f"The search failed: {done.failure}. Change query or path_glob."
+            ) from None
         await self._record(caller, "search", wanted.path_glob)
         return hits
 
@@ -76,7 +81,8 @@ class Aci(Part):
     async def _test(
         self, caller: str, wanted: api.AciRunTests, workspace: str
     ) -> api.CommandResult:
-        core, session = self._core, self._session(caller)
+        core = self._core
+        session = self._session(caller)
         command = allowed_command(wanted.command, core.settings.harness.test_commands)
         folder = core.workspace(caller, workspace)
         paths = filter(None, [str(folder / PACKAGES), base_env().get("PYTHONPATH")])
@@ -103,14 +109,16 @@ class Aci(Part):
     async def _submit(self, caller: str, wanted: api.AciSubmit) -> api.Submission:
         if caller in self._open and self._open[caller] is None:
             raise Conflict("This work was already submitted. The next aci call begins new work.")
-        session, self._open[caller] = self._session(caller), None
-        summary, now = self._core.privacy.mask(wanted.summary), timestamp(time.time())
+        session = self._session(caller)
+        self._open[caller] = None
+        summary = self._core.privacy.mask(wanted.summary)
+        now = timestamp(time.time())
         urn = Urn.of("receipt", caller, {"session_urn": session.urn, "summary": summary})
         submission = api.Submission(urn.local, str(urn), session.urn, did(caller), summary, now)
 
         def submit(tx: Transaction) -> None:
             row = (str(urn), msgspec.json.encode(submission))
-            tx.execute("INSERT INTO submissions VALUES (?, ?)", row)
+            tx.execute("INSERT INTO submissions (urn, record) VALUES (?, ?)", row)
             self._core.activity.record(tx, caller, "submit", session.urn, evidence=[str(urn)])
 
         await self._core.db.write(submit)
@@ -119,7 +127,8 @@ class Aci(Part):
     @api.GetSubmission.handler
     async def _get_submission(self, caller: str, wanted: api.GetSubmission) -> api.Submission:
         urn = Urn.parse(wanted.urn)
-        if readable_by(self._core, caller) in (None, urn.scope) and (found := self.submission(urn)):
+        found = self._submission(urn)
+        if found and readable_by(self._core, caller) in (None, urn.scope):
             return found
         raise NotFound(f"You have no submission {urn}. Use the receipt_urn that it returned.")
 
@@ -133,7 +142,8 @@ class Aci(Part):
         return Workspace(self._core.workspace(caller, workspace), self._core.home.path.resolve())
 
     async def _record(self, caller: str, verb: str, path: str) -> None:
-        core, session = self._core, self._session(caller)
+        core = self._core
+        session = self._session(caller)
         path = core.privacy.mask(path)
         await core.db.write(
             lambda tx: core.activity.record(tx, caller, verb, session.urn, path=path)

@@ -27,7 +27,7 @@ MAX_FILE_BYTES = 4 << 30
 libc = ctypes.CDLL(None)
 
 
-def become(plan: Plan, access: Access, supervisor: socket.socket) -> NoReturn:
+def exec_confined(plan: Plan, access: Access, supervisor: socket.socket) -> NoReturn:
     """In the forked child: confine this process, and turn it into the command."""
     try:
         os.setpgid(0, 0)
@@ -54,7 +54,9 @@ def become(plan: Plan, access: Access, supervisor: socket.socket) -> NoReturn:
 
 class Supervisor:
     def __init__(self, plan: Plan, box: socket.socket) -> None:
-        self.plan, self.box, self.tree = plan, box, Tree()
+        self.plan = plan
+        self.box = box
+        self.tree = Tree()
         self.access = access_for(plan)
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1)
         if plan.backend == "landlock":
@@ -62,7 +64,7 @@ class Supervisor:
         ours, theirs = socket.socketpair()
         self.child = os.fork()
         if self.child == 0:
-            become(plan, self.access, theirs)
+            exec_confined(plan, self.access, theirs)
         theirs.close()
         self.listeners = [Listener(fd) for fd in socket.recv_fds(ours, 1, 1)[1]]
 
@@ -79,7 +81,7 @@ class Supervisor:
             ready = dict(sources.poll(CHECK_SECONDS * 1000))
             if exits in ready:
                 os.read(exits, 4096)
-            if self.box.fileno() in ready and not self.obey():
+            if self.box.fileno() in ready and not self.read_order():
                 break
             for listener in self.listeners:
                 if ready.get(listener.fileno(), 0) & select.POLLIN:
@@ -90,7 +92,7 @@ class Supervisor:
                 next_check = time.monotonic() + CHECK_SECONDS
         if status is None:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.child, signal.SIGKILL)  # One blow, which no fork loop outruns.
+                os.killpg(self.child, signal.SIGKILL)  # At once, so no fork loop escapes.
             return SIGNALLED + signal.SIGKILL
         return status
 
@@ -101,7 +103,8 @@ class Supervisor:
                 return code if code >= 0 else SIGNALLED - code
         return None
 
-    def obey(self) -> bool:
+    def read_order(self) -> bool:
+        """Pass an interrupt on. Gives False once the box has closed its socket."""
         if self.box.recv(1) != INTERRUPT:
             return False
         # bwrap itself would die of the signal, and take the sandbox with it.

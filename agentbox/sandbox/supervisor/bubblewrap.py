@@ -43,6 +43,7 @@ def _descriptor(plan: Plan, content: bytes) -> str:
     """Not a memfd, which some builds of Python lack."""
     path = Path(plan.scratch, "bwrap")
     path.write_bytes(content)
-    os.set_inheritable(fd := os.open(path, os.O_RDONLY), True)
+    fd = os.open(path, os.O_RDONLY)
+    os.set_inheritable(fd, True)
     path.unlink()
     return str(fd)

@@ -77,7 +77,8 @@ def _perform(notification: Notification, writable: list[Path]) -> None:
 
 
 def _open_target(call: Call) -> int:
-    fd, flags = call.integer("fd", AT_FDCWD), call.integer("flags")
+    fd = call.integer("fd", AT_FDCWD)
+    flags = call.integer("flags")
     start = f"{call.process}/cwd" if fd == AT_FDCWD else f"{call.process}/fd/{fd}"
     if not call.args.get("path"):
         return os.open(start, os.O_PATH)

@@ -53,7 +53,8 @@ def access_for(plan: Plan) -> Access:
             if not any(within(link, changeable) for link in links_to(path))
         ]
 
-    readable, writable = trusted(plan.readable), [*own, *trusted(plan.writable)]
+    readable = trusted(plan.readable)
+    writable = [*own, *trusted(plan.writable)]
     everything = [*runtime, *readable, *writable]
     return Access(
         readable=[part for path in real(everything) for part in without(path, [home, DEV])],
