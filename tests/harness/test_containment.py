@@ -67,7 +67,7 @@ def test_memory_taken_in_other_ways_ends_the_kernel(confined):
     ("code", "cause"),
     [
         ("import os; os.abort()", "Aborted"),
-        ("box.pod._line._send(['junk'])", "protocol"),
+        ("box.pod._channel._send(['junk'])", "protocol"),
         (
             "for fd in range(3, 30):\n try: os.write(fd, b'\\xff' * 9)\n except OSError: 0",
             "protocol",
