@@ -134,7 +134,7 @@ def test_another_route_admits_those_that_are_stated_and_nobody_else(world, wire,
     for who, credential in credentials(world):
         signs = isinstance(credential, SecretKey)
         if right == ANY_KEY:
-            admitted = signs or who in ("operator", "agent", "device", "banned device")
+            admitted = signs or who in ("operator", "agent", "device")
         else:
             admitted = right is Right.PUBLIC or (who in HOLDERS[right] and (signs or path != "/"))
         status, answer = wire.send(method, path, credential, body, headers)
