@@ -12,6 +12,7 @@ from agentbox.api import payments as api
 from agentbox.cli.harness import as_agent
 from agentbox.cli.shared.terminal import AsJson, plain, read_secret, report, say, table, warn
 from agentbox.client import Client, pay_fetch
+from agentbox.config import Settings
 from agentbox.config import file as config
 from agentbox.config.payments import WALLET_SECRET
 from agentbox.errors import Invalid, TooLarge
@@ -19,7 +20,7 @@ from agentbox.home import Home
 from agentbox.identity.secrets import Secrets
 from agentbox.times import seconds, utc
 
-T = TypeVar("T")
+Result = TypeVar("Result", api.Fetched, api.Receipt)
 MAX_DATA_BYTES = 11 * 1024 * 1024  # As base64, it must fit an API request.
 
 commands = typer.Typer()
@@ -56,13 +57,13 @@ def fetch(
     verb = method or ("GET" if data is None else "POST")
     box = as_agent(Client, agent) if agent else None
 
-    def attempt(key: str, patience: int) -> tuple[api.Fetched, api.Receipt | None]:
-        got = pay_fetch(
-            url, verb, headers=headers, content=body, key=key, wait_seconds=patience, box=box
+    def attempt(key: str, wait_seconds: int) -> api.Fetched:
+        return pay_fetch(
+            url, verb, headers=headers, content=body, key=key, wait_seconds=wait_seconds, box=box
         )
-        return got, got.receipt
 
-    got, receipt = _patiently(attempt, key, wait)
+    got = _until_approved(attempt, key, wait)
+    receipt = got.receipt
     if as_json:
         report(got, "", as_json=True)
     elif got.ok or not receipt or receipt.outcome == "paid":
@@ -84,18 +85,10 @@ def receipts(
 ) -> None:
     """List the attempts to pay, newest first."""
     found = Client.local()(api.ListReceipts(agent, key, limit))
-    rows = (
-        (
-            utc(r.created_at),
-            r.agent or "operator",
-            _cost(r),
-            r.outcome,
-            r.memo,
-            r.key,
-            r.reason or "",
-        )
-        for r in found
-    )
+    rows = []
+    for r in found:
+        payer = r.agent or "operator"
+        rows.append((utc(r.created_at), payer, _cost(r), r.outcome, r.memo, r.key, r.reason or ""))
     report(found, table(rows) or "Nothing has been bought yet.", as_json=as_json)
 
 
@@ -130,18 +123,23 @@ def connect() -> None:
     from agentbox.core.addresses import Addresses
     from agentbox.nostr import nip47
 
-    home, uri = Home.default(), read_secret("Connection")
-    connection, settings = nip47.parse_connection(uri), config.load(home.config)
+    home = Home.default()
+    uri = read_secret("Connection")
+    connection = nip47.parse_connection(uri)
+    settings = config.load(home.config)
     Secrets(home).set(WALLET_SECRET, uri)
     say("The wallet is stored. `agentbox wallet status` checks it.")
-    server, running = settings.server, home.running_url()
+    server = settings.server
+    running = home.running_url()
     port = int(running.rpartition(":")[2]) if running else server.port
     here = Addresses(server.host, port, server.public_urls)
-    keys = list(
-        dict.fromkeys([*settings.relay.wallet_keys, connection.wallet, connection.client.pubkey])
-    )
-    if any(map(here.is_relay, connection.relays)) and keys != list(settings.relay.wallet_keys):
-        config.change(home.config, {("relay", "wallet_keys"): keys})
+    needed = [connection.wallet, connection.client.pubkey]
+
+    def with_needed(now: Settings) -> list[str]:
+        return list(dict.fromkeys([*now.relay.wallet_keys, *needed]))
+
+    if any(map(here.is_relay, connection.relays)) and set(needed) - set(settings.relay.wallet_keys):
+        config.change(home.config, {("relay", "wallet_keys"): with_needed})
         say("It uses this box's relay, so its keys are now in relay.wallet_keys. Restart the box.")
 
 
@@ -176,12 +174,8 @@ def top_up(
     as_json: AsJson = False,
 ) -> None:
     """Pay into your account on another box's ledger, under the spend policy."""
-
-    def attempt(key: str, patience: int) -> tuple[api.Receipt, api.Receipt]:
-        receipt = Client.local()(api.TopUp(seller, sats, key, patience))
-        return receipt, receipt
-
-    receipt, _ = _patiently(attempt, key, wait)
+    box = Client.local()
+    receipt = _until_approved(lambda *rest: box(api.TopUp(seller, sats, *rest)), key, wait)
     paid = receipt.outcome == "paid"
     report(receipt, _summary(receipt) if paid else "", as_json=as_json)
     if not paid:
@@ -189,22 +183,22 @@ def top_up(
         raise typer.Exit(1)
 
 
-def _patiently(
-    attempt: Callable[[str, int], tuple[T, api.Receipt | None]], key: str | None, wait: str
-) -> tuple[T, api.Receipt | None]:
+def _until_approved(attempt: Callable[[str, int], Result], key: str | None, wait: str) -> Result:
+    """`attempt` takes the key, and how many seconds to wait for approval."""
     key = (key or secrets.token_hex(8)).strip()
     deadline = time.monotonic() + (0 if wait.strip() == "0" else seconds(wait))
     try:
-        result, receipt = attempt(key, 0)
-        while receipt and receipt.outcome == "pending-approval":
-            if (left := round(deadline - time.monotonic())) < 1:
+        result = attempt(key, 0)
+        while (left := round(deadline - time.monotonic())) >= 1:
+            receipt = result.receipt if isinstance(result, api.Fetched) else result
+            if receipt is None or receipt.outcome != "pending-approval":
                 break
             warn(f"{_cost(receipt)} needs approval: `agentbox approve {receipt.approval}`.")
-            result, receipt = attempt(key, min(left, 600))
+            result = attempt(key, min(left, 600))
     except KeyboardInterrupt:
         warn(f"The box may still pay. To go on without paying twice, add --key {key}.")
         raise
-    return result, receipt
+    return result
 
 
 def _summary(receipt: api.Receipt) -> str:
@@ -215,9 +209,8 @@ def _summary(receipt: api.Receipt) -> str:
 
 
 def _cost(receipt: api.Receipt) -> str:
-    return f"{receipt.amount_sats} sats" + (
-        f" + {receipt.fee_sats} fee" if receipt.fee_sats else ""
-    )
+    fee = f" + {receipt.fee_sats} fee" if receipt.fee_sats else ""
+    return f"{receipt.amount_sats} sats{fee}"
 
 
 def _write(body: bytes) -> None:

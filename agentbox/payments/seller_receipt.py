@@ -28,7 +28,7 @@ class Sale(Struct, frozen=True):
     delivery: int | None = None
 
 
-def attest(seller: Signer, sale: Sale) -> Event:
+def sign_receipt(seller: Signer, sale: Sale) -> Event:
     tags = [["p", sale.buyer], ["idempotency", sale.key], ["outcome", sale.outcome]]
     if sale.account:
         tags += [["price", str(sale.sats)], ["account", did(sale.account)]]

@@ -10,7 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
 from agentbox.api import payments as api
+from agentbox.api.jobs import ListJobs, RetryJob
 from agentbox.api.system import CheckAuditChain
+from agentbox.errors import NotFound
 from agentbox.nostr import nip98
 
 
@@ -48,6 +50,16 @@ def spent(box):
 
 def receipts(box):
     return box.call(api.ListReceipts(limit=10_000))
+
+
+def look_ups(box):
+    return [job for job in box.call(ListJobs(limit=1000)) if job.kind.startswith("look-up-")]
+
+
+def look_up_now(box):
+    for job in look_ups(box):
+        with suppress(NotFound):  # It has run meanwhile.
+            box.call(RetryJob(job.id))
 
 
 def agreeing(seller, key, path, price, idempotency=None, method="GET", content=b"", headers=()):

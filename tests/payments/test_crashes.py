@@ -15,12 +15,14 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from agentbox.api import payments as api
 from agentbox.errors import Unavailable
 from agentbox.identity.did import did
+from tests.fuzz.support import THOROUGH
 from tests.payments.support import (
     audit,
     buy,
     forward,
     fund,
     held,
+    look_up_now,
     receipts,
     selling,
     spending,
@@ -91,6 +93,8 @@ def world():
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize("victim", ["reply", "buyer", "seller"])
 def test_a_purchase_that_is_cut_off_at_any_step_is_paid_exactly_once(world, victim, step):
+    if victim != "reply" and step not in ("serve", "paid") and not THOROUGH:
+        pytest.skip("each kill starts a process; set AGENTBOX_REQUIRE_ALL")
     seller, buyer, key = world.seller, world.buyer, f"{victim}-{step}"
     before, box = held(seller, world.agent), getattr(world, victim, None)
     assert world.buy_with_accident(key, step, box.kill if box else lambda: None)
@@ -181,6 +185,7 @@ class Purchases(RuleBasedStateMachine):
     def teardown(self):
         with self.stack:
             buyer = self.world.buyer.restart()
+            look_up_now(buyer)
             eventually(lambda: all(receipt.settled for receipt in receipts(buyer)))
             self.world.deliver_late()
             paid = [r.amount_sats for r in receipts(buyer) if r.outcome == "paid"]
@@ -202,4 +207,4 @@ def _copy(box, moment, *, back):
 
 
 TestPurchases = Purchases.TestCase
-TestPurchases.settings = settings(max_examples=6, stateful_step_count=20)
+TestPurchases.settings = settings(max_examples=6 if THOROUGH else 2, stateful_step_count=20)

@@ -17,7 +17,7 @@ from agentbox.nostr.keys import SecretKey
 from agentbox.payments.lightning import bolt11, nwc
 from tests.mesh.support import enrol
 from tests.payments.lightning import Fault, Network, encode_invoice, l402_seller, words
-from tests.payments.support import audit, buy, held, receipts, spending, spent
+from tests.payments.support import audit, buy, held, look_up_now, receipts, spending, spent
 from tests.relay.test_link import free_port
 from tests.support.box import eventually
 from tests.support.outside import node
@@ -116,7 +116,7 @@ def test_a_wrong_preimage_is_no_proof(market):
 
 
 def test_a_timeout_holds_the_budget_across_a_restart_until_a_lookup_settles_it(market, monkeypatch):
-    monkeypatch.setattr(nwc, "PAY_SECONDS", 3)
+    monkeypatch.setattr(nwc, "PAY_SECONDS", 2)
     market.wallet.behave = lambda m, act: act() and None if m == "pay_invoice" else fail("INTERNAL")
     assert buy(market.box, market.url, "k1").receipt.reason == "outcome-unknown"
     assert buy(market.box.restart(), market.url, "k1").receipt.outcome == "pending"
@@ -124,7 +124,7 @@ def test_a_timeout_holds_the_budget_across_a_restart_until_a_lookup_settles_it(m
 
     market.wallet.behave = lambda method, act: act()
     market.box.restart()
-    eventually(lambda: receipts(market.box)[0].outcome == "paid")
+    eventually(lambda: look_up_now(market.box) or receipts(market.box)[0].outcome == "paid")
     assert buy(market.box, market.url, "k1").text == "the goods"
     assert (market.wallet.calls.count("pay_invoice"), spent(market.box)) == (1, 21)
 
@@ -141,8 +141,7 @@ def test_a_payment_that_the_wallet_does_not_know_fails_only_once_it_cannot_arriv
     assert buy(market.box, market.url, "k1").receipt.outcome == "pending"
 
     market.box.cli("wallet", "connect", stdin=market.wallet.uri)
-    market.box.restart()
-    eventually(lambda: receipts(market.box)[0].outcome == "failed")
+    eventually(lambda: look_up_now(market.box) or receipts(market.box)[0].outcome == "failed")
     assert spent(market.box) == 0
 
 
@@ -170,7 +169,7 @@ def test_a_deposit_is_credited_only_when_settled_even_while_the_box_is_down(sell
 
     seller.stop()
     network.wallet().pay_invoice(bill["invoice"])
-    seller.start()
+    look_up_now(seller.start())
     eventually(lambda: held(seller, alice))
     assert seller.http("GET", status, alice).json()["credited"]
     assert audit(seller.restart()) == {"lightning": -30, did(alice.pubkey): 30}

@@ -23,8 +23,6 @@ Object = dict[str, Any]
 
 class LedgerOffer(Struct, frozen=True):
     amount: int
-    deposit_endpoint: str | None
-    info_endpoint: str | None
     pay_to: str | None
     sales_endpoint: str | None
     """Only a seller who names this debits no more than the buyer agrees to."""
@@ -74,11 +72,10 @@ def whole_amount(value: object) -> int | None:
 
 def _ledger(headers: Mapping[str, str], body: Object) -> Challenge | None:
     entry = next((entry for entry in _accepts(body) if entry.get("scheme") == LEDGER), {})
-    deposit = _text(body, "deposit_endpoint")
     amounts = [entry.get("amount")] if entry else []
-    if deposit is not None and "sats" in _header(headers, "x-pay-currency"):
+    if _text(body, "deposit_endpoint") is not None and "sats" in _header(headers, "x-pay-currency"):
         amounts.append(body.get("cost_sats"))
-    elif not entry and body.get("unit") == "sat" and (deposit := _text(body, "deposit")):
+    elif not entry and body.get("unit") == "sat" and _text(body, "deposit"):
         amounts.append(body.get("cost"))  # A pod's own form.
     if not amounts:
         return None
@@ -87,13 +84,7 @@ def _ledger(headers: Mapping[str, str], body: Object) -> Challenge | None:
     stated = [whole_amount(amount) for amount in amounts if amount is not None]
     if not stated or None in stated or entry.get("currency", "sats") != "sats":
         return Challenge("unknown", reason="invalid-amount")
-    offer = LedgerOffer(
-        stated[0] or 0,
-        deposit or _text(entry, "deposit"),
-        _text(body, "info_endpoint") or _text(entry, "info"),
-        _text(entry, "pay_to"),
-        _text(entry, "sales"),
-    )
+    offer = LedgerOffer(stated[0] or 0, _text(entry, "pay_to"), _text(entry, "sales"))
     return Challenge(LEDGER, offer)
 
 
@@ -107,7 +98,8 @@ def _x402_header(headers: Mapping[str, str]) -> Challenge | None:
 
 def _x402(fields: Object, version: int) -> Challenge | None:
     """Version 1 travels in the body, and version 2 in a header."""
-    entries, claimed = _accepts(fields), fields.get("x402Version")
+    entries = _accepts(fields)
+    claimed = fields.get("x402Version")
     named = all(_text(e, "scheme") is not None and _text(e, "network") is not None for e in entries)
     if type(claimed) is not int or not entries or entries != fields["accepts"] or not named:
         return None
@@ -122,7 +114,8 @@ def _l402(headers: Mapping[str, str]) -> Challenge | None:
         if scheme.lower() not in ("l402", "lsat"):
             continue
         said = {name.lower(): quoted or bare for name, quoted, bare in _PARAMETER.findall(rest)}
-        token, invoice = said.get("token") or said.get("macaroon", ""), said.get("invoice", "")
+        token = said.get("token") or said.get("macaroon", "")
+        invoice = said.get("invoice", "")
         if _TOKEN.fullmatch(token) and invoice.lower().startswith(("lnbc", "lntb")):
             return Challenge("l402", L402Offer(token, invoice))
         return Challenge("unknown", reason="l402-malformed")

@@ -2,6 +2,8 @@
 
 import secrets
 from base64 import b64decode, b64encode
+from contextlib import suppress
+from dataclasses import dataclass
 from hashlib import sha256
 
 import msgspec
@@ -24,26 +26,30 @@ from agentbox.payments.buying.challenge import (
     classify,
 )
 from agentbox.payments.buying.http import Request, Sender, as_sent, checked_headers, moved
-from agentbox.payments.buying.ledger_rail import Debits
-from agentbox.payments.buying.lightning_rail import Lightning
+from agentbox.payments.buying.ledger_rail import LedgerRail
+from agentbox.payments.buying.lightning_rail import LightningRail
 from agentbox.payments.buying.spend_policy import Denial
-from agentbox.payments.buying.spending import Purse
+from agentbox.payments.buying.spending import Spending
 from agentbox.payments.buying.store import Payment
 
 
+@dataclass
 class Buyer(Part):
-    def __init__(self, core: Core, purse: Purse, sender: Sender, lightning: Lightning) -> None:
-        self.core, self.purse, self.sender, self.lightning = core, purse, sender, lightning
-        self.debits = Debits(purse, sender)
+    core: Core
+    spending: Spending
+    sender: Sender
+    ledger_rail: LedgerRail
+    lightning_rail: LightningRail
 
     @PayFetch.handler
     async def _fetch(self, caller: str, asked: PayFetch) -> Fetched:
-        headers, body = checked_headers(asked.headers), _body(asked)
+        headers = checked_headers(asked.headers)
+        body = _body(asked)
         request = Request(asked.method, str(as_sent(asked.url)), headers, body)
         if caller != self.core.operator:
             head = "\n".join([asked.url, *(f"{name}: {value}" for name, value in headers.items())])
             self.core.privacy.check(head.encode() + b"\n" + body, "this request")
-        draft = self.purse.draft(
+        draft = self.spending.draft(
             caller,
             asked.key or secrets.token_hex(16),
             store.digest(request.method, request.url, sha256(body).hexdigest()),
@@ -60,15 +66,16 @@ class Purchase:
     """One call of pay_fetch."""
 
     def __init__(self, buyer: Buyer, request: Request) -> None:
-        self._core, self._purse, self._sender = buyer.core, buyer.purse, buyer.sender
-        self._debits, self._lightning, self._request = buyer.debits, buyer.lightning, request
+        self._core, self._spending, self._sender = buyer.core, buyer.spending, buyer.sender
+        self._ledger, self._lightning = buyer.ledger_rail, buyer.lightning_rail
+        self._request = request
         self._reply: Reply | None = None
 
     async def make(self, draft: Payment, wait_seconds: int) -> Fetched:
-        payment = await self._purse.pursue(draft, self._attempt, wait_seconds)
-        if payment and await self._debits.has_own_price(payment, self._request):
+        payment = await self._spending.pay_once(draft, self._attempt, wait_seconds)
+        if payment and await self._ledger.has_own_price(payment, self._request):
             self._reply = None
-            payment = await self._purse.pursue(draft, self._attempt, wait_seconds)
+            payment = await self._spending.pay_once(draft, self._attempt, wait_seconds)
         if payment and payment.outcome == "paid" and self._reply is None:
             self._reply = await self._collect(payment)
         if payment:
@@ -80,10 +87,10 @@ class Purchase:
         """Ask unsigned first. The policy is asked at each hop, and about the one that charges."""
         request = self._request
         for _ in range(MAX_REDIRECTS + 1):
-            draft = self._aimed(draft, request)
+            draft = self._addressed(draft, request)
             is_agent = draft.payer != self._core.operator
-            if is_agent and (denial := self._purse.refuses_origin(draft.origin)):
-                return await self._purse.refuse(draft, denial)
+            if is_agent and (denial := self._spending.refuses_origin(draft.origin)):
+                return await self._spending.refuse(draft, denial)
             reply = await self._sender.send(request, trusted=draft.trusted)
             moves = request.method in ("GET", "HEAD") and reply.status in REDIRECTS
             if not (moves and (location := reply.headers.get("Location"))):
@@ -97,24 +104,25 @@ class Purchase:
     ) -> tuple[Payment | None, Reply | None]:
         if reply.status in (401, 402):
             challenge = classify(reply.status, reply.headers, reply.body)
-            offer, draft = challenge.offer, replace(draft, scheme=challenge.scheme)
+            offer = challenge.offer
+            draft = replace(draft, scheme=challenge.scheme)
             if isinstance(offer, LedgerOffer):
-                return await self._debits.buy(draft, request, offer)
+                return await self._ledger.buy(draft, request, offer)
             if isinstance(offer, L402Offer):
                 if (reused := await self._with_credential(draft)) is None:
                     return await self._by_lightning(draft, offer), None
                 reply = reused
             elif reply.status == 402:
-                return await self._purse.refuse(draft, _unpayable(challenge)), None
+                return await self._spending.refuse(draft, _unpayable(challenge)), None
             elif self._sells_to_signers(draft, request):
-                return await self._debits.buy(replace(draft, scheme=LEDGER), request, None)
+                return await self._ledger.buy(replace(draft, scheme=LEDGER), request, None)
         if draft.approval:  # It has become free while it waited.
-            await self._purse.refuse(draft, Denial("not-needed", "The seller asks for nothing."))
+            await self._spending.refuse(draft, Denial("not-needed", "The seller asks for nothing."))
         return None, reply
 
     async def _by_lightning(self, draft: Payment, offer: L402Offer) -> Payment:
-        if denial := self._purse.refuses_seller(draft.origin):
-            return await self._purse.refuse(draft, denial)
+        if denial := self._spending.refuses_seller(draft.origin):
+            return await self._spending.refuse(draft, denial)
         return await self._lightning.pay(replace(draft, macaroon=offer.macaroon), offer.invoice)
 
     async def _with_credential(self, draft: Payment) -> Reply | None:
@@ -126,13 +134,11 @@ class Purchase:
 
     async def _collect(self, paid: Payment) -> Reply | None:
         """Send the proof, which costs nothing, and only to the URL that was paid."""
-        try:
+        with suppress(AgentboxError):
             if paid.macaroon:
                 return await self._present(paid)
             if paid.seller:
-                return await self._debits.again(paid, moved(self._request, paid.url))
-        except AgentboxError:
-            pass
+                return await self._ledger.again(paid, moved(self._request, paid.url))
         return None
 
     async def _present(self, paid: Payment) -> Reply:
@@ -145,18 +151,18 @@ class Purchase:
 
         So the box signs only for a seller that is listed by name. A box of our kind answers 402.
         """
-        purse, own = self._purse, map(origin_of, self._core.addresses.bases)
-        listed = purse.policy.enabled and draft.origin in purse.policy.allow_origins
-        ours = draft.origin in purse.peer_origins or draft.origin in own
-        return listed and not ours and "authorization" not in request.headers
+        policy = self._spending.policy
+        listed = policy.enabled and draft.origin in policy.allow_origins
+        boxes = {*self._spending.peer_origins, *map(origin_of, self._core.addresses.bases)}
+        return listed and draft.origin not in boxes and "authorization" not in request.headers
 
-    def _aimed(self, draft: Payment, request: Request) -> Payment:
+    def _addressed(self, draft: Payment, request: Request) -> Payment:
         try:
             origin = origin_of(str(URL(request.url).origin()))
         except BadSetting:
             raise Invalid(f"{request.url!r:.200} has no usable host name") from None
         memo = self._core.privacy.mask(f"{request.method} {request.url}")
-        trusted = self._purse.trusts(origin)
+        trusted = self._spending.trusts(origin)
         return replace(draft, origin=origin, url=request.url, memo=memo, trusted=trusted)
 
 
@@ -164,9 +170,9 @@ def _body(asked: PayFetch) -> bytes:
     if asked.text is not None and asked.base64 is not None:
         raise Invalid("Give the body as text or as base64, not both.")
     try:
-        return (
-            b64decode(asked.base64, validate=True) if asked.base64 else (asked.text or "").encode()
-        )
+        if asked.base64:
+            return b64decode(asked.base64, validate=True)
+        return (asked.text or "").encode()
     except ValueError:
         raise Invalid("The body is not valid base64 or UTF-8. Encode it again.") from None
 
@@ -188,7 +194,8 @@ def _explanation(payment: Payment) -> Reply:
     elif payment.outcome == "paid":
         can_repeat = payment.seller or payment.macaroon
         cure = "Call again with the same key." if can_repeat else "Its seller would charge again."
-        status, error, message = 502, "not-delivered", f"It is paid, but has no answer. {cure}"
+        status, error = 502, "not-delivered"
+        message = f"It is paid, but has no answer. {cure}"
     said = {"error": error, "reason": payment.reason, "message": message, "scheme": payment.scheme}
     body = msgspec.json.encode(said | {"key": payment.key})
     headers = {"Content-Type": "application/json", "Cache-Control": "no-store"}

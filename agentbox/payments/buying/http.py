@@ -93,8 +93,9 @@ class Sender:
         seconds: float = ANSWER_SECONDS,
     ) -> Reply:
         """Under the payer's own key, so that an agent never borrows its operator's rights."""
-        key, payload = self._core.signers.of(payment.payer), sha256(request.body).hexdigest()
-        token = nip98.authorization(key, request.method, request.url, payload, tags)
+        signer = self._core.signers.of(payment.payer)
+        payload = sha256(request.body).hexdigest()
+        token = nip98.authorization(signer, request.method, request.url, payload, tags)
         return await self.send(
             request, trusted=payment.trusted, authorization=token, seconds=seconds
         )

@@ -2,14 +2,16 @@
 
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from agentbox.errors import Invalid, Unavailable
+from agentbox.jobs.job import DAY_SECONDS
 from agentbox.nostr.nip47 import Result
 from agentbox.payments.buying.spend_policy import Denial
-from agentbox.payments.buying.spending import Purse
-from agentbox.payments.buying.store import DAY_SECONDS, Payment
+from agentbox.payments.buying.spending import Spending
+from agentbox.payments.buying.store import Payment
 from agentbox.payments.lightning import bolt11
 from agentbox.payments.lightning.nwc import NotSent, Refused, Wallet
 
@@ -22,54 +24,49 @@ _NEVER_TRIED = frozenset(
 )
 
 
-class Lightning:
-    def __init__(self, purse: Purse, wallet: Wallet) -> None:
-        self._purse, self._wallet = purse, wallet
-        purse.look_ups.append(self._look_up)
+@dataclass
+class LightningRail:
+    spending: Spending
+    wallet: Wallet
 
-    async def pay(self, draft: Payment, invoice: str, agreed: int | None = None) -> Payment:
+    async def pay(self, draft: Payment, text: str, agreed: int | None = None) -> Payment:
         """The amount is the invoice's own. If one was `agreed`, it must be that."""
-        draft, denial = self._read(draft, invoice, agreed)
-        if denial:
-            return await self._purse.refuse(draft, denial)
-        payment = await self._purse.admit(lambda tx: self._purse.reserve(tx, draft))
-        return await self._send(payment) if payment.outcome == "pending" else payment
-
-    def _read(self, draft: Payment, text: str, agreed: int | None) -> tuple[Payment, Denial | None]:
         try:
             invoice = bolt11.decode(text)
         except Invalid as error:
-            return draft, Denial("invalid-invoice", str(error))
+            return await self.spending.refuse(draft, Denial("invalid-invoice", str(error)))
         draft = replace(
             draft, amount_sats=invoice.sats, invoice=invoice.text, payment_hash=invoice.payment_hash
         )
         if agreed is not None and invoice.msat != 1000 * agreed:
             message = f"The invoice is for {invoice.msat} msat, not the {agreed} sats agreed."
-            return draft, Denial("amount-mismatch", message)
+            return await self.spending.refuse(draft, Denial("amount-mismatch", message))
         try:
-            return replace(draft, wallet=self._wallet.connection().wallet), None
+            draft = replace(draft, wallet=self.wallet.connection().wallet)
         except NotSent as error:
-            return draft, Denial("rail-not-available", str(error))
+            return await self.spending.refuse(draft, Denial("rail-not-available", str(error)))
+        payment = await self.spending.reserve(draft)
+        return await self._send(payment) if payment.outcome == "pending" else payment
 
     async def _send(self, payment: Payment) -> Payment:
         try:
-            result = await self._wallet.pay(payment.wallet, payment.invoice or "")
+            result = await self.wallet.pay(payment.wallet, payment.invoice or "")
         except NotSent as error:
-            return await self._failed(payment, "wallet-unreachable", str(error))
+            return await self.spending.fail(payment, "wallet-unreachable", str(error))
         except Refused as refused:
             if refused.fault in _NEVER_TRIED:
-                return await self._failed(payment, "wallet-refused", str(refused))
+                return await self.spending.fail(payment, "wallet-refused", str(refused))
             return await self._resolve(payment, refused=refused)
         except Unavailable:
             return await self._resolve(payment)
         if result.fees_paid is None:
             with suppress(Unavailable):
-                found = await self._wallet.look_up(payment.wallet, payment.payment_hash)
+                found = await self.wallet.look_up(payment.wallet, payment.payment_hash)
                 if found and found.settled:
                     result = replace(result, fees_paid=found.fees_paid)
         return await self._paid(payment, result) or await self._resolve(payment)
 
-    async def _look_up(self, payment: Payment) -> Payment:
+    async def look_up(self, payment: Payment) -> Payment:
         if payment.wallet is None:
             return payment
         if payment.outcome == "failed":
@@ -79,25 +76,25 @@ class Lightning:
     async def _reconsider(self, failed: Payment) -> Payment:
         """Alby Hub marks a payment as failed when it loses its node, which may go on to pay."""
         with suppress(Unavailable):
-            found = await self._wallet.look_up(failed.wallet, failed.payment_hash)
+            found = await self.wallet.look_up(failed.wallet, failed.payment_hash)
             if found and (found.settled or found.says("pending")):
-                return await self._purse.reopen(failed)
+                return await self.spending.reopen(failed)
         return failed
 
     async def _resolve(self, payment: Payment, refused: Refused | None = None) -> Payment:
         try:
-            found = await self._wallet.look_up(payment.wallet, payment.payment_hash)
+            found = await self.wallet.look_up(payment.wallet, payment.payment_hash)
         except Unavailable as error:
-            return await self._purse.unknown(payment, refused or error)
+            return await self.spending.unknown(payment, refused or error)
         # Older wallets give no state, and then the preimage alone is the proof.
         may_be_paid = found and (found.settled or not found.state)
         if found and may_be_paid and (paid := await self._paid(payment, found)):
             return paid
         if _has_failed(payment, found, refused):
             cause = str(refused or "The wallet did not pay the invoice.")
-            return await self._failed(payment, "not-paid", cause)
+            return await self.spending.fail(payment, "not-paid", cause)
         doubt = "the wallet shows neither a failure nor a preimage that fits the invoice"
-        return await self._purse.unknown(payment, refused or doubt)
+        return await self.spending.unknown(payment, refused or doubt)
 
     async def _paid(self, payment: Payment, result: Result) -> Payment | None:
         preimage = (result.preimage or "").lower()
@@ -109,12 +106,9 @@ class Lightning:
         else:
             fee = bolt11.whole_sats(result.fees_paid)
             message = ""
-        return await self._purse.settle(
+        return await self.spending.settle(
             payment, "paid", preimage=preimage, fee_sats=fee, message=message
         )
-
-    async def _failed(self, payment: Payment, reason: str, message: str) -> Payment:
-        return await self._purse.settle(payment, "failed", reason=reason, message=message)
 
 
 def _has_failed(payment: Payment, found: Result | None, refused: Refused | None) -> bool:

@@ -10,15 +10,16 @@ from agentbox.errors import Forbidden, NotFound
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
 from agentbox.identity.urn import Urn
+from agentbox.jobs.job import DAY_SECONDS
 from agentbox.mesh.peers import Peers
 from agentbox.payments.buying import spend_policy, store
-from agentbox.payments.buying.spending import Purse
+from agentbox.payments.buying.spending import Spending
 from agentbox.times import utc
 
 
 class Reports(Part):
-    def __init__(self, core: Core, peers: Peers, purse: Purse) -> None:
-        self._core, self._peers, self._purse = core, peers, purse
+    def __init__(self, core: Core, peers: Peers, spending: Spending) -> None:
+        self._core, self._peers, self._spending = core, peers, spending
 
     @api.ListReceipts.handler
     async def _list(self, caller: str, asked: api.ListReceipts) -> list[api.Receipt]:
@@ -41,25 +42,28 @@ class Reports(Part):
 
     @api.GetBudget.handler
     async def _budget(self, caller: str, _: api.GetBudget) -> api.Budget:
-        core, rules, day = self._core, self._purse.policy, store.today()
+        core = self._core
+        rules = self._spending.policy
+        day = store.today()
         spending = store.spending(core.db.reader, day)
         spent = sum(sum(by_origin.values()) for by_origin in spending.values())
         left = max(0, rules.daily_budget_sats - spent)
         pending = store.unsettled(core.db.reader, "pending")
-        origins = spend_policy.named_origins(rules, self._purse.peer_origins) - set(
-            rules.deny_origins
-        )
+        origins = spend_policy.named_origins(rules, self._spending.peer_origins)
+        origins -= set(rules.deny_origins)
 
         def allowance(key: str) -> api.Allowance:
-            agent, by_origin = core.agent_name(key), spending.get(key, {})
-            budget, own = rules.budget_of(agent), sum(by_origin.values())
+            agent = core.agent_name(key)
+            budget = rules.budget_of(agent)
+            by_origin = spending.get(key, {})
+            own = sum(by_origin.values())
             own_left = max(0, min(left, budget - own))
             return api.Allowance(agent, did(key), budget, own, own_left, by_origin)
 
         everyone = dict.fromkeys([*self._peers.own_keys(), *spending])
         return api.Budget(
             enabled=rules.enabled,
-            day=utc(day * store.DAY_SECONDS)[:10],
+            day=utc(day * DAY_SECONDS)[:10],
             max_sats_per_call=rules.max_sats_per_call,
             approval_threshold_sats=rules.approval_threshold_sats,
             allow_origins=sorted(origins | ({ANY_ORIGIN} & set(rules.allow_origins))),
@@ -74,11 +78,11 @@ class Reports(Part):
         return self._core.grants.allows(caller, Right.COMMAND)
 
     @GetSpending.handler
-    async def _spending(self, caller: str, asked: GetSpending) -> list[DaySpent]:
+    async def _by_day(self, caller: str, asked: GetSpending) -> list[DaySpent]:
         days = range(store.today() - asked.days + 1, store.today() + 1)
         by_day = "SELECT day, sum(sats) FROM spending WHERE day >= ? GROUP BY day"
         spent = dict(await self._core.db.query(by_day, (days[0],)))
-        return [DaySpent(utc(day * store.DAY_SECONDS)[:10], spent.get(day, 0)) for day in days]
+        return [DaySpent(utc(day * DAY_SECONDS)[:10], spent.get(day, 0)) for day in days]
 
     def resolve_urn(self, urn: Urn) -> str | None:
         known = urn.kind == "receipt" and store.named(self._core.db.reader, urn)

@@ -1,6 +1,7 @@
 """The spend policy. Each rule has a name and a reason, and the first refusal wins."""
 
 from collections.abc import Collection
+from math import inf
 
 from msgspec import Struct
 
@@ -16,16 +17,15 @@ class Denial(Struct, frozen=True):
     message: str
 
 
-class Spend(Struct, frozen=True, kw_only=True):
-    sats: int
-    held: int
-    """The most that it can turn out to cost."""
-    agent: str | None
-    spent_by_box: int
-    spent_by_payer: int
-    open_fees_of_box: int
+class Budget(Struct, frozen=True):
+    """The box's or the payer's, as it stands today."""
+
+    owner: str
+    denial_reason: str
+    limit: int
+    spent: int
+    unknown_fees: int
     """How many Lightning payments would have a fee that is not known yet, this one included."""
-    open_fees_of_payer: int
 
 
 def fee_reserve(sats: int, highest_today: int) -> int:
@@ -62,48 +62,38 @@ def origin_allowed(policy: ConsumerSettings, origin: str, peers: Collection[str]
     )
 
 
-def within_cap(policy: ConsumerSettings, spend: Spend) -> Denial | None:
-    if spend.sats <= policy.max_sats_per_call:
+def within_cap(policy: ConsumerSettings, sats: int) -> Denial | None:
+    if sats <= policy.max_sats_per_call:
         return None
     return Denial(
         "exceeds-per-call-cap",
-        f"It costs {spend.sats} sats, and payments.consumer.max_sats_per_call is "
+        f"It costs {sats} sats, and payments.consumer.max_sats_per_call is "
         f"{policy.max_sats_per_call}. Only the operator can raise that.",
     )
 
 
-def within_budgets(policy: ConsumerSettings, spend: Spend) -> Denial | None:
-    budgets = (
-        ("daily-budget-exceeded", "the box", policy.daily_budget_sats, spend.spent_by_box),
-        ("agent-budget-exceeded", spend.agent, policy.budget_of(spend.agent), spend.spent_by_payer),
-    )
-    fees = " with its possible fee" if spend.held > spend.sats else ""
-    for reason, whose, budget, spent in budgets:
-        if spent + spend.held > budget:
+def within_budgets(budgets: list[Budget], sats: int, held: int) -> Denial | None:
+    """`held` is what the payment reserves, which may be more than its price."""
+    fees = " with its possible fee" if held > sats else ""
+    for budget in budgets:
+        if (left := budget.limit - budget.spent) < held:
             return Denial(
-                reason,
-                f"It needs {spend.held} sats{fees}, and {whose} has {max(0, budget - spent)} of "
-                f"its {budget} left today. Wait for midnight UTC, or have the budget raised.",
+                budget.denial_reason,
+                f"It needs {held} sats{fees}, and {budget.owner} has {max(0, left)} of its "
+                f"{budget.limit} left today. Wait for midnight UTC, or have the budget raised.",
             )
     return None
 
 
-def leaves_room_for_fees(policy: ConsumerSettings, spend: Spend) -> Denial | None:
-    """A wallet may take more than was reserved, so near a limit only one fee may be unknown."""
-    budgets = (
-        (policy.daily_budget_sats - spend.spent_by_box, spend.open_fees_of_box),
-        (policy.budget_of(spend.agent) - spend.spent_by_payer, spend.open_fees_of_payer),
-    )
-    for left, open_fees in budgets:
-        if open_fees > 1 and left - spend.held < (open_fees - 1) * FEE_HEADROOM_SATS:
+def leaves_room_for_fees(budgets: list[Budget], held: int, reported: list[int]) -> Denial | None:
+    """Only one fee may be unknown at a time, unless those that the wallet `reported` leave room."""
+    headroom = max(FEE_HEADROOM_SATS, *reported) if reported else inf
+    for budget in budgets:
+        spare = budget.limit - budget.spent - held
+        if budget.unknown_fees > 1 and spare < budget.unknown_fees * headroom:
             return Denial(
                 "fees-unknown",
                 "A pending Lightning payment's fee may yet use up the budget. Call again when "
-                "`agentbox receipts` shows its outcome or after midnight UTC, or have the budget "
-                "raised.",
+                "`agentbox receipts` shows its outcome, or after midnight UTC.",
             )
     return None
-
-
-def needs_approval(policy: ConsumerSettings, spend: Spend) -> bool:
-    return spend.sats > policy.approval_threshold_sats

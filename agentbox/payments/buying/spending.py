@@ -1,9 +1,10 @@
 """The one way in which money leaves the box: policy, approval, reservation, and settlement."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal, TypeVar
 from weakref import WeakValueDictionary
 
@@ -14,42 +15,47 @@ from agentbox.api.payments import Outcome
 from agentbox.background import Changes
 from agentbox.config.payments import origin_of
 from agentbox.core import restore_pause
-from agentbox.core.core import Core
+from agentbox.core.core import Core, Part
 from agentbox.errors import Conflict, RateLimited
 from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
+from agentbox.jobs.job import Job
 from agentbox.mesh.peers import Peers
 from agentbox.payments.buying import spend_policy, store
-from agentbox.payments.buying.spend_policy import Denial, Spend
+from agentbox.payments.buying.spend_policy import Budget, Denial
 from agentbox.payments.buying.store import Payment
+from agentbox.payments.jobs import LookUpPayment, next_look_up
 from agentbox.payments.lightning import bolt11
-from agentbox.storage.database import Transaction
+from agentbox.storage.database import Transaction, Write
 
 Attempted = TypeVar("Attempted", Payment, Payment | None)
-TOOL_PREFIX = "pay:"
 _LOGGED: dict[Outcome, Literal["ok", "skip", "error"]] = {"paid": "ok", "failed": "error"}
 
-
-class _MustWait(Exception):
-    """A payment cannot be judged until the wallet has answered for another."""
-
-    def __init__(self, until: Awaitable[object]) -> None:
-        self.until = until
+log = logging.getLogger(__name__)
 
 
-class Purse:
+class Spending(Part):
     def __init__(self, core: Core, gate: Gate, peers: Peers) -> None:
         self._core, self._gate, self._peers = core, gate, peers
         self.policy = core.settings.payments.consumer
-        self._turns: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self.peer_origins: set[str] = set()
         self.look_ups: list[Callable[[Payment], Awaitable[Payment]]] = []
         """Each rail finds out what became of a payment of its own, and passes others on."""
-        self._answers = Changes()
-        self._learn_peers()
-        peers.listeners.append(self._learn_peers)
-        gate.listeners.append(self._on_approval)
+        self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._wallet_answers = Changes()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self.on_peers_changed()
+        for name, own in self.policy.agents.items():
+            if own.daily_budget_sats is not None and name not in self._core.agents():
+                log.warning("payments.consumer.agents.%s names no agent, so it limits none", name)
+        yield
+
+    def on_peers_changed(self) -> None:
+        self.peer_origins = {origin_of(url) for peer in self._peers.all() for url in peer.urls}
 
     def refuses_origin(self, origin: str) -> Denial | None:
         return spend_policy.origin_allowed(self.policy, origin, self.peer_origins)
@@ -75,11 +81,7 @@ class Purse:
             **facts,
         )
 
-    def turn(self, payment: Payment) -> asyncio.Lock:
-        """Held by whoever works on a key."""
-        return self._turns.setdefault((payment.payer, payment.key), asyncio.Lock())
-
-    async def pursue(
+    async def pay_once(
         self, draft: Payment, attempt: Callable[[Payment], Awaitable[Attempted]], wait_seconds: int
     ) -> Attempted:
         """Take a key's payment as far as it can go, waiting no longer than told for approval.
@@ -88,69 +90,120 @@ class Purse:
         """
         deadline = time.monotonic() + wait_seconds
         while True:
-            async with self.turn(draft):
+            async with self._lock(draft):
                 earlier = await self._earlier(draft)
-                if earlier and _stands(earlier):
+                if earlier and _is_final(earlier):
                     return earlier
-                payment = await attempt(_following(draft, earlier))
+                payment = await attempt(_next_attempt(draft, earlier))
             if not (payment and await self._decided(payment, deadline - time.monotonic())):
                 return payment
 
-    async def look_up(self, payment: Payment) -> Payment:
-        for look_up in self.look_ups:
-            if payment.outcome in ("pending", "failed"):
-                payment = await look_up(payment)
-        return payment
+    async def reserve(
+        self, draft: Payment, *, held: int | None = None, transfer: Write | None = None
+    ) -> Payment:
+        """Judge a payment. Only if it comes back `pending` is its budget held, and may it go.
 
-    async def admit(self, reserving: Callable[[Transaction], Payment]) -> Payment:
-        """Run a write that calls `reserve`, as soon as the fees of other payments allow it."""
-        while True:
-            try:
-                return await self._core.db.write(reserving)
-            except _MustWait as wait:
-                await wait.until
+        `held` is the most that it can cost. A `transfer` pays it at once, in the same transaction.
+        """
 
-    def reserve(self, tx: Transaction, draft: Payment, held: int | None = None) -> Payment:
-        """Judge a payment. Only if it comes back `pending` is its budget held, and may it go."""
-        draft = replace(draft, created_at=int(time.time()))
-        in_flight = store.open_invoices(tx, draft.day)
-        spend = _spend(tx, draft, held or draft.amount_sats, in_flight)
+        def write(tx: Transaction) -> Payment | Awaitable[object]:
+            payment = self._judge(tx, replace(draft, created_at=int(time.time())), held)
+            if payment is None:
+                return self._wallet_answers.next()
+            if transfer and payment.outcome == "pending":
+                transfer(tx)
+                return self._record(tx, payment, "paid")
+            return payment
+
+        while not isinstance(result := await self._core.db.write(write), Payment):
+            await result
+        return result
+
+    def _judge(self, tx: Transaction, draft: Payment, held: int | None) -> Payment | None:
+        """`None` if it cannot be judged until the wallet has answered for another payment."""
+        sats = draft.amount_sats
         is_reward = draft.purpose == "reward"
         if denial := (
             (self._refuses_all() if is_reward else self.refuses_seller(draft.origin))
-            or spend_policy.within_cap(self.policy, spend)
+            or spend_policy.within_cap(self.policy, sats)
             or _invoice_is_usable(tx, draft)
         ):
             return self._deny(tx, draft, denial)
-        crowded = spend_policy.leaves_room_for_fees(self.policy, spend)
+
+        held = _with_fee(tx, draft) if draft.wallet else held or sats
+        in_flight = store.open_invoices(tx, draft.day)
+        unknown_fees = [*in_flight, draft] if draft.wallet else in_flight
+        budgets = self._budgets(tx, draft, unknown_fees)
+        reported = _reported_fees(tx, unknown_fees[-1].wallet) if in_flight else []
+        no_room = spend_policy.leaves_room_for_fees(budgets, held, reported)
         # One that has a reason is in doubt, which may last for days, so nothing waits for it.
-        if crowded and any(payment.reason is None for payment in in_flight):
-            raise _MustWait(self._answers.next())
-        if denial := spend_policy.within_budgets(self.policy, spend) or crowded:
+        if no_room and any(payment.reason is None for payment in in_flight):
+            return None
+        if denial := spend_policy.within_budgets(budgets, sats, held) or no_room:
             return self._deny(tx, draft, denial)
-        if spend_policy.needs_approval(self.policy, spend):
-            if not self._gate.spend(tx, draft.payer, _action(draft)):
-                return self._park(tx, draft)
-        elif draft.approval:
+
+        if sats <= self.policy.approval_threshold_sats:
             draft = replace(draft, approval=None)
-        self._succeed(tx, draft)
-        return store.save(tx, draft, spend.held)
+        elif not self._gate.spend(tx, draft.payer, _action(draft)):
+            return self._await_approval(tx, draft)
+        self._supersede(tx, draft)
+        return self._hold(tx, draft, held)
+
+    def _budgets(self, tx: Transaction, draft: Payment, unknown: list[Payment]) -> list[Budget]:
+        by_box, by_payer = store.spent(tx, draft.payer, draft.day)
+        box_limit = self.policy.daily_budget_sats
+        own_limit = self.policy.budget_of(draft.agent)
+        own_unknown = sum(payment.payer == draft.payer for payment in unknown)
+        return [
+            Budget("the box", "daily-budget-exceeded", box_limit, by_box, len(unknown)),
+            Budget(str(draft.agent), "agent-budget-exceeded", own_limit, by_payer, own_unknown),
+        ]
+
+    def _hold(self, tx: Transaction, draft: Payment, sats: int) -> Payment:
+        payment = store.save(tx, draft, sats)
+        self._schedule_look_up(tx, payment)
+        return payment
+
+    def _schedule_look_up(self, tx: Transaction, payment: Payment) -> None:
+        if payment.wallet or payment.sales_url:  # An older seller cannot be asked.
+            self._core.jobs.put(tx, LookUpPayment(payment.seq), at=next_look_up(payment.created_at))
+
+    @LookUpPayment.handler
+    async def _run_look_up(self, job: LookUpPayment) -> Write:
+        def repeat_if_pending(tx: Transaction) -> None:
+            if (payment := store.numbered(tx, job.seq)).outcome == "pending":
+                self._schedule_look_up(tx, payment)
+
+        db = self._core.db.reader
+        async with self._lock(store.numbered(db, job.seq)):
+            await self._look_up(store.numbered(db, job.seq))
+        return repeat_if_pending
+
+    def on_job_given_up(self, tx: Transaction, job: Job, reason: str) -> None:
+        """The payment stays pending, so its key cannot pay again. Others stop waiting for it."""
+        if isinstance(job, LookUpPayment):
+            payment = store.numbered(tx, job.seq)
+            if payment.outcome == "pending":
+                facts = _unknown(f"the box no longer looks it up by itself. {reason}")
+                self._record(tx, payment, "pending", **facts)
 
     async def refuse(self, draft: Payment, denial: Denial) -> Payment:
         return await self._core.db.write(lambda tx: self._deny(tx, draft, denial))
 
     def _deny(self, tx: Transaction, draft: Payment, denial: Denial) -> Payment:
-        self._succeed(tx, draft)
+        self._supersede(tx, draft)
         denied = replace(draft, created_at=int(time.time()))
-        return self.record(tx, denied, "denied", reason=denial.reason, message=denial.message)
+        return self._record(tx, denied, "denied", reason=denial.reason, message=denial.message)
 
-    def record(self, tx: Transaction, payment: Payment, outcome: Outcome, **facts: Any) -> Payment:
+    def _record(self, tx: Transaction, payment: Payment, outcome: Outcome, **facts: Any) -> Payment:
         """Store an outcome with its activity. Only a certain failure gives the budget back."""
         payment = replace(payment, outcome=outcome, **{"reason": None, "message": "", **facts})
         costs = {"paid": payment.amount_sats + payment.fee_sats, "pending": payment.counted}
         payment = store.save(tx, payment, costs.get(outcome, 0))
+        if payment.settled:
+            self._core.jobs.cancel(tx, LookUpPayment(payment.seq))
         if payment.wallet:
-            self._answers.announce()
+            self._wallet_answers.announce()
         self._core.activity.record(
             tx,
             payment.payer,
@@ -174,7 +227,7 @@ class Purse:
             unchanged = (stored.outcome, stored.reason) == (outcome, facts.get("reason"))
             if stored.outcome != "pending" or unchanged:
                 return stored
-            return self.record(tx, stored, outcome, **facts)
+            return self._record(tx, stored, outcome, **facts)
 
         return await self._core.db.write(settle)
 
@@ -184,53 +237,62 @@ class Purse:
         def reopen(tx: Transaction) -> Payment:
             if store.of_invoice(tx, failed.payment_hash or ""):  # Another key has paid it since.
                 return failed
-            held = store.save(tx, failed, _with_fee(tx, failed))
-            return self.record(tx, held, "pending")
+            return self._record(tx, self._hold(tx, failed, _with_fee(tx, failed)), "pending")
 
         return await self._core.db.write(reopen)
 
     async def unknown(self, payment: Payment, cause: object) -> Payment:
-        message = (
-            f"The outcome is unknown, and its budget is held: {str(cause).rstrip('.')}. "
-            "Call again with the same key, which never pays twice."
-        )
-        return await self.settle(payment, "pending", reason="outcome-unknown", message=message)
+        return await self.settle(payment, "pending", **_unknown(cause))
+
+    async def fail(self, payment: Payment, reason: str, message: str, **facts: Any) -> Payment:
+        return await self.settle(payment, "failed", reason=reason, message=message, **facts)
+
+    def _lock(self, payment: Payment) -> asyncio.Lock:
+        """Held by whoever works on a key."""
+        return self._locks.setdefault((payment.payer, payment.key), asyncio.Lock())
+
+    async def _look_up(self, payment: Payment) -> Payment:
+        for look_up in self.look_ups:
+            payment = await look_up(payment)
+        return payment
 
     def _refuses_all(self) -> Denial | None:
-        # A restored box may have forgotten what it has paid.
-        held = Denial("on-hold", restore_pause.REASON) if self._core.restore_pause else None
-        return held or spend_policy.switched_on(self.policy)
+        if self._core.restore_pause:  # A restored box may have forgotten what it has paid.
+            return Denial("on-hold", restore_pause.REASON)
+        return spend_policy.switched_on(self.policy)
 
     async def _earlier(self, draft: Payment) -> Payment | None:
         earlier = store.latest(self._core.db.reader, draft.payer, draft.key)
         if earlier is None:
             return None
-        earlier = await self.look_up(earlier)
-        if earlier.request != draft.request and (_stands(earlier) or not earlier.settled):
+        earlier = await self._look_up(earlier)
+        if earlier.request != draft.request and (_is_final(earlier) or not earlier.settled):
             raise Conflict(
                 f"The key {draft.key} stands for another payment ({earlier.memo:.200}). "
                 "Repeat that request exactly, or use a new key."
             )
         return earlier
 
-    def _park(self, tx: Transaction, draft: Payment) -> Payment:
+    def _await_approval(self, tx: Transaction, draft: Payment) -> Payment:
         try:
             code = self._gate.ask(tx, draft.payer, _action(draft)).code
         except RateLimited as error:
             return self._deny(tx, draft, Denial("too-many-approvals", str(error)))
-        if (parked := self._succeed(tx, draft, keep=code)) and parked.approval == code:
-            return parked
+        if (waiting := self._supersede(tx, draft, keep=code)) and waiting.approval == code:
+            return waiting
         message = (
             f"{draft.amount_sats} sats is over the approval threshold, so request {code} waits "
             f"for the operator. Call again with the same key, {draft.key}."
         )
         facts = {"approval": code, "reason": "pending-approval", "message": message}
-        return self.record(tx, draft, "pending-approval", **facts)
+        return self._record(tx, draft, "pending-approval", **facts)
 
-    def _succeed(self, tx: Transaction, draft: Payment, keep: str | None = None) -> Payment | None:
-        """Check that a draft may take its key's place, and take back a request that it outdates."""
+    def _supersede(
+        self, tx: Transaction, draft: Payment, keep: str | None = None
+    ) -> Payment | None:
+        """Check that a draft may follow its key's last attempt, and withdraw that one's request."""
         earlier = store.latest(tx, draft.payer, draft.key)
-        if earlier and _stands(earlier):
+        if earlier and _is_final(earlier):
             raise Conflict(f"The payment {draft.key} has just moved on. Call again with that key.")
         if earlier is None or earlier.outcome != "pending-approval":
             return None
@@ -245,28 +307,37 @@ class Purse:
                 return True
         return False
 
-    def _on_approval(self, tx: Transaction, approval: Approval) -> None:
-        if approval.tool.startswith(TOOL_PREFIX) and approval.status in ("rejected", "expired"):
+    def on_approval(self, tx: Transaction, approval: Approval) -> None:
+        status = approval.status
+        # One that is withdrawn while its grants stand was superseded, and its payment goes on.
+        lost_its_grant = status == "withdrawn" and not self._core.grants.stand(approval.sources)
+        if status in ("rejected", "expired") or lost_its_grant:
             why = f" ({approval.reasoning})" if approval.reasoning else ""
-            message = f"Request {approval.code} was {approval.status}{why}. Nothing was paid."
-            for parked in store.unsettled(tx, "pending-approval"):
-                if parked.approval == approval.code:
-                    reason = f"approval-{approval.status}"
-                    self.record(tx, parked, "denied", reason=reason, message=message)
-
-    def _learn_peers(self) -> None:
-        self.peer_origins = {origin_of(url) for peer in self._peers.all() for url in peer.urls}
+            message = f"Request {approval.code} was {status}{why}. Nothing was paid."
+            for waiting in store.unsettled(tx, "pending-approval"):
+                if waiting.approval == approval.code:
+                    self._record(
+                        tx, waiting, "denied", reason=f"approval-{status}", message=message
+                    )
 
 
-def _stands(payment: Payment) -> bool:
-    """Whether it is the last word on its key. A no must not be worn down by asking again."""
+def _unknown(cause: object) -> dict[str, str]:
+    message = (
+        f"The outcome is unknown, and its budget is held: {str(cause).rstrip('.')}. "
+        "Call again with the same key, which never pays twice."
+    )
+    return {"reason": "outcome-unknown", "message": message}
+
+
+def _is_final(payment: Payment) -> bool:
+    """Whether its key may make no further attempt. After a no, nobody is asked again."""
     # A reward is still owed when nobody answered, and its key cannot change.
     unanswered = payment.reason == "approval-expired" and payment.purpose != "reward"
     rejected = payment.reason == "approval-rejected"
     return payment.outcome in ("paid", "pending") or rejected or unanswered
 
 
-def _following(draft: Payment, earlier: Payment | None) -> Payment:
+def _next_attempt(draft: Payment, earlier: Payment | None) -> Payment:
     """A seller's verdict on a key is final, so an attempt after a failure goes under the next."""
     if earlier is None:
         return draft
@@ -277,23 +348,15 @@ def _following(draft: Payment, earlier: Payment | None) -> Payment:
     return draft if earlier.settled else replace(draft, seq=earlier.seq, approval=earlier.approval)
 
 
-def _spend(tx: Transaction, draft: Payment, held: int, in_flight: list[Payment]) -> Spend:
-    by_box, by_payer = store.spent(tx, draft.payer, draft.day)
-    open_fees = [*in_flight, draft] if draft.wallet else in_flight
-    return Spend(
-        sats=draft.amount_sats,
-        held=_with_fee(tx, draft) if draft.wallet else held,
-        agent=draft.agent,
-        spent_by_box=by_box,
-        spent_by_payer=by_payer,
-        open_fees_of_box=len(open_fees),
-        open_fees_of_payer=sum(payment.payer == draft.payer for payment in open_fees),
-    )
-
-
 def _with_fee(tx: Transaction, payment: Payment) -> int:
+    fees_today = (other.fee_sats for other in store.recent_invoices(tx) if other.day == payment.day)
     sats = payment.amount_sats
-    return sats + spend_policy.fee_reserve(sats, store.highest_fee(tx, payment.day))
+    return sats + spend_policy.fee_reserve(sats, max(fees_today, default=0))
+
+
+def _reported_fees(tx: Transaction, wallet: str | None) -> list[int]:
+    recent = store.recent_invoices(tx)
+    return [paid.fee_sats for paid in recent if paid.wallet == wallet and paid.has_reported_fee]
 
 
 def _invoice_is_usable(tx: Transaction, draft: Payment) -> Denial | None:
@@ -314,4 +377,4 @@ def _action(payment: Payment) -> Action:
         "request": payment.request,
     }
     title = f"Pay {payment.amount_sats} sats to {payment.origin}"
-    return Action(TOOL_PREFIX + payment.origin, title, details, "high")
+    return Action(f"pay:{payment.origin}", title, details, "high")

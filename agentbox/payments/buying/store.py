@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from agentbox.api.payments import Receipt
 from agentbox.identity.did import PREFIX as DID_PREFIX
 from agentbox.identity.urn import Urn, content_address
+from agentbox.jobs.job import DAY_SECONDS
 from agentbox.storage.database import Transaction
 
-DAY_SECONDS = 86400
 _OPEN = "outcome IN ('pending', 'pending-approval')"  # As its index spells it.
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -21,7 +21,8 @@ _sorted_json = msgspec.json.Encoder(order="sorted").encode
 class Payment(Receipt, frozen=True, kw_only=True, omit_defaults=True):
     """A receipt, with what it takes to finish the payment after a restart."""
 
-    seq: int | None = None
+    seq: int = 0
+    """Its row, or 0 until it is stored."""
     attempt: int = 1
     request: str = ""
     """A digest of what the key stands for."""
@@ -48,6 +49,11 @@ class Payment(Receipt, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def day(self) -> int:
         return self.created_at // DAY_SECONDS
+
+    @property
+    def has_reported_fee(self) -> bool:
+        """A paid one has a message only if its wallet did not say what fee it took."""
+        return self.outcome == "paid" and not self.message
 
     @property
     def receipt(self) -> Receipt:
@@ -78,7 +84,7 @@ def save(tx: Transaction, payment: Payment, counted: int) -> Payment:
     """Store a payment as it now stands, with so many sats of it counted as spent."""
     if change := counted - payment.counted:
         tx.execute(
-            "INSERT INTO spending VALUES (?, ?, ?, ?) "
+            "INSERT INTO spending (day, payer, origin, sats) VALUES (?, ?, ?, ?) "
             "ON CONFLICT DO UPDATE SET sats = sats + excluded.sats",
             (payment.day, payment.payer, payment.origin, change),
         )
@@ -89,7 +95,8 @@ def save(tx: Transaction, payment: Payment, counted: int) -> Payment:
     payment_hash = p.payment_hash if p.outcome in ("paid", "pending") else None
     opens = p.url if p.macaroon and p.outcome == "paid" else None
     tx.execute(
-        "INSERT INTO payments VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (seq) DO UPDATE "
+        "INSERT INTO payments (seq, payer, key, outcome, address, payment_hash, credential_for, "
+        "record) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (seq) DO UPDATE "
         "SET (outcome, address, payment_hash, credential_for, record) = (?4, ?5, ?6, ?7, ?8)",
         (seq, p.payer, p.key, p.outcome, urn.local, payment_hash, opens, msgspec.json.encode(p)),
     )
@@ -116,7 +123,7 @@ def latest(db: apsw.Connection, payer: str, key: str) -> Payment | None:
     return _newest(db, "key = ? AND payer = ?", key, payer)
 
 
-def numbered(db: apsw.Connection, seq: int | None) -> Payment:
+def numbered(db: apsw.Connection, seq: int) -> Payment:
     return _select(db, "seq = ?", seq)[0]
 
 
@@ -142,11 +149,10 @@ def open_invoices(db: apsw.Connection, day: int) -> list[Payment]:
     return [payment for payment in found if payment.day == day]
 
 
-def highest_fee(db: apsw.Connection, day: int) -> int:
-    """Among that day's last hundred Lightning payments."""
+def recent_invoices(db: apsw.Connection) -> list[Payment]:
+    """The last hundred Lightning payments that are paid or pending."""
     last = "SELECT seq FROM payments WHERE payment_hash IS NOT NULL ORDER BY +seq DESC LIMIT 100"
-    found = _select(db, f"seq IN ({last})")
-    return max((payment.fee_sats for payment in found if payment.day == day), default=0)
+    return _select(db, f"seq IN ({last})")
 
 
 def page(

@@ -30,10 +30,9 @@ class Invoice(Struct, frozen=True):
         return whole_sats(self.msat)
 
     def is_paid_by(self, preimage: str) -> bool:
-        well_formed = HEX_32.fullmatch(preimage)
-        return (
-            bool(well_formed) and sha256(bytes.fromhex(preimage)).hexdigest() == self.payment_hash
-        )
+        if not HEX_32.fullmatch(preimage):
+            return False
+        return sha256(bytes.fromhex(preimage)).hexdigest() == self.payment_hash
 
 
 def whole_sats(msat: int) -> int:

@@ -86,8 +86,9 @@ class Wallet(Part):
             if refused.fault not in ("RESTRICTED", "NOT_IMPLEMENTED"):
                 raise
             msat = None
-        keys = connection.wallet, connection.client.pubkey
-        return api.WalletStatus(*keys, list(connection.relays), msat and msat // 1000)
+        sats = msat and msat // 1000
+        relays = list(connection.relays)
+        return api.WalletStatus(connection.wallet, connection.client.pubkey, relays, sats)
 
     @api.MakeInvoice.handler
     async def _make_invoice(self, caller: str, asked: api.MakeInvoice) -> api.IssuedInvoice:
@@ -105,7 +106,8 @@ class Wallet(Part):
         self, wallet: str | None, method: str, params: Mapping[str, Any], seconds: int = ASK_SECONDS
     ) -> Result:
         """`wallet` is the one that the call must reach; another would know nothing of it."""
-        connection, expires_at = self.connection(), int(time.time()) + seconds
+        connection = self.connection()
+        expires_at = int(time.time()) + seconds
         if wallet not in (None, connection.wallet):
             raise NotSent(f"This belongs to the wallet {wallet}. Connect that one again.")
         sent = False
@@ -130,9 +132,8 @@ class Wallet(Part):
             raise
         except (AgentboxError, TimeoutError) as error:
             cause = str(error) or f"none came in {seconds} s"
-            raise (Unavailable if sent else NotSent)(
-                f"The wallet gave no answer: {cause}"
-            ) from None
+            failure = Unavailable if sent else NotSent
+            raise failure(f"The wallet gave no answer: {cause}") from None
         if response.error:
             raise Refused(response.error)
         return response.result or Result()

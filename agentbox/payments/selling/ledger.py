@@ -14,6 +14,7 @@ from agentbox.storage.database import Transaction
 
 # The box's own accounts. The first three are where balances come from, and the last where they go.
 CREDITS, LIGHTNING, REWARDS, SALES = "credits", "lightning", "rewards", "sales"
+_ACCOUNTS = "SELECT account, balance, credit_limit FROM ledger_accounts"
 _ENTRIES = "SELECT seq, at, kind, source, target, sats, memo FROM ledger_entries"
 
 
@@ -27,7 +28,8 @@ def transfer(
     reference: str | None = None,
 ) -> None:
     tx.execute(
-        "INSERT INTO ledger_entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO ledger_entries (at, kind, source, target, sats, memo, reference) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?)",
         (int(time.time()), kind, source, target, sats, memo, reference),
     )
     tx.execute(
@@ -38,10 +40,9 @@ def transfer(
 
 
 def balance(db: apsw.Connection, account: str) -> api.Balance:
-    row = db.execute(
-        "SELECT balance, credit_limit FROM ledger_accounts WHERE account = ?", (account,)
-    ).get
-    return api.Balance(_shown(account), *(row or (0, 0)))
+    row = db.execute(f"{_ACCOUNTS} WHERE account = ?", (account,)).get
+    _, sats, credit_limit = row or (account, 0, 0)
+    return api.Balance(_shown(account), sats, credit_limit)
 
 
 def covers(db: apsw.Connection, account: str, sats: int) -> bool:
@@ -53,16 +54,15 @@ def _shown(account: str) -> str:
     return did(account) if HEX_32.fullmatch(account) else account
 
 
-class Accounts(Part):
+class LedgerOperations(Part):
     """The operator's view of the ledger, and the two ways in which they fund a key."""
 
     def __init__(self, core: Core, peers: Peers) -> None:
         self._core, self._peers = core, peers
-        peers.on_removal.append(self._end_credit_limits)
 
     @api.ListBalances.handler
     async def _list(self, *_: object) -> list[api.Balance]:
-        rows = await self._core.db.query("SELECT * FROM ledger_accounts")
+        rows = await self._core.db.query(_ACCOUNTS)
         return [api.Balance(_shown(account), *amounts) for account, *amounts in rows]
 
     @api.GetBalance.handler
@@ -71,7 +71,8 @@ class Accounts(Part):
 
     @api.CreditAccount.handler
     async def _credit(self, caller: str, asked: api.CreditAccount) -> api.Balance:
-        key, sats = self._peers.resolve(asked.key), asked.sats
+        key = self._peers.resolve(asked.key)
+        sats = asked.sats
         if not sats:
             raise Invalid("A credit of 0 sats would change nothing. Give an amount.")
         entry = (CREDITS, key, sats) if sats > 0 else (key, CREDITS, -sats)
@@ -100,14 +101,14 @@ class Accounts(Part):
 
     def _limit(self, tx: Transaction, actor: str, key: str, sats: int) -> api.Balance:
         tx.execute(
-            "INSERT INTO ledger_accounts VALUES (?1, 0, ?2) "
+            "INSERT INTO ledger_accounts (account, credit_limit) VALUES (?1, ?2) "
             "ON CONFLICT DO UPDATE SET credit_limit = ?2",
             (key, sats),
         )
         self._core.activity.record(tx, actor, "credit-limit", did(key), amount_sats=sats)
         return balance(tx, key)
 
-    def _end_credit_limits(self, tx: Transaction, keys: list[str]) -> None:
+    def end_credit_limits(self, tx: Transaction, keys: list[str]) -> None:
         for key in keys:
             if balance(tx, key).credit_limit_sats:
                 self._limit(tx, self._core.operator, key, 0)

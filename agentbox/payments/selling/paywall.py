@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
 import apsw
@@ -12,8 +13,9 @@ from msgspec.structs import replace
 
 from agentbox.api.operation import Failure
 from agentbox.api.payments import KEY_PATTERN
+from agentbox.background import Background, every, retry
 from agentbox.core.authentication import Proof
-from agentbox.core.core import Core
+from agentbox.core.core import Core, Part
 from agentbox.core.responses import json_response
 from agentbox.errors import AgentboxError, Conflict, Forbidden, Invalid, TooLarge
 from agentbox.identity.did import did
@@ -35,7 +37,8 @@ NO_STORE = {"Cache-Control": "no-store"}
 _KEY = re.compile(KEY_PATTERN + r"(~[0-9]{1,9})?")
 _NUMBER = re.compile(r"[0-9]{1,18}")
 
-Serve = Callable[[], Awaitable[web.StreamResponse]]
+Answer = web.StreamResponse
+Serve = Callable[[], Awaitable[Answer]]
 
 
 class Gone(Conflict):
@@ -58,11 +61,20 @@ def checked_key(key: str) -> str:
     return key
 
 
-class Till:
+class Paywall(Part):
     def __init__(self, core: Core, peers: Peers) -> None:
         self._core, self._peers = core, peers
+        self._background = Background()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        db = self._core.db
         # An answer leaves only after its sale is stored as paid, so these buyers got none.
-        self._unanswered = sales.unfinished(core.db.reader)
+        for sale in sales.unfinished(db.reader):
+            await self._refund(sale)
+        async with self._background:
+            self._background.start(every(600, lambda: db.write(sales.forget_old)))
+            yield
 
     async def sell(
         self,
@@ -71,7 +83,7 @@ class Till:
         price: int,
         serve: Serve,
         only_reads: bool = False,
-    ) -> web.StreamResponse:
+    ) -> Answer:
         """`serve` must check the body against the proof, and give an answer not yet sent."""
         if proof and self._core.grants.holds(proof.key, Role.BANNED):
             raise Forbidden("This key is banned from this box; only its operator can lift that.")
@@ -79,51 +91,37 @@ class Till:
             if proof and proof.spent:
                 await proof.spent
             return self._challenge(request, price, proof.key if proof else None, agreed=False)
-        db, answer = self._core.db, None
+        db = self._core.db
+        answer = None
         if only_reads and self._account(db.reader, order, price):
             # It changes nothing, so it can be made before it is paid for, which saves a commit.
             answer = await _answer(serve, order.max_bytes)
 
-        def open_sale(tx: Transaction) -> tuple[Sale, bool]:
-            if earlier := sales.find(tx, order.buyer, order.key):
-                return earlier, False
-            sale = self._debit(tx, order, price, request.path)
-            return sale if answer is None else self.finish(tx, sale, _delivery(answer)), True
-
-        # This commits no sooner than the token's use, so a refusal holds for that token for good.
-        sale, is_new = await db.write(open_sale)
+        # The token is stored as used by the time this commits, so a refused one cannot pay later.
+        sale, is_new = await db.write(lambda tx: self._open(tx, order, price, request.path, answer))
         if not is_new:
             return await self._repeat(sale, order, serve)
         if sale.outcome == "void":
             refusal = self._challenge(request, price, order.buyer, agreed=order.sats == price)
-            return self.attested(refusal, sale)
+            return self.with_receipt(refusal, sale)
         if answer is None:
             answer, sale = await self._serve_debited(sale, order, serve)
         return self._billed(answer, sale, sale.sats if sale.outcome == "paid" else 0)
 
-    async def _serve_debited(
-        self, sale: Sale, order: Order, serve: Serve
-    ) -> tuple[web.StreamResponse, Sale]:
+    async def _serve_debited(self, sale: Sale, order: Order, serve: Serve) -> tuple[Answer, Sale]:
         write = self._core.db.write
         try:
             answer = await _answer(serve, order.max_bytes)
-            return answer, await write(lambda tx: self.finish(tx, sale, _delivery(answer)))
+            return answer, await write(lambda tx: self._finish(tx, sale, _delivery(answer)))
         except BaseException:
-            self._unanswered.append(sale)
-            await self.refund_unanswered()
+            # The cause may be a full disk, so the refund must outlast this request.
+            self._background.start(retry(lambda: self._refund(sale), "refunding a sale"))
             raise
 
-    async def refund_unanswered(self) -> None:
-        """What the disk does not take now stays owed until the next call."""
-        owed, self._unanswered = self._unanswered, []
-        try:
-            if owed:
-                await self._core.db.write(lambda tx: [self.finish(tx, s, None) for s in owed])
-        except Exception:
-            self._unanswered += owed
-            raise
+    async def _refund(self, sale: Sale) -> None:
+        await self._core.db.write(lambda tx: self._finish(tx, sale, None))
 
-    def finish(self, tx: Transaction, opened: Sale, delivery: Delivery | None) -> Sale:
+    def _finish(self, tx: Transaction, opened: Sale, delivery: Delivery | None) -> Sale:
         """Keep the money for a delivery, and give it back for none. Only the first call counts."""
         if (sale := sales.find(tx, opened.buyer, opened.key) or opened).outcome != "pending":
             return sale
@@ -143,8 +141,8 @@ class Till:
         )
         return sales.save(tx, sale)
 
-    def attested(self, answer: web.StreamResponse, sale: Sale) -> web.StreamResponse:
-        receipt = seller_receipt.attest(self._core.signers.operator, sale)
+    def with_receipt(self, answer: Answer, sale: Sale) -> Answer:
+        receipt = seller_receipt.sign_receipt(self._core.signers.operator, sale)
         answer.headers[seller_receipt.HEADER] = seller_receipt.to_header(receipt)
         answer.headers.update(NO_STORE)
         return answer
@@ -167,21 +165,29 @@ class Till:
         covering = (account for account in accounts if ledger.covers(db, account, price))
         return next(covering, None) if order.sats == price else None
 
-    def _debit(self, tx: Transaction, order: Order, price: int, path: str) -> Sale:
-        sale = Sale(order.buyer, order.key, "void", int(time.time()))
+    def _open(
+        self, tx: Transaction, order: Order, price: int, path: str, answer: Answer | None
+    ) -> tuple[Sale, bool]:
+        """Debit a key unless it was used before. Gives its sale, and whether that is new."""
+        if earlier := sales.find(tx, order.buyer, order.key):
+            return earlier, False
+        now = int(time.time())
         if (account := self._account(tx, order, price)) is None:
-            return sale  # Not stored: anyone can sign, and a refusal must cost no disk.
+            # Not stored: anyone can sign, and a refusal must cost no disk.
+            return Sale(order.buyer, order.key, "void", now), True
         ledger.transfer(tx, "sale", account, ledger.SALES, price, f"{order.key} {path!a:.200}")
-        sale = replace(sale, outcome="pending", request=order.request, account=account, sats=price)
-        return sales.save(tx, sale)
+        sale = Sale(order.buyer, order.key, "pending", now, order.request, account, price)
+        if answer is None:
+            return sales.save(tx, sale), True
+        return self._finish(tx, sale, _delivery(answer)), True
 
-    async def _repeat(self, sale: Sale, order: Order, serve: Serve) -> web.StreamResponse:
+    async def _repeat(self, sale: Sale, order: Order, serve: Serve) -> Answer:
         if sale.request and sale.request != order.request:
             raise Conflict(f"The key {sale.key} was used for another request. Use a new key.")
         answer = await _answer(lambda: self._redeliver(sale, serve), None)
         return self._billed(answer, sale, 0)
 
-    async def _redeliver(self, sale: Sale, serve: Serve) -> web.StreamResponse:
+    async def _redeliver(self, sale: Sale, serve: Serve) -> Answer:
         if sale.outcome == "pending":
             raise Conflict(f"The request with the key {sale.key} is being served. Ask again soon.")
         if sale.outcome != "paid":
@@ -193,9 +199,9 @@ class Till:
                 return fresh
         raise Gone("This was paid and answered, and that answer is no longer kept. Buy it anew.")
 
-    def _billed(self, answer: web.StreamResponse, sale: Sale, sats: int) -> web.StreamResponse:
+    def _billed(self, answer: Answer, sale: Sale, sats: int) -> Answer:
         answer.headers.update(_money_headers(sats, self._balance(sale.buyer)))
-        return self.attested(answer, sale)
+        return self.with_receipt(answer, sale)
 
     def _balance(self, buyer: str | None) -> int:
         return ledger.balance(self._core.db.reader, buyer).balance_sats if buyer else 0
@@ -235,13 +241,14 @@ def _order(proof: Proof | None) -> Order | None:
     sats, key, most = (event.value(tag) or "" for tag in ("price", "idempotency", "max_bytes"))
     if not (_NUMBER.fullmatch(sats) and key):
         return None
-    method, payload = (event.value("method") or "").upper(), event.value("payload") or EMPTY_BODY
+    method = (event.value("method") or "").upper()
+    payload = event.value("payload") or EMPTY_BODY
     request = store.digest(method, event.value("u"), payload)
     max_bytes = int(most) if _NUMBER.fullmatch(most) else None
     return Order(proof.key, checked_key(key), int(sats), request, max_bytes)
 
 
-async def _answer(serve: Serve, max_bytes: int | None) -> web.StreamResponse:
+async def _answer(serve: Serve, max_bytes: int | None) -> Answer:
     try:
         answer = await serve()
         if max_bytes is not None and (answer.content_length or 0) > max_bytes:
@@ -252,7 +259,7 @@ async def _answer(serve: Serve, max_bytes: int | None) -> web.StreamResponse:
     return answer
 
 
-def _delivery(answer: web.StreamResponse) -> Delivery | None:
+def _delivery(answer: Answer) -> Delivery | None:
     """302 and 303 point to the result of work that is done; other redirects only misdirect."""
     if not (200 <= answer.status < 300 or answer.status in (302, 303)):
         return None

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from hashlib import sha256
 from urllib.parse import unquote, urljoin
 
@@ -15,7 +16,7 @@ from agentbox.core.core import Core, Part
 from agentbox.core.responses import read_body
 from agentbox.errors import AgentboxError, Invalid, NotFound, Unavailable
 from agentbox.identity.did import did
-from agentbox.payments.selling.paywall import Till
+from agentbox.payments.selling.paywall import Paywall
 
 MAX_ANSWER_BYTES = 16 * 1024 * 1024
 UPLOAD_SECONDS, UPSTREAM_SECONDS = 25, 120
@@ -59,9 +60,10 @@ def resolve(routes: Sequence[SaleRoute], raw_path: str) -> tuple[SaleRoute, str]
     raise NotFound("Nothing is on sale at that path. /.well-known/x402.json lists what is.")
 
 
-class Shop(Part):
-    def __init__(self, core: Core, till: Till) -> None:
-        self._core, self._till, self._routes = core, till, core.settings.payments.routes
+class Proxy(Part):
+    def __init__(self, core: Core, paywall: Paywall) -> None:
+        self._core, self._paywall = core, paywall
+        self._routes = core.settings.payments.routes
 
     def routes(self) -> Sequence[web.RouteDef]:
         paths = (route.path + rest for route in self._routes for rest in ("", r"/{rest:[\s\S]*}"))
@@ -70,11 +72,10 @@ class Shop(Part):
     async def _serve(self, request: web.Request) -> web.StreamResponse:
         route, url = resolve(self._routes, request.rel_url.raw_path)
         proof = self._core.auth.proof(request)
+        forward = partial(self._forward, request, proof, route, url)
         if not route.price_sats:
-            return await self._forward(request, proof, route, url)
-        return await self._till.sell(
-            request, proof, route.price_sats, lambda: self._forward(request, proof, route, url)
-        )
+            return await forward()
+        return await self._paywall.sell(request, proof, route.price_sats, forward)
 
     async def _forward(
         self, request: web.Request, proof: Proof | None, route: SaleRoute, url: str
@@ -107,10 +108,12 @@ class Shop(Part):
             ) from None
         answer = _only(_TO_BUYER, reply.headers) | _INERT
         if location := _only(["Location"], reply.headers).get("Location"):
-            answer["Location"] = self._outside(request, route, url, location)
+            answer["Location"] = self._public_location(request, route, url, location)
         return web.Response(status=reply.status, body=reply.body, headers=answer)
 
-    def _outside(self, request: web.Request, route: SaleRoute, url: str, location: str) -> str:
+    def _public_location(
+        self, request: web.Request, route: SaleRoute, url: str, location: str
+    ) -> str:
         """A place on the upstream, by the name that buyers have for it."""
         inside = route.upstream.removesuffix("/")
         try:

@@ -8,6 +8,7 @@ import pytest
 
 from agentbox.api import payments as api
 from agentbox.nostr.keys import SecretKey
+from tests.fuzz.support import THOROUGH
 from tests.mesh.support import enrol
 from tests.payments.lightning import Fault, l402_seller
 from tests.payments.support import buy, receipts, spending, spent
@@ -112,11 +113,39 @@ def test_a_payment_needs_room_for_the_fee_that_wallets_allow_themselves(start_bo
     assert taken(wallet) == 50
 
 
-@pytest.mark.parametrize(("budget", "overlapping"), [(1000, 2), (50_000, 6)])
-def test_payments_in_doubt_overlap_only_far_from_the_limit(start_box, network, budget, overlapping):
+@pytest.mark.parametrize("earlier_payments", [0, 1])
+def test_only_one_payment_meets_a_fee_that_is_over_the_whole_budget(market, earlier_payments):
+    for _ in range(earlier_payments):
+        assert buy(market.box, market.url).ok
+    market.wallet.msat, market.wallet.fee_msat = 10**8, 1_200_000
+    results = at_once(20, lambda n: buy(market.box, f"{market.url}/{n}"))
+    assert (sum(result.ok for result in results), taken(market.wallet)) == (1, 1221)
+
+
+@pytest.mark.parametrize(
+    ("budget", "earlier_fee", "overlapping"),
+    [
+        (50_000, "none", 1),
+        (50_000, "not reported", 1),
+        (50_000, "of another wallet", 1),
+        (50_000, 0, 6),
+        (1000, 0, 1),
+        (2000, 0, 3),
+        (2000, 900, 2),
+    ],
+)
+def test_payments_overlap_only_if_the_fees_that_the_wallet_reported_leave_room(
+    start_box, network, skip_ahead, budget, earlier_fee, overlapping
+):
     with l402_seller(network) as shop:
         box = start_box(spending(shop.url, daily_budget_sats=budget))
-        routes = SlowRoutes(network.wallet(box))
+        wallet = network.wallet(box, fee_msat=900_000 if earlier_fee == 900 else 0)
+        if earlier_fee == "not reported":
+            wallet.behave = lambda _, act: act() | {"fees_paid": None}
+        if earlier_fee != "none":
+            assert buy(box, f"{shop.url}/yesterday").ok
+        skip_ahead(DAY)
+        routes = SlowRoutes(network.wallet(box) if earlier_fee == "of another wallet" else wallet)
         reasons = [got.receipt.reason for got in at_once(6, lambda n: buy(box, f"{shop.url}/{n}"))]
     assert len(routes.in_flight) == overlapping
     assert reasons.count("fees-unknown") == 6 - overlapping
@@ -165,7 +194,7 @@ def test_a_payment_that_was_called_failed_and_then_arrived_is_not_made_again(mar
     assert (market.wallet.calls.count("pay_invoice"), spent(market.box)) == (1, 21)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(8 if THOROUGH else 3))
 def test_no_wallet_makes_a_key_pay_twice_or_the_books_wrong(start_box, network, skip_ahead, seed):
     chance, budget = random.Random(seed), 1000
     fee = chance.choice([0, 3, 10, 60, 200, 450])

@@ -41,7 +41,7 @@ def test_the_published_vectors_classify_as_published(name, scheme, reason):
     if scheme == "unknown" or reason:
         assert found.offer is None
     elif scheme == "agentbox-ledger":
-        assert (found.offer.amount, found.offer.deposit_endpoint) == (100, "/v1/pay/deposit")
+        assert found.offer.amount == 100
     elif scheme == "x402":
         assert (found.offer.version, found.offer.accepts) == (1, vector["body"]["accepts"])
     else:
@@ -64,7 +64,7 @@ def test_an_amount_that_is_not_a_positive_whole_number_is_refused(amount):
 
 def test_an_entry_alone_and_a_pods_own_402_give_their_amount():
     entry = {"scheme": "agentbox-ledger", "amount": 5.0, "pay_to": "did:x", "deposit": "/d"}
-    assert read({"accepts": [entry]}).offer == LedgerOffer(5, "/d", None, "did:x", None)
+    assert read({"accepts": [entry]}).offer == LedgerOffer(5, "did:x", None)
     pod = {"error": "Payment Required", "cost": 3, "unit": "sat", "deposit": "/pay/.deposit"}
     assert read(pod).offer.amount == 3
     assert read(pod, status=200).scheme == "unknown"

@@ -5,7 +5,7 @@ import pytest
 from nostr_sdk import Event
 
 from agentbox.api import payments as api
-from agentbox.api.access import CreateToken
+from agentbox.api.access import CreateToken, RevokeToken
 from agentbox.api.agents import AddAgent
 from agentbox.api.governance import DecideApproval, ListApprovals
 from agentbox.api.system import ListActivity
@@ -166,10 +166,10 @@ def test_a_key_that_failed_for_lack_of_funds_buys_once_they_are_there(buyer, sel
 
 
 def test_a_pending_approval_survives_a_restart_and_is_spent_once(buyer, seller):
-    parked = buy(buyer, f"{seller.url}/dear", "k1")
-    assert (parked.status, parked.json()["error"], spent(buyer)) == (402, "pending-approval", 0)
-    assert buy(buyer.restart(), f"{seller.url}/dear", "k1").receipt == parked.receipt
-    buyer.call(DecideApproval(parked.receipt.approval, "approve"))
+    waiting = buy(buyer, f"{seller.url}/dear", "k1")
+    assert (waiting.status, waiting.json()["error"], spent(buyer)) == (402, "pending-approval", 0)
+    assert buy(buyer.restart(), f"{seller.url}/dear", "k1").receipt == waiting.receipt
+    buyer.call(DecideApproval(waiting.receipt.approval, "approve"))
 
     assert buy(buyer, f"{seller.url}/dear", "k2").receipt.outcome == "pending-approval"
     assert buy(buyer.restart(), f"{seller.url}/dear", "k1").ok
@@ -178,16 +178,16 @@ def test_a_pending_approval_survives_a_restart_and_is_spent_once(buyer, seller):
 
 
 def test_an_agent_cannot_approve_its_own_purchase(buyer, seller):
-    parked = buy(buyer, f"{seller.url}/dear").receipt
+    waiting = buy(buyer, f"{seller.url}/dear").receipt
     with pytest.raises(Forbidden):
-        buyer.call(DecideApproval(parked.approval, "approve"), buyer.agent())
+        buyer.call(DecideApproval(waiting.approval, "approve"), buyer.agent())
 
 
 @pytest.mark.parametrize("ending", ["rejected", "expired"])
 def test_a_no_or_no_answer_is_final_for_that_key(buyer, seller, skip_ahead, ending):
-    parked = buy(buyer, f"{seller.url}/dear", "k1").receipt
+    waiting = buy(buyer, f"{seller.url}/dear", "k1").receipt
     if ending == "rejected":
-        buyer.call(DecideApproval(parked.approval, "reject", "too dear"))
+        buyer.call(DecideApproval(waiting.approval, "reject", "too dear"))
     else:
         skip_ahead(3601)
     eventually(lambda: receipts(buyer)[0].outcome == "denied")
@@ -196,15 +196,24 @@ def test_a_no_or_no_answer_is_final_for_that_key(buyer, seller, skip_ahead, endi
     assert buyer.call(ListApprovals()).count == 0
 
 
+def test_a_purchase_is_denied_when_its_request_ends_with_the_token_that_made_it(buyer, seller):
+    token = buyer.call(CreateToken("assistant"))
+    buyer.call(api.PayFetch(f"{seller.url}/dear", key="k1", wait_seconds=0), token.token)
+    buyer.call(RevokeToken(token.id))
+    eventually(lambda: receipts(buyer)[0].reason == "approval-withdrawn")
+    assert buy(buyer, f"{seller.url}/dear", "k1").receipt.outcome == "pending-approval"
+
+
 def test_an_approval_does_not_cover_a_price_raised_since(buyer, seller, upstream):
-    parked = buy(buyer, f"{seller.url}/dear", "k1").receipt
-    buyer.call(DecideApproval(parked.approval, "approve"))
+    waiting = buy(buyer, f"{seller.url}/dear", "k1").receipt
+    buyer.call(DecideApproval(waiting.approval, "approve"))
     seller.home.config.write_text(selling(upstream.url, dear=90))
     seller.restart()
 
     again = buy(buyer, f"{seller.url}/dear", "k1").receipt
     assert (again.outcome, again.amount_sats) == ("pending-approval", 90)
-    assert again.approval != parked.approval
+    assert again.approval != waiting.approval
+    assert receipts(buyer) == [again]
     assert held(seller, buyer.agent()) == 500
 
 

@@ -15,6 +15,7 @@ from agentbox.errors import AgentboxError, Conflict
 from agentbox.identity.did import did
 from agentbox.nostr.keys import SecretKey
 from agentbox.payments.selling import proxy, sales
+from agentbox.storage.connection import opened
 from tests.mesh.support import enrol
 from tests.payments.support import (
     agreeing,
@@ -224,6 +225,16 @@ def test_an_answer_that_is_no_longer_kept_is_neither_remade_nor_charged_again(
     skip_ahead(86401)
     assert agreeing(seller.restart(), alice, "/maps", 12, "k4").status_code == 410
     assert (held(seller, alice), len(upstream.requests)) == (52, 4)
+
+
+def test_a_kept_answer_whose_end_was_zeroed_is_not_served(seller, alice):
+    agreeing(seller, alice, "/maps", 12, "k1")
+    seller.stop()
+    with opened(seller.home.database) as db:
+        record = db.execute("SELECT record FROM deliveries").get
+        db.execute("UPDATE deliveries SET record = ?", (record[:-10] + bytes(10),))
+    again = agreeing(seller.start(), alice, "/maps", 12, "k1")
+    assert (again.json()["error"], held(seller, alice)) == ("damaged", 88)
 
 
 def test_the_catalogue_lists_the_priced_routes_without_their_upstreams(seller, upstream):
