@@ -170,9 +170,6 @@ class Conversations(Part):
             stored = await self.pods.read(
                 conversation.agent, self.core.operator, conversation.path(number)
             )
-            return msgspec.json.decode(stored.body, type=Page), len(stored.body)
-        except (ValueError, RecursionError):
-            return None, 0
         except (NotFound, Forbidden):
             blank = Page(
                 conversation=str(conversation.urn),
@@ -182,6 +179,10 @@ class Conversations(Part):
                 prev=conversation.file(number - 1) if number > 1 else msgspec.UNSET,
             )
             return blank, 0
+        try:
+            return msgspec.json.decode(stored.body, type=Page), len(stored.body)
+        except (ValueError, RecursionError):
+            return None, 0
 
 
 def summarise(conversation: Conversation, messages: list[Message]) -> str:
