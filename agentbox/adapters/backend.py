@@ -1,11 +1,11 @@
 """Requests to an external slot's server, and calls to a box that has this one as a tenant."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from dataclasses import dataclass
 from hashlib import sha256
 from inspect import signature
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 
@@ -30,49 +30,37 @@ def down(slot: Slot, cause: object) -> AdapterDown:
     )
 
 
-class Login(Protocol):
-    async def headers(self, method: str, url: str, body: bytes) -> dict[str, str]: ...
-
-    def renew(self) -> bool:
-        """Drop what the server has refused, and say whether another try could work."""
-
-
-class Nip98Login:
-    def __init__(self, core: Core) -> None:
-        self._key = core.signers.operator
-
-    async def headers(self, method: str, url: str, body: bytes) -> dict[str, str]:
-        digest = sha256(body).hexdigest()
-        return {"Authorization": nip98.authorization(self._key, method, url, digest)}
-
-    def renew(self) -> bool:
-        return False
-
-
+@dataclass
 class Backend:
-    def __init__(self, core: Core, slot: Slot, login: Login) -> None:
-        self._outbound, self._slot, self._login = core.outbound, slot, login
+    """It signs each request with the operator's key, by NIP-98."""
+
+    core: Core
+    slot: Slot
 
     async def request(
         self, method: str, url: str, body: bytes = b"", headers: Mapping[str, str] | None = None
     ) -> Reply:
         """A refusal of the box's own login is the back end's fault, and not the caller's."""
-        send = partial(self._send, method, str(http_url(url)), body, headers or {})
         try:
-            if (reply := await send()).status == 401 and self._login.renew():
-                reply = await send()
+            reply = await self._send(method, str(http_url(url)), body, headers or {})
         except Unavailable as error:
-            raise down(self._slot, error) from None
+            raise down(self.slot, error) from None
         busy_or_broken = reply.status == 429 or (reply.status >= 500 and reply.status != 507)
         if busy_or_broken or reply.status in (401, 403) or 300 <= reply.status < 400:
-            raise down(self._slot, failure(reply.status, reply.body))
+            raise down(self.slot, failure(reply.status, reply.body))
         return reply
 
+    async def _credentials(self, method: str, url: str, body: bytes) -> dict[str, str]:
+        digest = sha256(body).hexdigest()
+        return {
+            "Authorization": nip98.authorization(self.core.signers.operator, method, url, digest)
+        }
+
     async def _send(self, method: str, url: str, body: bytes, headers: Mapping[str, str]) -> Reply:
-        return await self._outbound.request(
+        return await self.core.outbound.request(
             method,
             url,
-            headers={**headers, **await self._login.headers(method, url, body)},
+            headers={**headers, **await self._credentials(method, url, body)},
             body=body or None,
             trusted=[url],
             max_bytes=MAX_BYTES,
@@ -82,12 +70,11 @@ class Backend:
         )
 
 
-class Landlord:
-    """The box at adapters.external_url, for one slot."""
+@dataclass
+class RemoteBox(Backend):
+    """A box that has this one as a tenant, for one slot."""
 
-    def __init__(self, core: Core, slot: Slot) -> None:
-        self.url, self._slot = core.settings.adapters.external_url or "", slot
-        self._backend = Backend(core, slot, Nip98Login(core))
+    url: str
 
     async def probe(self) -> str:
         """Gives the path of this box's container there."""
@@ -95,9 +82,9 @@ class Landlord:
         try:
             return msgspec.json.decode(reply.body, type=str)
         except msgspec.DecodeError:
-            raise down(self._slot, f"{self.url} does not answer as a box does") from None
+            raise down(self.slot, f"{self.url} does not answer as a box does") from None
 
-    def serving(self, contract: type) -> Any:
+    def proxy(self, contract: type) -> Any:
         """An object whose methods run there."""
         return SimpleNamespace(**{n: self._method(n, m) for n, m in methods_of(contract).items()})
 
@@ -113,11 +100,11 @@ class Landlord:
             try:
                 return msgspec.json.decode(reply.body, type=shape.return_annotation)
             except msgspec.DecodeError as error:
-                raise down(self._slot, f"its answer was not understood: {error}") from None
+                raise down(self.slot, f"its answer was not understood: {error}") from None
 
         return call
 
     async def _post(self, method: str, arguments: dict[str, Any]) -> Reply:
-        path, body = CallSlot(self._slot, method, arguments).to_http()
+        path, body = CallSlot(self.slot, method, arguments).to_http()
         headers = {"Content-Type": "application/json"}
-        return await self._backend.request("POST", self.url + path, body, headers)
+        return await self.request("POST", self.url + path, body, headers)

@@ -1,11 +1,11 @@
-"""The one path of every call to a slot: metrics, privacy filter, JSON-LD encoding, adapter."""
+"""The one path of every call to a slot: metrics, privacy filter, adapter."""
 
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import cache
 from inspect import iscoroutinefunction, isfunction
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from prometheus_client import Counter, Histogram
 
@@ -19,23 +19,14 @@ from agentbox.errors import AgentboxError
 Method = Callable[..., Awaitable[Any]]
 
 
-class Write(NamedTuple):
-    """A method that stores something. Its first argument is the caller."""
-
-    what: str
-    """Names the write in a refusal."""
-    content: int
-    """The position of the argument that is redacted and encoded."""
-    encode: Callable[[Any], Any] = lambda content: content
-
-
 def methods_of(contract: type) -> dict[str, Any]:
     return {name: m for name, m in vars(contract).items() if isfunction(m) and name[0] != "_"}
 
 
 class Dispatcher:
     def __init__(self, core: Core, health: Health) -> None:
-        self._settings, self._health = core.settings.adapters, health
+        self._settings = core.settings.adapters
+        self._health = health
         self._filter = WriteFilter(core)
         self._calls = Counter(
             "agentbox_adapter_dispatch",
@@ -51,16 +42,18 @@ class Dispatcher:
             registry=core.metrics,
         )
 
-    def front(
+    def wrap(
         self,
         slot: Slot,
         contract: type,
         adapter: object,
-        writes: Mapping[str, Write] | None = None,
-        *,
+        writes: Mapping[str, int],
         even_off: Collection[str] = (),
     ) -> Any:
-        """An object with the contract's methods, which features call in the adapter's place."""
+        """An object with the contract's methods, which features call in the adapter's place.
+
+        `writes` names the methods to filter, each with the position of its content.
+        """
 
         async def refuse(*_: object, **__: object) -> None:
             raise AdapterDisabled.of(slot)
@@ -70,11 +63,11 @@ class Dispatcher:
                 return getattr(adapter, name)
             if self._settings.of(slot) == "off" and name not in even_off:
                 return self._path(slot, name, refuse, None)
-            return self._path(slot, name, getattr(adapter, name), (writes or {}).get(name))
+            return self._path(slot, name, getattr(adapter, name), writes.get(name))
 
         return SimpleNamespace(**{n: method(n, m) for n, m in methods_of(contract).items()})
 
-    def _path(self, slot: Slot, name: str, adapter: Method, write: Write | None) -> Method:
+    def _path(self, slot: Slot, name: str, adapter: Method, content_at: int | None) -> Method:
         labels = (slot, name, self._settings.of(slot))
 
         @cache
@@ -82,13 +75,11 @@ class Dispatcher:
             return self._calls.labels(*labels, outcome), self._seconds.labels(*labels)
 
         async def dispatch(*args: Any, **named: Any) -> Any:
-            started, outcome = time.perf_counter(), AgentboxError.code
+            started = time.perf_counter()
+            outcome = AgentboxError.code
             try:
-                if write and write.content < len(args):
-                    at, (caller, *rest) = write.content, args
-                    self._filter.check(caller, [*rest, *named.values()], write.what)
-                    content = await self._filter.redact(caller, slot, args[at], write.what)
-                    args = (*args[:at], write.encode(content), *args[at + 1 :])
+                if content_at is not None and content_at < len(args):
+                    args = await self._filter.apply(slot, args, named, content_at)
                 result = await adapter(*args, **named)
                 outcome = "ok"
                 return result

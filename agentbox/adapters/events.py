@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, Protocol
 
@@ -11,22 +12,20 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from agentbox.adapters.backend import Landlord
 from agentbox.adapters.health import Health
 from agentbox.api import slots as api
 from agentbox.api.beads import Label
-from agentbox.background import BackgroundWork, forever, retry
-from agentbox.core.activity import PROV_CONTEXT
+from agentbox.background import BackgroundWork, first_to_end, forever, retry
+from agentbox.core.activity import PAGE_ENTRIES, PROV_CONTEXT, Entry
 from agentbox.core.core import Core, Part
-from agentbox.core.slots.events import Events
 from agentbox.errors import AgentboxError, Forbidden, Invalid, TooLarge, Unauthorized, Unavailable
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
 from agentbox.storage.database import Transaction
 from agentbox.times import timestamp
 
-BATCH = 100
 IDLE_SECONDS = 30
+_LABELS = ("kind", "session_id", "execution_id")
 
 
 class Event(Struct):
@@ -40,71 +39,61 @@ class Event(Struct):
 
 
 class EventSink(Protocol):
-    async def receive(self, events: Annotated[list[Event], Meta(max_length=BATCH)]) -> int:
+    async def receive(self, events: Annotated[list[Event], Meta(max_length=PAGE_ENTRIES)]) -> int:
         """Keep the events that are new, and say how many were."""
-
-
-def as_json_ld(payload: dict[str, Any]) -> dict[str, Any]:
-    return {"@context": {"@vocab": PROV_CONTEXT["@vocab"]}} | payload
 
 
 def append(core: Core, tx: Transaction, caller: str, event: Event) -> None:
     """The payload goes under `data`, so that no event can pass for the box's own record."""
-    filed_as = {name: getattr(event, name) for name in ("kind", "session_id", "execution_id")}
+    filed_as = {name: getattr(event, name) for name in _LABELS}
     data: Any = event.payload
     core.activity.record(tx, caller, "dispatch", did(caller), filed_as=filed_as, data=data)
 
 
-class LocalEvents:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+@dataclass
+class Events:
+    core: Core
 
     async def dispatch(
-        self,
-        caller: str,
-        kind: str,
-        payload: dict[str, Any],
-        session_id: str | None = None,
-        execution_id: str | None = None,
+        self, caller: str, payload: dict[str, Any], **labels: Any
     ) -> api.Dispatched | None:
-        core, event = self._core, Event(kind, payload, session_id, execution_id)
-        if core.settings.adapters.events == "off":
+        """Return once the event is synced, or with `None` if the slot is off."""
+        if self.core.settings.adapters.events == "off":
             return None
-        await core.db.write(lambda tx: append(core, tx, caller, event))
-        return api.Dispatched(timestamp(time.time()), kind)
+        json_ld = {"@context": {"@vocab": PROV_CONTEXT["@vocab"]}} | payload
+        event = Event(payload=json_ld, **labels)
+        await self.core.db.write(lambda tx: append(self.core, tx, caller, event))
+        return api.Dispatched(timestamp(time.time()), event.kind)
 
 
+@dataclass
 class EventCopies(Part):
-    """The log is its own outbox: all that follows a stored seq is owed."""
+    """Sends the back end every entry of the log that follows its stored cursor."""
 
-    def __init__(self, core: Core, landlord: Landlord, health: Health) -> None:
-        self._core, self._url, self._health = core, landlord.url, health
-        self._sink: EventSink = landlord.serving(EventSink)
+    core: Core
+    url: str
+    sink: EventSink
+    health: Health
 
     def background(self) -> Iterator[BackgroundWork]:
         yield forever(self._run)
 
     async def _run(self) -> None:
-        core, sql = self._core, "SELECT coalesce(max(seq), -1) FROM event_copies WHERE url = ?"
-        copied = core.db.reader.execute(sql, (self._url,)).get
-        await core.restore_pause.released()
-        while True:
-            await core.activity.beyond(copied)
-            copied = await retry(partial(self._copy, copied), "copying events")
+        log = self.core.activity
+        await self.core.restore_pause.released()
+        async for entries in log.follow(log.cursors("events").get(self.url, -1)):
+            await retry(partial(self._copy, entries), "copying events")
 
-    async def _copy(self, after: int) -> int:
-        entries = self._core.activity.page(BATCH, after)
+    async def _copy(self, entries: list[Entry]) -> None:
         events = [msgspec.convert(entry | {"id": entry["hash"]}, Event) for entry in entries]
         try:
-            await self._sink.receive(events)
+            await self.sink.receive(events)
         except AgentboxError as error:
-            self._health.failed("events", error)
+            self.health.failed("events", error)
             raise Unavailable(str(error)) from None
-        row = (self._url, last := int(entries[-1]["seq"]))
-        await self._core.db.write(
-            lambda tx: tx.execute("INSERT OR REPLACE INTO event_copies VALUES (?, ?)", row)
+        await self.core.db.write(
+            lambda tx: self.core.activity.save_cursor(tx, "events", self.url, entries[-1]["seq"])
         )
-        return last
 
 
 class _Wanted(Struct, forbid_unknown_fields=True):
@@ -113,57 +102,49 @@ class _Wanted(Struct, forbid_unknown_fields=True):
     follow: bool = False
 
 
+@dataclass
 class EventRoutes(Part):
-    def __init__(self, core: Core, events: Events) -> None:
-        self._core, self._events = core, events
-        self._streams: set[asyncio.Task[None]] = set()
+    core: Core
+    events: Events
+    _stopping: asyncio.Event = field(default_factory=asyncio.Event)
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [web.get(api.EVENT_LINES, self._lines, allow_head=False)]
 
     async def hang_up(self) -> None:
-        for stream in self._streams:
-            stream.cancel()
+        self._stopping.set()
 
     @api.DispatchEvent.handler
     async def _dispatch(self, caller: str, event: api.DispatchEvent) -> api.Dispatched | None:
         if len(msgspec.json.encode(event.payload)) > api.MAX_PAYLOAD_BYTES:
             raise TooLarge(f"An event may hold {api.MAX_PAYLOAD_BYTES >> 10} KiB. Use the pod.")
-        self._core.privacy.check(msgspec.json.encode(event), "this event")  # The log is for good.
-        return await self._events.dispatch(
-            caller, event.kind, event.payload, event.session_id, event.execution_id
-        )
+        # The operator's too, since nothing is ever removed from the log.
+        self.core.privacy.check(msgspec.json.encode(event), "this event")
+        labels = {name: getattr(event, name) for name in _LABELS}
+        return await self.events.dispatch(caller, event.payload, **labels)
 
     async def _lines(self, request: web.Request) -> web.StreamResponse:
-        core = self._core
-        core.grants.require(caller := await core.auth.caller(request, b""), Right.COMMAND)
+        caller = await self.core.auth.caller(request, b"")
+        self.core.grants.require(caller, Right.COMMAND)
         try:
             wanted = msgspec.convert(dict(request.query), _Wanted, strict=False)
         except msgspec.ValidationError as error:
             raise Invalid(f"{error}. The query takes since, kind and follow.") from None
         headers = {"Content-Type": "application/jsonl", "X-Accel-Buffering": "no"}
-        await (response := web.StreamResponse(headers=headers)).prepare(request)
-        self._streams.add(
-            stream := asyncio.create_task(self._send(request, response, caller, wanted))
-        )
-        try:
-            await asyncio.wait([stream])
-        finally:
-            stream.cancel()
-            self._streams.discard(stream)
-        return response
+        response = web.StreamResponse(headers=headers)
+        await response.prepare(request)
 
-    async def _send(
-        self, request: web.Request, response: web.StreamResponse, caller: str, wanted: _Wanted
-    ) -> None:
-        log, sent = self._core.activity, wanted.since
+        async def send() -> None:
+            async for entries in self.core.activity.follow(wanted.since, wait=wanted.follow):
+                self.core.auth.require_still(request, caller, Right.COMMAND)
+                chosen = [entry for entry in entries if wanted.kind in (None, entry["kind"])]
+                await response.write(msgspec.json.Encoder().encode_lines(chosen))
+
+        async def until_reader_is_gone() -> None:
+            while request.transport:
+                self.core.auth.require_still(request, caller, Right.COMMAND)
+                await asyncio.sleep(IDLE_SECONDS)
+
         with suppress(ConnectionError, Forbidden, Unauthorized):
-            while request.transport and (wanted.follow or sent < log.last_seq()):
-                with suppress(TimeoutError):  # Only so that a reader who has left is noticed.
-                    await asyncio.wait_for(log.beyond(sent), IDLE_SECONDS)
-                self._core.auth.require_still(request, caller, Right.COMMAND)
-                if entries := log.page(BATCH, sent):
-                    sent = entries[-1]["seq"]
-                    chosen = [entry for entry in entries if wanted.kind in (None, entry["kind"])]
-                    await response.write(msgspec.json.Encoder().encode_lines(chosen))
-                await asyncio.sleep(0)
+            await first_to_end(send(), until_reader_is_gone(), self._stopping.wait())
+        return response

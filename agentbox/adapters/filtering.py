@@ -1,7 +1,7 @@
 """The privacy filter on what agents write to the slots. What users store is left as it is."""
 
 import logging
-from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -12,6 +12,12 @@ from agentbox.core.slots.errors import AdapterWriteRejected
 from agentbox.errors import AgentboxError, Unavailable, Unprocessable
 
 REDACT_SECONDS = 5
+_WHAT = {
+    "beads": "this bead",
+    "pods": "this write to the pod",
+    "memory": "this memory",
+    "events": "this event",
+}
 
 log = logging.getLogger(__name__)
 
@@ -20,26 +26,35 @@ class Redaction(msgspec.Struct):
     text: str
 
 
+@dataclass
 class WriteFilter:
-    def __init__(self, core: Core) -> None:
-        self._core, self._settings = core, core.settings.privacy_filter
+    core: Core
 
-    def check(self, caller: str | None, parts: Iterable[object], what: str) -> None:
-        if self._is_agent(caller):
-            self._core.privacy.check(b" ".join(map(_as_bytes, parts)), what)
+    async def apply(
+        self, slot: Slot, args: tuple[Any, ...], named: dict[str, Any], content_at: int
+    ) -> tuple[Any, ...]:
+        """A write's arguments with the content redacted. The first of them is the caller."""
+        caller, *rest = args
+        if caller is None or self.core.agent_name(caller) is None:
+            return args
+        self.core.privacy.check(b" ".join(map(_as_bytes, [*rest, *named.values()])), _WHAT[slot])
+        content = await self._redact(slot, args[content_at])
+        return (*args[:content_at], content, *args[content_at + 1 :])
 
-    async def redact(self, caller: str | None, slot: Slot, content: Any, what: str) -> Any:
+    async def _redact(self, slot: Slot, content: Any) -> Any:
         """The content as the redaction service gives it back, if there is one."""
-        if not ((url := self._settings.url) and self._is_agent(caller)):
+        settings = self.core.settings.privacy_filter
+        what = _WHAT[slot]
+        if not settings.url:
             return content
         try:
             text = _as_bytes(content).decode()
         except UnicodeDecodeError:
             return content  # The service reads only text.
         try:
-            redacted = await self._ask(url, text, slot)
+            redacted = await self._ask(settings.url, text, slot)
         except (AgentboxError, msgspec.DecodeError) as error:
-            if slot in self._settings.strict:
+            if slot in settings.strict:
                 raise AdapterWriteRejected(
                     f"The privacy filter refused {what}, because its service failed: {error}. "
                     "Start the service at privacy_filter.url, and try again."
@@ -48,12 +63,9 @@ class WriteFilter:
             return content
         return content if redacted == text else _like(content, text, redacted, what)
 
-    def _is_agent(self, caller: str | None) -> bool:
-        return caller is not None and self._core.agent_name(caller) is not None
-
     async def _ask(self, url: str, text: str, slot: Slot) -> str:
         body = msgspec.json.encode({"text": text, "slot": slot})
-        reply = await self._core.outbound.request(
+        reply = await self.core.outbound.request(
             "POST",
             f"{url}/redact",
             headers={"Content-Type": "application/json"},

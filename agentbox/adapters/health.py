@@ -3,18 +3,18 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
 from functools import partial
 
 from prometheus_client import Gauge
 
 from agentbox.api.system import SlotState
-from agentbox.background import BackgroundWork, forever
+from agentbox.background import BackgroundWork, every, wait_for
 from agentbox.config.adapters import SLOTS, Slot
 from agentbox.core.core import Core, Part
 from agentbox.errors import AgentboxError
 
-PROBE_SECONDS, PROBE_SECONDS_WHILE_DOWN = 10, 1
+PROBE_SECONDS = 10
+PROBE_SECONDS_WHILE_DOWN = 1
 _LEVELS = {"off": 0, "healthy": 1, "degraded": 2}
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 
 class Health(Part):
     def __init__(self, core: Core) -> None:
-        self._db, self._settings = core.db, core.settings.adapters
+        self._db = core.db
+        self._settings = core.settings.adapters
         self.probes: dict[Slot, Callable[[], Awaitable[object]]] = {}
         self.problems = dict.fromkeys(self._settings.external, "It has not been reached yet.")
         self._failed = {slot: asyncio.Event() for slot in self.problems}
@@ -37,7 +38,7 @@ class Health(Part):
 
     def background(self) -> Iterator[BackgroundWork]:
         for slot in self.probes:
-            yield forever(partial(self._watch, slot))
+            yield every(PROBE_SECONDS_WHILE_DOWN, partial(self._probe, slot))
 
     def state(self, slot: Slot) -> SlotState:
         """Every slot records its changes in the database, and so fails with it."""
@@ -54,14 +55,12 @@ class Health(Part):
     def _level(self, slot: Slot) -> int:
         return _LEVELS[self.state(slot)]
 
-    async def _watch(self, slot: Slot) -> None:
-        while True:
-            self._failed[slot].clear()
-            try:
-                await self.probes[slot]()
-                self.problems.pop(slot, None)
-            except AgentboxError as error:
-                self.failed(slot, error)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._failed[slot].wait(), PROBE_SECONDS)
-            await asyncio.sleep(PROBE_SECONDS_WHILE_DOWN)
+    async def _probe(self, slot: Slot) -> None:
+        """Returns when the next probe is due: at once after a failure, which any call can meet."""
+        self._failed[slot].clear()
+        try:
+            await self.probes[slot]()
+            self.problems.pop(slot, None)
+        except AgentboxError as error:
+            self.failed(slot, error)
+        await wait_for(self._failed[slot], PROBE_SECONDS)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Protocol
 
 from msgspec import Struct
@@ -14,7 +15,8 @@ from agentbox.core.core import Core
 from agentbox.core.slots.errors import AdapterDown
 from agentbox.errors import AgentboxError, Unavailable
 
-FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.02, 0.5
+FIRST_POLL_SECONDS = 0.02
+LONGEST_POLL_SECONDS = 0.5
 OUTAGE_SECONDS = 30
 """A turn outlasts an outage of this length."""
 
@@ -35,46 +37,50 @@ class RemoteRuns(Protocol):
     async def stop(self, run: str) -> Progress: ...
 
 
+@dataclass
 class ExternalOrchestrator:
-    def __init__(self, core: Core, runs: RemoteRuns) -> None:
-        self._agents, self._runs = core.settings.agents, runs
+    core: Core
+    runs: RemoteRuns
 
     def can_answer(self, name: str) -> bool:
         return True
 
     async def answer(self, name: str, turn: Turn) -> str:
         await turn.acting()
-        instructions = self._agents[name].instructions if name in self._agents else ""
-        starting = asyncio.ensure_future(self._runs.start(name, turn.prompt(instructions)))
+        agents = self.core.settings.agents
+        instructions = agents[name].instructions if name in agents else ""
+        starting = asyncio.ensure_future(self.runs.start(name, turn.prompt(instructions)))
         try:
             progress = await self._follow(await asyncio.shield(starting), turn)
         except asyncio.CancelledError:
             with suppress(AgentboxError):
-                await self._runs.stop(await starting)
+                await self.runs.stop(await starting)
             raise
         if progress.status != "completed":
             raise Unavailable(f"its run on the back end {progress.status}: {progress.answer}")
         return progress.answer
 
     async def _follow(self, run: str, turn: Turn) -> Progress:
-        shown, heard_at = "", time.monotonic()
+        shown = ""
+        heard_at = time.monotonic()
         backoff = Backoff(FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS, 1.5)
         while True:
             await asyncio.sleep(backoff.next())
             try:
-                progress = await self._runs.show(run)
+                progress = await self.runs.show(run)
             except AdapterDown:
                 if time.monotonic() - heard_at > OUTAGE_SECONDS:
                     raise
                 continue
             turn.log(_unseen(progress.output, shown))
-            shown, heard_at = progress.output, time.monotonic()
+            shown = progress.output
+            heard_at = time.monotonic()
             if progress.status != "running":
                 return progress
 
 
 def _unseen(tail: str, earlier: str) -> str:
-    """What a tail has gained. A full one has also lost its beginning."""
+    """The output that is new since `earlier`. A tail at its size limit has lost its start."""
     if tail.startswith(earlier):
         return tail[len(earlier) :]
     return tail.rpartition(earlier[-1000:])[2]

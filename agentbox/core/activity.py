@@ -1,7 +1,8 @@
 """The activity log: one PROV-O record for each change of state, chained by hash."""
 
+import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -15,6 +16,10 @@ from agentbox.identity.urn import ADDRESS_PREFIX, PREFIX, TERMS, Urn, content_ad
 from agentbox.storage.database import Database, Transaction
 from agentbox.times import timestamp
 
+Entry = dict[str, Any]
+Follower = Literal["host", "events"]
+
+PAGE_ENTRIES = 100
 GENESIS = "0" * 64
 PROV_CONTEXT = {
     "@vocab": TERMS,
@@ -39,7 +44,8 @@ def chain_hash(previous: str, entry: bytes) -> str:
 
 class ActivityLog:
     def __init__(self, db: Database, operator: str) -> None:
-        self._db, self._operator = db, operator
+        self._db = db
+        self._operator = operator
         self._changes = Changes()
 
     def record(
@@ -65,7 +71,8 @@ class ActivityLog:
         """
         last = tx.execute("SELECT seq, hash FROM activity ORDER BY seq DESC LIMIT 1").fetchone()
         seq, previous = (last[0] + 1, last[1]) if last else (0, GENESIS)
-        owner, now = actor or self._operator, timestamp(time.time())
+        owner = actor or self._operator
+        now = timestamp(time.time())
         payload = {
             **details,
             "type": "prov:Activity",
@@ -80,12 +87,10 @@ class ActivityLog:
         }
         address = named.local if named else content_address(_sorted_json([previous, payload]))
         urn = payload["activity_urn"] = f"{PREFIX}activity:{owner}:{address}"
-        fields = {"seq": seq, "ts": now, "kind": verb, "payload": payload}
-        entry = _sorted_json(
-            fields | {"session_id": None, "execution_id": None, **(filed_as or {})}
-        )
+        fields = {"seq": seq, "ts": now, "kind": verb, "session_id": None, "execution_id": None}
+        entry = _sorted_json({**fields, **(filed_as or {}), "payload": payload})
         row = (seq, _number(address), chain_hash(previous, entry), entry)
-        tx.execute("INSERT INTO activity VALUES (?, ?, ?, ?)", row)
+        tx.execute("INSERT INTO activity (seq, address, hash, entry) VALUES (?, ?, ?, ?)", row)
         tx.after_commit(self._changes.announce)
         return urn
 
@@ -99,20 +104,48 @@ class ActivityLog:
         while self.last_seq() <= seq:
             await self._changes.next()
 
-    def page(self, limit: int, after: int | None = None) -> list[dict[str, Any]]:
+    async def follow(
+        self, after: int, *, wait: bool = True, max_behind: int | None = None
+    ) -> AsyncIterator[list[Entry]]:
+        """The entries after a seq, in pages, at the reader's own pace, so a slow one holds nothing.
+
+        Without `wait`, it ends where the log does. With `max_behind`, older entries are skipped.
+        """
+        while wait or after < self.last_seq():
+            await self.beyond(after)
+            if max_behind is not None:
+                after = max(after, self.last_seq() - max_behind)
+            entries = self.page(PAGE_ENTRIES, after)
+            after = entries[-1]["seq"]
+            yield entries
+            await asyncio.sleep(0)  # A long backlog must not hold up the event loop.
+
+    def cursors(self, follower: Follower) -> dict[str, int]:
+        """The last seq that each of a follower's servers has had, by URL."""
+        sql = "SELECT url, seq FROM activity_cursors WHERE follower = ?"
+        return dict(self._db.reader.execute(sql, (follower,)))
+
+    def save_cursor(self, tx: Transaction, follower: Follower, url: str, seq: int) -> None:
+        sql = "INSERT OR REPLACE INTO activity_cursors (follower, url, seq) VALUES (?, ?, ?)"
+        tx.execute(sql, (follower, url, seq))
+
+    def forget_cursors(self, tx: Transaction, follower: Follower) -> None:
+        tx.execute("DELETE FROM activity_cursors WHERE follower = ?", (follower,))
+
+    def page(self, limit: int, after: int | None = None) -> list[Entry]:
         """The entries that follow `after`, or else the latest, oldest first."""
         if after is None:
             return self._entries("ORDER BY a.seq DESC LIMIT ?", limit)[::-1]
         return self._entries("WHERE a.seq > ? ORDER BY a.seq LIMIT ?", after, limit)
 
-    def find(self, urn: Urn) -> list[dict[str, Any]]:
+    def find(self, urn: Urn) -> list[Entry]:
         found = self._entries("WHERE a.address = ?", _number(urn.local)) if urn.is_addressed else []
         return [entry for entry in found if entry["payload"]["activity_urn"] == str(urn)]
 
     async def check(self) -> ChainCheck:
         return await self._db.read(check_chain)
 
-    def _entries(self, clauses: str, *bindings: int) -> list[dict[str, Any]]:
+    def _entries(self, clauses: str, *bindings: int) -> list[Entry]:
         rows = self._db.reader.execute(
             "SELECT a.entry, a.hash, before.hash FROM activity a "
             f"LEFT JOIN activity before ON before.seq = a.seq - 1 {clauses}",
@@ -129,10 +162,12 @@ def _number(address: str) -> int:
 
 
 def check_chain(reader: apsw.Connection) -> ChainCheck:
-    tail, checked = GENESIS, 0
+    tail = GENESIS
+    checked = 0
     for seq, digest, entry in reader.execute("SELECT seq, hash, entry FROM activity ORDER BY seq"):
         if seq != checked or digest != chain_hash(tail, entry):
             reason = "an entry is missing" if seq != checked else "an entry was altered"
             return ChainCheck(False, checked, broken_at=checked, reason=reason, tail_hash=tail)
-        tail, checked = digest, checked + 1
+        tail = digest
+        checked += 1
     return ChainCheck(True, checked, broken_at=None, reason=None, tail_hash=tail)

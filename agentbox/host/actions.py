@@ -6,7 +6,7 @@ paths, terms, memory keys and other people's keys stay in the log.
 
 import hmac
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, get_args
 
@@ -14,14 +14,14 @@ import msgspec
 from msgspec import Struct
 
 from agentbox.api.host import ActionName, EmitAction
-from agentbox.core.activity import ActivityLog
+from agentbox.core.activity import ActivityLog, Entry
+from agentbox.core.core import Core
 from agentbox.host import bc20
 from agentbox.identity import did
 from agentbox.storage.database import Transaction
 from agentbox.times import timestamp, unix_time
 
-Entry = Mapping[str, Any]
-Crossing = Callable[[str], str | None]
+Translate = Callable[[str], str | None]
 
 NAMES: tuple[ActionName, ...] = get_args(ActionName)
 DEFAULT_MS = (100, 200, 300, 150, 250, 350)
@@ -36,8 +36,15 @@ _VERBS: dict[ActionName, tuple[str, ...]] = {
     "transform": ("exec", "test", "distil", "verify"),
 }
 _TYPES = {verb: NAMES.index(name) for name, verbs in _VERBS.items() for verb in verbs}
-_CROSSING_KINDS = ("urn:agentbox:thing:", "urn:agentbox:bead:", "urn:agentbox:activity:")
-_NOTES = ("token_count", "handoff_id", "verification", "failure_mode", "authority_class", "intent")
+_SHARED_KINDS = ("urn:agentbox:thing:", "urn:agentbox:bead:", "urn:agentbox:activity:")
+_COPIED_FIELDS = (
+    "token_count",
+    "handoff_id",
+    "verification",
+    "failure_mode",
+    "authority_class",
+    "intent",
+)
 
 
 class Action(Struct, kw_only=True, omit_defaults=True):
@@ -77,7 +84,14 @@ def node_id(name: int | str) -> int:
     return min(value, 2**32 - value)
 
 
-def state(log: ActivityLog, tx: Transaction, actor: str, verb: str, action: EmitAction) -> int:
+def salt_of(core: Core) -> bytes:
+    """Keys the ids of nodes whose names stay here, or the host could hash guesses of a path."""
+    return core.signers.operator.derive_secret("agentbox-node-ids-v1")
+
+
+def record_stated(
+    log: ActivityLog, tx: Transaction, actor: str, verb: str, action: EmitAction
+) -> int:
     """Record an action that the actor spells out, and give its id."""
     details: dict[str, Any] = {STATED: msgspec.json.encode(action).decode()}
     log.record(tx, actor, verb, did.did(actor), **details)
@@ -89,19 +103,20 @@ def actor_of(entry: Entry) -> str | None:
     return subject.removeprefix(did.PREFIX) if subject else None
 
 
-def unrecorded(name: str) -> str | None:
-    """The crossing for actions that stay here, which need no way back."""
+def _translate_unstored(name: str) -> str | None:
+    """For actions that are only shown here, so that no mapping back is needed."""
     with suppress(bc20.Dropped):
         return bc20.to_host(name)
     return None
 
 
-def build(entry: Entry, salt: bytes, cross: Crossing = unrecorded) -> Action:
-    record, actor = entry["payload"], actor_of(entry)
+def build(entry: Entry, salt: bytes, translate: Translate = _translate_unstored) -> Action:
+    record = entry["payload"]
+    actor = actor_of(entry)
     if STATED in record:
         said = msgspec.json.decode(record[STATED], type=EmitAction)
     else:
-        said = _implied(record, salt, cross)
+        said = _implied(record, salt, translate)
     kind = said.action_type if isinstance(said.action_type, int) else NAMES.index(said.action_type)
     target = said.target_urn
     return Action(
@@ -114,28 +129,28 @@ def build(entry: Entry, salt: bytes, cross: Crossing = unrecorded) -> Action:
         timestamp=round(unix_time(entry["ts"]) * 1000),
         duration_ms=said.duration_ms,
         source_urn=actor and did.did(actor),
-        target_urn=cross(target) if target and not bc20.is_hosts(target) else target,
+        target_urn=translate(target) if target and not bc20.is_hosts(target) else target,
         pubkey=actor,
         metadata=said.metadata or {},
-        **{name: getattr(said, name) for name in _NOTES},
+        **{name: getattr(said, name) for name in _COPIED_FIELDS},
     )
 
 
-def _implied(record: Entry, salt: bytes, cross: Crossing) -> EmitAction:
-    verb, thing = record["action_verb"], record["object_urn"]
+def _implied(record: Entry, salt: bytes, translate: Translate) -> EmitAction:
+    verb = record["action_verb"]
+    thing = record["object_urn"]
     kind = _TYPES.get(verb, NAMES.index("update"))
-    target = cross(thing) if thing.startswith(_CROSSING_KINDS) else None
+    target = translate(thing) if thing.startswith(_SHARED_KINDS) else None
+    opaque_id = int.from_bytes(hmac.digest(salt, thing.encode(), "sha256")[:4]) >> 1
     return EmitAction(
         source_agent_id=record["subject_did"] or 0,
-        # Keyed, or the host could find a path by hashing guesses.
-        target_node_id=target
-        or int.from_bytes(hmac.digest(salt, thing.encode(), "sha256")[:4]) >> 1,
+        target_node_id=target or opaque_id,
         action_type=kind,
         duration_ms=DEFAULT_MS[kind],
         metadata={
             "verb": verb,
             "outcome": record["outcome"],
-            "execution_urn": cross(record["activity_urn"]),
+            "execution_urn": translate(record["activity_urn"]),
         },
         target_urn=target,
     )

@@ -3,6 +3,7 @@
 from agentbox.agents.turns.service import Turns
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.memory import Memory
+from agentbox.host.actions import salt_of
 from agentbox.host.bc20 import Bridge
 from agentbox.host.events import AgentEvents
 from agentbox.host.forum import Forum
@@ -17,10 +18,13 @@ from agentbox.mesh.inbound.inbox import Inbox
 class Host:
     def __init__(self, core: Core, inbox: Inbox, turns: Turns, memory: Memory) -> None:
         settings = core.settings.host
-        self.session, self.bridge = Session(core), Bridge(core.db.reader, core.metrics)
+        salt = salt_of(core)
+        self.session = Session(core, settings.url)
+        self.bridge = Bridge(core.db.reader, core.metrics)
         prompts = Prompts(core, turns, self.bridge)
-        link = HostLink(core, self.session, self.bridge, prompts)
-        self.parts: list[Part] = [prompts, Forum(core), link, AgentEvents(core, link)]
+        link = HostLink(core, self.session, self.bridge, prompts, salt)
+        events = AgentEvents(core, link, salt)
+        self.parts: list[Part] = [self.bridge, prompts, Forum(core), link, events]
         self.memory = memory
         """The slot as agents use it."""
         if settings.url and settings.memory_flash:

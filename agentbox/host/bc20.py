@@ -7,7 +7,8 @@ from typing import Literal
 import apsw
 from prometheus_client import CollectorRegistry, Counter
 
-from agentbox.api.host import UrnMapping
+from agentbox.api.host import GetUrnMapping, UrnMapping
+from agentbox.core.core import Part
 from agentbox.errors import Conflict, Invalid, NotFound, Unprocessable
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn, content_address
@@ -22,6 +23,7 @@ Reason = Literal[
     "store-miss",
 ]
 
+_COLUMNS = "agentbox_urn, visionclaw_urn"
 _PREFIX = "urn:visionclaw:"
 _KEY, _ADDRESS, _SLUG = "[0-9a-f]{64}", "sha256-12-[0-9a-f]{12}", "[a-z0-9._-]+"
 _BEAD = re.compile(f"{_PREFIX}bead:({_KEY}):({_ADDRESS})")
@@ -85,7 +87,7 @@ def to_host(name: str, domain: str = "", slug: str = "") -> str:
     raise Dropped("unmapped-kind", name)
 
 
-class Bridge:
+class Bridge(Part):
     def __init__(self, reader: apsw.Connection, metrics: CollectorRegistry) -> None:
         self._reader = reader
         self._drops = Counter(
@@ -97,8 +99,9 @@ class Bridge:
 
     def cross(self, tx: Transaction, name: str, domain: str = "", slug: str = "") -> str:
         """Give the host's name and keep the way back. Either name may stand for one thing only."""
-        theirs, ours = to_host(name, domain, slug), str(Urn.parse(name))
-        tx.execute("INSERT OR IGNORE INTO urn_mappings VALUES (?, ?)", (ours, theirs))
+        theirs = to_host(name, domain, slug)
+        ours = str(Urn.parse(name))
+        tx.execute(f"INSERT OR IGNORE INTO urn_mappings ({_COLUMNS}) VALUES (?, ?)", (ours, theirs))
         if not tx.changes() and _stored(tx, theirs) != ours:
             raise Conflict(
                 f"{ours} cannot cross as {theirs}: one of them already names something else. "
@@ -127,8 +130,12 @@ class Bridge:
         self._drop(Dropped("store-miss" if _STORED.fullmatch(name) else reason, name))
         return None
 
+    @GetUrnMapping.handler
+    async def _show(self, _: str, wanted: GetUrnMapping) -> UrnMapping:
+        return self.mapping(wanted.urn)
+
     def mapping(self, name: str) -> UrnMapping:
-        sql = "SELECT * FROM urn_mappings WHERE agentbox_urn = ?1 OR visionclaw_urn = ?1"
+        sql = f"SELECT {_COLUMNS} FROM urn_mappings WHERE agentbox_urn = ?1 OR visionclaw_urn = ?1"
         if (row := self._reader.execute(sql, (name.strip(),)).fetchone()) is None:
             raise NotFound("Nothing has crossed to the host under that name.")
         scope = Urn.parse(row[0]).scope

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 import msgspec
 from aiohttp import WSCloseCode, web
@@ -21,13 +22,14 @@ from agentbox.identity.urn import Urn
 
 MAX_METADATA_BYTES = 4096
 MAX_METADATA_CONTAINERS = 64  # The host's parser gives up on deep nesting.
-PAGE = 200
 
 
+@dataclass
 class AgentEvents(Part):
-    def __init__(self, core: Core, link: HostLink) -> None:
-        self._core, self._link = core, link
-        self._streams: set[web.WebSocketResponse] = set()
+    core: Core
+    link: HostLink
+    salt: bytes
+    _streams: set[web.WebSocketResponse] = field(default_factory=set)
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [web.get("/v1/agent-events/stream", self._stream, allow_head=False)]
@@ -38,7 +40,7 @@ class AgentEvents(Part):
 
     @ListActivity.handler
     async def _list(self, _: str, wanted: ListActivity) -> ActivityPage:
-        log = self._core.activity
+        log = self.core.activity
         if not wanted.id:
             found = log.page(wanted.limit, wanted.since)
         elif (seq := _number(wanted.id)) is not None:
@@ -46,7 +48,7 @@ class AgentEvents(Part):
         else:
             found = log.find(Urn.parse(wanted.id))
         for entry in found:
-            entry |= msgspec.to_builtins(actions.build(entry, self._link.salt))
+            entry |= msgspec.to_builtins(actions.build(entry, self.salt))
         return ActivityPage(found, len(found), context=PROV_CONTEXT)
 
     @api.EmitAction.handler
@@ -56,13 +58,13 @@ class AgentEvents(Part):
 
     @api.EmitActions.handler
     async def _emit_all(self, caller: str, batch: api.EmitActions) -> api.EmittedBatch:
-        core = self._core
+        log = self.core.activity
         for action in batch.events:
             self._check(caller, action)
-        ids = await core.db.write(
-            lambda tx: [actions.state(core.activity, tx, caller, "emit", a) for a in batch.events]
+        ids = await self.core.db.write(
+            lambda tx: [actions.record_stated(log, tx, caller, "emit", a) for a in batch.events]
         )
-        return api.EmittedBatch(True, ids, len(ids), len(self._streams) + self._link.connected)
+        return api.EmittedBatch(True, ids, len(ids), len(self._streams) + self.link.connected)
 
     def _check(self, caller: str, action: api.EmitAction) -> None:
         if action.source_urn not in (None, did(caller)):
@@ -74,13 +76,15 @@ class AgentEvents(Part):
                 f"Metadata may hold {MAX_METADATA_BYTES} bytes and {MAX_METADATA_CONTAINERS} "
                 "opening brackets. Keep the rest in the pod."
             )
-        self._core.privacy.check(msgspec.json.encode(action), "this action")
+        self.core.privacy.check(msgspec.json.encode(action), "this action")
 
     async def _stream(self, request: web.Request) -> web.WebSocketResponse:
-        core = self._core
-        core.grants.require(caller := await core.auth.caller(request, b""), Right.OBSERVE)
+        core = self.core
+        caller = await core.auth.caller(request, b"")
+        core.grants.require(caller, Right.OBSERVE)
         since = request.query.get("since", str(core.activity.last_seq()))
-        if (after := -1 if since == "-1" else _number(since)) is None:
+        after = -1 if since == "-1" else _number(since)
+        if after is None:
             raise Invalid("`since` is the id of the last action that you have, or -1.")
         socket = web.WebSocketResponse(heartbeat=30, max_msg_size=4096, timeout=1)
         if not socket.can_prepare(request):
@@ -88,8 +92,8 @@ class AgentEvents(Part):
         self._streams.add(socket)
         try:
             await socket.prepare(request)
-            async with Background() as tasks:
-                tasks.start(self._feed(request, socket, caller, after))
+            async with Background() as background:
+                background.start(self._feed(request, socket, caller, after))
                 async for _ in socket:
                     pass
         finally:
@@ -99,23 +103,19 @@ class AgentEvents(Part):
     async def _feed(
         self, request: web.Request, socket: web.WebSocketResponse, caller: str, after: int
     ) -> None:
-        """Each stream reads the log at its own pace, so a slow one holds no memory."""
-        core = self._core
+        core = self.core
         with suppress(ConnectionError):
-            while True:
-                await core.activity.beyond(after)
+            async for entries in core.activity.follow(after):
                 try:
                     core.auth.require_still(request, caller, Right.OBSERVE)
                 except AgentboxError:
                     await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=b"access ended")
                     return
                 sees_all = core.grants.allows(caller, Right.COMMAND)
-                for entry in core.activity.page(PAGE, after):
+                for entry in entries:
                     if sees_all or actions.actor_of(entry) == caller:
-                        frame = actions.build(entry, self._link.salt).frame()
+                        frame = actions.build(entry, self.salt).frame()
                         await socket.send_frame(frame, web.WSMsgType.TEXT)
-                    after = entry["seq"]
-                await asyncio.sleep(0)
 
 
 def _number(text: str) -> int | None:

@@ -1,5 +1,6 @@
 """Registering agents with a forum, as its admin."""
 
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import TypeVar
 
@@ -16,16 +17,16 @@ from agentbox.nostr import nip19, nip98
 T = TypeVar("T")
 
 
+@dataclass
 class Forum(Part):
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    core: Core
 
     @api.ProvisionAgent.handler
     async def _provision(self, caller: str, order: api.ProvisionAgent) -> api.Provisioned:
-        key = self._core.agent_key(order.agent)
+        key = self.core.agent_key(order.agent)
         body = {
             "pubkey": key,
-            "name": self._core.agent_name(key),
+            "name": self.core.agent_name(key),
             "cohorts": order.cohorts,
             "description": order.description,
             "rate_limit_per_min": order.rate_limit_per_min,
@@ -35,11 +36,12 @@ class Forum(Part):
     @api.DeprovisionAgent.handler
     async def _deprovision(self, caller: str, order: api.DeprovisionAgent) -> api.Deprovisioned:
         is_key = len(order.agent) >= 63  # Longer than any name.
-        key = parse_key(order.agent) if is_key else self._core.agent_key(order.agent)
+        key = parse_key(order.agent) if is_key else self.core.agent_key(order.agent)
         return await self._ask(order.forum, "revoke", key, {"pubkey": key}, api.Deprovisioned)
 
     async def _ask(self, forum: str, verb: str, key: str, fields: object, answer: type[T]) -> T:
-        core, body = self._core, msgspec.json.encode(fields)
+        core = self.core
+        body = msgspec.json.encode(fields)
         forum = typed_url("The forum", forum)
         url = f"{forum}/api/governance/agents/{verb}"
         signed = nip98.authorization(core.signers.operator, "POST", url, sha256(body).hexdigest())

@@ -8,12 +8,14 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from agentbox.api import host as api
 from agentbox.background import Background, Backoff, first_to_end, forever
 from agentbox.core import restore_pause
+from agentbox.core.activity import Entry
 from agentbox.core.core import Core, Part
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.host import actions
@@ -26,53 +28,56 @@ from agentbox.storage.database import Transaction
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
 
-PATH, SUBPROTOCOL = "/wss/agent-events", "vc-agent-events.v1"
-FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 2.0, 30.0
+PATH = "/wss/agent-events"
+SUBPROTOCOL = "vc-agent-events.v1"
+FIRST_WAIT_SECONDS = 2.0
+LONGEST_WAIT_SECONDS = 30.0
 MAX_QUEUED = 10_000
-BATCH = 100
 MAX_FRAME_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class HostLink(Part):
-    def __init__(self, core: Core, session: Session, bridge: Bridge, prompts: Prompts) -> None:
-        self._core, self._session, self._bridge, self._prompts = core, session, bridge, prompts
-        self.connected = False
-        self._problem: str | None = None
-        self._cursor = self._sent = self._dropped = 0
-
-    @cached_property
-    def salt(self) -> bytes:
-        """Keys the ids of nodes whose names stay here."""
-        return self._core.signers.operator.derive_secret("agentbox-node-ids-v1")
+    core: Core
+    session: Session
+    bridge: Bridge
+    prompts: Prompts
+    salt: bytes
+    connected: bool = False
+    _problem: str | None = None
+    _cursor: int = 0
+    _sent: int = 0
+    _dropped: int = 0
 
     def restored(self, tx: Transaction) -> None:
         """The host may already have had what the backup still queues."""
-        tx.execute("DELETE FROM host_cursors")
+        self.core.activity.forget_cursors(tx, "host")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        core, url = self._core, self._session.url
-        cursors = dict(core.db.reader.execute("SELECT url, seq FROM host_cursors"))
-        self._cursor = cursors.get(url, core.activity.last_seq())
+        url = self.session.url
+        cursors = self.core.activity.cursors("host")
+        self._cursor = cursors.get(url or "", self.core.activity.last_seq())
         # What happened before the link was on, or while it was off, is never sent.
         if set(cursors) != ({url} if url else set()):
-            await core.db.write(self._save_cursor)
-        async with Background() as tasks:
+            await self.core.db.write(self._save_cursor)
+        async with Background() as background:
             if url:
-                tasks.start(forever(partial(self._stay_connected, url)))
+                background.start(forever(partial(self._stay_connected, url)))
             yield
 
     async def _stay_connected(self, url: str) -> None:
-        await self._core.restore_pause.released()
+        await self.core.restore_pause.released()
         backoff = Backoff(FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS)
         while True:
-            started, known = time.monotonic(), self._problem
+            started = time.monotonic()
+            known = self._problem
             try:
-                await self._converse(url)
+                await self._connect(url)
             except AgentboxError as error:
-                self._problem = self._core.privacy.mask(str(error))
+                self._problem = self.core.privacy.mask(str(error))
             if self._problem != known:
                 log.warning("the host link is down, and will be tried again: %s", self._problem)
             if self.connected and time.monotonic() - started > FIRST_WAIT_SECONDS:
@@ -80,7 +85,7 @@ class HostLink(Part):
             self.connected = False
             await asyncio.sleep(backoff.next())
 
-    async def _converse(self, url: str) -> None:
+    async def _connect(self, url: str) -> None:
         from websockets import InvalidStatus, Subprotocol, WebSocketException
         from websockets.asyncio.client import connect
 
@@ -92,71 +97,62 @@ class HostLink(Part):
             async with Direct(
                 f"ws{url.removeprefix('http')}{PATH}",
                 subprotocols=[Subprotocol(SUBPROTOCOL)],
-                additional_headers=await self._session.credentials("GET", PATH),
+                additional_headers=await self.session.credentials("GET", PATH),
                 compression=None,
                 close_timeout=1,
                 max_size=MAX_FRAME_BYTES,
             ) as socket:
-                self.connected, self._problem = True, None
-                await first_to_end(self._send(socket), self._hear(socket))
+                self.connected = True
+                self._problem = None
+                await first_to_end(self._send(socket), self._receive(socket))
         except (OSError, WebSocketException) as error:
             if isinstance(error, InvalidStatus):
-                self._session.forget()
+                self.session.forget()
             raise Unavailable(f"{url}{PATH}: {str(error) or 'it does not answer'}") from None
 
-    async def _hear(self, socket: "ClientConnection") -> None:
+    async def _receive(self, socket: "ClientConnection") -> None:
         while True:
-            await self._prompts.on_frame(await socket.recv(decode=False))
+            await self.prompts.on_frame(await socket.recv(decode=False))
             await asyncio.sleep(0)
 
     async def _send(self, socket: "ClientConnection") -> None:
-        core = self._core
-        while True:
-            await core.activity.beyond(self._cursor)
-            lost = self._overflow()
-            self._cursor, self._dropped = self._cursor + lost, self._dropped + lost
-            entries = core.activity.page(BATCH, self._cursor)
+        async for entries in self.core.activity.follow(self._cursor, max_behind=MAX_QUEUED):
+            skipped = entries[0]["seq"] - self._cursor - 1
+            self._dropped += skipped
+            self._cursor += skipped
             if due := [entry for entry in entries if self._is_for_the_host(entry)]:
-                for frame in await core.db.write(partial(self._frames, due)):
+                for frame in await self.core.db.write(partial(self._frames, due)):
                     await socket.send(frame, text=True)
                 await (await socket.ping())  # The host acknowledges nothing, but it reads in order.
                 self._sent += len(due)
             self._cursor = entries[-1]["seq"]
-            await (core.db.write(self._save_cursor) if due else asyncio.sleep(0))
+            if due:
+                await self.core.db.write(self._save_cursor)
 
-    def _is_for_the_host(self, entry: actions.Entry) -> bool:
+    def _is_for_the_host(self, entry: Entry) -> bool:
         """What the operator, devices and visitors do is their own business."""
-        held = self._core.grants.of(actions.actor_of(entry) or "")
+        held = self.core.grants.of(actions.actor_of(entry) or "")
         return actions.STATED in entry["payload"] or any(g.role is Role.AGENT for g in held)
 
-    def _frames(self, entries: list[dict[str, object]], tx: Transaction) -> list[bytes]:
-        cross = partial(self._bridge.outward, tx)
-        return [actions.build(entry, self.salt, cross).frame() for entry in entries]
+    def _frames(self, entries: list[Entry], tx: Transaction) -> list[bytes]:
+        translate = partial(self.bridge.outward, tx)
+        return [actions.build(entry, self.salt, translate).frame() for entry in entries]
 
     def _save_cursor(self, tx: Transaction) -> None:
-        tx.execute("DELETE FROM host_cursors")
-        if url := self._session.url:
-            tx.execute("INSERT INTO host_cursors VALUES (?, ?)", (url, self._cursor))
-
-    def _backlog(self) -> int:
-        return self._core.activity.last_seq() - self._cursor if self._session.url else 0
-
-    def _overflow(self) -> int:
-        return max(0, self._backlog() - MAX_QUEUED)
+        self.core.activity.forget_cursors(tx, "host")
+        if url := self.session.url:
+            self.core.activity.save_cursor(tx, "host", url, self._cursor)
 
     @api.GetHost.handler
     async def _status(self, *_: object) -> api.HostStatus:
-        url = self._session.url
+        url = self.session.url
+        backlog = self.core.activity.last_seq() - self._cursor if url else 0
         return api.HostStatus(
             url=url,
             state="connected" if self.connected else "connecting" if url else "off",
-            problem=restore_pause.REASON if url and self._core.restore_pause else self._problem,
-            queued=min(self._backlog(), MAX_QUEUED),
+            problem=restore_pause.REASON if url and self.core.restore_pause else self._problem,
+            queued=min(backlog, MAX_QUEUED),
             sent=self._sent,
-            dropped=self._dropped + self._overflow(),
-            subscriptions=self._prompts.subscriptions(),
+            dropped=self._dropped + max(0, backlog - MAX_QUEUED),
+            subscriptions=self.prompts.subscriptions(),
         )
-
-    @api.GetUrnMapping.handler
-    async def _mapping(self, _: str, wanted: api.GetUrnMapping) -> api.UrnMapping:
-        return self._bridge.mapping(wanted.urn)

@@ -1,15 +1,17 @@
 """The memory-flash beacon: the host hears that an entry was used, and never what it holds."""
 
+import asyncio
 import re
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from agentbox.api.memory import Entry, Match, Stored
-from agentbox.background import Background
+from agentbox.background import BackgroundWork, forever
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.memory import Memory
 from agentbox.errors import AgentboxError
@@ -19,61 +21,60 @@ SECONDS = 1.5
 MAX_WAITING = 100
 
 
+@dataclass
 class FlashingMemory(Part):
     """The `memory` slot, with a beacon that never delays or fails it."""
 
-    def __init__(self, core: Core, memory: Memory) -> None:
-        self._core, self._memory = core, memory
-        self._waiting: deque[dict[str, str]] = deque(maxlen=MAX_WAITING)
-        self._tasks, self._sending = Background(), False
+    core: Core
+    memory: Memory
+    _waiting: deque[dict[str, str]] = field(default_factory=lambda: deque(maxlen=MAX_WAITING))
+    _added: asyncio.Event = field(default_factory=asyncio.Event)
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with self._tasks:
-            yield
+    def background(self) -> Iterator[BackgroundWork]:
+        yield forever(self._send)
 
     async def store(self, owner: str, namespace: str, key: str, value: Any) -> Stored:
-        stored = await self._memory.store(owner, namespace, key, value)
+        stored = await self.memory.store(owner, namespace, key, value)
         self._flash("store", namespace, key)
         return stored
 
     async def retrieve(self, owner: str, namespace: str, key: str) -> Entry | None:
-        if entry := await self._memory.retrieve(owner, namespace, key):
+        if entry := await self.memory.retrieve(owner, namespace, key):
             self._flash("retrieve", namespace, key)
         return entry
 
     async def search(self, owner: str, namespace: str, query: str, limit: int) -> list[Match]:
-        matches = await self._memory.search(owner, namespace, query, limit)
+        matches = await self.memory.search(owner, namespace, query, limit)
         for match in matches:
             self._flash("search", namespace, match.key)
         return matches
 
     async def delete(self, caller: str, owner: str, namespace: str, key: str) -> bool:
-        if deleted := await self._memory.delete(caller, owner, namespace, key):
+        if deleted := await self.memory.delete(caller, owner, namespace, key):
             self._flash("delete", namespace, key)
         return deleted
 
     async def entries(self, owner: str, namespace: str, after: str, limit: int) -> list[Stored]:
-        return await self._memory.entries(owner, namespace, after, limit)
+        return await self.memory.entries(owner, namespace, after, limit)
 
     def _flash(self, action: str, namespace: str, key: str) -> None:
-        if self._core.restore_pause:
+        if self.core.restore_pause:
             return
-        mask = self._core.privacy.mask
+        mask = self.core.privacy.mask
         namespace = re.sub("^user:[0-9a-f]{64}:", "", namespace) or "default"
         self._waiting.append({"key": mask(key), "namespace": mask(namespace), "action": action})
-        if not self._sending:
-            self._sending = True
-            self._tasks.start(self._send())
+        self._added.set()
 
     async def _send(self) -> None:
         """One request at a time; what comes meanwhile goes together in the next."""
-        url = f"{self._core.settings.host.url}/api/memory-flash"
-        while flashes := list(self._waiting):
+        url = f"{self.core.settings.host.url}/api/memory-flash"
+        while await self._added.wait():
+            self._added.clear()
+            flashes = list(self._waiting)
             self._waiting.clear()
             path, body = ("/batch", {"events": flashes}) if flashes[1:] else ("", flashes[0])
             with suppress(AgentboxError):
-                await self._core.outbound.request(
+                await self.core.outbound.request(
                     "POST",
                     url + path,
                     headers=JSON,
@@ -81,4 +82,3 @@ class FlashingMemory(Part):
                     trusted=[url],
                     seconds=SECONDS,
                 )
-        self._sending = False

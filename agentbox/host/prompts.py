@@ -8,7 +8,7 @@ import logging
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -28,7 +28,8 @@ from agentbox.mesh.inbound.inbox import MailHandler
 from agentbox.mesh.protocol.message import Mail
 from agentbox.storage.database import Transaction, Write, together
 
-WAKES_AT_ONCE, WAKES_PER_SECOND = 20, 1 / 30
+WAKES_AT_ONCE = 20
+WAKES_PER_SECOND = 1 / 30
 MAX_PROMPT_CHARACTERS = 8000
 
 Text = Annotated[str, Meta(max_length=1000)]
@@ -71,13 +72,12 @@ def read_frame(frame: bytes) -> Interaction | KnowledgeLink | None:
 
 class Prompts(Part):
     def __init__(self, core: Core, turns: Turns, bridge: Bridge) -> None:
-        self._core, self._turns, self._bridge = core, turns, bridge
+        self._core = core
+        self._turns = turns
+        self._bridge = bridge
         self._rates = defaultdict[str, Bucket](partial(Bucket, WAKES_AT_ONCE, WAKES_PER_SECOND))
         self._complaints = Bucket(10, 1 / 60)
-
-    @cached_property
-    def _stand_in(self) -> str:
-        return self._core.signers.operator.derive_subkey("agentbox-host-v1").pubkey
+        self._stand_in = core.signers.operator.derive_subkey("agentbox-host-v1").pubkey
 
     def subscriptions(self) -> list[api.Subscription]:
         held = self._core.grants.of(self._stand_in)
@@ -97,7 +97,8 @@ class Prompts(Part):
         topic = said.kind if isinstance(said, Interaction) else "knowledge_link"
         names = {each.agent for each in self.subscriptions() if topic in each.topics}
         keys = [k for name, k in self._core.agents().items() if name in names and only in (None, k)]
-        if (in_rate := [key for key in keys if self._rates[key].take()]) != keys:
+        in_rate = [key for key in keys if self._rates[key].take()]
+        if in_rate != keys:
             self._complain("the host prompts an agent too often, so some prompts are dropped")
         return in_rate
 
@@ -121,15 +122,15 @@ class Prompts(Part):
     @api.SubscribeAgent.handler
     async def _subscribe(self, caller: str, order: api.SubscribeAgent) -> api.Subscription:
         core = self._core
-        name, topics = core.agent_name(core.agent_key(order.agent)), dict.fromkeys(order.topics)
-        grant = Grant.starting_now(
-            self._stand_in, Role.CALLER, name or "", modes=tuple(topics), note="the host"
-        )
+        name = core.agent_name(core.agent_key(order.agent)) or ""
+        topics = tuple(dict.fromkeys(order.topics))
+        grant = Grant.starting_now(self._stand_in, Role.CALLER, name, modes=topics, note="the host")
         return _subscription(await core.db.write(lambda tx: core.grant(tx, caller, grant)))
 
     @api.UnsubscribeAgent.handler
     async def _unsubscribe(self, caller: str, order: api.UnsubscribeAgent) -> api.Subscription:
-        core, name = self._core, order.agent.strip().lower()
+        core = self._core
+        name = order.agent.strip().lower()
         if not any(each.agent == name for each in self.subscriptions()):
             raise NotFound("That agent is not subscribed. `agentbox host status` lists who is.")
         ended = core.db.write(lambda tx: core.revoke(tx, caller, self._stand_in, Role.CALLER, name))

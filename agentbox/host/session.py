@@ -1,6 +1,7 @@
 """The operator's session with the host."""
 
 import secrets
+from dataclasses import dataclass, field
 from hashlib import sha256
 
 import msgspec
@@ -23,13 +24,14 @@ class _Login(Struct):
     data: "_Login | None" = None
 
 
+@dataclass
 class Session:
-    def __init__(self, core: Core) -> None:
-        self._core, self.url = core, core.settings.host.url
-        self._token: str | None = None
+    core: Core
+    url: str | None
+    _token: str | None = field(default=None, repr=False)
 
     async def credentials(self, method: str, path: str, body: bytes = b"") -> dict[str, str]:
-        core = self._core
+        core = self.core
         if name := core.settings.host.token_secret:
             if (token := core.secret(name)) is None:
                 raise Unavailable(f"The host's token is missing. Run `agentbox secret set {name}`.")
@@ -38,7 +40,8 @@ class Session:
         if token:
             return {"Authorization": f"Bearer {token}", "X-Nostr-Pubkey": core.operator}
         # A host that has turned sessions off gives an empty token, and takes NIP-98.
-        url, digest = f"{self.url}{path}", sha256(body).hexdigest()
+        url = f"{self.url}{path}"
+        digest = sha256(body).hexdigest()
         return {"Authorization": nip98.authorization(core.signers.operator, method, url, digest)}
 
     def forget(self) -> None:
@@ -55,7 +58,7 @@ class Session:
         return reply
 
     async def _log_in(self) -> str:
-        core = self._core
+        core = self.core
         tags = [["relay", str(self.url)], ["challenge", secrets.token_hex(16)]]
         proof = sign(core.signers.operator, kinds.AUTHENTICATION, "", tags)
         reply = await self._post("/api/auth/nostr", encode(proof), {})
@@ -74,6 +77,6 @@ class Session:
 
     async def _post(self, path: str, body: bytes, headers: dict[str, str]) -> Reply:
         url = f"{self.url}{path}"
-        return await self._core.outbound.request(
+        return await self.core.outbound.request(
             "POST", url, headers=JSON | headers, body=body, trusted=[url], seconds=POST_SECONDS
         )

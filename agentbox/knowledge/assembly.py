@@ -1,5 +1,6 @@
 """The parts of the knowledge graph, put together."""
 
+from agentbox.api.knowledge import CONTAINER
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.memory import Memory
 from agentbox.core.slots.pods import Pods
@@ -12,10 +13,9 @@ from agentbox.knowledge.sparql.index import Index
 
 
 def knowledge_parts(core: Core, pods: Pods, memory: Memory, host: Host, gate: Gate) -> list[Part]:
-    index, elevation = Index(core, pods), Elevation(core, host, gate)
-    return [
-        index,
-        elevation,
-        Scanner(core, index, memory, elevation),
-        Concepts(core, pods, elevation),
-    ]
+    index = Index(core, pods)
+    elevation = Elevation(core, host.session, host.bridge, gate)
+    pods.watch(CONTAINER, index.on_change, deletions=True)
+    gate.listeners.append(elevation.on_approval)
+    scanner = Scanner(core, index, memory, elevation)
+    return [index, elevation, scanner, Concepts(core, pods, elevation)]

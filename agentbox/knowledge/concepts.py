@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -27,7 +27,9 @@ TRIES = 5
 
 class Concepts(Part):
     def __init__(self, core: Core, pods: Pods, elevation: Elevation) -> None:
-        self._core, self._pods, self._elevation = core, pods, elevation
+        self._core = core
+        self._pods = pods
+        self._elevation = elevation
         self._offload = Offload(core, "concepts")
         self._editing = WeakValueDictionary[str, asyncio.Lock]()
 
@@ -42,16 +44,14 @@ class Concepts(Part):
     async def _add(self, caller: str, order: api.AddConcept) -> api.Added:
         from agentbox.knowledge import documents
 
-        def edit(body: bytes, media_type: str) -> Awaitable[tuple[bytes, api.Concept]]:
-            signed = (did(caller), utc(time.time()))
-            return self._offload.run(documents.added, body, media_type, where, order, *signed)
-
         if order.elevate:
             self._elevation.host_url()
         if caller != self._core.operator:
             self._core.privacy.check(msgspec.json.encode(order), "this concept")
         where = self._where(order.domain, order.term)
-        concept = await self._edit(caller, where, edit)
+        concept = await self._edit(
+            caller, where, documents.added, order, did(caller), utc(time.time())
+        )
         proposal = await self._elevation.propose(caller, concept) if order.elevate else None
         return api.Added(concept, where.path, proposal)
 
@@ -59,11 +59,8 @@ class Concepts(Part):
     async def _unlink(self, caller: str, order: api.RemoveLink) -> api.Removed:
         from agentbox.knowledge import documents
 
-        async def edit(body: bytes, media_type: str) -> tuple[bytes, api.Removed]:
-            body = await self._offload.run(documents.unlinked, body, media_type, where, order)
-            return body, api.Removed(where.path)
-
-        return await self._edit(caller, where := self._where(order.domain, order.term), edit)
+        where = self._where(order.domain, order.term)
+        return await self._edit(caller, where, documents.unlinked, order)
 
     @api.RemoveConcept.handler
     async def _remove(self, caller: str, order: api.RemoveConcept) -> api.Removed:
@@ -88,13 +85,15 @@ class Concepts(Part):
         return await self._elevation.propose(caller, concept)
 
     async def _edit(
-        self, caller: str, where: Location, edit: Callable[[bytes, str], Awaitable[tuple[bytes, T]]]
+        self, caller: str, where: Location, edit: Callable[..., tuple[bytes, T]], *order: object
     ) -> T:
-        """The lock lines up our own edits, and the condition catches everyone else's."""
+        """The lock orders our own edits, and the condition catches everyone else's."""
         async with self._editing.setdefault(where.path, asyncio.Lock()):
             for _ in range(TRIES):
                 old = await self._read(caller, where) or Document(b"", media.TURTLE, "")
-                body, result = await edit(old.body, old.content_type)
+                body, result = await self._offload.run(
+                    edit, old.body, old.content_type, where, *order
+                )
                 with suppress(PreconditionFailed):
                     await self._pods.write(
                         caller,

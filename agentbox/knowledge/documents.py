@@ -34,7 +34,9 @@ def added(
     body: bytes, media_type: str, where: Location, order: api.AddConcept, author: str, now: str
 ) -> tuple[bytes, api.Concept]:
     """The document in Turtle with the order applied, and the concept that it then describes."""
-    it, by, at = _subject(where), NamedNode(author), Literal(now, datatype=_term("xsd:dateTime"))
+    it = _subject(where)
+    by = NamedNode(author)
+    at = Literal(now, datatype=_term("xsd:dateTime"))
     document = syntax.read(body, media_type, where.url)
     had = {quad.predicate for quad in document.quads if quad.subject == it}
     given = {DEFINITION: order.definition, PHYSICALITY: order.physicality, ROLE: order.role}
@@ -56,32 +58,30 @@ def added(
             quads += [stated, *_provenance(where, stated, by, at)]
     document.quads = sorted(dict.fromkeys(quads), key=lambda quad: str(quad.subject))
     written = _written(document, where, syntax.comments(body, media_type))
-    return written, concept(it, (q for q in document.quads if q.subject == it))
+    return written, concept(it, document.quads)
 
 
-def unlinked(body: bytes, media_type: str, where: Location, order: api.RemoveLink) -> bytes:
-    document, stated = (
-        syntax.read(body, media_type, where.url),
-        _link(where, order.domain, order.link),
-    )
+def unlinked(
+    body: bytes, media_type: str, where: Location, order: api.RemoveLink
+) -> tuple[bytes, api.Removed]:
+    document = syntax.read(body, media_type, where.url)
+    stated = _link(where, order.domain, order.link)
     if stated not in document.quads:
         raise NotFound(f"{order.term!r} has no such link. `agentbox kg ls` shows its links.")
     about = _statement(where, stated)
     document.quads = [quad for quad in document.quads if quad != stated and quad.subject != about]
-    return _written(document, where, syntax.comments(body, media_type))
+    return _written(document, where, syntax.comments(body, media_type)), api.Removed(where.path)
 
 
 def described(body: bytes, media_type: str, where: Location) -> api.Concept:
-    it, quads = _subject(where), syntax.read(body, media_type, where.url).quads
-    return concept(it, (quad for quad in quads if quad.subject == it))
+    return concept(_subject(where), syntax.read(body, media_type, where.url).quads)
 
 
 def concept(it: NamedNode, quads: Iterable[Quad]) -> api.Concept:
-    """From the statements about it."""
     values: defaultdict[NamedNode, list[str]] = defaultdict(list)
     for quad in quads:
-        if isinstance(value := quad.object, Literal | NamedNode):
-            values[quad.predicate].append(value.value)
+        if quad.subject == it and isinstance(quad.object, Literal | NamedNode):
+            values[quad.predicate].append(quad.object.value)
     return api.Concept(
         id=it.value,
         term=min(values[LABEL], default=_ending(it)),

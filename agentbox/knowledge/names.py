@@ -39,7 +39,8 @@ def is_iri(text: str) -> bool:
 
 
 def predicate(relation: str) -> str:
-    prefix, colon, local = (relation := relation.strip()).partition(":")
+    relation = relation.strip()
+    prefix, colon, local = relation.partition(":")
     if is_iri(relation):
         return relation
     if colon and prefix in PREFIXES:

@@ -4,9 +4,9 @@ from agentbox.api import agents, beads, memory
 from agentbox.api.pod import ListContainer
 from agentbox.api.slots import AddTenant, CallSlot
 from agentbox.api.system import GetStatus, ListActivity
-from agentbox.errors import Forbidden, Invalid, NotFound, Unavailable
+from agentbox.errors import Forbidden, Invalid, NotFound, TooLarge, Unavailable
 from agentbox.nostr.keys import SecretKey
-from tests.contract.support import AGENT, lodge
+from tests.contract.support import AGENT, start_tenant
 
 
 def test_a_tenant_has_its_slots_and_nothing_more(box):
@@ -25,13 +25,13 @@ def test_a_tenant_has_its_slots_and_nothing_more(box):
         box.call(CallSlot("events", "receive", {"events": 1}), key)
 
 
-def test_tenants_see_neither_each_others_data_nor_the_landlords(start_box):
-    landlord = start_box()
-    one, other = (lodge(start_box, landlord, ["beads", "memory"]) for _ in range(2))
-    theirs = [one.call(beads.CreateEpic("a")), landlord.call(beads.CreateEpic("b"))]
+def test_tenants_see_neither_each_others_data_nor_the_back_ends(start_box):
+    back_end = start_box()
+    one, other = (start_tenant(start_box, back_end, ["beads", "memory"]) for _ in range(2))
+    theirs = [one.call(beads.CreateEpic("a")), back_end.call(beads.CreateEpic("b"))]
     one.call(memory.StoreMemory("k", 1))
     assert other.call(beads.ListReadyBeads()).count == 0
-    assert landlord.call(beads.ListReadyBeads()).count == 1
+    assert back_end.call(beads.ListReadyBeads()).count == 1
     assert other.call(memory.ListMemory(owner=one.operator.pubkey)).items == []
     for bead in theirs:
         for call in (beads.GetBead(bead.id), beads.CloseBead(bead.id)):
@@ -49,6 +49,19 @@ def test_a_tenant_runs_only_its_agents_and_sees_only_its_runs(start_box):
         box.call(CallSlot("orchestrator", "show", {"run": run}), key)
 
 
+def test_a_tenants_memory_has_the_same_size_limit(box):
+    key = SecretKey.generate()
+    box.call(AddTenant(key.pubkey, ("memory",)))
+    entry = {
+        "owner": key.pubkey,
+        "namespace": "n",
+        "key": "k",
+        "value": "x" * memory.MAX_VALUE_BYTES,
+    }
+    with pytest.raises(TooLarge):
+        box.call(CallSlot("memory", "store", entry), key)
+
+
 def test_a_repeated_event_is_kept_once(box):
     box.call(AddTenant((key := SecretKey.generate()).pubkey, ("events",)))
     call = CallSlot("events", "receive", {"events": [{"kind": "a", "payload": {}, "id": "1"}]})
@@ -56,9 +69,9 @@ def test_a_repeated_event_is_kept_once(box):
 
 
 def test_removing_a_tenant_ends_its_access_at_once(start_box):
-    box = lodge(start_box, landlord := start_box(), ["pods", "memory"])
+    box = start_tenant(start_box, back_end := start_box(), ["pods", "memory"])
     assert box.call(ListContainer("/notes/")) == []
-    landlord.cli("tenant", "remove", box.operator.pubkey)
+    back_end.cli("tenant", "remove", box.operator.pubkey)
     for call in (ListContainer("/notes/"), memory.ListMemory()):
         with pytest.raises(Unavailable, match="revoked"):
             box.call(call)

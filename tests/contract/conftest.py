@@ -1,9 +1,10 @@
+import os
 from contextlib import ExitStack
 
 import pytest
 
 from tests.contract.servers import CommunitySolidServer, Postgres
-from tests.contract.support import AGENT, config, lodge, when_healthy
+from tests.contract.support import AGENT, config, start_tenant, when_healthy
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +15,8 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def solid(tmp_path_factory):
+    if not os.environ.get("AGENTBOX_REQUIRE_ALL"):
+        pytest.skip("the Solid server is slow to start; set AGENTBOX_REQUIRE_ALL")
     with ExitStack() as stack:
         server = CommunitySolidServer(tmp_path_factory.mktemp("solid"))
         stack.callback(server.stop)
@@ -29,15 +32,15 @@ def box_with(start_box, request):
         if where in ("local", "off"):
             return start_box(config(**{slot: where}) + AGENT)
         if where == "box":
-            box = lodge(start_box, landlord := start_box(AGENT), [slot])
-            box.server = landlord
+            box = start_tenant(start_box, back_end := start_box(AGENT), [slot])
+            box.server = back_end
             return when_healthy(box)
         server = request.getfixturevalue(where)
         if where == "solid":
             settings = {"solid_url": server.container, "solid_issuer": server.url}
-            box = lodge(start_box, None, [slot], server.secrets, **settings)
+            box = start_tenant(start_box, None, [slot], server.secrets, **settings)
         else:
-            box = lodge(start_box, None, [slot], {"PG": server.url}, postgres_secret="PG")
+            box = start_tenant(start_box, None, [slot], {"PG": server.url}, postgres_secret="PG")
         box.server = server
         return when_healthy(box)
 

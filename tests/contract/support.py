@@ -31,16 +31,16 @@ def when_healthy(box):
     return box
 
 
-def lodge(start_box, landlord, slots=SLOTS, secrets=None, process=False, **adapters):
-    """A new box that keeps these slots with the landlord, or where `adapters` says."""
+def start_tenant(start_box, back_end, slots=SLOTS, secrets=None, process=False, **adapters):
+    """A new box that keeps these slots on the box `back_end`, or where `adapters` says."""
     external = dict.fromkeys(slots, "external")
-    text = config(**external, **adapters, **({"external_url": landlord.url} if landlord else {}))
+    text = config(**external, **adapters, **({"external_url": back_end.url} if back_end else {}))
     box = start_box(text, process=process)
     for name, value in (secrets or {}).items():
         Secrets(box.home).set(name, value)
-    if landlord:
+    if back_end:
         agents = ("assistant",) * ("orchestrator" in slots)
-        landlord.call(AddTenant(box.operator.pubkey, tuple(slots), agents))
+        back_end.call(AddTenant(box.operator.pubkey, tuple(slots), agents))
     return box.restart() if not process else box
 
 

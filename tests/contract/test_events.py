@@ -35,6 +35,13 @@ def test_a_subscriber_gets_the_new_events_of_its_kind(box):
         assert [json.loads(lines.readline())["payload"]["data"]["n"] for _ in "bb"] == [1, 3]
 
 
+def test_a_subscriber_does_not_keep_the_box_from_stopping(box_with):
+    box = box_with("events", "local")
+    with Client(box.url, box.operator).request("GET", f"{EVENT_LINES}?kind=b&follow=true") as lines:
+        box.stop()
+        assert lines.read() == b""
+
+
 def test_an_oversized_event_and_an_agents_secret_are_refused(box):
     with pytest.raises(TooLarge):
         box.call(DispatchEvent("a", {"text": "x" * 70_000}))

@@ -31,11 +31,11 @@ def test_any_json_is_stored_replaced_read_and_deleted(box):
 
 def test_keys_are_listed_in_order_page_by_page(box):
     for key in ("b", "a", "C", "é"):
-        box.call(api.StoreMemory(key, 1, "shelf"))
-    first = box.call(api.ListMemory("shelf", limit=3))
-    rest = box.call(api.ListMemory("shelf", after=first.next))
+        box.call(api.StoreMemory(key, 1, "notes"))
+    first = box.call(api.ListMemory("notes", limit=3))
+    rest = box.call(api.ListMemory("notes", after=first.next))
     assert [item.key for item in first.items + rest.items] == ["C", "a", "b", "é"]
-    assert (rest.next, rest.items[0].namespace) == (None, "shelf")
+    assert (rest.next, rest.items[0].namespace) == (None, "notes")
 
 
 def test_search_ranks_the_best_match_first_within_one_owners_namespace(box):

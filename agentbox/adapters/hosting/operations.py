@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from inspect import Parameter, signature
 from typing import Any
@@ -38,27 +39,19 @@ CONTRACTS: dict[Slot, type] = {
 """Pods are not here: a tenant speaks Solid to its container, under a mandate."""
 
 
+@dataclass
 class Tenants(Part):
-    def __init__(
-        self, core: Core, beads_in: Callable[[str], Beads], memory: Memory, turns: Turns, pods: Pods
-    ) -> None:
-        self._core = core
-        self._servers: dict[Slot, Callable[[str], object]] = {
-            "beads": lambda tenant: beads_in(_space(tenant)),
-            "memory": lambda tenant: TenantMemory(core, tenant, memory),
-            "events": lambda tenant: TenantEvents(core, tenant),
-            "orchestrator": lambda tenant: TenantRuns(core, tenant, turns, pods),
-        }
+    core: Core
+    beads_in: Callable[[str], Beads]
+    """The beads of one work space."""
+    memory: Memory
+    turns: Turns
+    pods: Pods
 
     @api.AddTenant.handler
     async def _add(self, caller: str, order: api.AddTenant) -> Grant:
-        def add(tx: Transaction) -> Grant:
-            self._allow(tx, caller, key, agents)
-            slots = tuple(dict.fromkeys(order.slots))
-            grant = Grant(key=key, role=Role.TENANT, modes=slots, issued_at=int(time.time()))
-            return core.grant(tx, caller, grant)
-
-        core, key = self._core, parse_key(order.key)
+        core = self.core
+        key = parse_key(order.key)
         if ("orchestrator" in order.slots) != bool(order.agents):
             raise Invalid("The orchestrator slot and the agents that it may run go together.")
         agents = {core.agent_name(core.agent_key(name)) or name for name in order.agents}
@@ -68,35 +61,43 @@ class Tenants(Part):
             await core.operations.call(caller, CreateMandate(key, _container(key)))
         else:
             await self._end_mandate(caller, key)
+
+        def add(tx: Transaction) -> Grant:
+            self._allow(tx, caller, key, agents)
+            slots = tuple(dict.fromkeys(order.slots))
+            return core.grant(tx, caller, Grant.starting_now(key, Role.TENANT, modes=slots))
+
         return await core.db.write(add)
 
     @api.RemoveTenant.handler
     async def _remove(self, caller: str, order: api.RemoveTenant) -> Grant:
+        key = parse_key(order.key)
+
         def remove(tx: Transaction) -> Grant:
             self._allow(tx, caller, key, ())
-            return self._core.revoke(tx, caller, key, Role.TENANT)
+            return self.core.revoke(tx, caller, key, Role.TENANT)
 
-        await self._end_mandate(caller, key := parse_key(order.key))
-        return await self._core.db.write(remove)
+        await self._end_mandate(caller, key)
+        return await self.core.db.write(remove)
 
     async def _end_mandate(self, caller: str, key: str) -> None:
         ending = RevokeMandate(agent=key, container=_container(key))
         with suppress(NotFound):
-            await self._core.operations.call(caller, ending)
+            await self.core.operations.call(caller, ending)
 
     def _allow(self, tx: Transaction, caller: str, key: str, agents: Collection[str]) -> None:
         """Let the tenant wake these agents, in place of those that it could before."""
-        core, now = self._core, int(time.time())
-        for old in list(core.grants.of(key)):
-            if (old.role, old.note) == (Role.CALLER, CALLER_NOTE) and old.active(now):
-                core.revoke(tx, caller, key, Role.CALLER, old.scope)
+        for old in list(self.core.grants.of(key)):
+            if (old.role, old.note) == (Role.CALLER, CALLER_NOTE) and old.active(time.time()):
+                self.core.revoke(tx, caller, key, Role.CALLER, old.scope)
         for name in agents:
-            grant = Grant(key=key, role=Role.CALLER, scope=name, issued_at=now, note=CALLER_NOTE)
-            core.grant(tx, caller, grant)
+            grant = Grant.starting_now(key, Role.CALLER, name, note=CALLER_NOTE)
+            self.core.grant(tx, caller, grant)
 
     @api.CallSlot.handler
     async def _call(self, tenant: str, call: api.CallSlot) -> Any:
-        core, slot = self._core, call.slot
+        core = self.core
+        slot = call.slot
         if slot not in core.grants.require(tenant, Right.LODGE).modes:
             raise Forbidden(
                 f"This tenant may not use the {slot} slot; the back end's operator can allow "
@@ -115,7 +116,13 @@ class Tenants(Part):
         arguments = msgspec.structs.asdict(checked)
         if "caller" in arguments:  # The tenant has checked its own keys' rights.
             arguments["caller"] = core.operator
-        return await getattr(self._servers[slot](tenant), call.method)(**arguments)
+        adapters = {
+            "beads": self.beads_in(_space(tenant)),
+            "memory": TenantMemory(tenant, self.memory),
+            "events": TenantEvents(core, tenant),
+            "orchestrator": TenantRuns(core, tenant, self.turns, self.pods),
+        }
+        return await getattr(adapters[slot], call.method)(**arguments)
 
 
 @cache

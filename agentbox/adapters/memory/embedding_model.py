@@ -38,17 +38,17 @@ class Model:
 
 class LazyModel:
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.name = name
         self._loading: asyncio.Task[Model] | None = None
 
     async def loaded(self) -> Model:
-        self._loading = self._loading or asyncio.create_task(asyncio.to_thread(Model, self._name))
+        self._loading = self._loading or asyncio.create_task(asyncio.to_thread(Model, self.name))
         try:
             return await asyncio.shield(self._loading)
         except Exception as error:  # The three libraries share no class of error.
             self._loading = None
             raise Unavailable(
-                f"Cannot load the embedding model {self._name}: {error!s:.300}. Check that "
+                f"Cannot load the embedding model {self.name}: {error!s:.300}. Check that "
                 "harness.embedding_model has tokenizer.json and onnx/model.onnx."
             ) from None
 

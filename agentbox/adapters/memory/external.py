@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from agentbox.adapters.memory.local import memory_urn
 from agentbox.api.memory import Stored
 from agentbox.core.core import Core
-from agentbox.core.slots.memory import Memory
+from agentbox.core.slots.memory import Memory, memory_urn
 
 
 class ExternalMemory:
-    def __init__(self, core: Core, there: Memory) -> None:
-        self._core, self._there = core, there
-        self.retrieve, self.search, self.entries = there.retrieve, there.search, there.entries
+    def __init__(self, core: Core, remote: Memory) -> None:
+        self._core = core
+        self._remote = remote
+        self.retrieve, self.search, self.entries = remote.retrieve, remote.search, remote.entries
 
     async def store(self, owner: str, namespace: str, key: str, value: Any) -> Stored:
-        stored = await self._there.store(owner, namespace, key, value)
+        stored = await self._remote.store(owner, namespace, key, value)
         await self._record(owner, "store", stored.urn)
         return stored
 
     async def delete(self, caller: str, owner: str, namespace: str, key: str) -> bool:
-        if found := await self._there.delete(caller, owner, namespace, key):
+        if found := await self._remote.delete(caller, owner, namespace, key):
             await self._record(caller, "delete", memory_urn(owner, namespace, key))
         return found
 

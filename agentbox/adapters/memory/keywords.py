@@ -15,7 +15,8 @@ import apsw
 import msgspec
 
 ID_BITS = 36
-MAX_QUERY_STEMS, MAX_USED_STEMS = 200, 16
+MAX_QUERY_STEMS = 200
+MAX_USED_STEMS = 16
 POSTINGS = 1000
 """How many of the newest entries are read for each word."""
 SHORTLIST = 100
@@ -23,13 +24,13 @@ WHOLE_SHORTLIST = 300
 """Scoring this many holders of rare words costs less than choosing among them."""
 K1, B = 1.2, 0.75
 MEANING_SHARE = 0.7
-"""Of a score, where an embedding model gives the meaning."""
+"""The embedding model's share of a score, where there is one."""
 
 # These scripts put no spaces between words, so each character is a term.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 
 
-class Shelf(NamedTuple):
+class Namespace(NamedTuple):
     """A namespace and its totals."""
 
     id: int
@@ -43,8 +44,8 @@ class Term(NamedTuple):
     newest: list[int]
 
 
-def id_range(shelf: int) -> tuple[int, int]:
-    return shelf << ID_BITS, ((shelf + 1) << ID_BITS) - 1
+def id_range(namespace: int) -> tuple[int, int]:
+    return namespace << ID_BITS, ((namespace + 1) << ID_BITS) - 1
 
 
 def text_of(key: str, value: Any) -> str:
@@ -87,12 +88,12 @@ def best(scores: dict[int, float], count: int) -> list[int]:
 
 
 def scores(
-    reader: apsw.Connection, shelf: Shelf, query: list[str], wanted: int
+    reader: apsw.Connection, namespace: Namespace, query: list[str], wanted: int
 ) -> dict[int, float]:
     """The BM25 scores of the entries most likely to be among the `wanted` best."""
     distinct = list(dict.fromkeys(query))[:MAX_QUERY_STEMS]
-    postings = _holding(reader, shelf, [[stem] for stem in distinct], POSTINGS)
-    found = (_term(shelf, *pair) for pair in zip(distinct, postings, strict=True))
+    postings = _holding(reader, namespace, [[stem] for stem in distinct], POSTINGS)
+    found = (_term(namespace, *pair) for pair in zip(distinct, postings, strict=True))
     terms = sorted((term for term in found if term.newest), reverse=True)[:MAX_USED_STEMS]
     rare = [term for term in terms if len(term.newest) < POSTINGS]
     common = [term for term in terms if len(term.newest) == POSTINGS]
@@ -101,21 +102,22 @@ def scores(
     if len(holders) > WHOLE_SHORTLIST:
         shortlist = _weightiest(rare)
         if common:
-            shortlist |= _together(reader, shelf, terms) | _together(reader, shelf, common)
-        return _score(reader, shelf, terms, shortlist)
-    scored = _score(reader, shelf, terms, holders)
+            shortlist |= _together(reader, namespace, terms) | _together(reader, namespace, common)
+        return _score(reader, namespace, terms, shortlist)
+    scored = _score(reader, namespace, terms, holders)
     ceiling = (K1 + 1) * sum(term.weight for term in common)  # Of an entry with no rare word.
     if sum(score > ceiling for score in scored.values()) < wanted:
-        scored |= _score(reader, shelf, terms, _together(reader, shelf, common) - holders)
+        scored |= _score(reader, namespace, terms, _together(reader, namespace, common) - holders)
     return scored
 
 
 def _score(
-    reader: apsw.Connection, shelf: Shelf, terms: list[Term], entries: set[int]
+    reader: apsw.Connection, namespace: Namespace, terms: list[Term], entries: set[int]
 ) -> dict[int, float]:
     if not entries:
         return {}
-    bindings = [msgspec.json.encode(entries).decode(), K1 * B * shelf.entries / max(shelf.words, 1)]
+    damping_per_word = K1 * B * namespace.entries / max(namespace.words, 1)
+    bindings = [msgspec.json.encode(entries).decode(), damping_per_word]
     for term in terms:
         bindings += term.weight * (K1 + 1), f" {term.stem} "
     scored = reader.execute(_scoring(len(terms)), bindings).get
@@ -125,7 +127,8 @@ def _score(
 @cache
 def _scoring(terms: int) -> str:
     """BM25 as one row, since a thread has to win the GIL back for each row that it reads."""
-    damping, shares = f"({K1 * (1 - B)} + ?2 * words)", []
+    damping = f"({K1 * (1 - B)} + ?2 * words)"
+    shares = []
     for at in range(3, 3 + 2 * terms, 2):
         weight, needle = f"?{at}", f"?{at + 1}"
         removed = f"octet_length(terms) - octet_length(replace(terms, {needle}, ''))"
@@ -137,12 +140,12 @@ def _scoring(terms: int) -> str:
     )
 
 
-def _term(shelf: Shelf, stem: str, newest: list[int]) -> Term:
+def _term(namespace: Namespace, stem: str, newest: list[int]) -> Term:
     holders = len(newest)
     if holders == POSTINGS:  # Take the word to be as frequent in the older entries.
-        stretch = (newest[0] - id_range(shelf.id)[0]) / (newest[0] - newest[-1] + 1)
+        stretch = (newest[0] - id_range(namespace.id)[0]) / (newest[0] - newest[-1] + 1)
         holders = int(POSTINGS * stretch)
-    weight = math.log(1 + (max(shelf.entries - holders, 0) + 0.5) / (holders + 0.5))
+    weight = math.log(1 + (max(namespace.entries - holders, 0) + 0.5) / (holders + 0.5))
     return Term(weight, stem, newest)
 
 
@@ -154,18 +157,20 @@ def _weightiest(rare: list[Term]) -> set[int]:
     return set(best(weights, SHORTLIST))
 
 
-def _together(reader: apsw.Connection, shelf: Shelf, terms: list[Term]) -> set[int]:
+def _together(reader: apsw.Connection, namespace: Namespace, terms: list[Term]) -> set[int]:
     """A common word's list is cut short, so ask for it with as many others as find enough."""
     found: set[int] = set()
     for count in range(len(terms), 0, -1):
-        found.update(*_holding(reader, shelf, [[term.stem for term in terms[:count]]], SHORTLIST))
+        found.update(
+            *_holding(reader, namespace, [[term.stem for term in terms[:count]]], SHORTLIST)
+        )
         if len(found) >= SHORTLIST:
             break
     return found
 
 
 def _holding(
-    reader: apsw.Connection, shelf: Shelf, groups: list[list[str]], limit: int
+    reader: apsw.Connection, namespace: Namespace, groups: list[list[str]], limit: int
 ) -> list[list[int]]:
     """For each group, the newest entries that hold all its stems, newest first."""
     queries = [" ".join(f'"{stem}"' for stem in group) for group in groups]
@@ -173,6 +178,6 @@ def _holding(
         "SELECT group_concat((SELECT json_group_array(rowid) FROM ("
         "SELECT rowid FROM memory_index(j.value) WHERE rowid BETWEEN ? AND ? "
         "ORDER BY rowid DESC LIMIT +?)), ',' ORDER BY j.key) FROM json_each(?) j",
-        (*id_range(shelf.id), limit, msgspec.json.encode(queries).decode()),
+        (*id_range(namespace.id), limit, msgspec.json.encode(queries).decode()),
     ).get
     return msgspec.json.decode(f"[{found or ''}]", type=list[list[int]])

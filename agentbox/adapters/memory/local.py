@@ -1,20 +1,18 @@
 """The memory slot on the box's own database."""
 
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import apsw
 import msgspec
 
 from agentbox.adapters.memory import keywords
-from agentbox.adapters.memory.keywords import ID_BITS, Shelf, text_of
+from agentbox.adapters.memory.keywords import ID_BITS, Namespace, text_of
 from agentbox.api.memory import Entry, Match, Stored
-from agentbox.core.core import Core, Part
-from agentbox.errors import Unavailable
-from agentbox.identity.urn import Urn
-from agentbox.storage.database import Database, Transaction
+from agentbox.core.core import Core
+from agentbox.core.slots.memory import memory_urn
+from agentbox.storage.database import Transaction
 from agentbox.times import timestamp
 
 if TYPE_CHECKING:
@@ -24,49 +22,39 @@ _IN_NAMESPACE = "namespace = (SELECT id FROM memory_namespaces WHERE (owner, nam
 _DELETE = f"DELETE FROM memory_entries WHERE {_IN_NAMESPACE} AND key = ?"
 
 
-class LocalMemory(Part):
-    def __init__(self, core: Core) -> None:
-        self._db, self._activity = core.db, core.activity
-        model = core.settings.harness.embedding_model
-        self._semantic = _semantic_index(core.db, model) if model else None
-
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with self._semantic.running() if self._semantic else nullcontext():
-            yield
+@dataclass
+class LocalMemory:
+    core: Core
+    semantic: "SemanticIndex | None"
 
     async def store(self, owner: str, namespace: str, key: str, value: Any) -> Stored:
         stored = Stored(key, namespace, timestamp(time.time()), memory_urn(owner, namespace, key))
         stems = keywords.stems(text_of(key, value))
-        row = (
-            key,
-            stored.stored_at,
-            len(stems),
-            keywords.spaced(stems),
-            msgspec.json.encode(value),
-        )
+        encoded = msgspec.json.encode(value)
+        row = (key, stored.stored_at, len(stems), keywords.spaced(stems), encoded)
 
         def store(tx: Transaction) -> int:
-            shelf, write = tx.execute(
+            namespace_id, write = tx.execute(
                 "INSERT INTO memory_namespaces (owner, name, writes) VALUES (?, ?, 1) "
                 "ON CONFLICT DO UPDATE SET writes = writes + 1 RETURNING id, writes",
                 (owner, namespace),
             ).get
             tx.execute(_DELETE, (owner, namespace, key))
             tx.execute(
-                "INSERT INTO memory_entries VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (shelf << ID_BITS | write, shelf, *row),
+                "INSERT INTO memory_entries (id, namespace, key, stored_at, words, terms, value) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (namespace_id << ID_BITS | write, namespace_id, *row),
             )
-            self._activity.record(tx, owner, "store", stored.urn)
-            return int(shelf)
+            self.core.activity.record(tx, owner, "store", stored.urn)
+            return int(namespace_id)
 
-        shelf = await self._db.write(store)
-        if self._semantic:
-            self._semantic.catch_up(shelf)
+        namespace_id = await self.core.db.write(store)
+        if self.semantic:
+            self.semantic.catch_up(namespace_id)
         return stored
 
     async def retrieve(self, owner: str, namespace: str, key: str) -> Entry | None:
-        row = self._db.reader.execute(
+        row = self.core.db.reader.execute(
             f"SELECT stored_at, value FROM memory_entries WHERE {_IN_NAMESPACE} AND key = ?",
             (owner, namespace, key),
         ).get
@@ -74,18 +62,19 @@ class LocalMemory(Part):
         return Entry(key, namespace, row[0], urn, msgspec.json.decode(row[1])) if row else None
 
     async def search(self, owner: str, namespace: str, query: str, limit: int) -> list[Match]:
-        row = self._db.reader.execute(
+        row = self.core.db.reader.execute(
             "SELECT id, entries, words FROM memory_namespaces WHERE (owner, name) = (?, ?)",
             (owner, namespace),
         ).get
         if not row or not row[1] or not query.strip():
             return []
-        shelf, stems = Shelf(*row), keywords.stems(query)
-        blend = self._semantic and await self._semantic.blender(shelf, query)
+        totals = Namespace(*row)
+        stems = keywords.stems(query)
+        blend = self.semantic and await self.semantic.blender(totals, query)
 
         def search(reader: apsw.Connection) -> list[Match]:
             # Meaning can lift an entry that words alone would leave out.
-            scores = keywords.scores(reader, shelf, stems, shelf.entries if blend else limit)
+            scores = keywords.scores(reader, totals, stems, totals.entries if blend else limit)
             if blend:
                 scores = blend(reader, scores)
             rows = reader.execute(
@@ -98,41 +87,20 @@ class LocalMemory(Part):
                 for entry, key, value in rows
             ]
 
-        return await self._db.read(search)
+        return await self.core.db.read(search)
 
     async def delete(self, caller: str, owner: str, namespace: str, key: str) -> bool:
         def delete(tx: Transaction) -> bool:
             if found := bool(tx.execute(f"{_DELETE} RETURNING 1", (owner, namespace, key)).get):
-                self._activity.record(tx, caller, "delete", memory_urn(owner, namespace, key))
+                self.core.activity.record(tx, caller, "delete", memory_urn(owner, namespace, key))
             return found
 
-        return await self._db.write(delete)
+        return await self.core.db.write(delete)
 
     async def entries(self, owner: str, namespace: str, after: str, limit: int) -> list[Stored]:
-        rows = await self._db.query(
+        rows = await self.core.db.query(
             f"SELECT key, stored_at FROM memory_entries WHERE {_IN_NAMESPACE} AND key > ? "
             "ORDER BY key LIMIT ?",
             (owner, namespace, after, limit),
         )
         return [Stored(key, namespace, at, memory_urn(owner, namespace, key)) for key, at in rows]
-
-
-def _semantic_index(db: Database, model: str) -> "SemanticIndex":
-    with needs_extra("semantic", "harness.embedding_model"):
-        from agentbox.adapters.memory.semantic import SemanticIndex
-    return SemanticIndex(db, model)
-
-
-@contextmanager
-def needs_extra(extra: str, setting: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as missing:
-        raise Unavailable(
-            f"{setting} needs {missing.name}. Install agentbox with its "
-            f"extra `{extra}`, or take that setting out."
-        ) from None
-
-
-def memory_urn(owner: str, namespace: str, key: str) -> str:
-    return str(Urn.named("memory", f"{namespace}.{key}", owner))

@@ -4,18 +4,22 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import asyncpg
 import msgspec
 
 from agentbox.adapters.backend import SECONDS, down
 from agentbox.adapters.memory import keywords
-from agentbox.adapters.memory.local import memory_urn, needs_extra
 from agentbox.api.memory import Entry, Match, Stored
 from agentbox.core.core import Core, Part
+from agentbox.core.slots.memory import memory_urn
 from agentbox.times import timestamp
+
+if TYPE_CHECKING:
+    from agentbox.adapters.memory.embedding_model import LazyModel
 
 CONNECTIONS = 8
 
@@ -31,9 +35,10 @@ CREATE TABLE IF NOT EXISTS agentbox_memory (
 );
 CREATE INDEX IF NOT EXISTS agentbox_memory_terms ON agentbox_memory USING gin (terms);
 """
-_ON_SHELF = "owner = $1 AND namespace = $2"
+_IN_NAMESPACE = "owner = $1 AND namespace = $2"
 _STORE = """
-INSERT INTO agentbox_memory VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::vector)
+INSERT INTO agentbox_memory (owner, namespace, key, stored_at, value, terms, model, embedding)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::vector)
 ON CONFLICT (owner, namespace, key) DO UPDATE SET (stored_at, value, terms, model, embedding) =
     (excluded.stored_at, excluded.value, excluded.terms, excluded.model, excluded.embedding)
 """
@@ -48,14 +53,14 @@ WITH hits AS (
     (SELECT key FROM hits JOIN weights USING (term)
      GROUP BY key ORDER BY sum(weight) DESC LIMIT {keywords.SHORTLIST})
     UNION
-    (SELECT key FROM agentbox_memory WHERE {_ON_SHELF} AND model = $4
+    (SELECT key FROM agentbox_memory WHERE {_IN_NAMESPACE} AND model = $4
      ORDER BY embedding <=> $5::text::vector LIMIT {keywords.SHORTLIST})
 ), scored AS (
     SELECT key, value, stored_at,
         (SELECT sum(weight) FROM weights WHERE term = ANY (terms))
             / (10 + ln(1 + cardinality(terms))) words,
         CASE WHEN model = $4 THEN 1 - (embedding <=> $5::text::vector) END meaning
-    FROM agentbox_memory JOIN shortlist USING (key) WHERE {_ON_SHELF}
+    FROM agentbox_memory JOIN shortlist USING (key) WHERE {_IN_NAMESPACE}
 )
 SELECT key, value, {1 - keywords.MEANING_SHARE:.2f} * coalesce(words / max(words) OVER (), 0)
     + {keywords.MEANING_SHARE} * coalesce(meaning, 0) score
@@ -63,15 +68,12 @@ FROM scored ORDER BY score DESC, stored_at DESC LIMIT $6
 """
 
 
+@dataclass
 class PostgresMemory(Part):
-    def __init__(self, core: Core, secret: str) -> None:
-        self._core, self._secret = core, secret
-        self._pool: Any = None
-        self._model_name, self._model = core.settings.harness.embedding_model, None
-        if self._model_name:
-            with needs_extra("semantic", "harness.embedding_model"):
-                from agentbox.adapters.memory.embedding_model import LazyModel
-            self._model = LazyModel(self._model_name)
+    core: Core
+    secret: str
+    model: "LazyModel | None"
+    _pool: Any = None
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -87,13 +89,14 @@ class PostgresMemory(Part):
         await self._fetch("SELECT FROM agentbox_memory LIMIT 0")
 
     async def store(self, owner: str, namespace: str, key: str, value: Any) -> Stored:
-        text, now = keywords.text_of(key, value), timestamp(time.time())
+        text = keywords.text_of(key, value)
+        now = timestamp(time.time())
         row = (key.encode(), now, msgspec.json.encode(value), _terms(owner, namespace, text))
         await self._fetch(_STORE, owner, namespace.encode(), *row, *await self._meaning(text))
         return Stored(key, namespace, now, memory_urn(owner, namespace, key))
 
     async def retrieve(self, owner: str, namespace: str, key: str) -> Entry | None:
-        sql = f"SELECT stored_at, value FROM agentbox_memory WHERE {_ON_SHELF} AND key = $3"
+        sql = f"SELECT stored_at, value FROM agentbox_memory WHERE {_IN_NAMESPACE} AND key = $3"
         for at, value in await self._fetch(sql, owner, namespace.encode(), key.encode()):
             urn = memory_urn(owner, namespace, key)
             return Entry(key, namespace, at, urn, msgspec.json.decode(value))
@@ -109,12 +112,12 @@ class PostgresMemory(Part):
         return [Match(key.decode(), msgspec.json.decode(v), round(s, 6)) for key, v, s in rows]
 
     async def delete(self, caller: str, owner: str, namespace: str, key: str) -> bool:
-        sql = f"DELETE FROM agentbox_memory WHERE {_ON_SHELF} AND key = $3 RETURNING 1"
+        sql = f"DELETE FROM agentbox_memory WHERE {_IN_NAMESPACE} AND key = $3 RETURNING 1"
         return bool(await self._fetch(sql, owner, namespace.encode(), key.encode()))
 
     async def entries(self, owner: str, namespace: str, after: str, limit: int) -> list[Stored]:
         rows = await self._fetch(
-            f"SELECT key, stored_at FROM agentbox_memory WHERE {_ON_SHELF} AND key > $3 "
+            f"SELECT key, stored_at FROM agentbox_memory WHERE {_IN_NAMESPACE} AND key > $3 "
             "ORDER BY key LIMIT $4",
             *(owner, namespace.encode(), after.encode(), limit),
         )
@@ -123,10 +126,10 @@ class PostgresMemory(Part):
 
     async def _meaning(self, text: str) -> tuple[str | None, str | None]:
         """The model's name, and the text's vector as pgvector reads it."""
-        if self._model is None:
+        if self.model is None:
             return None, None
-        vector = await asyncio.to_thread((await self._model.loaded()).embed, text)
-        return self._model_name, msgspec.json.encode(vector.tolist()).decode()
+        vector = await asyncio.to_thread((await self.model.loaded()).embed, text)
+        return self.model.name, msgspec.json.encode(vector.tolist()).decode()
 
     async def _fetch(self, sql: str, *bindings: object) -> list[Any]:
         try:
@@ -135,15 +138,15 @@ class PostgresMemory(Part):
         except TimeoutError:
             raise down("memory", f"PostgreSQL did not answer in {SECONDS} s") from None
         except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-            raise down("memory", f"PostgreSQL: {self._core.privacy.mask(str(error))}") from None
+            raise down("memory", f"PostgreSQL: {self.core.privacy.mask(str(error))}") from None
 
     async def _connect(self, *_: object, **options: Any) -> Any:
-        if not (url := self._core.secret(self._secret)):
-            raise down("memory", f"it needs a URL; run `agentbox secret set {self._secret}`")
+        if not (url := self.core.secret(self.secret)):
+            raise down("memory", f"it needs a URL; run `agentbox secret set {self.secret}`")
         try:
             connection = await asyncpg.connect(url, **options)
         except (ValueError, asyncpg.ClientConfigurationError):  # Its text may quote the password.
-            raise down("memory", f"{self._secret} is not a postgresql:// URL") from None
+            raise down("memory", f"{self.secret} is not a postgresql:// URL") from None
         try:
             # A role that may only use the table cannot run even IF NOT EXISTS.
             if not await connection.fetchval("SELECT to_regclass('agentbox_memory') IS NOT NULL"):

@@ -17,8 +17,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentbox.adapters.memory.embedding_model import LazyModel
-from agentbox.adapters.memory.keywords import MEANING_SHARE, Shelf, id_range, text_of
+from agentbox.adapters.memory.keywords import MEANING_SHARE, Namespace, id_range, text_of
 from agentbox.background import Background
+from agentbox.core.core import Part
 from agentbox.errors import Unavailable
 from agentbox.storage.database import Database, Transaction
 
@@ -34,47 +35,48 @@ Signs = tuple[NDArray[np.int64], NDArray[np.uint64]]
 log = logging.getLogger(__name__)
 
 
-class SemanticIndex:
-    def __init__(self, db: Database, model: str) -> None:
-        self._db, self._name = db, model
-        self._tasks = Background()
-        self._model = LazyModel(model).loaded
+class SemanticIndex(Part):
+    def __init__(self, db: Database, model: LazyModel) -> None:
+        self._db = db
+        self._model = model
+        self._background = Background()
         self._workers: dict[int, asyncio.Task[None]] = {}
         self._signs: dict[int, Signs] = {}
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         reader = self._db.reader
-        if reader.execute("SELECT model != ? FROM memory_vectors LIMIT 1", (self._name,)).get:
+        is_of_another_model = "SELECT model != ? FROM memory_vectors LIMIT 1"
+        if reader.execute(is_of_another_model, (self._model.name,)).get:
             await self._db.write(lambda tx: tx.execute("DELETE FROM memory_vectors"), heavy=True)
-        async with self._tasks:
-            for (shelf,) in reader.execute("SELECT id FROM memory_namespaces"):
-                self.catch_up(shelf)
+        async with self._background:
+            for (namespace,) in reader.execute("SELECT id FROM memory_namespaces"):
+                self.catch_up(namespace)
             yield
 
-    def catch_up(self, shelf: int) -> asyncio.Task[None]:
-        if shelf not in self._workers or self._workers[shelf].done():
-            self._workers[shelf] = self._tasks.start(self._embed_new(shelf))
-        return self._workers[shelf]
+    def catch_up(self, namespace: int) -> asyncio.Task[None]:
+        if namespace not in self._workers or self._workers[namespace].done():
+            self._workers[namespace] = self._background.start(self._embed_new(namespace))
+        return self._workers[namespace]
 
     async def blender(
-        self, shelf: Shelf, query: str
+        self, namespace: Namespace, query: str
     ) -> Callable[[apsw.Connection, Scores], Scores]:
         """What turns this query's keyword scores into hybrid ones."""
-        model = await self._model()
+        model = await self._model.loaded()
         # A new entry is found at once. A long backlog is found by its words meanwhile.
-        await asyncio.wait([self.catch_up(shelf.id)], timeout=CATCH_UP_SECONDS)
-        return partial(self._blend, shelf, await asyncio.to_thread(model.embed, query))
+        await asyncio.wait([self.catch_up(namespace.id)], timeout=CATCH_UP_SECONDS)
+        return partial(self._blend, namespace, await asyncio.to_thread(model.embed, query))
 
-    async def _embed_new(self, shelf: int) -> None:
+    async def _embed_new(self, namespace: int) -> None:
         while rows := _rows(
             self._db.reader,
             "SELECT id, key, value FROM memory_entries WHERE id <= ?2 AND id > coalesce("
             "(SELECT max(id) FROM memory_vectors WHERE id BETWEEN ?1 AND ?2), ?1) LIMIT ?3",
-            (*id_range(shelf), BATCH),
+            (*id_range(namespace), BATCH),
         ):
             try:
-                model = await self._model()
+                model = await self._model.loaded()
             except Unavailable as error:
                 log.warning("%s", error)
                 return
@@ -83,18 +85,20 @@ class SemanticIndex:
             await self._db.write(partial(self._keep, vectors=zip(texts, vectors, strict=True)))
 
     def _keep(self, tx: Transaction, vectors: Iterable[tuple[int, Vector]]) -> None:
-        tx.executemany(
-            "INSERT INTO memory_vectors SELECT id, ?, ?, ? FROM memory_entries WHERE id = ?",
-            [
-                (self._name, _signs_of(vector).tobytes(), vector.astype("<f2").tobytes(), entry)
-                for entry, vector in vectors
-            ],
-        )
+        for entry, vector in vectors:
+            signs = _signs_of(vector).tobytes()
+            tx.execute(
+                "INSERT INTO memory_vectors (id, model, signs, vector) "
+                "SELECT id, ?, ?, ? FROM memory_entries WHERE id = ?",
+                (self._model.name, signs, vector.astype("<f2").tobytes(), entry),
+            )
 
-    def _blend(self, shelf: Shelf, query: Vector, reader: apsw.Connection, words: Scores) -> Scores:
+    def _blend(
+        self, namespace: Namespace, query: Vector, reader: apsw.Connection, words: Scores
+    ) -> Scores:
         top = max(words.values(), default=1)
         blended = {entry: (1 - MEANING_SHARE) * score / top for entry, score in words.items()}
-        shortlist = {*words, *self._nearest(reader, shelf, _signs_of(query))}
+        shortlist = {*words, *self._nearest(reader, namespace, _signs_of(query))}
         rows = _rows(
             reader,
             "SELECT v.id, vector FROM json_each(?) j JOIN memory_vectors v ON v.id = j.value",
@@ -106,13 +110,13 @@ class SemanticIndex:
         return blended
 
     def _nearest(
-        self, reader: apsw.Connection, shelf: Shelf, query: NDArray[np.uint64]
+        self, reader: apsw.Connection, namespace: Namespace, query: NDArray[np.uint64]
     ) -> list[int]:
         empty: Signs = np.empty(0, np.int64), np.empty((len(query), 0), np.uint64)
-        ids, signs = self._signs.get(shelf.id, empty)
-        if len(ids) > shelf.entries * 1.1:  # Deleted entries would crowd the shortlist.
+        ids, signs = self._signs.get(namespace.id, empty)
+        if len(ids) > namespace.entries * 1.1:  # Deleted entries would crowd the shortlist.
             ids, signs = empty
-        first, last = id_range(shelf.id)
+        first, last = id_range(namespace.id)
         if rows := _rows(
             reader,
             "SELECT id, signs FROM memory_vectors WHERE id > ? AND id <= ?",
@@ -121,7 +125,7 @@ class SemanticIndex:
             added = np.frombuffer(b"".join(row[1] for row in rows), np.uint64)
             ids = np.append(ids, [row[0] for row in rows])
             signs = np.ascontiguousarray(np.hstack([signs, added.reshape(len(rows), -1).T]))
-            self._signs[shelf.id] = ids, signs
+            self._signs[namespace.id] = ids, signs
         if len(ids) > SHORTLIST:
             distances = np.bitwise_count(signs ^ query[:, None]).sum(axis=0, dtype=np.uint16)
             ids = ids[np.argpartition(distances, SHORTLIST)[:SHORTLIST]]

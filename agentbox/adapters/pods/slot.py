@@ -1,8 +1,9 @@
 """The `pods` slot: on this box's own pods without a trip through HTTP, or on a Solid server."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from agentbox.adapters.pods.solid import Documents, SolidDocuments
+from agentbox.adapters.pods.solid import SolidDocuments
 from agentbox.api.pod import Member
 from agentbox.core.slots.pods import JSON_LD, Document
 from agentbox.errors import NotFound
@@ -13,20 +14,23 @@ from agentbox.pod.access.wac import Caller
 from agentbox.pod.http.conditions import Conditions
 from agentbox.pod.paths import Location
 from agentbox.pod.server import PodServer
-from agentbox.pod.store import Change
 from agentbox.pod.upload import Upload
 
 
+@dataclass
 class LocalPods:
-    def __init__(self, server: PodServer) -> None:
-        self._server = server
+    server: PodServer
+    external: SolidDocuments | None
 
     async def create(self, owner: str) -> None:
-        await self._server.create(owner)
+        await self.server.create(owner)
 
     async def read(self, caller: str, owner: str, path: str) -> Document:
-        where = self._server.locate(owner, path)
-        found = await self._server.reader.whole(Caller(did(caller)), where)
+        where = self.server.locate(owner, path)
+        if self.external and not stays_local(where.path):
+            await self.server.access.admit(Caller(did(caller)), where, wac.READ)
+            return await self.external.read(where)
+        found = await self.server.reader.whole(Caller(did(caller)), where)
         return Document(found.body, found.content_type, found.etag)
 
     async def write(
@@ -40,34 +44,46 @@ class LocalPods:
         if_match: str | None = None,
         create_only: bool = False,
     ) -> str:
-        written = await self._server.writer.put(
-            Caller(did(caller)),
-            self._server.locate(owner, path),
-            Upload.of(body, content_type),
-            Conditions(if_match, "*" if create_only else None),
-        )
+        where = self.server.locate(owner, path)
+        conditions = Conditions(if_match, "*" if create_only else None)
+        if self.external and not stays_local(where.path):
+            await self.server.access.admit(Caller(did(caller)), where, wac.WRITE)
+            etag, _ = await self.external.write(caller, where, body, content_type, conditions)
+            return etag
+        upload = Upload.of(body, content_type)
+        written = await self.server.writer.put(Caller(did(caller)), where, upload, conditions)
         return written.etag
 
     async def delete(self, caller: str, owner: str, path: str) -> None:
-        where = self._server.locate(owner, path)
-        await self._server.writer.delete(Caller(did(caller)), where, Conditions())
+        where = self.server.locate(owner, path)
+        if self.external and not stays_local(where.path):
+            await admit_deletion(self.server, Caller(did(caller)), where)
+            await self.external.delete(caller, where)
+        else:
+            await self.server.writer.delete(Caller(did(caller)), where, Conditions())
 
     async def members(self, caller: str, owner: str, container: str) -> list[str]:
-        where = self._server.locate(owner, paths.as_container(container))
-        return [m.path for m in await self._server.reader.members(Caller(did(caller)), where)]
+        where = self.server.locate(owner, paths.as_container(container))
+        if self.external:
+            found = await list_external(self.server, self.external, Caller(did(caller)), where)
+        else:
+            found = await self.server.reader.members(Caller(did(caller)), where)
+        return [member.path for member in found]
 
     async def readable(self, caller: str, owner: str, container: str) -> dict[str, bool]:
-        where = self._server.locate(owner, container)
-        return await self._server.reader.readable(Caller(did(caller)), where)
+        where = self.server.locate(owner, container)
+        return await self.server.reader.readable(Caller(did(caller)), where)
 
     def watch(
         self, container: str, listener: Callable[[str, str], object], *, deletions: bool = False
     ) -> None:
-        def hear(change: Change) -> None:
-            if (deletions or change.kind != "Delete") and change.where.path.startswith(container):
-                listener(change.where.pod, change.where.path)
+        def hear(where: Location, deleted: bool) -> None:
+            if (deletions or not deleted) and where.path.startswith(container):
+                listener(where.pod, where.path)
 
-        self._server.listeners.append(hear)
+        self.server.listeners.append(lambda change: hear(change.where, change.kind == "Delete"))
+        if self.external:
+            self.external.listeners.append(hear)
 
 
 def stays_local(path: str) -> bool:
@@ -80,8 +96,8 @@ async def admit_deletion(server: PodServer, caller: Caller, where: Location) -> 
     server.access.require(caller, where.at(paths.parent(where.path)), wac.WRITE)
 
 
-async def list_elsewhere(
-    server: PodServer, documents: Documents, caller: Caller, container: Location
+async def list_external(
+    server: PodServer, documents: SolidDocuments, caller: Caller, container: Location
 ) -> list[Member]:
     await server.access.admit(caller, container, wac.READ)
     try:
@@ -89,57 +105,3 @@ async def list_elsewhere(
     except NotFound:
         server.reader.find(container)  # One that the box has provided is there, though empty.
         return []
-
-
-class ExternalPods(LocalPods):
-    def __init__(self, server: PodServer, documents: SolidDocuments) -> None:
-        super().__init__(server)
-        self._documents = documents
-
-    async def read(self, caller: str, owner: str, path: str) -> Document:
-        if stays_local((where := self._server.locate(owner, path)).path):
-            return await super().read(caller, owner, path)
-        await self._server.access.admit(Caller(did(caller)), where, wac.READ)
-        return await self._documents.read(where)
-
-    async def write(
-        self,
-        caller: str,
-        owner: str,
-        path: str,
-        body: bytes,
-        content_type: str = JSON_LD,
-        *,
-        if_match: str | None = None,
-        create_only: bool = False,
-    ) -> str:
-        if stays_local((where := self._server.locate(owner, path)).path):
-            return await super().write(
-                caller, owner, path, body, content_type, if_match=if_match, create_only=create_only
-            )
-        await self._server.access.admit(Caller(did(caller)), where, wac.WRITE)
-        etag, _ = await self._documents.write(
-            caller, where, body, content_type, if_match=if_match, create_only=create_only
-        )
-        return etag
-
-    async def delete(self, caller: str, owner: str, path: str) -> None:
-        if stays_local((where := self._server.locate(owner, path)).path):
-            return await super().delete(caller, owner, path)
-        await admit_deletion(self._server, Caller(did(caller)), where)
-        return await self._documents.delete(caller, where)
-
-    async def members(self, caller: str, owner: str, container: str) -> list[str]:
-        where = self._server.locate(owner, paths.as_container(container))
-        found = await list_elsewhere(self._server, self._documents, Caller(did(caller)), where)
-        return [member.path for member in found]
-
-    def watch(
-        self, container: str, listener: Callable[[str, str], object], *, deletions: bool = False
-    ) -> None:
-        def hear(where: Location, deleted: bool) -> None:
-            if (deletions or not deleted) and where.path.startswith(container):
-                listener(where.pod, where.path)
-
-        super().watch(container, listener, deletions=deletions)
-        self._documents.listeners.append(hear)

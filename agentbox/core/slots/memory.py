@@ -1,8 +1,20 @@
 from typing import Annotated, Any, Protocol
 
+import msgspec
 from msgspec import Meta
 
-from agentbox.api.memory import Entry, EntryKey, Limit, Match, Namespace, Query, Stored
+from agentbox.api.memory import (
+    MAX_VALUE_BYTES,
+    Entry,
+    EntryKey,
+    Limit,
+    Match,
+    Namespace,
+    Query,
+    Stored,
+)
+from agentbox.errors import TooLarge
+from agentbox.identity.urn import Urn
 
 PageSize = Annotated[int, Meta(ge=1, le=10_000)]
 
@@ -31,3 +43,12 @@ class Memory(Protocol):
         self, owner: str, namespace: Namespace, after: str, limit: PageSize
     ) -> list[Stored]:
         """The entries whose keys follow `after`, in order of key."""
+
+
+def check_size(value: Any) -> None:
+    if len(msgspec.json.encode(value)) > MAX_VALUE_BYTES:
+        raise TooLarge(f"A memory may hold {MAX_VALUE_BYTES >> 10} KiB. Split it, or use the pod.")
+
+
+def memory_urn(owner: str, namespace: str, key: str) -> str:
+    return str(Urn.named("memory", f"{namespace}.{key}", owner))

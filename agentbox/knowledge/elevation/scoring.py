@@ -37,10 +37,8 @@ def in_memory(key: str, value: Any) -> Concept:
     fields = value if isinstance(value, dict) else {"definition": value}
 
     def text(*names: str) -> str | None:
-        given = (fields.get(name) for name in names)
-        return next(
-            (each.strip() for each in given if isinstance(each, str) and each.strip()), None
-        )
+        given = (fields[name].strip() for name in names if isinstance(fields.get(name), str))
+        return next(filter(None, given), None)
 
     return Concept(
         id=key,

@@ -10,7 +10,7 @@ from agentbox.api.knowledge import Proposal
 from agentbox.storage.database import Transaction
 
 
-class Case(Struct):
+class Submission(Struct):
     proposal: Proposal
     requester: str
     host: str
@@ -19,23 +19,26 @@ class Case(Struct):
     asked_at: int
 
 
-def save(tx: Transaction, case: Case, **changes: Any) -> Proposal:
-    case.proposal = proposal = msgspec.structs.replace(case.proposal, **changes)
-    row = (proposal.proposal_urn, case.request, case.requester, proposal.state)
-    sql = "INSERT OR REPLACE INTO proposals VALUES (NULL, ?, ?, ?, ?, ?)"
-    tx.execute(sql, (*row, msgspec.json.encode(case)))
+def save(tx: Transaction, submission: Submission, **changes: Any) -> Proposal:
+    proposal = submission.proposal = msgspec.structs.replace(submission.proposal, **changes)
+    row = (proposal.proposal_urn, submission.request, submission.requester, proposal.state)
+    tx.execute(
+        "INSERT OR REPLACE INTO proposals (urn, request, requester, state, record) "
+        "VALUES (?, ?, ?, ?, ?)",
+        (*row, msgspec.json.encode(submission)),
+    )
     return proposal
 
 
-def named(db: apsw.Connection, urn: str) -> Case | None:
+def named(db: apsw.Connection, urn: str) -> Submission | None:
     return next(iter(_select(db, "urn = ?", urn)), None)
 
 
-def asked_in(db: apsw.Connection, request: str) -> Case | None:
+def asked_in(db: apsw.Connection, request: str) -> Submission | None:
     return next(iter(_select(db, "request = ?", request)), None)
 
 
-def approved(db: apsw.Connection) -> list[Case]:
+def approved(db: apsw.Connection) -> list[Submission]:
     return _select(db, "state = 'approved'")
 
 
@@ -44,10 +47,10 @@ def waiting(db: apsw.Connection, requester: str) -> int:
     return int(db.execute(sql, (requester,)).get)
 
 
-def latest(db: apsw.Connection, requester: str | None, limit: int) -> list[Case]:
+def latest(db: apsw.Connection, requester: str | None, limit: int) -> list[Submission]:
     return _select(db, "?1 IS NULL OR requester = ?1 ORDER BY seq DESC LIMIT ?2", requester, limit)
 
 
-def _select(db: apsw.Connection, where: str, *bindings: Any) -> list[Case]:
+def _select(db: apsw.Connection, where: str, *bindings: Any) -> list[Submission]:
     rows = db.execute(f"SELECT record FROM proposals WHERE {where}", bindings)
-    return [msgspec.json.decode(record, type=Case) for (record,) in rows]
+    return [msgspec.json.decode(record, type=Submission) for (record,) in rows]

@@ -37,17 +37,16 @@ _NEVER_RDF = ("image/", "audio/", "video/", "application/pdf", "application/zip"
 
 class Index(Part):
     def __init__(self, core: Core, pods: Pods) -> None:
-        self._core, self._pods = core, pods
+        self._core = core
+        self._pods = pods
         self._pod = core.addresses.pod(core.operator).removesuffix("/")
         self._views: dict[str, View] = {}
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._offload = Offload(core, "knowledge")
-        self._root = self._offload.folder
-        pods.watch(api.CONTAINER, self._on_change, deletions=True)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        shutil.rmtree(self._root, ignore_errors=True)  # A crash leaves it.
+        shutil.rmtree(self._offload.folder, ignore_errors=True)  # A crash leaves it.
         try:
             yield
         finally:
@@ -78,12 +77,12 @@ class Index(Part):
 
     @api.Reindex.handler
     async def _reindex(self, *_: object) -> api.Reindexed:
-        async with self._turn:
+        async with self._lock:
             await self._clear()
         return api.Reindexed()
 
     async def _read(self, caller: str, job: Callable[[View], Awaitable[T]], seconds: float) -> T:
-        async with self._turn:
+        async with self._lock:
             reader, access = await self._rights(caller)
             while True:
                 view = await self._view(reader, access)
@@ -98,7 +97,7 @@ class Index(Part):
                     return result
 
     async def _rights(self, caller: str) -> tuple[str, Access]:
-        """Whose eyes the caller reads with, and what they may see."""
+        """The key whose rights the caller reads with, and what that key may read."""
         core = self._core
         core.grants.require(caller, Right.OBSERVE)
         reader = core.operator if core.grants.allows(caller, Right.COMMAND) else caller
@@ -117,22 +116,22 @@ class Index(Part):
         spare = None if own in views.values() else own
         view = next((view for view in views.values() if view.access == access), None)
         if view is None:
-            view = spare or View(self._root / secrets.token_hex(8))
+            view = spare or View(self._offload.folder / secrets.token_hex(8))
             view.become(access)
         views[reader] = view
         if spare and spare is not view:
             await self._discard(spare)
         return view
 
-    def _on_change(self, owner: str, path: str) -> None:
-        if owner == self._core.operator and not (
-            paths.is_container(path) or paths.is_auxiliary(path)
-        ):
+    def on_change(self, owner: str, path: str) -> None:
+        is_document = not (paths.is_container(path) or paths.is_auxiliary(path))
+        if is_document and owner == self._core.operator:
             for view in self._views.values():
                 view.stale.add(path)
 
     async def _refresh(self, view: View, reader: str) -> None:
-        todo, view.stale = list(view.stale), set()
+        todo = list(view.stale)
+        view.stale.clear()
         batch: dict[str, Source | None] = {}
         size = loads = 0
         try:
@@ -146,7 +145,9 @@ class Index(Part):
                 size += sum(len(source[2]) for source in found if source)
                 if size > BATCH_BYTES or not todo:
                     await self._load(view, batch)
-                    batch, size, loads = {}, 0, loads + 1
+                    batch = {}
+                    size = 0
+                    loads += 1
         finally:
             view.stale.update(todo, batch)
         if loads > 1:
@@ -185,7 +186,8 @@ class Index(Part):
 
     async def _load(self, view: View, batch: dict[str, Source | None]) -> None:
         gone = [self._pod + path for path in batch if path in view.held]
-        if not (sources := [source for source in batch.values() if source]) and not gone:
+        sources = [source for source in batch.values() if source]
+        if not (sources or gone):
             return
         from agentbox.knowledge.sparql import worker
 
@@ -202,9 +204,11 @@ class Index(Part):
         try:
             return await self._offload.run(worker.as_quads, sources)
         except Unprocessable as error:
-            if not (half := len(sources) // 2):
+            if len(sources) < 2:
                 return b"", {url: str(error) for url, _, _ in sources}
-        first, second = await self._parse(sources[:half]), await self._parse(sources[half:])
+        half = len(sources) // 2
+        first = await self._parse(sources[:half])
+        second = await self._parse(sources[half:])
         return first[0] + second[0], first[1] | second[1]
 
     async def _change(self, view: View, job: Callable[..., None], *arguments: object) -> None:
@@ -217,7 +221,8 @@ class Index(Part):
             if isinstance(error, asyncio.CancelledError):
                 raise
             raise Unavailable(
-                f"The index in {self._root} could not be written. Check the disk's free space."
+                f"The index in {self._offload.folder} could not be written. "
+                "Check the disk's free space."
             ) from None
 
     async def _discard(self, view: View) -> None:
@@ -227,14 +232,13 @@ class Index(Part):
     async def _clear(self) -> None:
         self._views = {}
         await self._offload.close()
-        shutil.rmtree(self._root, ignore_errors=True)
+        shutil.rmtree(self._offload.folder, ignore_errors=True)
 
 
 def _is_media(path: str) -> bool:
     """Such a file may be huge, and only reading it would tell its type."""
-    return not path.endswith(".ttl") and (mimetypes.guess_type(path)[0] or "").startswith(
-        _NEVER_RDF
-    )
+    guessed = mimetypes.guess_type(path)[0] or ""
+    return not path.endswith(".ttl") and guessed.startswith(_NEVER_RDF)
 
 
 def _stopped(limit: float, spent: float) -> Unprocessable:

@@ -32,7 +32,8 @@ class View:
 
     def become(self, access: Access) -> None:
         """Only what the two rights differ in is read or dropped."""
-        before, self.access = self.access, access
+        before = self.access
+        self.access = access
         self.stale |= {path for path in (*self.held, *self.skipped) if not allows(access, path)}
         self.stale |= {at for at in (*before, *access) if allows(access, at) > allows(before, at)}
 

@@ -39,7 +39,8 @@ DROP SILENT GRAPH {0}
 def as_quads(batch: list[tuple[str, str, bytes]]) -> tuple[bytes, dict[str, str]]:
     """N-Quads for documents given by URL, type and body, and the fault of each that has one."""
     costly()
-    parts, faults = [], {}
+    parts = []
+    faults = {}
     for url, media_type, body in batch:
         try:
             quads = syntax.read(body, media_type, url).quads
@@ -67,7 +68,8 @@ def compact(folder: Path) -> None:
 
 
 def answer(folder: Path, base: str, asked: api.QueryGraph) -> api.Solutions:
-    store, text = _store(folder, asked.seconds), asked.query.removeprefix("\ufeff")
+    store = _store(folder, asked.seconds)
+    text = asked.query.removeprefix("\ufeff")
     try:
         _refuse_service(text, base)
         variables, solutions = _table(store.query(text, base_iri=base, prefixes=PREFIXES))
@@ -88,7 +90,8 @@ def answer(folder: Path, base: str, asked: api.QueryGraph) -> api.Solutions:
 
 
 def graph(folder: Path, wanted: api.GetGraph, seconds: float) -> api.Graph:
-    store, patterns = _store(folder, seconds), ["?it a skos:Concept FILTER isIRI(?it)"]
+    store = _store(folder, seconds)
+    patterns = ["?it a skos:Concept FILTER isIRI(?it)"]
     if wanted.domain:
         patterns.insert(0, f"?it kg:domain {rdf.Literal(documents.domain_label(wanted.domain))}.")
     if wanted.search:
