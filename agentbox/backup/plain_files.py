@@ -21,7 +21,7 @@ def plain_file_faults(home: Home, settings: Settings, db: apsw.Connection) -> li
 
 
 def _lost_agent_settings(home: Home, settings: Settings, db: apsw.Connection) -> list[str]:
-    """Every agent is made with a table in the settings, except the one that a first run makes."""
+    """Every agent is made with a table in the settings, but the first one needs none until set."""
     return [
         f"{home.config} has lost the table [agents.{name!s}]. Copy it from a backup, or use "
         f"`agentbox agent add {name!s}` to set that agent up again."

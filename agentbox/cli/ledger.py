@@ -23,7 +23,7 @@ def _negative(sats: int) -> int:
     return -sats
 
 
-def _holding(held: api.Balance) -> str:
+def _balance(held: api.Balance) -> str:
     limit = f", and may owe {held.credit_limit_sats}" if held.credit_limit_sats else ""
     return f"{held.balance_sats} sats{limit}"
 
@@ -31,23 +31,23 @@ def _holding(held: api.Balance) -> str:
 @ledger.calls("credit", api.CreditAccount, ACCOUNT, _sats(min=1), MEMO, REFERENCE)
 def credit(held: api.Balance) -> str:
     """Add to what a key may spend here."""
-    return _holding(held)
+    return _balance(held)
 
 
 @ledger.calls("debit", api.CreditAccount, ACCOUNT, _sats(min=1, parse=_negative), MEMO)
 def debit(held: api.Balance) -> str:
     """Take back a credit that was a mistake, or that you have paid out."""
-    return _holding(held)
+    return _balance(held)
 
 
-ledger.calls("limit", api.SetCreditLimit, ACCOUNT, _sats(min=0), says=_holding)
-ledger.calls("balance", api.GetBalance, ACCOUNT, says=_holding)
+ledger.calls("limit", api.SetCreditLimit, ACCOUNT, _sats(min=0), says=_balance)
+ledger.calls("balance", api.GetBalance, ACCOUNT, says=_balance)
 
 
 @ledger.calls("accounts", api.ListBalances)
 def accounts(found: list[api.Balance]) -> str:
     """List every account. The balances add up to zero."""
-    return table((held.account, _holding(held)) for held in found) or "The ledger is empty."
+    return table((held.account, _balance(held)) for held in found) or "The ledger is empty."
 
 
 @ledger.calls("entries", api.ListEntries, WHOSE, LIMIT)

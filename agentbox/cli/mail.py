@@ -67,7 +67,7 @@ def outbox(
 @commands.calls("inbox", api.ListInbox, LIMIT, AFTER)
 def inbox(messages: list[api.Received]) -> str:
     """Show the latest mail for the operator and the agents."""
-    return "\n".join(map(_letter, messages)) or "No mail yet."
+    return "\n".join(map(_message, messages)) or "No mail yet."
 
 
 def _row(sent: api.Sent) -> tuple[str, ...]:
@@ -80,14 +80,14 @@ def _delivery(sent: api.Sent, *, wants_reply: bool) -> Report:
         return Report(sent, "", [f"error: {sent.id} {sent.state}: {sent.reason}"], failed=True)
     state = f"{sent.id} {_STATES[sent.state]}"
     if sent.reply:
-        return Report(sent, f"{state}\n{_letter(sent.reply)}")
+        return Report(sent, f"{state}\n{_message(sent.reply)}")
     if wants_reply:
         error = f"error: {state}. No reply came in time; `agentbox inbox` will show a later one."
         return Report(sent, "", [error], failed=True)
     return Report(sent, state)
 
 
-def _letter(mail: api.Received) -> str:
+def _message(mail: api.Received) -> str:
     """The text is indented, so that no message can pose as another's heading."""
     sender = mail.sender_name or npub(mail.sender)
     recipient = mail.recipient_name or npub(mail.recipient)

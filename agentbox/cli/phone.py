@@ -35,10 +35,8 @@ def pair(
         return
     pairing = box(api.PairDevice(parse_key(key), seconds(duration)))
     addresses = table([("relay", pairing.relay), *pairing.agents.items()])
-    text = (
-        f"Paired until {utc(pairing.expires_at)}. In the app, add the relay and message an agent:"
-    )
-    report(pairing, f"{text}\n{addresses}", as_json=as_json)
+    steps = f"In the app, add the relay and message an agent:\n{addresses}"
+    report(pairing, f"Paired until {utc(pairing.expires_at)}. {steps}", as_json=as_json)
     _warn_about(pairing.relay)
 
 

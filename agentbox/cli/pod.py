@@ -9,22 +9,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from http.client import HTTPResponse
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from agentbox.api import pod as api
+from agentbox.api.system import GetStatus
+from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.names import named_key
-from agentbox.cli.shared.terminal import (
-    STDIN,
-    AsJson,
-    InputFile,
-    Lasting,
-    NameArgument,
-    plain,
-    report,
-    table,
-)
+from agentbox.cli.shared.parameters import REQUIRED, Parameter
+from agentbox.cli.shared.terminal import STDIN, InputFile, plain, table
 from agentbox.client import Client
 from agentbox.errors import Invalid, NotFound, Unavailable
 from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE, Home
@@ -35,21 +29,44 @@ from agentbox.nostr.nip19 import npub
 from agentbox.pod import media, paths
 from agentbox.times import seconds, utc
 
-commands = typer.Typer()
-pod = typer.Typer(no_args_is_help=True)
-commands.add_typer(pod, name="pod", help="Read and write the operator's pod, and share it.")
+commands = Group()
+pod = commands.group("pod", "Read and write the operator's pod, and share it.")
 
-PodPath = Annotated[str, typer.Argument(metavar="PATH", help="In the pod, such as /notes/a.txt.")]
+PATH: dict[str, Any] = {"metavar": "PATH", "help": "In the pod, such as /notes/a.txt."}
+PodPath = Annotated[str, typer.Argument(**PATH)]
 Folder = Annotated[Path, typer.Argument(metavar="DIR")]
 Owner = Annotated[str | None, typer.Option(metavar="AGENT", help="Use this agent's pod.")]
 
 
-@pod.command()
-def ls(path: PodPath = "/", owner: Owner = None, as_json: AsJson = False) -> None:
+def _path(typed: str) -> str:
+    return paths.canonical(typed.strip())
+
+
+def _owner(typed: str | None) -> str | None:
+    return named_key(typed) if typed else None
+
+
+def _modes(typed: str) -> list[str]:
+    return typed.replace(",", " ").split()
+
+
+def _end_after(duration: str | None) -> int | None:
+    return None if duration is None else int(time.time()) + 1 + seconds(duration)
+
+
+OWNER = Parameter("--owner", parse=_owner, metavar="AGENT", help="Use this agent's pod.")
+HOLDER = Parameter(
+    "key:agent", parse=named_key, default=REQUIRED, metavar="KEY", help="A key, an agent or a peer."
+)
+SHARED = Parameter("path:container", default=REQUIRED, **PATH)
+MODES = Parameter("--modes", parse=_modes, default="read", help="Any of read, write and append.")
+UNTIL = Parameter("--for:expires_at", parse=_end_after, help="Such as 12h or 30d.")
+
+
+@pod.calls("ls", api.ListContainer, Parameter("path", parse=_path, default="/", **PATH), OWNER)
+def ls(members: list[api.Member]) -> str:
     """List a container."""
-    members = Client.local()(api.ListContainer(_path(path), owner and named_key(owner)))
-    rows = ((m.path, m.content_type, str(m.size), utc(m.modified)) for m in members)
-    report(members, table(rows), as_json=as_json)
+    return table((m.path, m.content_type, str(m.size), utc(m.modified)) for m in members)
 
 
 @pod.command()
@@ -70,7 +87,7 @@ def get(
             raise Unavailable("The box hung up before the end of the resource. Get it again.")
 
 
-@pod.command()
+@pod.reports("put")
 def put(
     path: PodPath,
     file: InputFile = STDIN,
@@ -78,10 +95,10 @@ def put(
         str | None, typer.Option("--type", help="By default, what the name's ending suggests.")
     ] = None,
     owner: Owner = None,
-    as_json: AsJson = False,
-) -> None:
+) -> Report:
     """Store a file, or standard input, as a resource. A path that ends in / makes a container."""
-    client, target = Client.local(), _target(path, owner)
+    client = Client.local()
+    target = _target(path, owner)
     is_rdf = paths.is_container(target) or paths.is_auxiliary(target)
     with tempfile.TemporaryFile() as body:  # The request is signed over its body's hash.
         if not (paths.is_container(target) and file.isatty()):
@@ -93,72 +110,63 @@ def put(
             guessed = media.JSON_LD if start.startswith(b"{") else media.TURTLE
         else:
             guessed = media.guess(target) or (media.BYTES if b"\0" in start else "text/plain")
-        media.essence(content_type := (content_type or guessed).strip())
+        content_type = (content_type or guessed).strip()
+        media.essence(content_type)  # Refuses what is no media type.
         with client.request("PUT", target, body, {"Content-Type": content_type}):
             stored = {"path": _path(path), "content_type": content_type, "size": size}
-    report(stored, f"Stored {_path(path)} ({content_type}, {size} bytes).", as_json=as_json)
+    return Report(stored, f"Stored {_path(path)} ({content_type}, {size} bytes).")
 
 
-@pod.command()
-def rm(path: PodPath, owner: Owner = None, as_json: AsJson = False) -> None:
+@pod.reports("rm")
+def rm(path: PodPath, owner: Owner = None) -> Report:
     """Delete a document or an empty container."""
     with _request("DELETE", _target(path, owner), {}):
-        report({"path": _path(path)}, f"Deleted {_path(path)}.", as_json=as_json)
+        return Report({"path": _path(path)}, f"Deleted {_path(path)}.")
 
 
-@pod.command()
-def grant(
-    key: NameArgument,
-    path: PodPath,
-    modes: Annotated[str, typer.Option(help="Any of read, write and append.")] = "read",
-    duration: Lasting = None,
-    as_json: AsJson = False,
-) -> None:
+@pod.calls("grant", api.CreateMandate, HOLDER, SHARED, MODES, UNTIL)
+def grant(issued: api.IssuedMandate) -> str:
     """Let a key use a container with all below it, or one document."""
-    until = int(time.time()) + 1 + seconds(duration) if duration is not None else None
-    asked = api.CreateMandate(named_key(key), path, tuple(modes.replace(",", " ").split()), until)
-    issued = Client.local()(asked)
-    report(issued, _table([issued.record]), as_json=as_json)
+    return _table([issued.record])
 
 
-@pod.command()
-def revoke(key: NameArgument, path: PodPath, as_json: AsJson = False) -> None:
+@pod.calls("revoke", api.RevokeMandate, HOLDER, SHARED)
+def revoke(ended: api.SignedMandate) -> str:
     """End at once what `pod grant` gave."""
-    ended = Client.local()(api.RevokeMandate(agent=(holder := named_key(key)), container=path))
-    text = f"{npub(holder)} no longer has a mandate for {ended.record.container}."
-    report(ended, text, as_json=as_json)
+    mandate = ended.record
+    return f"{npub(pubkey_of(mandate.agent))} no longer has a mandate for {mandate.container}."
 
 
-@pod.command()
-def grants(as_json: AsJson = False) -> None:
+@pod.calls("grants", api.ListMandates)
+def grants(mandates: list[Mandate]) -> str:
     """List the mandates in force."""
-    mandates = Client.local()(api.ListMandates())
-    report(mandates, _table(mandates) or "None: `agentbox pod grant KEY PATH`.", as_json=as_json)
+    return _table(mandates) or "None: `agentbox pod grant KEY PATH`."
 
 
-@pod.command()
-def export(folder: Folder, owner: Owner = None, as_json: AsJson = False) -> None:
+@pod.reports("export")
+def export(folder: Folder, owner: Owner = None) -> Report:
     """Write the whole pod as plain files into a new or empty folder."""
     from agentbox.client.pod_folder import export_pod
 
     box = _box_for(folder)
     moved = export_pod(box, folder, owner and _owner_on(box, owner))
-    report(moved, f"Exported {moved.resources} resources to {folder}.", as_json=as_json)
+    return Report(moved, f"Exported {moved.resources} resources to {folder}.")
 
 
-@pod.command("import")
-def import_(folder: Folder, owner: Owner = None, as_json: AsJson = False) -> None:
+@pod.reports("import")
+def import_(folder: Folder, owner: Owner = None) -> Report:
     """Read an export, or any folder, into the pod. Equal paths are overwritten."""
     from agentbox.client.pod_folder import import_pod
 
     box = _box_for(folder)
     moved = import_pod(box, folder, owner and _owner_on(box, owner))
-    report(moved, f"Imported {moved.resources} resources from {folder}.", as_json=as_json)
+    return Report(moved, f"Imported {moved.resources} resources from {folder}.")
 
 
 def _box_for(folder: Path) -> Client:
     """The box that the environment names, or else this home's, to copy a folder to or from."""
-    home, real = Home.default(), folder.resolve()
+    home = Home.default()
+    real = folder.resolve()
     for own in map(Path.resolve, (home.keys, home.secrets, home.blobs)):
         if own.exists() and (own.is_relative_to(real) or real.is_relative_to(own)):
             raise Invalid(f"{real} holds the box's own keys or data. Choose another folder.")
@@ -175,11 +183,7 @@ def _box_for(folder: Path) -> Client:
 
 
 def _owner_on(box: Client, typed: str) -> str:
-    from agentbox.api.system import GetStatus
-
-    if did := box(GetStatus()).agents.get(typed.strip().lower()):
-        return did
-    return named_key(typed)
+    return box(GetStatus()).agents.get(typed.strip().lower()) or named_key(typed)
 
 
 @contextmanager
@@ -198,12 +202,8 @@ def _request(method: str, target: str, headers: dict[str, str]) -> Iterator[HTTP
         yield response
 
 
-def _path(typed: str) -> str:
-    return paths.canonical(typed.strip())
-
-
 def _target(typed: str, owner: str | None) -> str:
-    key = named_key(owner) if owner else KeyStore(Home.default()).operator.pubkey
+    key = _owner(owner) or KeyStore(Home.default()).operator.pubkey
     return scope(key, _path(typed))
 
 

@@ -2,18 +2,18 @@
 
 import typer
 
-from agentbox.cli.shared.terminal import AsJson, read_secret, report
+from agentbox.cli.shared.group import Group, Report
+from agentbox.cli.shared.terminal import read_secret
 from agentbox.errors import Invalid
 from agentbox.home import Home
 from agentbox.identity.secrets import Secrets
 
-commands = typer.Typer()
-secret = typer.Typer(no_args_is_help=True)
-commands.add_typer(secret, name="secret", help="Keep API keys for the agents' runtimes.")
+commands = Group()
+secret = commands.group("secret", "Keep API keys for the agents' runtimes.")
 
 
-@secret.command("set", context_settings={"allow_extra_args": True})
-def set_secret(context: typer.Context, name: str, as_json: AsJson = False) -> None:
+@secret.reports("set", context_settings={"allow_extra_args": True})
+def set_secret(context: typer.Context, name: str) -> Report:
     """Keep a secret from standard input. An agent gets it only if its settings name it."""
     if context.args:
         raise Invalid(
@@ -21,18 +21,18 @@ def set_secret(context: typer.Context, name: str, as_json: AsJson = False) -> No
             "Give only the name, and then type or pipe the value."
         )
     Secrets(Home.default()).set(name, read_secret("Value"))
-    report({"name": name.upper()}, f"{name.upper()} is stored.", as_json=as_json)
+    return Report({"name": name.upper()}, f"{name.upper()} is stored.")
 
 
-@secret.command("list")
-def list_secrets(as_json: AsJson = False) -> None:
+@secret.reports("list")
+def list_secrets() -> Report:
     """List the secrets' names."""
     names = Secrets(Home.default()).names()
-    report(names, "\n".join(names) or "No secrets: `agentbox secret set NAME`.", as_json=as_json)
+    return Report(names, "\n".join(names) or "No secrets: `agentbox secret set NAME`.")
 
 
-@secret.command("remove")
-def remove_secret(name: str, as_json: AsJson = False) -> None:
+@secret.reports("remove")
+def remove_secret(name: str) -> Report:
     """Delete a secret."""
     Secrets(Home.default()).remove(name)
-    report({"name": name.upper()}, f"{name.upper()} is deleted.", as_json=as_json)
+    return Report({"name": name.upper()}, f"{name.upper()} is deleted.")

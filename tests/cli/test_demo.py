@@ -5,7 +5,7 @@ from itertools import takewhile
 import httpx
 
 
-def test_the_demo_tells_the_whole_story_and_leaves_nothing(new_home, tmp_path):
+def test_the_demo_shows_every_step_and_leaves_nothing(new_home, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     new_home.environment |= {"TMPDIR": str(scratch), "BROWSER": "true"}
     with subprocess.Popen(

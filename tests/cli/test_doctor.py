@@ -59,19 +59,19 @@ def test_lost_settings_and_an_empty_secret_are_named_by_doctor_backup_and_the_lo
     start_box, tmp_path
 ):
     box = start_box(process=True)
-    before = box.home.config.read_text()
     box.call(AddAgent("plain"))
     for name in ("shout", "assistant"):
         box.call(AddAgent(name, AgentSettings(command=("cat",))))
     box.cli("secret", "set", "TOKEN", stdin="a value")
     assert failures(box) == {}
-    box.home.config.write_text(before)
+    box.home.config.write_text(box.home.config.read_text().partition("\n[agents.")[0])
     (box.home.secrets / "TOKEN").write_text("")
     backup = box.cli("backup", tmp_path / "backup", fails=True)
     box.restart()
     eventually(lambda: "set TOKEN" in box.output())
     for text in (failures(box)["config"], backup, box.output()):
-        assert all(lost in text for lost in ("agents.shout", "agents.assistant", "set TOKEN"))
+        for lost in ("agents.shout", "agents.assistant", "set TOKEN"):
+            assert lost in text
 
 
 def test_a_home_that_lost_its_database_is_not_called_new(box):

@@ -19,17 +19,17 @@ def demo(
 ) -> None:
     """See it all in under a minute, with no model and no network. Your own box is not touched."""
     from agentbox.cli.console import open_in_browser
+    from agentbox.cli.demo import script
     from agentbox.cli.demo.boxes import boxes
-    from agentbox.cli.demo.script import Story
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if keep else 1))
     say("Starting two real boxes, Alice's and Bob's. Only what is marked (scripted) is staged.")
     with boxes("alice", "bob") as (alice, bob):
-        Story(alice, bob, say).tell()
+        script.run(alice, bob)
         if not keep:
             say("\nThat is all. `agentbox demo --keep` leaves the console open to explore.")
             return
-        link = alice.client(CreateSignInLink())
+        link = alice(CreateSignInLink())
         say(f"\nAlice's console: {link.url}")
         say(f"For a new link: AGENTBOX_HOME={alice.home.path} agentbox open")
         say("Ctrl-C stops both boxes and deletes them.")

@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,13 +30,13 @@ command = [{json.dumps(sys.executable)}, "-m", "unittest", "discover", "-s", "te
 """
 
 
-@dataclass(frozen=True)
-class DemoBox:
+class DemoBox(Client):
+    """The operator's client, which also knows the box's home."""
+
     home: Home
-    client: Client
 
     def as_agent(self, name: str) -> Client:
-        return Client(self.client.url, self.client(CreateToken(name)).token)
+        return Client(self.url, self(CreateToken(name)).token)
 
 
 @contextmanager
@@ -45,9 +44,13 @@ def boxes(*names: str) -> Iterator[list[DemoBox]]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="agentbox-demo-")))
         homes = [stack.enter_context(_running(Home(folder.resolve() / name))) for name in names]
+        started = []
         for home in homes:
             until(home.running_url, f"the box in {home.path} to start")
-        yield [DemoBox(home, stack.enter_context(Client.local(home))) for home in homes]
+            box = stack.enter_context(DemoBox.local(home))
+            box.home = home
+            started.append(box)
+        yield started
 
 
 def until(probe: Callable[[], T | None], what: str) -> T:

@@ -1,4 +1,4 @@
-"""What the demo's story needs: a project with a bug, a scripted coder, and a report for sale."""
+"""What the demo needs: a project with a bug, a scripted coder, and a report for sale."""
 
 import subprocess
 from pathlib import Path

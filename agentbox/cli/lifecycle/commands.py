@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 
 from agentbox.api.system import GetStatus, Status
+from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.terminal import AsJson, report, table
-from agentbox.client import Client
 from agentbox.home import Home
 from agentbox.identity.did import pubkey_of
 from agentbox.nostr.nip19 import npub
 
-commands = typer.Typer()
+commands = Group()
 
 NEXT_STEPS = """\
 Try, in another terminal:
@@ -20,58 +20,43 @@ Try, in another terminal:
   agentbox pair NPUB    # then message the assistant from that key's Nostr app
 
 Ctrl-C stops the box."""
+Port = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="Instead of server.port; 0 takes any.")
+]
 
 
 @commands.command()
-def up(
-    port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="Instead of server.port; 0 takes any.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
+def up(port: Port = None, as_json: AsJson = False) -> None:
     """Run the box in the foreground. A first run makes its keys, config, pods and assistant."""
     from agentbox.cli.lifecycle import foreground
 
-    home = Home.default()
-
     def greet(status: Status) -> None:
-        report(
-            status, f"agentbox is up.\n\n{_describe(status, home)}\n\n{NEXT_STEPS}", as_json=as_json
-        )
+        report(status, f"agentbox is up.\n\n{_describe(status)}\n\n{NEXT_STEPS}", as_json=as_json)
 
-    foreground.serve(home, port, greet)
+    foreground.serve(Home.default(), port, greet)
 
 
-@commands.command()
-def init(as_json: AsJson = False) -> None:
+@commands.reports("init")
+def init() -> Report:
     """Make the home without serving. What is already there is kept."""
     from agentbox.cli.lifecycle import foreground
 
-    status = foreground.prepare(home := Home.default(), GetStatus())
-    report(status, f"{_describe(status, home)}\n\nStart it with `agentbox up`.", as_json=as_json)
+    status = foreground.prepare(Home.default(), GetStatus())
+    return Report(status, f"{_describe(status)}\n\nStart it with `agentbox up`.")
 
 
-@commands.command()
-def status(as_json: AsJson = False) -> None:
+@commands.calls("status", GetStatus)
+def status(found: Status) -> str:
     """Show the running box's identities and addresses."""
-    found = Client.local(home := Home.default())(GetStatus())
-    report(found, _describe(found, home), as_json=as_json)
+    return _describe(found)
 
 
-def _describe(status: Status, home: Home) -> str:
-    agents = [(f"agent {name}", npub(pubkey_of(did))) for name, did in status.agents.items()]
-    return table(
-        [
-            ("operator", npub(pubkey_of(status.operator))),
-            *agents,
-            ("relay", status.relay),
-            ("pod", status.pod),
-            ("api", f"{status.api}openapi.json"),
-            *([("sandbox", status.sandbox)] if status.sandbox != "starting" else []),
-            *(
-                [("on hold", "restored from a backup; `agentbox resume` ends that")]
-                * status.on_hold
-            ),
-            ("home", str(home.path)),
-        ]
-    )
+def _describe(status: Status) -> str:
+    rows = [("operator", npub(pubkey_of(status.operator)))]
+    rows += [(f"agent {name}", npub(pubkey_of(did))) for name, did in status.agents.items()]
+    rows += [("relay", status.relay), ("pod", status.pod), ("api", f"{status.api}openapi.json")]
+    if status.sandbox != "starting":
+        rows.append(("sandbox", status.sandbox))
+    if status.on_hold:
+        rows.append(("on hold", "restored from a backup; `agentbox resume` ends that"))
+    return table([*rows, ("home", str(Home.default().path))])

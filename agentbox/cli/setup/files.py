@@ -24,7 +24,8 @@ class Changes:
 
     def apply(self, edit: Edit) -> bool:
         """Whether it added anything. What the user already has is not ours to remove later."""
-        table, key = self._tables(edit)[-1], edit.keys[-1]
+        table = self._tables(edit)[-1]
+        key = edit.keys[-1]
         if edit.append:
             if not isinstance(table.setdefault(key, []), list):
                 raise self._misshapen(edit)
@@ -37,7 +38,8 @@ class Changes:
         return True
 
     def undo(self, edit: Edit) -> None:
-        tables, key = self._tables(edit), edit.keys[-1]
+        tables = self._tables(edit)
+        key = edit.keys[-1]
         held = tables[-1].get(key)
         if edit.append and isinstance(held, list) and edit.value in held:
             held.remove(edit.value)
@@ -50,7 +52,8 @@ class Changes:
                 del table[name]
 
     def save(self) -> None:
-        for name, text in ({n: self._text(n) for n in self._documents} | self.texts).items():
+        edited = {name: self._text(name) for name in self._documents}
+        for name, text in (edited | self.texts).items():
             path = self._inside(name)
             if text is not None:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -93,7 +96,8 @@ class Changes:
 
     def _text(self, name: str) -> str | None:
         """In the layout in which the file was found."""
-        document, found = self._documents[name], self._found[name]
+        document = self._documents[name]
+        found = self._found[name]
         if name.endswith(".toml"):
             text = tomlkit.dumps(document).strip()
         else:

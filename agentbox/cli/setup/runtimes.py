@@ -3,15 +3,13 @@
 import json
 import shlex
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from agentbox.api.harness_tools import TOOLS, description, input_schema
 from agentbox.cli.work.project import Edit
 from agentbox.home import HOME_VARIABLE
 
-Runtime = Literal["claude-code", "codex", "pi"]
 SKILL = "accountable-work"
 WORK_TOOLS = [name for name in TOOLS if name.startswith("work_")]
 REFUSAL = "The agentbox command acts as the operator. Use the work_ tools."
@@ -144,8 +142,4 @@ def _pi(home: Path, agent: str) -> Plan:
     return Plan([], files, "Start `pi` there.")
 
 
-PLANS: dict[Runtime, Callable[[Path, str], Plan]] = {
-    "claude-code": _claude_code,
-    "codex": _codex,
-    "pi": _pi,
-}
+PLANS = {"claude-code": _claude_code, "codex": _codex, "pi": _pi}

@@ -56,12 +56,15 @@ class Group(typer.Typer):
         self.add_typer(group, name=name, help=help)
         return group
 
-    def reports(self, name: str) -> Callable[[Callable[..., Report]], None]:
-        """Add a function with typer's annotations as a command, and give it --json."""
+    def reports(self, name: str, **settings: Any) -> Callable[[Callable[..., Report]], None]:
+        """Add a function with typer's annotations as a command, and give it --json.
+
+        Keywords go to typer's `command`.
+        """
 
         def add(function: Callable[..., Report]) -> None:
             parameters = inspect.signature(function).parameters.values()
-            self._add(name, function.__doc__, [*parameters], function)
+            self._add(name, function.__doc__, [*parameters], function, **settings)
 
         return add
 
@@ -110,6 +113,7 @@ class Group(typer.Typer):
         help: str | None,
         parameters: list[inspect.Parameter],
         run: Callable[..., Report],
+        **settings: Any,
     ) -> None:
         def command(*, as_json: bool, **typed: Any) -> None:
             outcome = run(**typed)
@@ -123,4 +127,4 @@ class Group(typer.Typer):
         json_option = keyword_parameter("as_json", AsJson, default=False)
         signature = inspect.Signature([*parameters, json_option])
         command.__signature__ = signature  # type: ignore[attr-defined]
-        self.command(name, help=help)(command)
+        self.command(name, help=help, **settings)(command)

@@ -12,7 +12,8 @@ _NAME = re.compile(r"(?!n(?:pub|profile|sec|cryptsec)1)[\w-]{1,32}(/[\w-]{1,32})
 
 def named_key(typed: str) -> str:
     """The hex key for an agent's name, a peer's ALIAS or ALIAS/AGENT, or a key in any form."""
-    if not _NAME.fullmatch(name := typed.strip().lower()):
+    name = typed.strip().lower()
+    if not _NAME.fullmatch(name):
         return parse_key(typed)
     from agentbox.api.agents import ListAgents
     from agentbox.api.mesh import ResolveAddress

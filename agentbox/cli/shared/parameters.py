@@ -11,6 +11,9 @@ from msgspec.structs import FieldInfo
 from agentbox.cli.shared.terminal import lasting_seconds
 from agentbox.identity.did import parse_key
 
+REQUIRED = inspect.Parameter.empty
+"""The `default` of an argument that must be typed, though its field may be left out."""
+
 
 class Parameter:
     """An argument ("name") or an option ("--name") that fills one field of an operation.
@@ -54,7 +57,7 @@ class Parameter:
         if self.default is not None:
             return self.default
         if field.required:
-            return inspect.Parameter.empty
+            return REQUIRED
         if self.parse or not isinstance(field.default, str | int | float):
             return None
         return field.default

@@ -13,7 +13,6 @@ from agentbox.times import seconds
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Lasting = Annotated[str | None, typer.Option("--for", help="Such as 12h or 30d.")]
-NameArgument = Annotated[str, typer.Argument(metavar="KEY", help="A key, an agent or a peer.")]
 InputFile = Annotated[typer.FileBinaryRead, typer.Argument(help="- is standard input.")]
 STDIN: Any = "-"
 MAX_INPUT_BYTES = 16 << 20
