@@ -31,7 +31,5 @@ class Host:
             self.memory = flashing = FlashingMemory(core, memory)
             self.parts.append(flashing)
         if settings.url and settings.key:
-            others = inbox.handlers["knowledge_link"]
-            inbox.handlers["knowledge_link"] = LinksByMail(
-                core, prompts, parse_key(settings.key), others
-            )
+            links = LinksByMail(core, prompts, inbox.handlers["knowledge_link"])
+            inbox.sender_handlers["knowledge_link", parse_key(settings.key)] = links

@@ -3,8 +3,14 @@ from contextlib import ExitStack
 
 import pytest
 
+from agentbox.adapters import health
 from tests.contract.servers import CommunitySolidServer, Postgres
 from tests.contract.support import AGENT, config, start_tenant, when_healthy
+
+
+@pytest.fixture(autouse=True)
+def quick_probes(monkeypatch):
+    monkeypatch.setattr(health, "PROBE_SECONDS_WHILE_DOWN", 0.1)
 
 
 @pytest.fixture(scope="session")
