@@ -118,6 +118,8 @@ class Task(Body, frozen=True, kw_only=True):
     protected: Paths = ()
     reward_sats: Sats = 0
     tags: Marks = {}
+    held: bool = False
+    """No worker may take it. It waits for a direct assignment."""
     policy: Policy
 
 

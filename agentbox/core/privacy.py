@@ -107,16 +107,17 @@ class PrivacyFilter:
 
     def mask(self, text: str) -> str:
         """For logs, traces and lessons. Mask before cutting text short, or half a key remains."""
-        parts, done = [], 0
+        parts = []
+        done = 0
         for start, end, _ in sorted(self._find(text, CERTAIN + LIKELY)):
             if start >= done:
                 parts += [text[done:start], MASK]
             done = max(done, end)
         return "".join(parts) + text[done:]
 
-    def check(self, content: str | bytes, what: str) -> None:
+    def check(self, content: str | bytes, what: str, *, known_only: bool = False) -> None:
         """Refuse an agent's write or outgoing message that holds a secret. `what` names it."""
-        if name := self.find(content):
+        if name := self.find(content, known_only=known_only):
             raise Unprocessable(
                 f"The privacy filter refused {what}, because it holds {name}. "
                 "Leave the secret out, and try again."

@@ -2,215 +2,213 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from agentbox.api import work as api
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.work_records import Artifact
 from agentbox.errors import Conflict, Forbidden, Invalid
 from agentbox.storage.database import Transaction
 from agentbox.work.automation.checks import Checks
 from agentbox.work.checkout.git import TESTS
 from agentbox.work.model.records import Record, named_in, owner_of, short
-from agentbox.work.model.state import Attempt, Story
-from agentbox.work.names import Directory, tidy
+from agentbox.work.model.state import TaskState
+from agentbox.work.names import checked_name
 from agentbox.work.operations.spaces import Spaces
-from agentbox.work.signers import Ring
-from agentbox.work.store import queries, task_index
-from agentbox.work.store.writer import Log
+from agentbox.work.part import WorkPart
+from agentbox.work.store import task_index
 from agentbox.work.trust import ranking
 
 
-class Acts:
-    def __init__(
-        self, ring: Ring, log: Log, directory: Directory, spaces: Spaces, checks: Checks
-    ) -> None:
-        self._ring, self._log, self._directory = ring, log, directory
-        self._spaces, self._checks = spaces, checks
+@dataclass
+class Actions(WorkPart):
+    spaces: Spaces
+    checks: Checks
 
     def post(
-        self, tx: Transaction, caller: str, order: api.PostTask, hands: Sequence[str] = ()
-    ) -> Record[said.Task]:
-        """`hands` are the workers of a space that names none."""
-        address = self._directory.space(tx, caller, order.space)
-        space = self._spaces.signed(tx, address)
-        if owner_of(address) != self._ring.operator and caller not in space.body.requesters:
+        self, tx: Transaction, caller: str, order: api.PostTask, usual_workers: Sequence[str] = ()
+    ) -> Record[wire.Task]:
+        """`usual_workers` serve a space that names none."""
+        address = self.names.space(tx, caller, order.space)
+        space = self.spaces.signed(tx, address)
+        if owner_of(address) != self.core.operator and caller not in space.body.requesters:
             raise Forbidden("That space's owner has not named you as one of its requesters.")
         if not (title := " ".join(order.title.split())):
             raise Invalid("A task needs a title.")
-        for artifact in order.artifacts:
-            if not queries.has_artifact(tx, artifact):
-                raise Invalid(
-                    f"The artifact {short(artifact.sha256)} is not here. Upload it first."
-                )
-        body = said.Task(
+        if order.offer is False and order.workers:
+            raise Invalid("A held task is offered to nobody. Leave out --hold or --to.")
+        usual_protected = TESTS if order.checks else ()
+        body = wire.Task(
             space=address,
             title=title,
             description=order.description,
-            domain=tidy(order.domain, "domain") if order.domain else space.body.domain,
-            capabilities=tuple(tidy(one, "capability") for one in order.capabilities),
+            domain=checked_name(order.domain, "domain") if order.domain else space.body.domain,
+            capabilities=tuple(checked_name(one, "capability") for one in order.capabilities),
             risk=order.risk,
             priority=order.priority,
             artifacts=order.artifacts,
-            protected=(TESTS if order.checks else ())
-            if order.protected is None
-            else order.protected,
+            protected=usual_protected if order.protected is None else order.protected,
             reward_sats=order.reward_sats,
             tags=order.tags,
-            policy=self._policy(tx, caller, order, space.body, hands),
+            held=order.offer is False,
+            policy=self._policy(tx, caller, order, space.body, usual_workers),
         )
-        task = self._log.sign(tx, caller, body, [space.id])
-        related: list[tuple[said.Relation, str]] = [("blocks", one) for one in order.blocked_by]
+        task = self.log.sign(tx, caller, body, [space.id])
+        related: list[tuple[wire.Relation, str]] = [("blocks", one) for one in order.blocked_by]
         related += [("parent", order.parent)] if order.parent else []
         # Together, so that a blocked task is never offered for a moment.
         links = [self._link(tx, caller, task, relation, other) for relation, other in related]
-        self._log.admit(tx, [task, *(self._log.sign(tx, caller, link) for link in links)])
+        self.log.admit(tx, [task, *(self.log.sign(tx, caller, link) for link in links)])
         return task
 
     def link(
-        self, tx: Transaction, caller: str, story: Story, relation: said.Relation, other: str
+        self, tx: Transaction, caller: str, state: TaskState, relation: wire.Relation, other: str
     ) -> None:
-        body = self._link(tx, caller, story.task, relation, other)
-        if body.other in story.linked(relation):
+        body = self._link(tx, caller, state.task, relation, other)
+        if body.other in state.linked(relation):
             return
-        if relation == "parent" and story.linked(relation):
+        if relation == "parent" and state.linked(relation):
             raise Conflict("A task has one parent, and this one has its own.")
-        if task_index.leads_to(tx, body.other, relation, story.task.id):
+        if task_index.leads_to(tx, body.other, relation, state.task.id):
             raise Conflict(f"That would make a cycle: {short(body.other)} leads back to this task.")
-        self._log.write(tx, caller, body)
+        self.log.write(tx, caller, body)
 
-    def bid(self, tx: Transaction, caller: str, story: Story, body: said.Bid) -> Record[said.Bid]:
-        self._require_open(tx, story)
-        earlier = story.bids.get(caller)
-        return self._log.write(tx, caller, body, [earlier.id] if earlier else [])
+    def bid(
+        self, tx: Transaction, caller: str, state: TaskState, body: wire.Bid
+    ) -> Record[wire.Bid]:
+        self._require_open(tx, state)
+        earlier = state.bids.get(caller)
+        return self.log.write(tx, caller, body, [earlier.id] if earlier else [])
 
     def assign(
         self,
         tx: Transaction,
         caller: str,
-        story: Story,
+        state: TaskState,
         worker: str,
         *,
         advice: str | None = None,
         bid: str | None = None,
         taken_as: str | None = None,
-    ) -> Record[said.Assignment]:
+    ) -> Record[wire.Assignment]:
         """The box's coordinator signs for the requester, and for a worker that takes a task."""
-        self._require_open(tx, story)
-        policy, task, last = story.policy, story.task, story.latest
-        delegation = story.delegates("task.assign", time.time()).get(caller)
-        may_take = taken_as is not None and (
-            worker in policy.workers or not (policy.workers or task.body.reward_sats)
-        )
+        self._require_open(tx, state)
+        policy = state.policy
+        task = state.task
+        last = state.latest
+        delegation = state.delegates("task.assign", time.time()).get(caller)
+        is_for_anyone = not (policy.workers or task.body.reward_sats or task.body.held)
+        may_take = taken_as is not None and (worker in policy.workers or is_for_anyone)
         if caller == policy.coordinator or delegation:
             signer = caller
-        elif self._directory.acts(tx, story, policy.coordinator) and (
-            caller in (*story.deciders, self._ring.operator)
-            or (may_take and self._ring.service_name(policy.coordinator))
+        elif self.access.may_act(tx, state, policy.coordinator) and (
+            caller in (*state.deciders, self.core.operator)
+            or (may_take and self.keys.service_name(policy.coordinator))
         ):
             signer = policy.coordinator
         else:
-            coordinator = self._directory.name(tx, policy.coordinator)
-            raise Forbidden(
-                f"Only its coordinator, {coordinator}, or a delegate assigns this task."
-            )
-        self._require_reachable(tx, story.task.signer, [worker])
-        if not advice and (
-            why := ranking.unfit(task.body, ranking.candidate(tx, story, worker, None))
-        ):
-            raise Forbidden(f"{self._directory.name(tx, worker)} is {why}.")
-        offer = story.bids.get(worker)
-        body = said.Assignment(
+            coordinator = self.names.of(tx, policy.coordinator)
+            raise Forbidden(f"Only its coordinator, {coordinator}, or a delegate assigns it.")
+        self._require_reachable(tx, state.task.signer, [worker])
+        why = not advice and ranking.unfit(task.body, ranking.candidate(tx, state, worker, None))
+        if why:
+            raise Forbidden(f"{self.names.of(tx, worker)} is {why}.")
+        offer = state.bids.get(worker)
+        body = wire.Assignment(
             task=task.id,
             worker=worker,
-            attempt=len(story.attempts) + 1,
+            attempt=len(state.attempts) + 1,
             bid=bid or (offer.id if offer else None),
             recommendation=advice,
             after=last.ending.id if last and last.ending else None,
             delegation=None if signer == policy.coordinator else delegation,
             taken_as=taken_as,
         )
-        return self._log.write(tx, signer, body)
+        return self.log.write(tx, signer, body)
 
     def note(
         self,
         tx: Transaction,
         caller: str,
-        story: Story,
+        state: TaskState,
         text: str,
         artifacts: tuple[Artifact, ...] = (),
-    ) -> Record[said.Note]:
-        assignment = story.live.assignment.id if story.live else None
-        body = said.Note(task=story.task.id, assignment=assignment, text=text, artifacts=artifacts)
-        return self._log.write(tx, caller, body, _last_note(story))
+    ) -> Record[wire.Note]:
+        assignment = state.live.assignment.id if state.live else None
+        body = wire.Note(task=state.task.id, assignment=assignment, text=text, artifacts=artifacts)
+        return self.log.write(tx, caller, body, _last_note(state))
 
     def result(
-        self, tx: Transaction, caller: str, story: Story, order: api.SubmitResult
-    ) -> Record[said.Result]:
-        attempt, assignment = story.live, None
+        self, tx: Transaction, caller: str, state: TaskState, order: api.SubmitResult
+    ) -> Record[wire.Result]:
+        attempt = state.live
+        assignment = None
         if attempt and attempt.worker == caller and not attempt.result:
             assignment = attempt.assignment.id
-        elif not (order.outcome == "declined" and story.status == "open"):
-            raise Conflict(f"The task is {story.status}, and waits for no result from you.")
-        body = said.Result(
-            task=story.task.id,
+        elif not (order.outcome == "declined" and state.status == "open"):
+            raise Conflict(f"The task is {state.status}, and waits for no result from you.")
+        body = wire.Result(
+            task=state.task.id,
             assignment=assignment,
             outcome=order.outcome,
             text=order.text,
             artifacts=order.artifacts,
             invoice=order.invoice,
         )
-        return self._log.write(tx, caller, body, _last_note(story))
+        return self.log.write(tx, caller, body, _last_note(state))
 
     def decide(
         self,
         tx: Transaction,
         caller: str,
-        story: Story,
-        ruling: said.Ruling,
+        state: TaskState,
+        ruling: wire.Ruling,
         reason: str = "",
         approval: str | None = None,
-    ) -> Record[said.Decision]:
-        attempt = story.live
-        if story.final:
-            raise Conflict(f"The task is already {story.status}.")
+    ) -> Record[wire.Decision]:
+        attempt = state.live
+        if state.final:
+            raise Conflict(f"The task is already {state.status}.")
         if ruling == "accept" and not (attempt and attempt.result):
             raise Conflict(
-                f"The task is {story.status}, with no result to accept. Close it instead."
+                f"The task is {state.status}, with no result to accept. Close it instead."
             )
         if ruling == "rework" and not attempt:
-            raise Conflict(f"The task is {story.status}, with no attempt to send back.")
-        if ruling == "accept" and story.policy.human_approval and not approval:
+            raise Conflict(f"The task is {state.status}, with no attempt to send back.")
+        if ruling == "accept" and state.policy.human_approval and not approval:
             raise Conflict("This task is accepted by an approval. See `agentbox approvals`.")
-        delegation = story.delegates("task.accept", time.time()).get(caller)
-        body = said.Decision(
-            task=story.task.id,
+        delegation = state.delegates("task.accept", time.time()).get(caller)
+        body = wire.Decision(
+            task=state.task.id,
             ruling=ruling,
             reason=reason,
-            delegation=None if caller in story.deciders else delegation,
+            delegation=None if caller in state.deciders else delegation,
             approval=approval,
+            assignment=attempt.assignment.id if attempt else None,
+            result=attempt.result.id if attempt and attempt.result else None,
+            verifications=tuple(v.id for v in attempt.verifications.values()) if attempt else (),
         )
-        body = _about(body, attempt) if attempt else body
-        last = story.latest.ending if story.latest else None
-        return self._log.write(tx, caller, body, [*_last_note(story), *([last.id] if last else [])])
+        last = state.latest.ending if state.latest else None
+        return self.log.write(tx, caller, body, [*_last_note(state), *([last.id] if last else [])])
 
     def _policy(
         self,
         tx: Transaction,
         caller: str,
         order: api.PostTask,
-        space: said.Space,
-        hands: Sequence[str],
-    ) -> said.Policy:
-        directory, checks = self._directory, []
+        space: wire.Space,
+        usual_workers: Sequence[str],
+    ) -> wire.Policy:
+        checks = []
         for name, _, verifier in (typed.partition("@") for typed in order.checks):
-            key = directory.key(tx, verifier, "verifier") if verifier else space.verifier
-            checks.append(said.Check(name=tidy(name, "check"), verifier=key))
-            if self._ring.holds(key):
-                self._checks.named(checks[-1].name)
-        usual = space.policy.workers or tuple(key for key in hands if key != caller)
-        workers = tuple(dict.fromkeys(directory.key(tx, typed) for typed in order.workers))
+            key = self.names.key(tx, verifier, "verifier") if verifier else space.verifier
+            checks.append(wire.Check(name=checked_name(name, "check"), verifier=key))
+            if self.keys.holds(key):
+                self.checks.named(checks[-1].name)
+        usual = space.policy.workers or tuple(key for key in usual_workers if key != caller)
+        workers = tuple(dict.fromkeys(self.names.key(tx, typed) for typed in order.workers))
         human = order.human_approval
         policy = replace(
             space.policy,
@@ -219,9 +217,9 @@ class Acts:
             human_approval=space.policy.human_approval if human is None else human,
             attempts=order.attempts or space.policy.attempts,
         )
-        if caller != self._ring.operator:
+        if caller != self.core.operator:
             outside = set(named_in(policy)) - {*named_in(space.policy), space.verifier}
-            if not all(map(self._ring.holds, outside)):
+            if not all(map(self.keys.holds, outside)):
                 raise Forbidden(
                     "An agent gives work only to this box's keys and the space's members."
                 )
@@ -233,46 +231,37 @@ class Acts:
         return policy
 
     def _require_reachable(self, tx: Transaction, requester: str, keys: list[str]) -> None:
-        for key in keys if self._ring.holds(requester) else []:
-            if not (self._ring.holds(key) or self._directory.box_of(tx, key)):
+        for key in keys if self.keys.holds(requester) else []:
+            if not (self.keys.holds(key) or self.names.box_of(tx, key)):
                 raise Invalid(
                     f"{short(key)} is no key of this box or of a peer. Enrol its box first."
                 )
 
-    def _require_open(self, tx: Transaction, story: Story) -> None:
-        if story.status != "open":
-            raise Conflict(f"The task is {story.status}, not open.")
-        if waiting := task_index.blockers(tx, story):
+    def _require_open(self, tx: Transaction, state: TaskState) -> None:
+        if state.status != "open":
+            raise Conflict(f"The task is {state.status}, not open.")
+        if waiting := task_index.blockers(tx, state):
             raise Conflict(f"The task is blocked by {', '.join(map(short, waiting))}.")
 
     def _link(
         self,
         tx: Transaction,
         caller: str,
-        task: Record[said.Task],
-        relation: said.Relation,
+        task: Record[wire.Task],
+        relation: wire.Relation,
         typed: str,
-    ) -> said.Link:
-        other = self._directory.story(tx, caller, typed).task
+    ) -> wire.Link:
+        other = self.access.readable_task(tx, caller, typed).task
         if other.body.space != task.body.space:
             raise Invalid("Only tasks of one space can be linked.")
-        return said.Link(task=task.id, relation=relation, other=other.id)
+        return wire.Link(task=task.id, relation=relation, other=other.id)
 
 
 def is_offered(order: api.PostTask) -> bool:
-    """A bare title is a to-do, which wakes nobody."""
+    """A task with only a title is a to-do, which wakes nobody."""
     is_work = order.artifacts or order.checks or order.reward_sats
     return bool(is_work if order.offer is None else order.offer)
 
 
-def _about(decision: said.Decision, attempt: Attempt) -> said.Decision:
-    return replace(
-        decision,
-        assignment=attempt.assignment.id,
-        result=attempt.result.id if attempt.result else None,
-        verifications=tuple(v.id for v in attempt.verifications.values()),
-    )
-
-
-def _last_note(story: Story) -> list[str]:
-    return [note.id for note in story.all(said.Note)[-1:]]
+def _last_note(state: TaskState) -> list[str]:
+    return [note.id for note in state.all(wire.Note)[-1:]]

@@ -1,5 +1,7 @@
 """The parts of accountable work, put together."""
 
+from functools import partial
+
 from agentbox.agents.assembly import Agents
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
@@ -7,30 +9,32 @@ from agentbox.governance.gate import Gate
 from agentbox.mesh.assembly import Mesh
 from agentbox.payments.buying.payouts import Payouts
 from agentbox.pod.access.mandates import Mandates
-from agentbox.work.actions import Acts
+from agentbox.work.access import Access
+from agentbox.work.actions import Actions
 from agentbox.work.artifacts.store import Artifacts
 from agentbox.work.automation.acceptance import Acceptance
 from agentbox.work.automation.assignment import Services
 from agentbox.work.automation.checks import Checks
-from agentbox.work.automation.steps import Clerk
+from agentbox.work.automation.step_job import ByMove, StepHandler
 from agentbox.work.automation.verifier import Verifier
-from agentbox.work.automation.worker import Shifts
-from agentbox.work.checkout.sandboxed import Bench
-from agentbox.work.names import Directory
+from agentbox.work.automation.worker import Worker, can_wake
+from agentbox.work.checkout.sandboxed import Checkouts
+from agentbox.work.names import Names
 from agentbox.work.operations.beads import Beads
 from agentbox.work.operations.intents import Intents
 from agentbox.work.operations.spaces import Spaces
-from agentbox.work.operations.tasks import Desk
-from agentbox.work.operations.traces import Evidence
+from agentbox.work.operations.tasks import TaskOperations
+from agentbox.work.operations.traces import TraceOperations
 from agentbox.work.operations.views import Views
-from agentbox.work.signers import Ring
-from agentbox.work.store.pending_steps import Handlings
-from agentbox.work.store.pod_copies import Copies
-from agentbox.work.store.task_index import Board
-from agentbox.work.store.writer import Log
+from agentbox.work.signers import OwnKeys
+from agentbox.work.store.pending_steps import PendingSteps
+from agentbox.work.store.pod_copies import PodRecords
+from agentbox.work.store.task_index import TaskIndex
+from agentbox.work.store.writer import WorkLog
 from agentbox.work.sync.artifact_transfer import Transfer
-from agentbox.work.sync.receive import Intake
-from agentbox.work.sync.send import Exchange
+from agentbox.work.sync.catch_up import CatchUp
+from agentbox.work.sync.receive import Receiver
+from agentbox.work.sync.send import Sender
 
 
 class Work:
@@ -44,36 +48,58 @@ class Work:
         payouts: Payouts,
         agents: Agents,
     ) -> None:
-        peers, mailer, inbox = mesh.peers, mesh.mailer, mesh.inbox
-        ring = Ring(core)
-        log, directory = Log(core, ring), Directory(core, ring, peers)
-        board, artifacts = Board(log, directory), Artifacts(core, ring, directory)
-        log.on_record.append(artifacts.note_use)
-        copies = Copies(core, ring, log, artifacts, pods)
+        keys = OwnKeys(core)
+        access = Access(core, keys)
+        log = WorkLog(core, keys)
+        common = core, mesh.peers, keys, access, Names(core, mesh.peers, keys, access), log
 
-        exchange = Exchange(core, ring, board, directory, mailer)
-        transfer = Transfer(core, directory, exchange, artifacts, copies, mandates)
-        inbox.handlers["record"] = Intake(core, ring, log, directory, exchange, transfer)
+        artifacts = Artifacts(*common)
+        pod_records = PodRecords(*common, artifacts, pods)
+        sender = Sender(*common, mesh.mailer)
+        catch_up = CatchUp(*common, sender)
+        transfer = Transfer(*common, sender, artifacts, pods, mandates)
+        receiver = Receiver(*common, sender, transfer, catch_up)
+        spaces = Spaces(*common, sender)
+        checks = Checks(core)
+        actions = Actions(*common, spaces, checks)
 
-        spaces, checks = Spaces(core, ring, log, directory, exchange), Checks(core)
-        acts, handlings = Acts(ring, log, directory, spaces, checks), Handlings(board, directory)
+        steps = PendingSteps(*common, partial(can_wake, core, agents.registry))
+        checkouts = Checkouts(core, artifacts)
+        worker = Worker(*common, actions, artifacts, checkouts, steps, agents.turns)
+        services = Services(*common, actions)
+        acceptance = Acceptance(*common, actions, gate, payouts)
+        by_move: ByMove = {
+            "bid": worker.bid,
+            "rank": services.take,
+            "assign": services.take,
+            "work": worker.work,
+            "verify": Verifier(*common, checks, artifacts, checkouts).verify,
+            "judge": acceptance.judge,
+            "pay": acceptance.pay,
+            "stamp": services.take,
+            "label": services.take,
+        }
 
-        clerk, bench = Clerk(core, handlings), Bench(core, artifacts)
-        shifts = Shifts(core, acts, artifacts, bench, clerk, agents)
-        Services(ring, log, acts, clerk)
-        Verifier(core, log, checks, artifacts, bench, clerk)
-        Acceptance(core, log, directory, acts, clerk, gate, payouts)
+        log.on_record += [artifacts.note_use, pod_records.queue]
+        log.on_record += [receiver.ask_for_input, acceptance.on_record]
+        log.on_change.append(TaskIndex(*common, [sender.share, steps.update]).update)
+        mesh.inbox.handlers["record"] = receiver
+        mesh.peers.on_removal += [spaces.on_peer_removed, catch_up.on_peer_removed]
+        core.jobs.on_give_up.append(steps.on_job_given_up)
+        core.grants.listeners.append(worker.on_grant_changed)
 
-        self.beads = Beads(core, directory, acts)
+        self.beads = Beads(*common, actions)
         self.parts: list[Part] = [
             artifacts,
-            copies,
+            pod_records,
+            catch_up,
             spaces,
             checks,
-            Desk(core, ring, log, directory, acts, artifacts, handlings, exchange, shifts),
-            Views(core, directory, artifacts, shifts),
-            Intents(core, log, acts, artifacts, bench, shifts),
-            Evidence(core, ring, log, directory, spaces, artifacts),
-            clerk,
-            shifts,
+            TaskOperations(*common, actions, artifacts, steps, sender, catch_up),
+            Views(*common, artifacts, worker),
+            Intents(*common, actions, artifacts, checkouts, worker),
+            TraceOperations(*common, spaces, artifacts),
+            StepHandler(*common, steps, catch_up, by_move),
+            acceptance,
+            worker,
         ]

@@ -1,5 +1,6 @@
 """The keys with which this box signs: its operator's, its agents', and one for each service."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 from agentbox.core.core import Core
@@ -18,13 +19,13 @@ SERVICES = {
 """The role of each, by name."""
 
 
-class Ring:
-    def __init__(self, core: Core) -> None:
-        self._core, self.operator = core, core.operator
+@dataclass
+class OwnKeys:
+    core: Core
 
     @cached_property
     def _services(self) -> dict[str, tuple[str, Signer]]:
-        derive = self._core.signers.operator.derive_subkey
+        derive = self.core.signers.operator.derive_subkey
         keys = {name: derive(f"agentbox-work-{name}-v1") for name in SERVICES}
         return {key.pubkey: (name, key) for name, key in keys.items()}
 
@@ -36,20 +37,20 @@ class Ring:
 
     def name(self, key: str) -> str | None:
         """A removed agent keeps its name, since its tasks remain this box's."""
-        if key == self.operator:
+        if key == self.core.operator:
             return "operator"
-        agents = (grant.scope for grant in self._core.grants.of(key) if grant.role is Role.AGENT)
+        agents = (grant.scope for grant in self.core.grants.of(key) if grant.role is Role.AGENT)
         return next(agents, None) or self.service_name(key)
 
     def holds(self, key: str) -> bool:
         return self.name(key) is not None
 
     def all(self) -> list[str]:
-        return [self.operator, *self._core.agents().values(), *self._services]
+        return [self.core.operator, *self.core.agents().values(), *self._services]
 
     def roles(self, key: str) -> tuple[str, ...]:
         service = self.service_name(key)
         return (SERVICES[service],) if service else ("requester", "worker")
 
     def signer(self, key: str) -> Signer:
-        return self._services[key][1] if key in self._services else self._core.signers.of(key)
+        return self._services[key][1] if key in self._services else self.core.signers.of(key)

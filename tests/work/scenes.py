@@ -3,7 +3,7 @@
 import time
 from hashlib import sha256
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.nostr.keys import SecretKey
 from agentbox.work.model import records
 
@@ -19,7 +19,7 @@ ROLES = (
 )
 KEYS = {role: SecretKey(sha256(role.encode()).digest()) for role in ROLES}
 KEY = {role: key.pubkey for role, key in KEYS.items()}
-PATCH = said.Artifact(sha256=sha256(b"patch").hexdigest(), size=5, role="patch")
+PATCH = wire.Artifact(sha256=sha256(b"patch").hexdigest(), size=5, role="patch")
 SPACE = records.space_address(KEY["requester"], "guild")
 
 
@@ -28,14 +28,14 @@ class Scene:
 
     def __init__(self, domain="python", **policy):
         self.records = []
-        terms = said.Policy(
+        terms = wire.Policy(
             coordinator=KEY["coordinator"],
             workers=(KEY["worker"], KEY["rival"]),
             matchers=(KEY["matcher"],),
             attestors=(KEY["attestor"],),
-            **{"checks": (said.Check(name="pytest", verifier=KEY["verifier"]),), **policy},
+            **{"checks": (wire.Check(name="pytest", verifier=KEY["verifier"]),), **policy},
         )
-        body = said.Task(space=SPACE, title="Fix it", domain=domain, reward_sats=5, policy=terms)
+        body = wire.Task(space=SPACE, title="Fix it", domain=domain, reward_sats=5, policy=terms)
         self.task = self.sign("requester", body)
 
     def sign(self, role, body):
@@ -46,29 +46,29 @@ class Scene:
         return self.sign(role, kind(task=self.task.id, **fields))
 
     def assign(self, attempt=1, to="worker", by="coordinator", **fields):
-        return self.say(by, said.Assignment, worker=KEY[to], attempt=attempt, **fields)
+        return self.say(by, wire.Assignment, worker=KEY[to], attempt=attempt, **fields)
 
     def complete(self, assignment, by="worker"):
         fields = {"assignment": assignment.id, "artifacts": (PATCH,)}
-        return self.say(by, said.Result, outcome="completed", **fields)
+        return self.say(by, wire.Result, outcome="completed", **fields)
 
     def check(self, result, verdict="passed", by="verifier", checked=(PATCH.sha256,)):
         fields = {"check": "pytest", "verdict": verdict, "reason": "", "checked": checked}
-        return self.say(by, said.Verification, result=result.id, **fields)
+        return self.say(by, wire.Verification, result=result.id, **fields)
 
     def decide(self, ruling, result, *checks, by="requester", **fields):
         fields |= {"assignment": result.body.assignment, "result": result.id}
         ids = tuple(check.id for check in checks)
-        return self.say(by, said.Decision, ruling=ruling, verifications=ids, **fields)
+        return self.say(by, wire.Decision, ruling=ruling, verifications=ids, **fields)
 
     def stamp(self, *checks, by="attestor", subject="worker", assessment="verified"):
         fields = {"subject": KEY[subject], "domain": self.task.body.domain}
         ids = tuple(check.id for check in checks)
-        return self.say(by, said.Stamp, assessment=assessment, verifications=ids, **fields)
+        return self.say(by, wire.Stamp, assessment=assessment, verifications=ids, **fields)
 
     def delegate(self, by="requester", **terms):
         usual = {"space": SPACE, "delegate": KEY["stranger"], "until": int(time.time()) + 99}
-        return self.sign(by, said.Delegation(**usual | {"permissions": ("task.accept",)} | terms))
+        return self.sign(by, wire.Delegation(**usual | {"permissions": ("task.accept",)} | terms))
 
     def to_the_end(self):
         self.result = self.complete(self.assign())

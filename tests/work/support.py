@@ -76,6 +76,14 @@ def post_repo(box, repo, **terms):
     return box.call(api.PostTask("Fix the date parser", artifacts=(snapshot,), **terms)).id
 
 
+def hand_in(box, worker, **terms):
+    """A task with no check, completed by hand."""
+    task = box.call(api.PostTask("Write a poem", offer=False, **terms)).id
+    box.call(api.AssignTask(task, worker.pubkey))
+    box.call(api.SubmitResult(task, artifacts=(upload(box, b"Roses", key=worker),)), worker)
+    return task
+
+
 def until(box, task, status=None, *, step=None, waiting=None):
     """The task, once it has that status, a step of that kind, or waits for something so worded."""
     seen = []
@@ -95,8 +103,8 @@ def until(box, task, status=None, *, step=None, waiting=None):
         return eventually(probe)
     except AssertionError as error:
         found = seen[0]
-        story = found and [found.status, *(one.text for one in found.steps), *found.waiting_for]
-        raise AssertionError(story) from error
+        state = found and [found.status, *(one.text for one in found.steps), *found.waiting_for]
+        raise AssertionError(state) from error
 
 
 def steps(task, kind):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from agentbox.api import work as api
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.parameters import Parameter
 from agentbox.cli.shared.terminal import seconds_if_given, text_or_input
@@ -71,7 +71,7 @@ def submit(
         Path | None, typer.Option(exists=True, dir_okay=False, help="From `git diff --binary`.")
     ] = None,
     file: Files = None,
-    outcome: Annotated[said.Outcome, typer.Option(case_sensitive=False)] = "completed",
+    outcome: Annotated[wire.Outcome, typer.Option(case_sensitive=False)] = "completed",
     invoice: Annotated[str | None, typer.Option(help="A Lightning invoice for the reward.")] = None,
     actor: Actor = None,
 ) -> Report:
@@ -95,7 +95,7 @@ def link(
     actor: Actor = None,
 ) -> Report:
     """Relate a task to another."""
-    others: dict[said.Relation, str | None] = {
+    others: dict[wire.Relation, str | None] = {
         "blocks": blocked_by,
         "parent": parent,
         "discovered-from": discovered_from,

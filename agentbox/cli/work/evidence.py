@@ -43,7 +43,7 @@ def trace(
     limit: Annotated[int, typer.Option(min=1, max=1000, help="So many latest tasks.")] = 20,
     as_json: AsJson = False,
 ) -> None:
-    """Tell the story of a task, an agent or a space."""
+    """Show the history of a task, an agent or a space."""
     box = client()
     found, publish = _traced(box, subject, limit, of_space)
     sections = {
@@ -70,13 +70,13 @@ def verify(file: PacketFile) -> Report:
     with file.open("rb") as opened:
         found = audit_packet.audit(opened)
     name = found.namer()
-    stories = found.stories
+    states = found.states
     signers = {record.signer: name(record.signer) for record in found.records.values()}
     sections = {
-        "Tasks": [describe.summary(story, name) for story in stories],
-        "Verified": [line for story in stories for line in describe.verified(story, name)],
-        "Doubts": [line for story in stories for line in describe.doubts(story, name)],
-        "Ignored": [f"{i}: {why}" for story in stories for i, why in story.ignored.items()],
+        "Tasks": [describe.summary(state, name) for state in states],
+        "Verified": [line for state in states for line in describe.verified(state, name)],
+        "Doubts": [line for state in states for line in describe.doubts(state, name)],
+        "Ignored": [f"{i}: {why}" for state in states for i, why in state.ignored.items()],
         "Signers, whose keys you must know from elsewhere": [
             f"{k} {n}" for k, n in signers.items()
         ],
@@ -118,7 +118,7 @@ def import_packet(file: PacketFile) -> Report:
     while batch := list(islice(events, RECORDS_AT_ONCE)):
         kept = box(api.PresentRecords(batch))
         total = api.Presented(total.new + kept.new, total.known + kept.known)
-    attestors = sorted({stamp.signer for story in found.stories for stamp in story.stamps})
+    attestors = sorted({stamp.signer for state in found.states for stamp in state.stamps})
     cure = "A space counts the attestors that it names: `agentbox space set NAME --attestor KEY`."
     lines = [f"{key} {found.namer()(key)}" for key in attestors]
     text = paragraphs(f"Kept {total.new} new records.", *_sections({"Attestors": lines}), cure)

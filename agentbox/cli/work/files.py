@@ -32,7 +32,7 @@ def upload(box: Client, data: bytes, name: str, role: str = "file") -> Artifact:
         with box.request("POST", ARTIFACTS, data) as response:
             stored = msgspec.json.decode(response.read(), type=Artifact)
     except Unprocessable as refusal:
-        cure = " `git rm --cached FILE` keeps a file at home." if role == "snapshot" else ""
+        cure = " `git rm --cached FILE` leaves a file out." if role == "snapshot" else ""
         raise Unprocessable(f"{name}: {refusal}{cure}") from None
     return replace(stored, name=name, role=role)
 
@@ -56,7 +56,9 @@ def download(box: Client, digest: str) -> bytes:
 
 def snapshot(repo: Path) -> bytes:
     """The tracked files as they now are, committed or not, as a tar.gz."""
-    root, packed, size = repo.resolve(), io.BytesIO(), 0
+    root = repo.resolve()
+    packed = io.BytesIO()
+    size = 0
     with (
         gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=3, mtime=0) as zipped,
         tarfile.open(fileobj=zipped, mode="w|") as archive,
@@ -68,15 +70,15 @@ def snapshot(repo: Path) -> bytes:
             member = tarfile.TarInfo(name)
             member.mtime = _FIXED_TIME
             if path.is_symlink():
-                member.type, member.linkname = tarfile.SYMTYPE, str(path.readlink())
+                member.type = tarfile.SYMTYPE
+                member.linkname = str(path.readlink())
                 archive.addfile(member)
             elif path.is_file():
                 status = path.stat()
-                member.size, member.mode = (
-                    status.st_size,
-                    0o755 if status.st_mode & 0o100 else 0o644,
-                )
-                _check_size(size := size + member.size, packed.tell())
+                member.size = status.st_size
+                member.mode = 0o755 if status.st_mode & 0o100 else 0o644
+                size += member.size
+                _check_size(size, packed.tell())
                 with path.open("rb") as file:
                     archive.addfile(member, file)
             else:
@@ -85,7 +87,7 @@ def snapshot(repo: Path) -> bytes:
     return packed.getvalue()
 
 
-def bring_home(repo: Path, patch: bytes) -> bool:
+def apply_patch(repo: Path, patch: bytes) -> bool:
     """Apply all of a patch or none of it. Gives False if the files already have it."""
     root = repo.resolve()
     with tempfile.TemporaryDirectory() as scratch:
@@ -100,15 +102,16 @@ def bring_home(repo: Path, patch: bytes) -> bool:
 
 async def _apply_to_copies(root: Path, patch: bytes, scratch: Path) -> bool:
     """git reads the patch in the sandbox, and sees only copies of the files that it names."""
-    from agentbox.work.checkout.sandboxed import run_step
+    from agentbox.work.checkout.sandboxed import run_git
 
-    spawn, copies = Sandbox(scratch).spawn_helper, scratch / "copies"
+    spawn = Sandbox(scratch).spawn_helper
+    copies = scratch / "copies"
     copies.mkdir()
-    names = git.paths_in(await run_step(spawn, "touched", copies, patch))
+    names = git.paths_in(await run_git(spawn, "touched", copies, patch))
     before = {found for name in names if (found := _file_on_the_way(root, name))}
     for name in before:
         _copy(name, root, copies)
-    if not await run_step(spawn, "fit", copies, patch):
+    if not await run_git(spawn, "fit", copies, patch):
         return False
     after = [name for name in names if _file_on_the_way(copies, name) == name]
     _replace(root, before.intersection(names), after, copies)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from agentbox.api import work as api
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.parameters import Parameter
 from agentbox.cli.shared.terminal import normalized, paragraphs, plain, say, table, text_or_input
@@ -42,12 +42,12 @@ def post(
     ] = None,
     to: Annotated[Several, typer.Option(help="Offer it to this worker: NAME or PEER/NAME.")] = None,
     offer: Annotated[
-        bool | None, typer.Option("--offer/--hold", help="Offer it to the space's workers, or not.")
+        bool | None, typer.Option("--offer/--hold", help="Offer it to the workers, or to nobody.")
     ] = None,
     space: Space = None,
     domain: Annotated[str | None, typer.Option(help="The kind of work, such as python.")] = None,
     needs: Annotated[Several, typer.Option(help="A capability that a worker must have.")] = None,
-    risk: Annotated[said.Risk, typer.Option(case_sensitive=False)] = "low",
+    risk: Annotated[wire.Risk, typer.Option(case_sensitive=False)] = "low",
     priority: Annotated[int, typer.Option("--priority", "-p", min=0, max=9)] = 2,
     reward: Annotated[int, typer.Option(min=0, help="Sats, paid on acceptance.")] = 0,
     approval: Annotated[bool | None, typer.Option(help="Whether a human must approve.")] = None,
@@ -102,7 +102,7 @@ def ready(space: Space = None, limit: Limit = 100, actor: Actor = None) -> Repor
 
 @task.reports("list")
 def list_tasks(
-    status: Annotated[said.Status | None, typer.Option(case_sensitive=False)] = None,
+    status: Annotated[wire.Status | None, typer.Option(case_sensitive=False)] = None,
     space: Space = None,
     limit: Limit = 100,
     before: Annotated[str | None, typer.Option(metavar="TASK", help="Go on after it.")] = None,
@@ -134,13 +134,13 @@ def show(found: api.TaskDetail) -> str:
 @task.reports("apply")
 def apply(task_id: TaskId, repo: Folder = Path()) -> Report:
     """Apply a task's accepted patch to your files. It commits nothing."""
-    from agentbox.cli.work.files import bring_home, download
+    from agentbox.cli.work.files import apply_patch, download
 
     box = client()
     found = box(api.GetTask(task_id))
     if not (found.accepted and found.patch):
         raise Conflict(f"The task is {found.standing}, with no accepted patch to apply.")
-    changed = bring_home(repo, download(box, found.patch.sha256))
+    changed = apply_patch(repo, download(box, found.patch.sha256))
     text = "Applied. `git status` shows what changed." if changed else "The files already have it."
     return Report({"applied": changed, "patch": found.patch}, text)
 

@@ -14,9 +14,9 @@ from apsw import Connection
 from agentbox.api.work_records import Artifact
 from agentbox.errors import NotFound
 from agentbox.storage.database import Transaction
+from agentbox.work.access import Access
 from agentbox.work.model.records import short
-from agentbox.work.model.state import Story
-from agentbox.work.names import Directory
+from agentbox.work.model.state import TaskState
 from agentbox.work.store import queries
 
 Scope = Literal["uploader", "peer", "task", "space"]
@@ -46,23 +46,23 @@ def require_in_task(db: Connection, task: str, artifacts: Iterable[Artifact]) ->
             )
 
 
-def may_read(db: Connection, directory: Directory, key: str, sha256: str) -> bool:
-    if directory.sees_all(key) or has(db, sha256, "uploader", key):
+def may_read(db: Connection, access: Access, key: str, sha256: str) -> bool:
+    if access.can_read_all(key) or has(db, sha256, "uploader", key):
         return True
-    if any(directory.sees(db, key, space) for space in names(db, sha256, "space")):
+    if any(access.can_read(db, key, space) for space in names(db, sha256, "space")):
         return True
     for task in names(db, sha256, "task"):
         with suppress(NotFound):
-            if key in _readers(directory.story(db, key, task)):
+            if key in _readers(access.readable_task(db, key, task)):
                 return True
     return False
 
 
-def _readers(story: Story) -> set[str]:
+def _readers(state: TaskState) -> set[str]:
     """Those who work on a task or judge it. To see it, or be offered it, is not enough."""
-    workers = {attempt.worker for attempt in story.attempts} - story.out
-    if story.latest and not story.latest.ending:
-        workers.add(story.latest.worker)
-    verifiers = {check.verifier for check in story.policy.checks}
-    delegates = story.delegates("task.accept", time.time())
-    return {*workers, *verifiers, *delegates, *story.deciders, *story.policy.auditors}
+    workers = {attempt.worker for attempt in state.attempts} - state.out
+    if state.latest and not state.latest.ending:
+        workers.add(state.latest.worker)
+    verifiers = {check.verifier for check in state.policy.checks}
+    delegates = state.delegates("task.accept", time.time())
+    return {*workers, *verifiers, *delegates, *state.deciders, *state.policy.auditors}

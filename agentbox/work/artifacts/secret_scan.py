@@ -1,26 +1,48 @@
 """Finding a secret in an artifact, and the file that holds it.
 
-Snapshots and binary patches are compressed, so the privacy filter sees nothing in their bytes.
+Snapshots, binary patches and archives among their files are compressed, so the privacy filter sees
+nothing in their bytes.
 """
 
 import base64
+import bz2
 import gzip
 import io
+import lzma
 import re
+import sys
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
+from agentbox.api.work_records import MAX_ARTIFACT_BYTES
 from agentbox.errors import TooLarge, Unprocessable
 from agentbox.work.checkout.git import MAX_TREE_BYTES
 
 Piece = tuple[str, bytes]
 """A file's name, if it has one, and its next bytes."""
 
+MAX_NESTING = 6
+"""Of archives within archives."""
 _PIECE_BYTES = 1 << 20
+_XZ_MEMORY_BYTES = 128 << 20
+"""Twice what the highest preset of xz needs."""
 _OVERLAP_BYTES = 1 << 16
 """Longer than a secret, so that one which straddles two pieces is found."""
+_PACKED = re.compile(rb"\x1f\x8b|BZh[1-9]|\xfd7zXZ|PK\x03\x04|.{257}ustar", re.DOTALL)
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+)
+"""What cannot be unpacked here cannot be read by whoever gets it either."""
 _FILE_IN_PATCH = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _BINARY_HUNK = re.compile(rb"^(literal|delta) \d+\r?\n((?:[A-Za-z]\S+\r?\n)++)", re.MULTILINE)
 _LONG_NAME = re.compile(rb"^\d+ path=(.*)$", re.MULTILINE)
@@ -28,9 +50,11 @@ _LONG_NAME = re.compile(rb"^\d+ path=(.*)$", re.MULTILINE)
 
 def screen(data: bytes, find: Callable[[bytes], str | None], what: str) -> None:
     """Refuse an artifact in which `find` finds a secret. `what` names the artifact."""
-    size, tail = 0, b""
+    size = 0
+    tail = b""
     for name, piece in _pieces(data):
-        if (size := size + len(piece)) > 2 * MAX_TREE_BYTES:
+        size += len(piece)
+        if size > 2 * MAX_TREE_BYTES:
             raise TooLarge(f"An artifact may unpack to {MAX_TREE_BYTES >> 30} GiB. Send less.")
         if secret := find(tail + piece):
             holder = f"the file {name!r:.300}" if name else "it"
@@ -47,17 +71,56 @@ def has_delta(patch: bytes) -> bool:
 
 
 def _pieces(data: bytes) -> Iterator[Piece]:
-    if data.startswith(b"\x1f\x8b"):
-        # What cannot be unpacked here cannot be read by whoever gets it either.
-        with suppress(OSError, EOFError, zlib.error), gzip.open(io.BytesIO(data)) as unzipped:
-            yield from _archive(unzipped.read)
+    yield from _unpacked("", data, 1)
     start = 0
     for end in [*(found.start() for found in _FILE_IN_PATCH.finditer(data)), len(data)]:
         yield from _section(data[start:end])
         start = end
 
 
-def _archive(read: Callable[[int], bytes]) -> Iterator[Piece]:
+def _file(name: str, pieces: Iterable[bytes], depth: int) -> Iterator[Piece]:
+    """A file's own bytes, and then what they unpack to."""
+    packed = bytearray()
+    for number, piece in enumerate(pieces):
+        yield name, piece
+        if packed or (number == 0 and _PACKED.match(piece)):
+            packed += piece
+        if len(packed) > MAX_ARTIFACT_BYTES or (packed and depth >= MAX_NESTING):
+            raise TooLarge(
+                f"The archive {name!r:.300} is too large or too deeply nested to be checked for "
+                "secrets. Leave it out."
+            )
+    if packed:
+        yield from _unpacked(name, bytes(packed), depth + 1)
+
+
+def _unpacked(name: str, data: bytes, depth: int) -> Iterator[Piece]:
+    stream = io.BytesIO(data)
+    with suppress(*_UNREADABLE):
+        if data.startswith(b"\x1f\x8b"):
+            yield from _tar(name, gzip.GzipFile(fileobj=stream).read, depth)
+        elif data.startswith(b"BZh"):
+            yield from _tar(name, bz2.BZ2File(stream).read, depth)
+        elif data.startswith(b"\xfd7zXZ"):
+            xz = lzma.LZMADecompressor(memlimit=_XZ_MEMORY_BYTES)
+            yield from _tar(
+                name, lambda n: b"" if xz.eof else xz.decompress(stream.read(), n), depth
+            )
+        elif data.startswith(b"PK\x03\x04"):
+            yield from _zip(name, zipfile.ZipFile(stream), depth)
+        elif _PACKED.match(data):
+            yield from _tar(name, stream.read, depth)
+
+
+def _zip(name: str, archive: zipfile.ZipFile, depth: int) -> Iterator[Piece]:
+    for member in archive.infolist():
+        # With the rarer methods, zipfile unpacks without a bound on memory.
+        if member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            with suppress(*_UNREADABLE), archive.open(member) as file:
+                yield from _file(name or member.filename, _chunks(file.read), depth)
+
+
+def _tar(outer: str, read: Callable[[int], bytes], depth: int) -> Iterator[Piece]:
     """`tarfile.open` would hold an extended header in memory, however large it claims to be."""
     long_name = None
     while header := read(tarfile.BLOCKSIZE):
@@ -65,18 +128,23 @@ def _archive(read: Callable[[int], bytes]) -> Iterator[Piece]:
             member = tarfile.TarInfo.frombuf(header, "utf-8", "replace")
         except tarfile.HeaderError:
             break
-        name, long_name = long_name or member.name, None
-        yield "", header
-        left = member.size + -member.size % tarfile.BLOCKSIZE
-        while left > 0 and (piece := read(min(left, _PIECE_BYTES))):
-            left -= len(piece)
-            if member.type == tarfile.XHDTYPE and (found := _LONG_NAME.search(piece)):
-                name, long_name = "", found[1].decode(errors="replace")
-            yield name, piece
+        yield outer, header
+        name = outer or long_name or member.name
+        long_name = None
+        for piece in _file(name, _chunks(read, member.size), depth):
+            if member.type == tarfile.XHDTYPE and (found := _LONG_NAME.search(piece[1])):
+                long_name = found[1].decode(errors="replace")
+            yield piece
+        yield outer, read(-member.size % tarfile.BLOCKSIZE)
     # The padding at an archive's end, or all of what is no archive.
-    while piece := header + read(_PIECE_BYTES - len(header)):
-        header = b""
-        yield "", piece
+    start = header + read(_PIECE_BYTES - len(header))
+    yield from _file(outer, chain([start], _chunks(read)), depth)
+
+
+def _chunks(read: Callable[[int], bytes], left: int = sys.maxsize) -> Iterator[bytes]:
+    while left > 0 and (piece := read(min(left, _PIECE_BYTES))):
+        left -= len(piece)
+        yield piece
 
 
 def _section(text: bytes) -> Iterator[Piece]:
@@ -90,12 +158,13 @@ def _section(text: bytes) -> Iterator[Piece]:
     for form, lines in _BINARY_HUNK.findall(text) if b"GIT binary patch" in text else ():
         with suppress(ValueError, zlib.error):  # git refuses such a patch too.
             pieces = _inflated(lines)
-            yield from ((name, one) for one in (_inserted(pieces) if form == b"delta" else pieces))
+            yield from _file(name, _inserted(pieces) if form == b"delta" else pieces, 1)
 
 
 def _inflated(lines: bytes) -> Iterator[bytes]:
     """Each line is a letter for its length, then base 85."""
-    packed, stream = bytearray(), zlib.decompressobj()
+    packed = bytearray()
+    stream = zlib.decompressobj()
     for line in lines.split():
         length = line[0] - ord("A") + 1 if line[:1].isupper() else line[0] - ord("a") + 27
         packed += base64.b85decode(line[1:])[:length]
@@ -107,16 +176,20 @@ def _inflated(lines: bytes) -> Iterator[bytes]:
 
 def _inserted(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """The bytes that a delta adds, without the instructions between them (gitformat-pack(5))."""
-    sizes, skip, take, added = 2, 0, 0, bytearray()
+    sizes = 2
+    skip = take = 0
+    added = bytearray()
     for piece in pieces:
         at = 0
         while at < len(piece):
             if take:
                 run = piece[at : at + take]
                 added += run
-                at, take = at + len(run), take - len(run)
+                at += len(run)
+                take -= len(run)
                 continue
-            byte, at = piece[at], at + 1
+            byte = piece[at]
+            at += 1
             if sizes:  # It starts with two numbers, each ended by a byte under 128.
                 sizes -= byte < 128
             elif skip:

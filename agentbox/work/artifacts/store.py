@@ -2,7 +2,8 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterable, AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -10,25 +11,23 @@ from aiohttp import web
 
 from agentbox.api.work import ARTIFACTS
 from agentbox.api.work_records import MAX_ARTIFACT_BYTES, Artifact
-from agentbox.core.core import Core, Part
 from agentbox.core.responses import json_response
 from agentbox.errors import Damaged, Invalid, NotFound, TooLarge, Unprocessable
 from agentbox.identity.rights import Right
 from agentbox.storage.database import Transaction
 from agentbox.work.artifacts import readers, secret_scan
 from agentbox.work.model.records import Record, short
-from agentbox.work.names import Directory
-from agentbox.work.signers import Ring
+from agentbox.work.part import WorkPart
 from agentbox.work.store import queries
 
 _KEPT_VERDICTS = 1000
 
 
-class Artifacts(Part):
-    def __init__(self, core: Core, ring: Ring, directory: Directory) -> None:
-        self._core, self._ring, self._directory = core, ring, directory
-        self._clean: tuple[frozenset[str], set[str]] = frozenset(), set()
-        """The box's secrets, and the artifacts that were found to hold none of them."""
+@dataclass
+class Artifacts(WorkPart):
+    _screened_for: frozenset[str] = frozenset()
+    _clean: set[str] = field(default_factory=set)
+    """The artifacts that were found to hold none of those secrets."""
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [
@@ -40,44 +39,42 @@ class Artifacts(Part):
         """Keep what a key of this box hands over, unless it holds a secret."""
         clean = self._found_clean()
         # People keep dummy keys among their tests, so only an agent is held to the shapes.
-        await self.screen(data, "that artifact", known_only=not self._core.agent_name(by))
-        artifact = await self._store(data, "uploader", by)
+        await self.screen(data, "that artifact", known_only=not self.core.agent_name(by))
+        artifact = await self.store(data, "uploader", by)
         clean.add(artifact.sha256)
         return artifact
 
-    async def put_from_peer(self, data: bytes, operator: str) -> None:
-        await self._store(data, "peer", operator)
-
     def note_use(self, tx: Transaction, record: Record[Any]) -> None:
         """A record of this box's brings its artifacts into its task, or a Reference's space."""
-        for artifact in record.body.files() if self._ring.holds(record.signer) else ():
+        for artifact in record.body.files() if self.keys.holds(record.signer) else ():
             if record.task:
                 readers.add(tx, artifact.sha256, "task", record.task)
             else:
                 readers.add(tx, artifact.sha256, "space", record.body.space)
 
     async def screen(self, data: bytes, what: str, *, known_only: bool = True) -> None:
-        find = partial(self._core.privacy.find, known_only=known_only)
+        find = partial(self.core.privacy.find, known_only=known_only)
         await asyncio.to_thread(secret_scan.screen, data, find, what)
 
     async def read(self, sha256: str) -> bytes:
         """The bytes, to pass on. A secret may have been stored since they came, so look again."""
-        data, clean = await self._whole(sha256), self._found_clean()
+        data = await self._whole(sha256)
+        clean = self._found_clean()
         # What a peer sent is no secret from it, and a refusal would let it test its guesses.
-        if sha256 not in clean and not readers.names(self._core.db.reader, sha256, "peer"):
+        if sha256 not in clean and not readers.names(self.core.db.reader, sha256, "peer"):
             await self.screen(data, f"the artifact {short(sha256)}")
             clean.add(sha256)
         return data
 
     async def read_in(self, task: str, artifact: Artifact) -> bytes:
         """On a task's behalf."""
-        readers.require_in_task(self._core.db.reader, task, [artifact])
+        readers.require_in_task(self.core.db.reader, task, [artifact])
         return await self.read(artifact.sha256)
 
     async def read_as(self, key: str, sha256: str) -> bytes:
         """On a key's behalf. The operator may see their own secrets."""
         self._require_reader(key, sha256)
-        return await (self._whole if key == self._core.operator else self.read)(sha256)
+        return await (self._whole if key == self.core.operator else self.read)(sha256)
 
     async def fault_in(self, key: str, artifacts: Sequence[Artifact]) -> str | None:
         """Why a key may not name these in a record, if it may not."""
@@ -92,23 +89,24 @@ class Artifacts(Part):
 
     def _require_reader(self, key: str, sha256: str) -> None:
         """A key that may not read an artifact cannot tell that it is here."""
-        if not readers.may_read(self._core.db.reader, self._directory, key, sha256):
+        if not readers.may_read(self.core.db.reader, self.access, key, sha256):
             raise _absent(sha256)
 
     def _found_clean(self) -> set[str]:
-        secrets = self._core.privacy.known()
-        if secrets != self._clean[0] or len(self._clean[1]) > _KEPT_VERDICTS:
-            self._clean = secrets, set()
-        return self._clean[1]
+        secrets = self.core.privacy.known()
+        if secrets != self._screened_for or len(self._clean) > _KEPT_VERDICTS:
+            self._screened_for = secrets
+            self._clean = set()
+        return self._clean
 
     async def _whole(self, sha256: str) -> bytes:
         known = "SELECT 1 FROM work_artifacts WHERE sha256 = ?"
-        if not self._core.db.reader.execute(known, (sha256,)).get:
+        if not self.core.db.reader.execute(known, (sha256,)).get:
             raise _absent(sha256)
-        with self._core.blobs.open(sha256, f"The artifact {short(sha256)}") as file:
+        with self.core.blobs.open(sha256, f"The artifact {short(sha256)}") as file:
             return await asyncio.to_thread(file.read)
 
-    async def _store(self, data: bytes, kind: readers.Scope, source: str) -> Artifact:
+    async def store(self, data: bytes, kind: readers.Scope, source: str) -> Artifact:
         async def whole() -> AsyncIterator[bytes]:
             yield data
 
@@ -116,18 +114,18 @@ class Artifacts(Part):
             insert = "INSERT OR IGNORE INTO work_artifacts (sha256, size) VALUES (?, ?)"
             tx.execute(insert, (blob.sha256, blob.size))
             if tx.changes():
-                self._core.blobs.keep(tx, blob.sha256)
+                self.core.blobs.keep(tx, blob.sha256)
             readers.add(tx, blob.sha256, kind, source)
 
-        async with self._core.blobs.receive(limited(whole())) as blob:
-            await self._core.db.write(keep)
+        async with self.core.blobs.receive(whole()) as blob:
+            await self.core.db.write(keep)
         return Artifact(sha256=blob.sha256, size=blob.size)
 
     async def _upload(self, request: web.Request) -> web.Response:
-        proof = self._core.auth.require_proof(request)
-        self._core.grants.require(proof.key, Right.ACT)
+        proof = self.core.auth.require_proof(request)
+        self.core.grants.require(proof.key, Right.ACT)
         try:
-            data = b"".join([chunk async for chunk in limited(request.content.iter_any())])
+            data = await read_limited(request.content.read)
         except (web.RequestPayloadError, ConnectionError):
             raise Invalid("The request's body broke off. Send it again.") from None
         digest = await asyncio.to_thread(hashlib.sha256, data)
@@ -135,8 +133,9 @@ class Artifacts(Part):
         return json_response(artifact, 201)
 
     async def _download(self, request: web.Request) -> web.Response:
-        core = self._core
-        core.grants.require(caller := await core.auth.caller(request, b""), Right.OBSERVE)
+        core = self.core
+        caller = await core.auth.caller(request, b"")
+        core.grants.require(caller, Right.OBSERVE)
         digest = request.match_info["sha256"].strip().lower()
         if len(digest) < 64 and core.agent_name(caller) is None:
             digest = queries.find_id(core.db.reader, digest, "artifact")
@@ -151,9 +150,11 @@ def _absent(sha256: str) -> NotFound:
     )
 
 
-async def limited(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    size = 0
-    async for chunk in chunks:
-        if (size := size + len(chunk)) > MAX_ARTIFACT_BYTES:
+async def read_limited(read: Callable[[int], Awaitable[bytes]]) -> bytes:
+    """All of a stream, if it is no larger than an artifact may be."""
+    data = bytearray()
+    while chunk := await read(1 << 16):
+        data += chunk
+        if len(data) > MAX_ARTIFACT_BYTES:
             raise TooLarge(f"An artifact may hold {MAX_ARTIFACT_BYTES >> 20} MiB. Send less.")
-        yield chunk
+    return bytes(data)

@@ -1,111 +1,124 @@
 """What the box does for a requester: it sends failed work back, accepts what passed, and pays."""
 
 import asyncio
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.payments import PayReward
-from agentbox.config.agents import FIRST_AGENT
-from agentbox.core.core import Core
-from agentbox.errors import Conflict, Forbidden
+from agentbox.errors import Conflict, Forbidden, Unavailable
 from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
+from agentbox.jobs.job import Job
 from agentbox.payments.buying.payouts import Payouts
-from agentbox.storage.database import Transaction
-from agentbox.work.actions import Acts
-from agentbox.work.automation.steps import Clerk
+from agentbox.storage.database import Transaction, Write
+from agentbox.work.actions import Actions
 from agentbox.work.model import describe
-from agentbox.work.model.records import short
-from agentbox.work.model.state import Attempt, Story
-from agentbox.work.names import Directory
-from agentbox.work.store.pending_steps import Handling
-from agentbox.work.store.writer import Log
+from agentbox.work.model.records import Record, short
+from agentbox.work.model.state import Attempt, TaskState
+from agentbox.work.part import WorkPart
+from agentbox.work.store import queries
+from agentbox.work.store.pending_steps import Handling, has_job, while_open
 
 APPROVAL_SECONDS = 7 * 86400
 
 
-class Acceptance:
-    def __init__(
-        self,
-        core: Core,
-        log: Log,
-        directory: Directory,
-        acts: Acts,
-        clerk: Clerk,
-        gate: Gate,
-        payouts: Payouts,
-    ) -> None:
-        self._payouts = payouts
-        self._core, self._log, self._directory = core, log, directory
-        self._acts, self._clerk, self._gate = acts, clerk, gate
-        clerk.duties |= {"judge": self._judge, "pay": self._pay}
+class RestoreCredit(Job, frozen=True):
+    """A reward was credited after the backup was made, so the restored ledger lacks it."""
 
-    async def _judge(self, handling: Handling, story: Story) -> None:
-        if (attempt := story.live) is None:
-            return
-        if failed := attempt.having("failed"):
+    kind = "restore-credit"
+
+    task: str
+
+    @property
+    def subject(self) -> str:
+        return self.task
+
+
+@dataclass
+class Acceptance(WorkPart):
+    actions: Actions
+    gate: Gate
+    payouts: Payouts
+
+    async def judge(self, step: Handling, state: TaskState) -> Write:
+        assert state.live
+        if failed := state.live.having("failed"):
             reason = " ".join(f"{v.body.check} failed: {v.body.reason}" for v in failed)
-            await self._decide(handling, "rework", reason)
-        elif story.policy.human_approval:
-            await self._ask(handling, story, attempt)
-        else:
-            await self._decide(handling, "accept")
+            return self._decide(step, "rework", reason)
+        if state.policy.human_approval:
+            return await self._ask_a_human(step, state, self._action(state, state.live))
+        return self._decide(step, "accept")
 
-    async def _decide(self, handling: Handling, ruling: said.Ruling, reason: str = "") -> None:
-        await self._clerk.make(
-            handling, lambda tx, now: self._acts.decide(tx, now.task.signer, now, ruling, reason)
+    def _decide(self, step: Handling, ruling: wire.Ruling, reason: str = "") -> Write:
+        reason = self.core.privacy.mask(reason)
+        return while_open(
+            step,
+            lambda tx, state: self.actions.decide(tx, state.task.signer, state, ruling, reason),
         )
 
-    async def _ask(self, handling: Handling, story: Story, attempt: Attempt) -> None:
-        def accept(tx: Transaction, story: Story) -> None:
-            if not gate.spend(tx, asker, action):
-                raise Conflict("The approval ran out before it was used.")
-            self._acts.decide(tx, story.task.signer, story, "accept", "", answer.response_event_id)
-
-        core, gate, action = self._core, self._gate, self._action(story, attempt)
+    async def _ask_a_human(self, step: Handling, state: TaskState, action: Action) -> Write:
+        db = self.core.db
+        requester = state.task.signer
         # Nobody decides their own request, so an agent asks on the operator's behalf.
-        agents = core.agents()
-        usual = (agents[name] for name in sorted(agents, key=lambda n: (n != FIRST_AGENT, n)))
-        askers = filter(core.agent_name, [story.task.signer, *usual])
-        if (asker := next(askers, "")) == "":
-            raise Conflict("No agent is there to ask for approval. Run `agentbox agent add NAME`.")
-        asked = await core.db.write(
-            lambda tx: gate.ask(tx, asker, action, seconds=APPROVAL_SECONDS)
-        )
+        asker = requester if self.core.agent_name(requester) else self.core.default_agent()
         try:
-            answer = await gate.outcome(asked.request_event_id)
-        except asyncio.CancelledError:
-            if not self._clerk.is_open(handling):  # Otherwise the box is stopping.
-                core.db.write(partial(gate.withdraw_all, agent=asker, actions=[action]))
-            raise
-        if answer.status == "approved":
-            await self._clerk.make(handling, accept)
-        elif answer.status == "rejected":
-            await self._decide(
-                handling, "rework", answer.reasoning or "A human did not approve it."
+            asked = await db.write(
+                lambda tx: self.gate.ask(tx, asker, action, seconds=APPROVAL_SECONDS)
             )
-        else:
+            answer = await self.gate.outcome(asked.request_event_id)
+        except asyncio.CancelledError:
+            if not has_job(db.reader, step):  # Otherwise the box is stopping.
+                db.write(partial(self.gate.withdraw_all, agent=asker, actions=[action]))
+            raise
+        if answer.status == "rejected":
+            return self._decide(step, "rework", answer.reasoning or "A human did not approve it.")
+        if answer.status != "approved":
             raise Conflict(f"The request for approval was {answer.status}.")
 
-    def _action(self, story: Story, attempt: Attempt) -> Action:
-        task, name = story.task, partial(self._directory.name, self._core.db.reader)
+        def accept(tx: Transaction, state: TaskState) -> None:
+            if not self.gate.spend(tx, asker, action):
+                raise Conflict("The approval ran out before it was used.")
+            self.actions.decide(tx, requester, state, "accept", "", answer.response_event_id)
+
+        return while_open(step, accept)
+
+    def _action(self, state: TaskState, attempt: Attempt) -> Action:
+        task = state.task
+        name = partial(self.names.of, self.core.db.reader)
         result = attempt.result.body if attempt.result else None
         details = {
             "task": task.id,
             "result": attempt.result and attempt.result.id,
             "worker": name(attempt.worker),
             "artifacts": [artifact.sha256 for artifact in result.artifacts] if result else [],
-            "checks": describe.verified(story, name),
+            "checks": describe.verified(state, name),
             "reward_sats": task.body.reward_sats,
         }
         return Action("work.accept", f"Accept the work on {task.body.title[:200]}", details)
 
-    async def _pay(self, handling: Handling, story: Story) -> None:
-        assert story.final
-        core, task, decision = self._core, story.task, story.final
-        result = story.get(decision.body.result, said.Result)
+    async def pay(self, step: Handling, state: TaskState) -> Write:
+        body = await self._pay_once(state)
+        return while_open(step, lambda tx, _: self.log.write(tx, state.task.signer, body))
+
+    def on_record(self, tx: Transaction, record: Record[Any]) -> None:
+        """A peer can give this box a settlement of its own only after a restore."""
+        body = record.body
+        is_credit = isinstance(body, wire.Settlement) and body.rail == "ledger"
+        if is_credit and self.keys.holds(record.signer) and queries.came_by_mail(tx, record.id):
+            self.core.jobs.put(tx, RestoreCredit(body.task))
+
+    @RestoreCredit.handler
+    async def _restore_credit(self, job: RestoreCredit) -> None:
+        await self._pay_once(queries.find_state(self.core.db.reader, job.task))
+
+    async def _pay_once(self, state: TaskState) -> wire.Settlement:
+        assert state.final
+        task = state.task
+        result = state.get(state.final.body.result, wire.Result)
         order = PayReward(
-            key=decision.id,
+            key=state.final.id,
             payer=task.signer,
             payee=result.signer,
             sats=task.body.reward_sats,
@@ -113,16 +126,16 @@ class Acceptance:
             memo=f"task {short(task.id)}",
             wait_seconds=600,
         )
-        while not (receipt := await self._payouts.pay_reward(core.operator, order)).settled:
-            await asyncio.sleep(5)
+        receipt = await self.payouts.pay_reward(task.signer, order)
+        if not receipt.settled:
+            raise Unavailable(f"The payment is {receipt.outcome}: {receipt.message}")
         if receipt.outcome != "paid":
             raise Forbidden(f"The payment was {receipt.outcome}: {receipt.message}")
-        body = said.Settlement(
+        return wire.Settlement(
             task=task.id,
-            decision=decision.id,
+            decision=state.final.id,
             payee=result.signer,
             sats=receipt.amount_sats,
             rail="lightning" if order.invoice else "ledger",
             receipt=receipt.urn,
         )
-        await self._clerk.make(handling, lambda tx, _: self._log.write(tx, task.signer, body))

@@ -1,100 +1,82 @@
-"""The box as matcher, coordinator, attestor and labeler."""
+"""The box as matcher, coordinator, attestor and labeler. Each of these steps is one write."""
 
-import asyncio
 import time
+from dataclasses import dataclass
 
-from agentbox.api import work_records as said
-from agentbox.storage.database import Transaction
-from agentbox.work.actions import Acts
-from agentbox.work.automation.steps import Clerk
-from agentbox.work.model.next_steps import choice, merits
-from agentbox.work.model.records import owner_of
-from agentbox.work.model.state import Story
-from agentbox.work.signers import Ring
+from agentbox.api import work_records as wire
+from agentbox.storage.database import Transaction, Write
+from agentbox.work.actions import Actions
+from agentbox.work.model.next_steps import choice, stampable
+from agentbox.work.model.state import TaskState
+from agentbox.work.part import WorkPart
 from agentbox.work.store import pending_steps, queries
-from agentbox.work.store.pending_steps import Handling
-from agentbox.work.store.writer import Log
+from agentbox.work.store.pending_steps import Handling, while_open
 from agentbox.work.trust import ranking, score
 
-LABEL_TASKS, LABEL_SCORE, LABEL_SECONDS = 3, 0.6, 90 * 86400
+LABEL_TASKS = 3
+LABEL_SCORE = 0.6
+LABEL_SECONDS = 90 * 86400
 
 
-class Services:
-    def __init__(self, ring: Ring, log: Log, acts: Acts, clerk: Clerk) -> None:
-        self._ring, self._log, self._acts, self._clerk = ring, log, acts, clerk
-        clerk.duties |= {
-            "rank": self._rank,
-            "assign": self._assign,
-            "stamp": self._stamp,
-            "label": self._label,
-        }
+@dataclass
+class Services(WorkPart):
+    actions: Actions
 
-    async def _rank(self, handling: Handling, story: Story) -> None:
-        def recommend(tx: Transaction, story: Story) -> None:
-            body = said.Recommendation(
-                task=story.task.id,
-                attempt=len(story.attempts) + 1,
-                matcher=matcher,
-                ranking=tuple(ranking.rank(tx, story, story.standing_bids, matcher)),
+    def rank(self, tx: Transaction, state: TaskState, key: str) -> None:
+        is_quick = self.keys.service_name(key) == "speed-first"
+        matcher: wire.Matcher = "speed-first" if is_quick else "trust-first"
+        body = wire.Recommendation(
+            task=state.task.id,
+            attempt=len(state.attempts) + 1,
+            matcher=matcher,
+            ranking=tuple(ranking.rank(tx, state, state.standing_bids, matcher)),
+        )
+        ending = state.latest and state.latest.ending
+        self.log.write(tx, key, body, [ending.id] if ending else [])
+
+    def assign(self, tx: Transaction, state: TaskState, key: str) -> None:
+        if chosen := choice(state):
+            worker, bid, advice = chosen
+            self.actions.assign(tx, key, state, worker, bid=bid, advice=advice)
+
+    def stamp(self, tx: Transaction, state: TaskState, key: str) -> None:
+        for worker, evidence in stampable(state, key).items():
+            result = state.get(evidence[0].body.result, wire.Result)
+            began = queries.arrival(tx, result.body.assignment or result.id)
+            body = wire.Stamp(
+                task=state.task.id,
+                subject=worker,
+                domain=state.task.body.domain,
+                assessment="verified" if evidence[0].body.verdict == "passed" else "failed",
+                verifications=tuple(verification.id for verification in evidence),
+                decision=state.final.id if state.final else None,
+                seconds=min(max(1, queries.arrival(tx, result.id) - began), 366 * 86400),
             )
-            ending = story.latest and story.latest.ending
-            self._log.write(tx, handling.participant, body, [ending.id] if ending else [])
+            self.log.write(tx, key, body)
 
-        is_quick = self._ring.service_name(handling.participant) == "speed-first"
-        matcher: said.Matcher = "speed-first" if is_quick else "trust-first"
-        if story.yet_to_bid and not story.attempts:
-            await asyncio.sleep(story.policy.bid_seconds)
-        await self._clerk.make(handling, recommend)
-
-    async def _assign(self, handling: Handling, _: Story) -> None:
-        def assign(tx: Transaction, story: Story) -> None:
-            if chosen := choice(story):
-                worker, bid, advice = chosen
-                self._acts.assign(tx, handling.participant, story, worker, bid=bid, advice=advice)
-
-        if self._ring.service_name(handling.participant):  # A person or an agent takes a View.
-            await self._clerk.make(handling, assign)
-
-    async def _stamp(self, handling: Handling, _: Story) -> None:
-        def stamp(tx: Transaction, story: Story) -> None:
-            key = handling.participant
-            done = {one.body.subject for one in story.all(said.Stamp) if one.signer == key}
-            for worker, evidence in merits(story).items():
-                if worker in done or worker == key:
-                    continue
-                result = story.get(evidence[0].body.result, said.Result)
-                began = queries.arrival(tx, result.body.assignment or result.id)
-                body = said.Stamp(
-                    task=story.task.id,
-                    subject=worker,
-                    domain=story.task.body.domain,
-                    assessment="verified" if evidence[0].body.verdict == "passed" else "failed",
-                    verifications=tuple(verification.id for verification in evidence),
-                    decision=story.final.id if story.final else None,
-                    seconds=min(max(1, queries.arrival(tx, result.id) - began), 366 * 86400),
+    def label(self, tx: Transaction, state: TaskState, key: str) -> None:
+        task = state.task.body
+        for stamp in state.stamps:
+            known = score.in_task(tx, task, stamp.body.subject)
+            earned = known.verified >= LABEL_TASKS and known.score >= LABEL_SCORE
+            if earned and not score.labels_of(tx, known.subject, task.domain, [key]):
+                body = wire.Label(
+                    task=state.task.id,
+                    subject=known.subject,
+                    label=score.label_for(task.domain),
+                    domain=task.domain,
+                    space=task.space,
+                    evidence=tuple(known.stamps[:16]),
+                    valid_until=int(time.time()) + LABEL_SECONDS,
                 )
-                self._log.write(tx, key, body)
+                self.log.write(tx, key, body, [stamp.id])
 
-        await self._clerk.make(handling, stamp)
+    async def take(self, step: Handling, _: TaskState) -> Write:
+        moves = {"rank": self.rank, "assign": self.assign, "stamp": self.stamp, "label": self.label}
 
-    async def _label(self, handling: Handling, _: Story) -> None:
-        def label(tx: Transaction, story: Story) -> None:
-            key, task = handling.participant, story.task.body
-            judge = score.Judge(owner_of(task.space), story.policy)
-            for stamp in story.stamps:
-                known = score.assess(tx, judge, stamp.body.subject, task.domain)
-                earned = known.verified >= LABEL_TASKS and known.score >= LABEL_SCORE
-                if earned and not score.labels_of(tx, known.subject, task.domain, [key]):
-                    body = said.Label(
-                        task=story.task.id,
-                        subject=known.subject,
-                        label=score.label_for(task.domain),
-                        domain=task.domain,
-                        space=task.space,
-                        evidence=tuple(known.stamps[:16]),
-                        valid_until=int(time.time()) + LABEL_SECONDS,
-                    )
-                    self._log.write(tx, key, body, [stamp.id])
-            pending_steps.set_aside(tx, handling.seq, "")
+        def write(tx: Transaction, state: TaskState) -> None:
+            moves[step.move](tx, state, step.participant)
+            if step.move == "label":  # No record shows that a labeler had nothing to give.
+                pending_steps.set_aside(tx, step.seq, "")
 
-        await self._clerk.make(handling, label)
+        return while_open(step, write)

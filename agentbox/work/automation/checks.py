@@ -18,7 +18,8 @@ BUILT_IN = {"pytest": CheckSettings()}
 
 class Checks(Part):
     def __init__(self, core: Core) -> None:
-        self._core, self._all = core, BUILT_IN | core.settings.work.checks
+        self._core = core
+        self._all = BUILT_IN | core.settings.work.checks
 
     def named(self, name: str) -> CheckSettings:
         if name not in self._all:
@@ -34,13 +35,14 @@ class Checks(Part):
 
     @SetCheck.handler
     async def _set(self, caller: str, order: SetCheck) -> dict[str, CheckSettings]:
-        core, name, settings = self._core, order.name.strip().lower(), order.settings
+        core = self._core
+        name = order.name.strip().lower()
         if not CHECK_NAME.fullmatch(name):
             raise Invalid(f"A check's name is {CHECK_NAME_RULE}.")
-        _folders(settings)
-        chosen = msgspec.json.decode(msgspec.json.encode(settings))
+        _folders(order.settings)
+        chosen = msgspec.json.decode(msgspec.json.encode(order.settings))
         file.change(core.home.config, {("work", "checks", name): chosen})
-        self._all[name] = settings
+        self._all[name] = order.settings
         await core.db.write(
             lambda tx: core.activity.record(tx, caller, "configure", did(caller), check=name)
         )
@@ -49,7 +51,8 @@ class Checks(Part):
 
 def policy_for(check: CheckSettings, tree: Path) -> Policy:
     """No network, and nothing to write to but the tree."""
-    folders, usual = _folders(check), base_env()
+    folders = _folders(check)
+    usual = base_env()
     # A virtualenv only links to its interpreter.
     pythons = [path.resolve().parents[1] for f in folders if (path := f / "bin/python").exists()]
     sources = [str(tree), str(tree / "src"), "" if folders else usual.get("PYTHONPATH", "")]

@@ -18,25 +18,18 @@ from pathlib import Path, PurePosixPath
 
 from agentbox.core.workspaces import SIDE_HOME
 
-MAX_TREE_BYTES, MAX_TREE_FILES = 1 << 30, 200_000
+MAX_TREE_BYTES = 1 << 30
+MAX_TREE_FILES = 200_000
 REFUSED = 3
 """The exit code when the fault is in the input."""
 TESTS = (
-    *(
-        "tests",
-        "test",
-        "test_*.py",
-        "*_test.py",
-        "conftest.py",
-        "__tests__",
-        "*.test.*",
-        "*.spec.*",
-    ),
-    *("*_test.go", "pyproject.toml", "setup.cfg", "tox.ini", "package.json"),
+    *("tests", "test", "test_*.py", "*_test.py", "conftest.py"),
+    *("__tests__", "*.test.*", "*.spec.*", "*_test.go"),
+    *("pyproject.toml", "setup.cfg", "tox.ini", "package.json"),
     # These would stand in for pytest, configure it, or be loaded by it.
     *("pytest", "_pytest", "pytest.*", ".pytest.*", "*customize.py", "*.dist-info", "*.egg-info"),
 )
-_LITTER = (
+_NOT_WORK = (
     *(f"/{SIDE_HOME}/", "__pycache__/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/"),
     *("/.cache/", "/.config/", "/.local/", "/.ipython/", "/.venv/", "node_modules/"),
     *("/.claude/", "/.codex/", "/.pi/", "/.agents/", "/.mcp.json"),
@@ -62,11 +55,13 @@ def protects(patterns: Iterable[str], path: str) -> bool:
 def unpack(snapshot: bytes, into: Path) -> None:
     if not snapshot:
         return
-    size, into = 0, into.resolve()
+    size = 0
+    into = into.resolve()
     try:
         with tarfile.open(fileobj=io.BytesIO(snapshot), mode="r|gz") as archive:
             for count, member in enumerate(archive):
-                if (size := size + member.size) > MAX_TREE_BYTES or count >= MAX_TREE_FILES:
+                size += member.size
+                if size > MAX_TREE_BYTES or count >= MAX_TREE_FILES:
                     raise Refused("the snapshot unpacks to over 1 GiB or 200,000 files")
                 in_git = ".git" in member.name.lower().split("/")
                 if not in_git and (member.isfile() or member.issym()):
@@ -174,7 +169,8 @@ def _unstage_older(tree: Path, repository: Path, base: str, since: int) -> None:
 def check_out(tree: Path, snapshot: bytes) -> None:
     """As a repository with one commit, since coding agents expect one."""
     unpack(snapshot, tree)
-    _start(tree, repository := tree / ".git")
+    repository = tree / ".git"
+    _start(tree, repository)
     _add_everything(tree, repository)
     git(tree, repository, "config", "user.name", "agentbox")
     git(tree, repository, "config", "user.email", "agentbox@localhost")
@@ -198,9 +194,10 @@ def _tracking(tree: Path) -> Iterator[tuple[Path, str]]:
 
 def _start(tree: Path, repository: Path) -> None:
     git(tree, repository, "init", "--quiet", "--template=")
-    (info := repository / "info").mkdir()
+    info = repository / "info"
+    info.mkdir()
     (info / "attributes").write_text("* -text -ident -filter !diff !working-tree-encoding\n")
-    (info / "exclude").write_text("\n".join(_LITTER))
+    (info / "exclude").write_text("\n".join(_NOT_WORK))
 
 
 def _add_everything(tree: Path, repository: Path) -> None:
@@ -208,7 +205,8 @@ def _add_everything(tree: Path, repository: Path) -> None:
 
 
 def main(verb: str, since: str = "0") -> None:
-    tree, given = Path.cwd(), sys.stdin.buffer.read()
+    tree = Path.cwd()
+    given = sys.stdin.buffer.read()
     verbs: dict[str, Callable[[], bytes | None]] = {
         "unpack": lambda: unpack(given, tree),
         "check-out": lambda: check_out(tree, given),

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.work.model.records import Record
-from agentbox.work.model.state import Attempt, Story
+from agentbox.work.model.state import Attempt, TaskState
 
 Kind = Literal[
     "bid", "rank", "assign", "work", "verify", "judge", "review", "stamp", "label", "pay"
@@ -21,90 +21,91 @@ class Move(NamedTuple):
     """What it answers. With another cue it is another move."""
 
 
-def moves(story: Story, now: float) -> Iterator[Move]:
-    policy, attempt = story.policy, story.live
-    if story.status == "open":
-        yield from _matching(story, now)
-    elif story.status in ("exhausted", "conflict"):
-        yield from _review(story, now)
+def moves(state: TaskState, now: float) -> Iterator[Move]:
+    policy = state.policy
+    attempt = state.live
+    if state.status == "open":
+        yield from _matching(state, now)
+    elif state.status in ("exhausted", "conflict"):
+        yield from _review(state, now)
     elif attempt and attempt.result:
-        yield from _checking(story, attempt, attempt.result, now)
+        yield from _checking(state, attempt, attempt.result, now)
     elif attempt:
         yield Move(attempt.worker, "work", attempt.assignment.id)
 
-    for attestor in policy.attestors:
-        stamped = {
-            stamp.body.subject for stamp in story.all(said.Stamp) if stamp.signer == attestor
-        }
-        if set(merits(story)) - stamped - {attestor}:
-            yield Move(attestor, "stamp")
-    if any(stamp.body.assessment == "verified" for stamp in story.stamps):
+    yield from (Move(key, "stamp") for key in policy.attestors if stampable(state, key))
+    if any(stamp.body.assessment == "verified" for stamp in state.stamps):
         yield from (Move(labeler, "label") for labeler in policy.labelers)
-    if story.facts.accepted and story.task.body.reward_sats and not story.facts.paid:
-        yield Move(story.task.signer, "pay")
+    if state.facts.accepted and state.task.body.reward_sats and not state.facts.paid:
+        yield Move(state.task.signer, "pay")
 
 
-def merits(story: Story) -> dict[str, list[Record[said.Verification]]]:
-    """The verifications on which each worker can be stamped, once the outcome is known."""
-    if not story.final and story.status != "exhausted":
+def stampable(state: TaskState, attestor: str) -> dict[str, list[Record[wire.Verification]]]:
+    """The verifications on which an attestor has yet to stamp each worker of a finished task."""
+    if not state.final and state.status != "exhausted":
         return {}
     found = {
-        attempt.worker: failed for attempt in story.attempts if (failed := attempt.having("failed"))
+        attempt.worker: failed for attempt in state.attempts if (failed := attempt.having("failed"))
     }
-    if (attempt := story.latest) and story.facts.verified:
+    if (attempt := state.latest) and state.facts.verified:
         found.pop(attempt.worker, None)
-        if story.facts.accepted:
+        if state.facts.accepted:
             found[attempt.worker] = attempt.having("passed")
-    found.pop(story.task.signer, None)  # Work that one sets oneself earns nothing.
+    stamped = (stamp.body.subject for stamp in state.all(wire.Stamp) if stamp.signer == attestor)
+    for key in (*stamped, attestor, state.task.signer):  # Work that one sets oneself earns nothing.
+        found.pop(key, None)
     return {w: evidence for w, evidence in found.items() if all(v.signer != w for v in evidence)}
 
 
-def choice(story: Story) -> tuple[str, str | None, str | None] | None:
+def choice(state: TaskState) -> tuple[str, str | None, str | None] | None:
     """The worker, bid and recommendation that the coordinator's next assignment would name."""
-    if (last := story.latest) and story.was_sent_back(last):
+    if (last := state.latest) and state.was_sent_back(last):
         return last.worker, last.assignment.body.bid, last.assignment.body.recommendation
-    for matcher in story.policy.matchers[:1]:
-        if advice := story.recommendation(matcher, len(story.attempts) + 1):
+    for matcher in state.policy.matchers[:1]:
+        if advice := state.recommendation(matcher, len(state.attempts) + 1):
             for ranked in advice.body.ranking:
-                if ranked.eligible and ranked.worker not in story.out:
+                if ranked.eligible and ranked.worker not in state.out:
                     return ranked.worker, ranked.bid, advice.id
     return None
 
 
-def _matching(story: Story, now: float) -> Iterator[Move]:
-    policy, number, chosen = story.policy, len(story.attempts) + 1, choice(story)
+def _matching(state: TaskState, now: float) -> Iterator[Move]:
+    policy = state.policy
+    number = len(state.attempts) + 1
+    chosen = choice(state)
     if chosen:
         yield Move(policy.coordinator, "assign", str(number))
-    if story.latest and story.was_sent_back(story.latest):
+    if state.latest and state.was_sent_back(state.latest):
         return
-    yield from (Move(worker, "bid") for worker in story.yet_to_bid)
-    bids, unranked = {bid.id for bid in story.standing_bids}, False
+    yield from (Move(worker, "bid") for worker in state.yet_to_bid)
+    bids = {bid.id for bid in state.standing_bids}
+    unranked = False
     for matcher in policy.matchers:
-        advice = story.recommendation(matcher, number)
+        advice = state.recommendation(matcher, number)
         if bids - {ranked.bid for ranked in (advice.body.ranking if advice else ())}:
             unranked = True
-            yield Move(matcher, "rank", f"{number}:{len(story.yet_to_bid)}")
-    if (policy.workers or story.attempts) and not (chosen or unranked or story.yet_to_bid):
-        yield from _review(story, now)
+            yield Move(matcher, "rank", f"{number}:{len(state.yet_to_bid)}")
+    if (policy.workers or state.attempts) and not (chosen or unranked or state.yet_to_bid):
+        yield from _review(state, now)
 
 
 def _checking(
-    story: Story, attempt: Attempt, result: Record[said.Result], now: float
+    state: TaskState, attempt: Attempt, result: Record[wire.Result], now: float
 ) -> Iterator[Move]:
-    policy = story.policy
+    policy = state.policy
     due = {check.verifier for check in policy.checks if check not in attempt.verifications}
     own_work = result.signer in due and not policy.self_verification
     if attempt.having("failed"):
-        yield Move(story.task.signer, "judge", f"{result.id} failed")
+        yield Move(state.task.signer, "judge", f"{result.id} failed")
     elif due and not own_work:
         yield from (Move(verifier, "verify", result.id) for verifier in sorted(due))
-    elif story.facts.verified or (policy.human_approval and not policy.checks):
-        yield Move(story.task.signer, "judge", result.id)
+    elif state.facts.verified or (policy.human_approval and not policy.checks):
+        yield Move(state.task.signer, "judge", result.id)
     else:
-        yield from _review(story, now)
+        yield from _review(state, now)
 
 
-def _review(story: Story, now: float) -> Iterator[Move]:
-    cue = f"{story.status} {len(story.attempts)}"
-    for key in dict.fromkeys([story.task.signer, *story.delegates("task.accept", now)]):
+def _review(state: TaskState, now: float) -> Iterator[Move]:
+    cue = f"{state.status} {len(state.attempts)}"
+    for key in dict.fromkeys([state.task.signer, *state.delegates("task.accept", now)]):
         yield Move(key, "review", cue)

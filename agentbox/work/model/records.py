@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.work_records import Body
 from agentbox.errors import Invalid, TooLarge
 from agentbox.nostr import event as events
@@ -50,7 +50,7 @@ class Record(Generic[B]):
 
     @property
     def task(self) -> str | None:
-        return self.id if isinstance(self.body, said.Task) else getattr(self.body, "task", None)
+        return self.id if isinstance(self.body, wire.Task) else getattr(self.body, "task", None)
 
     @property
     def causes(self) -> list[str]:
@@ -61,9 +61,8 @@ class Record(Generic[B]):
 
 
 def noun(kind: type[Body]) -> str:
-    return {said.PeerReceipt: "peer receipt", said.PublishedTrace: "trace"}.get(
-        kind, kind.__name__.lower()
-    )
+    irregular = {wire.PeerReceipt: "peer receipt", wire.PublishedTrace: "trace"}
+    return irregular.get(kind, kind.__name__.lower())
 
 
 def short(identifier: str) -> str:
@@ -71,7 +70,7 @@ def short(identifier: str) -> str:
 
 
 def space_address(owner: str, name: str) -> str:
-    return f"{said.SPACE_KIND}:{owner}:{name}"
+    return f"{wire.SPACE_KIND}:{owner}:{name}"
 
 
 def owner_of(space: str) -> str:
@@ -106,7 +105,8 @@ def read(event: Event) -> Record[Any]:
 def verify(event: Event) -> Record[Any]:
     """The record in an event from elsewhere. Raises unless it is signed and well formed."""
     events.verify(event)
-    _check(record := read(event))
+    record = read(event)
+    _check(record)
     return record
 
 
@@ -123,7 +123,8 @@ def in_order(records: Iterable[Record[Any]]) -> list[Record[Any]]:
     free = sorted((r.at, r.event.kind, i) for i, r in by_id.items() if not awaited[i])
     ordered = []
     while free:
-        ordered.append(record := by_id[heapq.heappop(free)[2]])
+        record = by_id[heapq.heappop(free)[2]]
+        ordered.append(record)
         for effect in effects[record.id]:
             awaited[effect].remove(record.id)
             if not awaited[effect]:
@@ -132,10 +133,10 @@ def in_order(records: Iterable[Record[Any]]) -> list[Record[Any]]:
 
 
 def _check(record: Record[Any]) -> None:
-    event, body = record.event, record.body
-    if (size := len(events.encode(event))) > MAX_RECORD_BYTES and event.kind != (
-        said.PublishedTrace.kind
-    ):
+    event = record.event
+    body = record.body
+    size = len(events.encode(event))
+    if size > MAX_RECORD_BYTES and not isinstance(body, wire.PublishedTrace):
         raise TooLarge(
             f"A record may hold {MAX_RECORD_BYTES} bytes, and this {record.noun} has {size}. "
             "Shorten its text, or attach that as a file."
@@ -145,7 +146,7 @@ def _check(record: Record[Any]) -> None:
         raise Invalid(f"the {record.noun} lacks the tag {lacking}")
     if event.values("expiration") or not all(map(HEX_32.fullmatch, record.causes)):
         raise Invalid("a record has no expiration tag, and each of its e tags holds an id")
-    if isinstance(body, said.Participant) and not verify_signature(
+    if isinstance(body, wire.Participant) and not verify_signature(
         countersigned(record.signer), body.operator, body.countersignature
     ):
         raise Invalid("the participant's operator has not countersigned it")
@@ -157,25 +158,25 @@ def _tags(body: Body) -> list[list[str]]:
     tags += [["x", artifact.sha256] for artifact in body.files()]
     fields = {"task": "task", "domain": "domain", "space": "a"}
     fields |= dict.fromkeys(("worker", "subject", "delegate", "payee"), "p")
-    if not isinstance(body, said.PublishedTrace):
+    if not isinstance(body, wire.PublishedTrace):
         tags += [[tag, value] for name, tag in fields.items() if (value := getattr(body, name, ""))]
     match body:
-        case said.Task():
+        case wire.Task():
             tags += [["p", key] for key in named_in(body.policy)]
-        case said.Label():
+        case wire.Label():
             tags += [["L", LABELS], ["l", body.label, LABELS]]
-        case said.Space():
+        case wire.Space():
             tags.append(["d", body.name])
-        case said.Participant():
+        case wire.Participant():
             tags.append(["d", ""])
     return tags
 
 
-def named_in(policy: said.Policy) -> list[str]:
+def named_in(policy: wire.Policy) -> list[str]:
     verifiers = (check.verifier for check in policy.checks)
     keys = (policy.coordinator, *policy.workers, *policy.matchers, *verifiers)
     return list(dict.fromkeys((*keys, *policy.attestors, *policy.labelers, *policy.auditors)))
 
 
-def members_of(space: said.Space) -> list[str]:
+def members_of(space: wire.Space) -> list[str]:
     return list(dict.fromkeys((*named_in(space.policy), space.verifier, *space.requesters)))

@@ -8,32 +8,32 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.work_records import RISKS, Body
 from agentbox.work.model.records import Record, noun, owner_of, short
 
 B = TypeVar("B", bound=Body)
 
 
-class Void(Exception):
+class Ignored(Exception):
     """The reason why a record changes nothing."""
 
 
 def require(condition: object, reason: str) -> None:
     if not condition:
-        raise Void(reason)
+        raise Ignored(reason)
 
 
 @dataclass
-class Case:
+class TaskRecords:
     """A task, the delegations in its space, and those of its records that count."""
 
-    task: Record[said.Task]
-    delegations: dict[str, Record[said.Delegation]]
+    task: Record[wire.Task]
+    delegations: dict[str, Record[wire.Delegation]]
     counted: dict[str, Record[Any]] = field(default_factory=dict)
 
     @property
-    def policy(self) -> said.Policy:
+    def policy(self) -> wire.Policy:
         return self.task.body.policy
 
     @property
@@ -42,23 +42,24 @@ class Case:
 
     @property
     def is_informal(self) -> bool:
-        """Nothing hangs on it, so its holder may close it."""
+        """It has no check, approval or reward, so its holder may close it."""
         return not (self.policy.checks or self.policy.human_approval or self.task.body.reward_sats)
 
     def get(self, record_id: str | None, kind: type[B]) -> Record[B]:
         found = self.counted.get(record_id or "")
         if found is None or not isinstance(found.body, kind):
             which = f"{noun(kind)} {short(record_id)}" if record_id else noun(kind)
-            raise Void(f"the {which} that it needs is missing or does not count")
+            raise Ignored(f"the {which} that it needs is missing or does not count")
         return found
 
-    def digests(self, result: said.Result) -> tuple[str, ...]:
+    def digests(self, result: wire.Result) -> tuple[str, ...]:
         return tuple(a.sha256 for a in (*self.task.body.artifacts, *result.artifacts))
 
     def covers(
-        self, granted: Record[said.Delegation], permission: said.Permission, at: float
+        self, granted: Record[wire.Delegation], permission: wire.Permission, at: float
     ) -> bool:
-        terms, task = granted.body, self.task.body
+        terms = granted.body
+        task = self.task.body
         ends = [
             other.body.until
             for other in self.delegations.values()
@@ -75,7 +76,7 @@ class Case:
         )
 
     def delegated(
-        self, record: Record[said.Assignment] | Record[said.Decision], permission: said.Permission
+        self, record: Record[wire.Assignment] | Record[wire.Decision], permission: wire.Permission
     ) -> bool:
         granted = self.delegations.get(record.body.delegation or "")
         return bool(
@@ -87,167 +88,169 @@ class Case:
     def passes(self, result: str, verifications: Iterable[str]) -> bool:
         """Whether these show that a result passed every required check."""
         passed = {
-            said.Check(name=v.body.check, verifier=v.signer)
-            for v in (self.get(i, said.Verification) for i in verifications)
+            wire.Check(name=v.body.check, verifier=v.signer)
+            for v in (self.get(i, wire.Verification) for i in verifications)
             if v.body.result == result and v.body.verdict == "passed"
         }
         return passed >= set(self.policy.checks)
 
 
-def objection(case: Case, record: Record[Any]) -> str | None:
+def objection(known: TaskRecords, record: Record[Any]) -> str | None:
     try:
-        _RULES[type(record.body)](case, record)
-    except Void as void:
-        return str(void)
+        _RULES[type(record.body)](known, record)
+    except Ignored as reason:
+        return str(reason)
     return None
 
 
-def _link(case: Case, link: Record[said.Link]) -> None:
-    require(link.signer in case.deciders, "only the requester or the space's owner links a task")
+def _link(known: TaskRecords, link: Record[wire.Link]) -> None:
+    require(link.signer in known.deciders, "only the requester or the space's owner links a task")
 
 
-def _bid(case: Case, bid: Record[said.Bid]) -> None:
-    require(bid.signer in case.policy.workers, "the task is not offered to its signer")
+def _bid(known: TaskRecords, bid: Record[wire.Bid]) -> None:
+    require(bid.signer in known.policy.workers, "the task is not offered to its signer")
 
 
-def _recommendation(case: Case, record: Record[said.Recommendation]) -> None:
-    require(record.signer in case.policy.matchers, "its signer is not a matcher of this task")
+def _recommendation(known: TaskRecords, record: Record[wire.Recommendation]) -> None:
+    require(record.signer in known.policy.matchers, "its signer is not a matcher of this task")
     for ranked in record.body.ranking:
-        require(case.get(ranked.bid, said.Bid).signer == ranked.worker, "it misnames a bidder")
+        require(known.get(ranked.bid, wire.Bid).signer == ranked.worker, "it misnames a bidder")
 
 
-def _assignment(case: Case, record: Record[said.Assignment]) -> None:
-    body, policy = record.body, case.policy
+def _assignment(known: TaskRecords, record: Record[wire.Assignment]) -> None:
+    body = record.body
     require(
-        record.signer == policy.coordinator or case.delegated(record, "task.assign"),
+        record.signer == known.policy.coordinator or known.delegated(record, "task.assign"),
         "its signer is neither the task's coordinator nor a delegate",
     )
-    require(body.attempt <= policy.attempts, f"the task allows {policy.attempts} attempts")
+    allowed = known.policy.attempts
+    require(body.attempt <= allowed, f"the task allows {allowed} attempts")
     if body.bid:
-        require(case.get(body.bid, said.Bid).signer == body.worker, "the bid is another worker's")
+        require(known.get(body.bid, wire.Bid).signer == body.worker, "the bid is another worker's")
     if body.recommendation:
-        ranking = case.get(body.recommendation, said.Recommendation).body.ranking
+        ranking = known.get(body.recommendation, wire.Recommendation).body.ranking
         fit = any(ranked.bid == body.bid and ranked.eligible for ranked in ranking)
         require(fit, "the recommendation does not find that bid eligible")
     if body.attempt > 1:
-        ending = case.counted.get(body.after or "")
+        ending = known.counted.get(body.after or "")
         ended = ending and ends_attempt(ending.body)
-        before = ended and case.get(ended, said.Assignment).body.attempt
+        before = ended and known.get(ended, wire.Assignment).body.attempt
         require(before == body.attempt - 1, "it does not follow the end of the attempt before")
 
 
 def ends_attempt(body: Body) -> str | None:
     """The assignment that a record ends while leaving its task open."""
     match body:
-        case said.Decision(ruling="rework") | said.Result(outcome="declined" | "unresolved"):
+        case wire.Decision(ruling="rework") | wire.Result(outcome="declined" | "unresolved"):
             return body.assignment
     return None
 
 
-def _note(case: Case, note: Record[said.Note]) -> None:
-    if note.signer not in case.deciders:
-        holder = case.get(note.body.assignment, said.Assignment).body.worker
+def _note(known: TaskRecords, note: Record[wire.Note]) -> None:
+    if note.signer not in known.deciders:
+        holder = known.get(note.body.assignment, wire.Assignment).body.worker
         require(note.signer == holder, "its signer does not hold the task")
 
 
-def _result(case: Case, result: Record[said.Result]) -> None:
+def _result(known: TaskRecords, result: Record[wire.Result]) -> None:
     body = result.body
     if body.assignment is None and body.outcome == "declined":
-        require(result.signer in case.policy.workers, "the task is not offered to its signer")
+        require(result.signer in known.policy.workers, "the task is not offered to its signer")
         return
-    holder = case.get(body.assignment, said.Assignment).body.worker
+    holder = known.get(body.assignment, wire.Assignment).body.worker
     require(result.signer == holder, "its signer does not hold the task")
     require(body.outcome != "completed" or body.artifacts, "completed work needs an artifact")
     require(sum(a.role == "patch" for a in body.artifacts) < 2, "a result has one patch at most")
 
 
-def _verification(case: Case, record: Record[said.Verification]) -> None:
-    body, result = record.body, case.get(record.body.result, said.Result)
-    check = said.Check(name=body.check, verifier=record.signer)
-    require(check in case.policy.checks, "the task does not name its signer for that check")
+def _verification(known: TaskRecords, record: Record[wire.Verification]) -> None:
+    body = record.body
+    result = known.get(record.body.result, wire.Result)
+    check = wire.Check(name=body.check, verifier=record.signer)
+    require(check in known.policy.checks, "the task does not name its signer for that check")
     require(result.body.outcome == "completed", "there is no completed work to check")
     require(
-        record.signer != result.signer or case.policy.self_verification,
+        record.signer != result.signer or known.policy.self_verification,
         "nobody verifies their own work",
     )
-    require(body.checked == case.digests(result.body), "it checked other artifacts")
+    require(body.checked == known.digests(result.body), "it checked other artifacts")
 
 
-def _decision(case: Case, record: Record[said.Decision]) -> None:
-    body, policy = record.body, case.policy
+def _decision(known: TaskRecords, record: Record[wire.Decision]) -> None:
+    body = record.body
     holder = None
     if body.assignment or body.ruling in ("accept", "rework"):
-        holder = case.get(body.assignment, said.Assignment).body.worker
-    if record.signer not in case.deciders:
-        closes_own = body.ruling == "close" and record.signer == holder and case.is_informal
+        holder = known.get(body.assignment, wire.Assignment).body.worker
+    if record.signer not in known.deciders:
+        closes_own = body.ruling == "close" and record.signer == holder and known.is_informal
         require(
-            closes_own or case.delegated(record, "task.accept"),
+            closes_own or known.delegated(record, "task.accept"),
             "its signer is not the requester, the space's owner or a delegate",
         )
         if body.ruling == "accept":
             require(record.signer != holder, "a delegate does not accept its own work")
     if body.ruling == "accept":
-        result = case.get(body.result, said.Result)
+        result = known.get(body.result, wire.Result)
         require(result.body.assignment == body.assignment, "the result is another attempt's")
         require(result.body.outcome == "completed", "there is no completed work to accept")
-        require(case.passes(result.id, body.verifications), "a required check has not passed")
-        approved = body.approval and record.signer == case.task.signer
-        require(
-            approved or not policy.human_approval, "the requester's operator must approve first"
-        )
+        require(known.passes(result.id, body.verifications), "a required check has not passed")
+        approved = body.approval and record.signer == known.task.signer
+        if known.policy.human_approval:
+            require(approved, "the requester's operator must approve first")
 
 
-def _stamp(case: Case, stamp: Record[said.Stamp]) -> None:
+def _stamp(known: TaskRecords, stamp: Record[wire.Stamp]) -> None:
     body = stamp.body
-    evidence = [case.get(i, said.Verification) for i in body.verifications]
+    evidence = [known.get(i, wire.Verification) for i in body.verifications]
     require(evidence, "it rests on no verification")
-    require(body.domain == case.task.body.domain, "its domain is not the task's")
+    require(body.domain == known.task.body.domain, "its domain is not the task's")
     require(
-        body.subject not in (stamp.signer, case.task.signer, *(v.signer for v in evidence)),
+        body.subject not in (stamp.signer, known.task.signer, *(v.signer for v in evidence)),
         "nobody vouches for themselves",
     )
     for verification in evidence:
-        worker = case.get(verification.body.result, said.Result).signer
+        worker = known.get(verification.body.result, wire.Result).signer
         require(worker == body.subject, "the work that was checked is another's")
     if body.assessment == "verified":
-        require(case.passes(evidence[0].body.result, body.verifications), "a check did not pass")
+        require(known.passes(evidence[0].body.result, body.verifications), "a check did not pass")
     else:
         require(all(v.body.verdict == "failed" for v in evidence), "a check did not fail")
 
 
-def _settlement(case: Case, record: Record[said.Settlement]) -> None:
-    body, decision = record.body, case.get(record.body.decision, said.Decision).body
-    require(record.signer == case.task.signer, "only the requester settles")
+def _settlement(known: TaskRecords, record: Record[wire.Settlement]) -> None:
+    body = record.body
+    decision = known.get(record.body.decision, wire.Decision).body
+    require(record.signer == known.task.signer, "only the requester settles")
     require(decision.ruling == "accept", "the work was not accepted")
-    require(body.payee == case.get(decision.result, said.Result).signer, "it pays another key")
-    require(body.sats == case.task.body.reward_sats, "it is not the task's reward")
+    require(body.payee == known.get(decision.result, wire.Result).signer, "it pays another key")
+    require(body.sats == known.task.body.reward_sats, "it is not the task's reward")
 
 
-def _retraction(case: Case, record: Record[said.Retraction]) -> None:
-    target = case.counted.get(record.body.target)
+def _retraction(known: TaskRecords, record: Record[wire.Retraction]) -> None:
+    target = known.counted.get(record.body.target)
     require(
         target and isinstance(target.body, RETRACTABLE),
         "it names no stamp, label or verification of this task",
     )
 
 
-def _label(case: Case, label: Record[said.Label]) -> None:
-    require(label.signer in case.policy.labelers, "its signer is not a labeler of this task")
+def _label(known: TaskRecords, label: Record[wire.Label]) -> None:
+    require(label.signer in known.policy.labelers, "its signer is not a labeler of this task")
 
 
-RETRACTABLE = (said.Stamp, said.Label, said.Verification)
-_RULES: dict[type, Callable[[Case, Any], None]] = {
-    said.Task: lambda *_: None,
-    said.Link: _link,
-    said.Bid: _bid,
-    said.Recommendation: _recommendation,
-    said.Assignment: _assignment,
-    said.Note: _note,
-    said.Result: _result,
-    said.Verification: _verification,
-    said.Decision: _decision,
-    said.Stamp: _stamp,
-    said.Settlement: _settlement,
-    said.Retraction: _retraction,
-    said.Label: _label,
+RETRACTABLE = (wire.Stamp, wire.Label, wire.Verification)
+_RULES: dict[type, Callable[[TaskRecords, Any], None]] = {
+    wire.Task: lambda *_: None,
+    wire.Link: _link,
+    wire.Bid: _bid,
+    wire.Recommendation: _recommendation,
+    wire.Assignment: _assignment,
+    wire.Note: _note,
+    wire.Result: _result,
+    wire.Verification: _verification,
+    wire.Decision: _decision,
+    wire.Stamp: _stamp,
+    wire.Settlement: _settlement,
+    wire.Retraction: _retraction,
+    wire.Label: _label,
 }

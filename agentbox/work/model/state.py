@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.work_records import Artifact, Body, Status
 from agentbox.work.model.records import Record, in_order
-from agentbox.work.model.rules import Case, ends_attempt, objection
+from agentbox.work.model.rules import TaskRecords, ends_attempt, objection
 
 B = TypeVar("B", bound=Body)
 ENDINGS: dict[str, Status] = {"accept": "accepted", "cancel": "cancelled", "close": "closed"}
@@ -18,13 +18,17 @@ _WORST_FIRST = ("failed", "inconclusive", "passed")
 
 @dataclass(frozen=True)
 class Attempt:
-    assignment: Record[said.Assignment]
+    assignment: Record[wire.Assignment]
     contested: bool
     """There is a second assignment for it."""
-    result: Record[said.Result] | None
-    verifications: dict[said.Check, Record[said.Verification]]
+    result: Record[wire.Result] | None
+    verifications: dict[wire.Check, Record[wire.Verification]]
     ending: Record[Any] | None
     """What ended it and left the task open."""
+
+    @property
+    def number(self) -> int:
+        return self.assignment.body.attempt
 
     @property
     def worker(self) -> str:
@@ -34,7 +38,7 @@ class Attempt:
     def patch(self) -> Artifact | None:
         return first(self.result.body.artifacts, "patch") if self.result else None
 
-    def having(self, verdict: said.Verdict) -> list[Record[said.Verification]]:
+    def having(self, verdict: wire.Verdict) -> list[Record[wire.Verification]]:
         return [v for v in self.verifications.values() if v.body.verdict == verdict]
 
 
@@ -43,7 +47,7 @@ def first(artifacts: Iterable[Artifact], role: str) -> Artifact | None:
 
 
 @dataclass
-class Story(Case):
+class TaskState(TaskRecords):
     records: list[Record[Any]] = field(default_factory=list)
     """In causal order, the ignored ones too."""
     ignored: dict[str, str] = field(default_factory=dict)
@@ -55,18 +59,18 @@ class Story(Case):
 
     @cached_property
     def withdrawn(self) -> set[str]:
-        retractions = self.all(said.Retraction)
+        retractions = self.all(wire.Retraction)
         return {r.body.target for r in retractions if not self.is_dispute(r)}
 
-    def is_dispute(self, retraction: Record[said.Retraction]) -> bool:
+    def is_dispute(self, retraction: Record[wire.Retraction]) -> bool:
         return retraction.signer != self.counted[retraction.body.target].signer
 
     @cached_property
-    def final(self) -> Record[said.Decision] | None:
+    def final(self) -> Record[wire.Decision] | None:
         """Of rival endings, one that was paid stands, and then the requester's."""
-        paid = {settlement.body.decision for settlement in self.all(said.Settlement)}
+        paid = {settlement.body.decision for settlement in self.all(wire.Settlement)}
         return min(
-            (d for d in self.all(said.Decision) if d.body.ruling in ENDINGS),
+            (d for d in self.all(wire.Decision) if d.body.ruling in ENDINGS),
             key=lambda d: (d.id not in paid, d.signer not in self.deciders, d.id),
             default=None,
         )
@@ -74,7 +78,7 @@ class Story(Case):
     @cached_property
     def attempts(self) -> list[Attempt]:
         rivals = defaultdict(list)
-        for assignment in self.all(said.Assignment):
+        for assignment in self.all(wire.Assignment):
             rivals[assignment.body.attempt].append(assignment)
         return [self._attempt(rivals[number]) for number in sorted(rivals)]
 
@@ -91,17 +95,18 @@ class Story(Case):
         return attempt if attempt and not attempt.ending and not self.final else None
 
     @cached_property
-    def facts(self) -> said.Facts:
-        attempt, final = self.latest, self.final
+    def facts(self) -> wire.Facts:
+        attempt = self.latest
+        final = self.final
         result = attempt and attempt.result
         checks = len(set(self.policy.checks))
         verified = bool(attempt and checks and len(attempt.having("passed")) == checks)
-        return said.Facts(
+        return wire.Facts(
             status=ENDINGS[final.body.ruling] if final else self._progress(verified),
             completed=bool(result and result.body.outcome == "completed"),
             verified=verified,
             accepted=bool(final and final.body.ruling == "accept"),
-            paid=bool(self.all(said.Settlement)),
+            paid=bool(self.all(wire.Settlement)),
         )
 
     @property
@@ -115,50 +120,49 @@ class Story(Case):
     @cached_property
     def out(self) -> set[str]:
         """The workers who declined, gave up or were relieved."""
-        declined = {r.signer for r in self.all(said.Result) if r.body.assignment is None}
+        declined = {r.signer for r in self.all(wire.Result) if r.body.assignment is None}
         gone = (a for a in self.attempts if a.ending and not self.was_sent_back(a))
         return declined | {attempt.worker for attempt in gone}
 
     @staticmethod
     def was_sent_back(attempt: Attempt) -> bool:
         ending = attempt.ending and attempt.ending.body
-        return isinstance(ending, said.Decision) and ending.result is not None
+        return isinstance(ending, wire.Decision) and ending.result is not None
 
     @cached_property
-    def bids(self) -> dict[str, Record[said.Bid]]:
+    def bids(self) -> dict[str, Record[wire.Bid]]:
         """Each worker's last."""
-        return {bid.signer: bid for bid in self.all(said.Bid)}
+        return {bid.signer: bid for bid in self.all(wire.Bid)}
 
     @property
-    def standing_bids(self) -> list[Record[said.Bid]]:
+    def standing_bids(self) -> list[Record[wire.Bid]]:
         return [bid for worker, bid in self.bids.items() if worker not in self.out]
 
     @property
     def yet_to_bid(self) -> list[str]:
         return [w for w in self.policy.workers if w not in self.bids and w not in self.out]
 
-    def recommendation(self, matcher: str, attempt: int) -> Record[said.Recommendation] | None:
+    def recommendation(self, matcher: str, attempt: int) -> Record[wire.Recommendation] | None:
         """The one that ranks the most bids."""
-        made = self.all(said.Recommendation)
+        made = self.all(wire.Recommendation)
         fitting = [r for r in made if r.signer == matcher and r.body.attempt == attempt]
         return max(fitting, key=lambda r: (len(r.body.ranking), r.id), default=None)
 
     @cached_property
-    def stamps(self) -> list[Record[said.Stamp]]:
+    def stamps(self) -> list[Record[wire.Stamp]]:
         """One for each attestor and subject, whose evidence still stands."""
-        return list(
-            {
-                (stamp.signer, stamp.body.subject): stamp
-                for stamp in self.all(said.Stamp)
-                if self.withdrawn.isdisjoint([stamp.id, *stamp.body.verifications])
-            }.values()
+        standing = (
+            stamp
+            for stamp in self.all(wire.Stamp)
+            if self.withdrawn.isdisjoint([stamp.id, *stamp.body.verifications])
         )
+        return list({(stamp.signer, stamp.body.subject): stamp for stamp in standing}.values())
 
-    def linked(self, relation: said.Relation) -> list[str]:
-        links = self.all(said.Link)
+    def linked(self, relation: wire.Relation) -> list[str]:
+        links = self.all(wire.Link)
         return list(dict.fromkeys(x.body.other for x in links if x.body.relation == relation))
 
-    def delegates(self, permission: said.Permission, now: float) -> dict[str, str]:
+    def delegates(self, permission: wire.Permission, now: float) -> dict[str, str]:
         """Each delegate's key, and the id of its delegation."""
         granted = self.delegations.values()
         return {d.body.delegate: d.id for d in granted if self.covers(d, permission, now)}
@@ -172,38 +176,38 @@ class Story(Case):
             return "assigned"
         return "verified" if verified else "failed" if attempt.having("failed") else "completed"
 
-    def _attempt(self, rivals: list[Record[said.Assignment]]) -> Attempt:
+    def _attempt(self, rivals: list[Record[wire.Assignment]]) -> Attempt:
         final = self.final.body.cites() if self.final else []
-        checked = {v.body.result for v in self.all(said.Verification)}
+        every = self.all(wire.Verification)
+        checked = {v.body.result for v in every}
 
         def standing(record: Record[Any]) -> tuple[bool, bool, str]:
             """A rival that is signed later does not displace what was accepted or checked."""
             return record.id not in final, record.id not in checked, record.id
 
-        assignment, ids = min(rivals, key=standing), {rival.id for rival in rivals}
-        results = [r for r in self.all(said.Result) if r.body.assignment == assignment.id]
+        assignment = min(rivals, key=standing)
+        ids = {rival.id for rival in rivals}
+        results = [r for r in self.all(wire.Result) if r.body.assignment == assignment.id]
         result = min(results, key=standing, default=None)
-        verifications: dict[said.Check, Record[said.Verification]] = {}
-        for v in sorted(
-            self.all(said.Verification), key=lambda v: _WORST_FIRST.index(v.body.verdict)
-        ):
+        verifications: dict[wire.Check, Record[wire.Verification]] = {}
+        for v in sorted(every, key=lambda v: _WORST_FIRST.index(v.body.verdict)):
             if result and v.body.result == result.id and v.id not in self.withdrawn:
-                verifications.setdefault(said.Check(name=v.body.check, verifier=v.signer), v)
-        possible: list[Record[Any]] = [*self.all(said.Decision), *([result] if result else [])]
+                verifications.setdefault(wire.Check(name=v.body.check, verifier=v.signer), v)
+        possible: list[Record[Any]] = [*self.all(wire.Decision), *([result] if result else [])]
         ending = next((record for record in possible if ends_attempt(record.body) in ids), None)
         return Attempt(assignment, len(rivals) > 1, result, verifications, ending)
 
 
-def fold(task: Record[said.Task], records: Iterable[Record[Any]]) -> Story:
+def fold(task: Record[wire.Task], records: Iterable[Record[Any]]) -> TaskState:
     """`records` may hold anything: the task's own and the delegations are picked out."""
     records = [task, *records]
-    granted = sorted((r for r in records if isinstance(r.body, said.Delegation)), key=str)
-    story = Story(task, {record.id: record for record in granted})
-    story.records = in_order(record for record in records if record.task == task.id)
-    for record in story.records:
-        if reason := objection(story, record):
-            story.ignored[record.id] = reason
+    granted = sorted((r for r in records if isinstance(r.body, wire.Delegation)), key=str)
+    state = TaskState(task, {record.id: record for record in granted})
+    state.records = in_order(record for record in records if record.task == task.id)
+    for record in state.records:
+        if reason := objection(state, record):
+            state.ignored[record.id] = reason
         else:
-            story.counted[record.id] = record
-            story._by_kind[type(record.body)].append(record)
-    return story
+            state.counted[record.id] = record
+            state._by_kind[type(record.body)].append(record)
+    return state

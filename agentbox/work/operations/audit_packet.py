@@ -15,16 +15,16 @@ from typing import Any, BinaryIO
 import msgspec
 from msgspec import Struct
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.errors import AgentboxError, Unprocessable
 from agentbox.nostr.event import Event
 from agentbox.work.model import describe, records
 from agentbox.work.model.records import Record, short
-from agentbox.work.model.state import Story, fold
+from agentbox.work.model.state import TaskState, fold
 
 MEDIA_TYPE = "application/jsonl"
 FORMAT = "agentbox-work/1"
-MAX_LINE_BYTES = said.MAX_ARTIFACT_BYTES * 4 // 3 + 1024
+MAX_LINE_BYTES = wire.MAX_ARTIFACT_BYTES * 4 // 3 + 1024
 _NAME = re.compile(rb'(?<=")[0-9a-f]{64}|[0-9a-f]{64}(?=")')
 
 
@@ -48,12 +48,11 @@ def record_line(record: Record[Any]) -> bytes:
 
 
 def artifact_line(digest: str, data: bytes) -> bytes:
-    return (
-        msgspec.json.encode(Line(artifact=digest, base64=base64.b64encode(data).decode())) + b"\n"
-    )
+    line = Line(artifact=digest, base64=base64.b64encode(data).decode())
+    return msgspec.json.encode(line) + b"\n"
 
 
-def files_of(cited: Iterable[Record[Any]], trace: said.PublishedTrace) -> dict[str, Record[Any]]:
+def files_of(cited: Iterable[Record[Any]], trace: wire.PublishedTrace) -> dict[str, Record[Any]]:
     """Each artifact that a packet must hold, and a record that names it."""
     traced = (record for record in cited if trace.with_artifacts and record.task in trace.tasks)
     return {artifact.sha256: record for record in traced for artifact in record.body.files()}
@@ -61,14 +60,14 @@ def files_of(cited: Iterable[Record[Any]], trace: said.PublishedTrace) -> dict[s
 
 @dataclass
 class Packet:
-    trace: Record[said.PublishedTrace]
+    trace: Record[wire.PublishedTrace]
     records: dict[str, Record[Any]]
     artifacts: dict[str, int]
     """Each one's size, by digest."""
-    stories: list[Story] = field(default_factory=list)
+    states: list[TaskState] = field(default_factory=list)
 
     def namer(self) -> describe.Namer:
-        known = (r for r in self.records.values() if isinstance(r.body, said.Participant))
+        known = (r for r in self.records.values() if isinstance(r.body, wire.Participant))
         names = {participant.signer: describe.stranger(participant) for participant in known}
         return lambda key: names.get(key, short(key))
 
@@ -81,13 +80,14 @@ def audit(file: BinaryIO) -> Packet:
     by_task = defaultdict(list)
     for record in packet.records.values():
         by_task[record.task].append(record)
-    delegations = [r for r in by_task[None] if isinstance(r.body, said.Delegation)]
+    delegations = [r for r in by_task[None] if isinstance(r.body, wire.Delegation)]
     for task_id, claimed in packet.trace.body.tasks.items():
         task = packet.records.get(task_id)
-        if task is None or not isinstance(task.body, said.Task):
+        if task is None or not isinstance(task.body, wire.Task):
             raise Unprocessable(f"The task {task_id}, which the trace describes, is missing.")
-        packet.stories.append(story := fold(task, [*by_task[task_id], *delegations]))
-        _check_policy(story, claimed)
+        state = fold(task, [*by_task[task_id], *delegations])
+        packet.states.append(state)
+        _check_policy(state, claimed)
     return packet
 
 
@@ -98,7 +98,9 @@ def _lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
 
 
 def _read(file: BinaryIO) -> Packet:
-    lines, found, sizes = _lines(file), {}, {}
+    lines = _lines(file)
+    found = {}
+    sizes = {}
     try:
         header = msgspec.json.decode(next(lines, (0, b""))[1], type=Header)
     except (ValueError, RecursionError):
@@ -121,7 +123,7 @@ def _read(file: BinaryIO) -> Packet:
             which = f"{what} {named[0].decode() if named else 'with no readable name'}"
             raise Unprocessable(f"Line {number}, {which}, is damaged: {error!s:.300}.") from None
     trace = found.get(header.trace)
-    if trace is None or not isinstance(trace.body, said.PublishedTrace):
+    if trace is None or not isinstance(trace.body, wire.PublishedTrace):
         raise Unprocessable(f"The trace {header.trace:.64}, which line 1 names, is missing.")
     return Packet(trace, found, sizes)
 
@@ -165,11 +167,13 @@ def _check_artifacts(packet: Packet) -> None:
         raise Unprocessable(f"The artifact {stray} is no part of the trace.")
 
 
-def _check_policy(story: Story, claimed: said.Facts) -> None:
+def _check_policy(state: TaskState, claimed: wire.Facts) -> None:
     for fact in claimed.__struct_fields__:
-        if (stated := getattr(claimed, fact)) != (found := getattr(story.facts, fact)):
-            void = (f" The record {i} does not count: {why}." for i, why in story.ignored.items())
+        if (stated := getattr(claimed, fact)) != (found := getattr(state.facts, fact)):
+            ignored = (
+                f" The record {i} does not count: {why}." for i, why in state.ignored.items()
+            )
             raise Unprocessable(
-                f"The trace gives task {story.task.id} as {fact} = {stated}, but under its policy "
-                f"the records show {found}.{next(void, '')}"
+                f"The trace gives task {state.task.id} as {fact} = {stated}, but under its policy "
+                f"the records show {found}.{next(ignored, '')}"
             )

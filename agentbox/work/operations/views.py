@@ -2,32 +2,34 @@
 
 import secrets
 import time
+from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any, Literal
 
 import msgspec
 from apsw import Connection
 from msgspec import Struct
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api import work_view as api
 from agentbox.api.work_view import Act, Allowed, Item
-from agentbox.core.core import Core, Part
 from agentbox.core.workspaces import side_workspace
 from agentbox.errors import NotFound
 from agentbox.storage.database import Transaction
 from agentbox.work.artifacts.store import Artifacts
-from agentbox.work.automation.worker import Shifts
+from agentbox.work.automation.worker import Worker
 from agentbox.work.model import describe
 from agentbox.work.model.records import short
-from agentbox.work.model.state import Story
-from agentbox.work.names import Directory
+from agentbox.work.model.state import TaskState
+from agentbox.work.part import WorkPart
 from agentbox.work.store import pending_steps, queries, task_index
 from agentbox.work.store.pending_steps import COUNTED_UP_TO, Handling
 
 KEPT_VIEWS = 64
 """For each participant."""
-SHOWN, SHOWN_EVIDENCE = 8, 16
+SHOWN = 8
+SHOWN_EVIDENCE = 16
 PAGE_BYTES = 16_000
 
 Thing = Literal["task", "record", "bid", "artifact", "reference", "peer"]
@@ -61,7 +63,8 @@ class Terms(Struct):
     handles: dict[str, tuple[Thing, str]] = {}
 
     def item(self, thing: Thing, name: str, facts: dict[str, Any], /, **untrusted: str) -> Item:
-        self.handles[handle := secrets.token_hex(4)] = thing, name
+        handle = secrets.token_hex(4)
+        self.handles[handle] = thing, name
         return Item(handle, facts, {field: text for field, text in untrusted.items() if text})
 
 
@@ -72,47 +75,44 @@ def terms_of(db: Connection, key: str, view: str) -> Terms | None:
     return msgspec.json.decode(found, type=Terms) if found else None
 
 
-class Views(Part):
-    def __init__(
-        self, core: Core, directory: Directory, artifacts: Artifacts, shifts: Shifts
-    ) -> None:
-        self._core, self._directory = core, directory
-        self._artifacts, self._shifts = artifacts, shifts
+@dataclass
+class Views(WorkPart):
+    artifacts: Artifacts
+    worker: Worker
 
     @api.TakeView.handler
     async def _take(self, caller: str, wanted: api.TakeView) -> api.View:
-        typed = wanted.task or self._shifts.tasks.get(side_workspace.get())
-        return await self._core.db.write(lambda tx: self._view(tx, caller, typed, wanted.space))
+        typed = wanted.task or self.worker.tasks.get(side_workspace.get())
+        return await self.core.db.write(lambda tx: self._view(tx, caller, typed, wanted.space))
 
     def _view(self, tx: Transaction, key: str, typed: str | None, space: str | None) -> api.View:
-        directory = self._directory
-        story = directory.story(tx, key, typed) if typed else None
+        state = self.access.readable_task(tx, key, typed) if typed else None
         until = int(time.time()) + api.LEASE_SECONDS
-        handling = pending_steps.lease(tx, key, story.task.id if story else None, until)
-        story = story or (queries.find_story(tx, handling.task) if handling else None)
-        shared = story and not space and directory.sees(tx, key, story.task.body.space)
+        handling = pending_steps.lease(tx, key, state.task.id if state else None, until)
+        state = state or (queries.find_state(tx, handling.task) if handling else None)
+        shared = state and not space and self.access.can_read(tx, key, state.task.body.space)
         terms = Terms(
-            story.task.body.space if story and shared else directory.space(tx, key, space)
+            state.task.body.space if state and shared else self.names.space(tx, key, space)
         )
         view = api.View(
             id=secrets.token_hex(8),
-            space=directory.space_name(terms.space),
-            current=self._current(tx, terms, handling, story) if handling and story else None,
-            evidence=self._evidence(tx, terms, story) if story else [],
-            ready=self._ready(tx, terms, story),
+            space=self.names.space_name(terms.space),
+            current=self._current(tx, terms, handling, state) if handling and state else None,
+            evidence=self._evidence(tx, terms, state) if state else [],
+            ready=self._ready(tx, terms, state),
             references=self._references(tx, terms),
             peers=self._peers(tx, terms, key),
             others=max(0, pending_steps.count(tx, key) - bool(handling)),
             allowed=[],
             trimmed=[],
         )
-        terms.allowed = [*(_acts(key, handling, story) if handling and story else ()), "post"]
+        terms.allowed = [*(_acts(key, handling, state) if handling and state else ()), "post"]
         terms.allowed += ["take"] if view.ready else []
         terms.allowed += ["publish", "supersede", "retract"] if view.references else ["publish"]
         view.allowed = [Allowed(act, *ACTS[act]) for act in terms.allowed]
         _trim(view)
         row = (key, view.id, msgspec.json.encode(terms))
-        tx.execute("INSERT INTO work_views VALUES (NULL, ?, ?, ?)", row)
+        tx.execute("INSERT INTO work_views (participant, id, terms) VALUES (?, ?, ?)", row)
         tx.execute(
             "DELETE FROM work_views WHERE seq IN (SELECT seq FROM work_views "
             "WHERE participant = ? ORDER BY seq DESC LIMIT -1 OFFSET ?)",
@@ -121,55 +121,54 @@ class Views(Part):
         return view
 
     def _current(
-        self, db: Connection, terms: Terms, handling: Handling, story: Story
+        self, db: Connection, terms: Terms, handling: Handling, state: TaskState
     ) -> api.Current:
-        task = story.task.body
-        terms.task, terms.handling, terms.fence = handling.task, handling.seq, handling.fence
+        task = state.task.body
+        terms.task = handling.task
+        terms.handling = handling.seq
+        terms.fence = handling.fence
         facts = {
             "id": short(handling.task),
-            "status": story.status,
-            "requester": self._directory.name(db, story.task.signer),
+            "status": state.status,
+            "requester": self.names.of(db, state.task.signer),
             "domain": task.domain,
             "risk": task.risk,
             "priority": task.priority,
-            "attempt": f"{len(story.attempts)} of {task.policy.attempts}",
+            "attempt": f"{len(state.attempts)} of {task.policy.attempts}",
             "checks": [check.name for check in task.policy.checks],
             "reward_sats": task.reward_sats,
         }
         words = {"title": task.title, "description": task.description}
-        item = terms.item(
-            "record", handling.task, facts, **words, protected=" ".join(task.protected)
-        )
+        words["protected"] = " ".join(task.protected)
+        item = terms.item("record", handling.task, facts, **words)
         return api.Current(
             move=handling.move, fence=handling.fence, lease_ends_at=handling.leased_until, task=item
         )
 
-    def _evidence(self, db: Connection, terms: Terms, story: Story) -> list[Item]:
+    def _evidence(self, db: Connection, terms: Terms, state: TaskState) -> list[Item]:
         """Newest first."""
-        name, items = partial(self._directory.name, db), []
-        for record in list(story.counted.values())[: -SHOWN_EVIDENCE - 2 : -1]:
+        name = partial(self.names.of, db)
+        items = []
+        for record in islice(reversed(state.counted.values()), SHOWN_EVIDENCE + 1):
             facts = {"kind": record.noun, "signer": name(record.signer)}
-            for field in ("outcome", "check", "verdict", "ruling", "assessment"):
-                facts |= {field: value} if (value := getattr(record.body, field, None)) else {}
-            thing: Thing = "bid" if isinstance(record.body, said.Bid) else "record"
-            items.append(
-                terms.item(thing, record.id, facts, text=describe.step(record, name, story).text)
-            )
+            fields = ("outcome", "check", "verdict", "ruling", "assessment")
+            facts |= {f: getattr(record.body, f) for f in fields if hasattr(record.body, f)}
+            thing: Thing = "bid" if isinstance(record.body, wire.Bid) else "record"
+            text = describe.step(record, name, state).text
+            items.append(terms.item(thing, record.id, facts, text=text))
             for one in record.body.files():
                 about = {"kind": "artifact", "role": one.role, "bytes": one.size}
                 items.append(terms.item("artifact", one.sha256, about, name=one.name))
         return items
 
-    def _ready(self, db: Connection, terms: Terms, story: Story | None) -> list[Item]:
+    def _ready(self, db: Connection, terms: Terms, state: TaskState | None) -> list[Item]:
         found = task_index.ready(db, SHOWN + 1, space=terms.space)
-        if story and not terms.task and (named := task_index.summary(db, story.task.id)).ready:
+        if state and not terms.task and (named := task_index.summary(db, state.task.id)).ready:
             found = [named]
         return [
-            terms.item(
-                "task", one.id, {"id": short(one.id), "priority": one.priority}, title=one.title
-            )
-            for one in found
-            if one.id != terms.task
+            terms.item("task", t.id, {"id": short(t.id), "priority": t.priority}, title=t.title)
+            for t in found
+            if t.id != terms.task
         ]
 
     def _references(self, db: Connection, terms: Terms) -> list[Item]:
@@ -178,27 +177,23 @@ class Views(Part):
             db,
             "JOIN work_heads h ON id = record WHERE h.kind = ?1 AND name > ?2 || '/' "
             "AND name < ?2 || '0' AND instr(event, '[\"x\",') ORDER BY seq DESC LIMIT ?3",
-            *(said.Reference.kind, terms.space, SHOWN + 1),
+            *(wire.Reference.kind, terms.space, SHOWN + 1),
         )
-        return [
-            terms.item(
-                "reference",
-                one.id,
-                {"author": self._directory.name(db, one.signer), "version": one.body.version},
-                name=one.body.name,
-            )
-            for one in found
-        ]
+        items = []
+        for one in found:
+            facts = {"author": self.names.of(db, one.signer), "version": one.body.version}
+            items.append(terms.item("reference", one.id, facts, name=one.body.name))
+        return items
 
     def _peers(self, db: Connection, terms: Terms, key: str) -> list[Item]:
-        space = queries.head(db, said.Space, terms.space)
-        workers = (space and space.body.policy.workers) or self._core.agents().values()
+        space = queries.head(db, wire.Space, terms.space)
+        workers = (space and space.body.policy.workers) or self.core.agents().values()
         others = [worker for worker in workers if worker != key][: SHOWN + 1]
-        return [terms.item("peer", k, {"name": self._directory.name(db, k)}) for k in others]
+        return [terms.item("peer", k, {"name": self.names.of(db, k)}) for k in others]
 
     @api.ReadArtifact.handler
     async def _read(self, caller: str, wanted: api.ReadArtifact) -> str:
-        db = self._core.db.reader
+        db = self.core.db.reader
         terms = terms_of(db, caller, wanted.view)
         thing, name = (terms.handles if terms else {}).get(wanted.handle, ("peer", ""))
         if thing == "peer":
@@ -206,7 +201,7 @@ class Views(Part):
         if thing == "reference":
             thing, name = "artifact", queries.find_record(db, name).body.artifacts[0].sha256
         if thing == "artifact":
-            data = await self._artifacts.read_as(caller, name)
+            data = await self.artifacts.read_as(caller, name)
         else:
             data = queries.find_record(db, name).event.content.encode()
         start, end = (_boundary(data, at) for at in (wanted.offset, wanted.offset + PAGE_BYTES))
@@ -215,7 +210,8 @@ class Views(Part):
 
     @api.CountMoves.handler
     async def _count(self, caller: str, wanted: api.CountMoves) -> api.Waiting:
-        space = self._directory.space(db := self._core.db.reader, caller, wanted.space)
+        db = self.core.db.reader
+        space = self.names.space(db, caller, wanted.space)
         ready = task_index.ready(db, COUNTED_UP_TO, space=space)
         return api.Waiting(pending_steps.count(db, caller), len(ready))
 
@@ -226,19 +222,19 @@ def _boundary(data: bytes, at: int) -> int:
     return next(starts, at)
 
 
-def _acts(key: str, handling: Handling, story: Story) -> tuple[Act, ...]:
+def _acts(key: str, handling: Handling, state: TaskState) -> tuple[Act, ...]:
     match handling.move:
         case "bid":
             return "bid", "decline"
         case "assign":
             return ("assign",)
         case "work":
-            may_close = story.is_informal or key in story.deciders
+            may_close = state.is_informal or key in state.deciders
             return "note", "complete", "decline", "give_up", *(["close"] if may_close else ())
-    acceptable = story.live and story.facts.completed and not story.policy.checks
+    acceptable = state.live and state.facts.completed and not state.policy.checks
     return (
-        *(["accept"] if acceptable and not story.policy.human_approval else ()),
-        *(["rework"] if story.live else ()),
+        *(["accept"] if acceptable and not state.policy.human_approval else ()),
+        *(["rework"] if state.live else ()),
         *("cancel", "close"),
     )
 
@@ -247,7 +243,8 @@ def _trim(view: api.View) -> None:
     """Cut the View down to its limits, and say what went."""
 
     def note(what: str) -> None:
-        view.trimmed += [] if what in view.trimmed else [what]
+        if what not in view.trimmed:
+            view.trimmed.append(what)
 
     lists = {"peers": view.peers, "references": view.references, "ready": view.ready}
     lists |= {"evidence": view.evidence}

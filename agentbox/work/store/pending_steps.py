@@ -1,17 +1,23 @@
-"""Handlings: the moves that are now this box's keys' to make, with their leases and fences."""
+"""The steps that this box's keys now owe to tasks. The protocol calls each a Handling.
+
+A person or an agent leases one through a View. One that the box takes by itself is also a job.
+"""
 
 import time
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from apsw import Connection
 
-from agentbox.storage.database import Transaction
+from agentbox.api import work_records as wire
+from agentbox.jobs.job import Job
+from agentbox.jobs.store import AT_ONCE, by_subject
+from agentbox.storage.database import Transaction, Write
 from agentbox.work.model.next_steps import BY_THE_BOX, Kind, Move, moves
-from agentbox.work.model.state import Story
-from agentbox.work.names import Directory
-from agentbox.work.store.task_index import Board
+from agentbox.work.model.state import TaskState
+from agentbox.work.part import WorkPart
+from agentbox.work.store import queries
 
 THE_BOX = ""
 COUNTED_UP_TO = 100
@@ -31,52 +37,98 @@ class Handling(NamedTuple):
     set_aside: str | None
 
 
-class Handlings:
-    def __init__(self, board: Board, directory: Directory) -> None:
-        self._directory = directory
-        self.on_open: list[Callable[[Handling], object]] = []
-        self.on_end: list[Callable[[Handling], object]] = []
-        """Both are called once the change is on disk."""
-        board.listeners.append(self._follow)
+_COLUMNS = ", ".join(Handling._fields)
 
-    def reopen(self, tx: Transaction, task: str) -> bool:
-        rows: list[Any] = tx.execute(
-            "UPDATE work_handlings SET set_aside = NULL WHERE task = ? AND set_aside != '' "
-            "RETURNING *",
-            (task,),
-        ).fetchall()
-        for row in rows:
-            _tell(tx, self.on_open, Handling(*row))
-        return bool(rows)
 
-    def _follow(self, tx: Transaction, story: Story, held_back: bool) -> None:
-        due = dict.fromkeys(
+class TaskStep(Job, frozen=True):
+    kind = "task-step"
+
+    seq: int
+    task: str
+    move: Kind
+
+    @classmethod
+    def of(cls, step: Handling) -> "TaskStep":
+        return cls(step.seq, step.task, step.move)
+
+    @property
+    def subject(self) -> str:
+        return f"{self.move} {self.task} {self.seq}"
+
+
+@dataclass
+class PendingSteps(WorkPart):
+    can_wake: Callable[[str], bool]
+    """Whether a key is that of an agent which has a runtime, and is not paused."""
+
+    def update(self, tx: Transaction, state: TaskState, held_back: bool) -> None:
+        """Open the steps that a task now calls for, and end the others."""
+        due = [
             move._replace(key=THE_BOX) if move.kind in BY_THE_BOX else move
-            for move in (() if held_back else moves(story, time.time()))
-            if self._directory.acts(tx, story, move.key)
-        )
-        for handling in of_task(tx, story.task.id):
-            if due.pop(Move(handling.participant, handling.move, handling.cue), "lapsed"):
-                tx.execute("DELETE FROM work_handlings WHERE seq = ?", (handling.seq,))
-                _tell(tx, self.on_end, handling)
-        for move in due:
+            for move in (() if held_back else moves(state, time.time()))
+            if self.access.may_act(tx, state, move.key)
+        ]
+        known = {Move(s.participant, s.move, s.cue): s for s in of_task(tx, state.task.id)}
+        answered = {result.body.assignment for result in state.all(wire.Result)}
+        for move, step in known.items():
+            if move not in due:
+                tx.execute("DELETE FROM work_handlings WHERE seq = ?", (step.seq,))
+                # An agent that has handed in its work is left to end its turn.
+                if move.kind != "work" or move.cue not in answered or step.set_aside:
+                    self.core.jobs.cancel(tx, TaskStep.of(step))
+        for move in dict.fromkeys(move for move in due if move not in known):
             row = tx.execute(
                 "INSERT INTO work_handlings (task, participant, move, cue, priority) "
-                "VALUES (?, ?, ?, ?, ?) RETURNING *",
-                (story.task.id, *move, story.task.body.priority),
+                f"VALUES (?, ?, ?, ?, ?) RETURNING {_COLUMNS}",
+                (state.task.id, *move, state.task.body.priority),
             ).get
-            _tell(tx, self.on_open, Handling(*row))
+            awaits_bids = move.kind == "rank" and state.yet_to_bid and not state.attempts
+            at = time.time() + state.policy.bid_seconds if awaits_bids else AT_ONCE
+            self.queue(tx, Handling(*row), at)
+
+    def is_automatic(self, step: Handling) -> bool:
+        if step.move in ("bid", "work"):
+            return self.can_wake(step.participant)
+        if step.move == "assign":
+            return self.keys.service_name(step.participant) is not None
+        return step.move != "review"
+
+    def queue(self, tx: Transaction, step: Handling, at: float = AT_ONCE) -> None:
+        if self.is_automatic(step):
+            self.core.jobs.put(tx, TaskStep.of(step), at=at)
+
+    def queue_for(self, tx: Transaction, agent: str) -> None:
+        """For an agent that was given a runtime, or was resumed, while its steps waited."""
+        waiting = f"WHERE participant = ? AND {IN_VIEWS}"
+        for step in select(tx, waiting, agent) if self.can_wake(agent) else ():
+            if not has_job(tx, step):
+                self.queue(tx, step)
+
+    def retry(self, tx: Transaction, task: str) -> bool:
+        """Queue a task's failed steps again, and say whether it had any."""
+        failed = [step for step in of_task(tx, task) if step.set_aside]
+        for step in failed:
+            set_aside(tx, step.seq, None)
+            self.core.jobs.put(tx, TaskStep.of(step))
+        return bool(failed)
+
+    def on_job_given_up(self, tx: Transaction, job: Job, reason: str) -> None:
+        if isinstance(job, TaskStep):
+            set_aside(tx, job.seq, reason)
 
 
-def _tell(tx: Transaction, listeners: list[Callable[[Handling], object]], what: Handling) -> None:
-    for listener in listeners:
-        tx.after_commit(partial(listener, what))
+def has_job(db: Connection, step: Handling) -> bool:
+    return by_subject(db, TaskStep.kind, TaskStep.of(step).subject) is not None
+
+
+def while_open(step: Handling, write: Callable[[Transaction, TaskState], object]) -> Write:
+    """A write that gets the task as it then stands, and is skipped if the step has lapsed."""
+    return lambda tx: find(tx, step.seq) and write(tx, queries.find_state(tx, step.task))
 
 
 def select(db: Connection, clauses: str, *bindings: Any) -> list[Handling]:
-    return [
-        Handling(*row) for row in db.execute(f"SELECT * FROM work_handlings {clauses}", bindings)
-    ]
+    rows = db.execute(f"SELECT {_COLUMNS} FROM work_handlings {clauses}", bindings)
+    return list(map(Handling._make, rows))
 
 
 def find(db: Connection, seq: int) -> Handling | None:
@@ -96,14 +148,16 @@ def lease(tx: Transaction, key: str, task: str | None, until: int) -> Handling |
     """The next that nobody holds. Naming a task takes its Handling over, from an older View too."""
     mine = f"WHERE participant = ? AND {IN_VIEWS}"
     if task:
+        # The unary plus keeps SQLite to the task's index, which is the narrower one.
         found = select(tx, f"{mine.replace('participant', '+participant')} AND task = ?", key, task)
     else:
         order = "ORDER BY priority, fence, seq LIMIT 1"
         found = select(tx, f"{mine} AND leased_until <= ? {order}", key, int(time.time()))
     if not found:
         return None
-    take = "UPDATE work_handlings SET fence = fence + 1, leased_until = ? WHERE seq = ? RETURNING *"
-    return Handling(*tx.execute(take, (until, found[0].seq)).get)
+    take = "UPDATE work_handlings SET fence = fence + 1, leased_until = ? WHERE seq = ?"
+    tx.execute(take, (until, found[0].seq))
+    return find(tx, found[0].seq)
 
 
 def release(tx: Transaction, seq: int, fence: int) -> None:
@@ -111,6 +165,12 @@ def release(tx: Transaction, seq: int, fence: int) -> None:
     tx.execute(free, (seq, fence))
 
 
-def set_aside(tx: Transaction, seq: int, reason: str) -> None:
-    """With no reason, there was simply nothing to do."""
+def count_wake(tx: Transaction, seq: int) -> bool:
+    """Gives False if the step has lapsed."""
+    tx.execute("UPDATE work_handlings SET wakes = wakes + 1 WHERE seq = ?", (seq,))
+    return bool(tx.changes())
+
+
+def set_aside(tx: Transaction, seq: int, reason: str | None) -> None:
+    """An empty reason means that there was nothing to do. `None` takes the step up again."""
     tx.execute("UPDATE work_handlings SET set_aside = ? WHERE seq = ?", (reason, seq))

@@ -6,13 +6,13 @@ from typing import Any, Literal, TypeVar
 
 from apsw import Connection
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.work_records import Body
 from agentbox.errors import Invalid, NotFound
 from agentbox.identity.urn import ADDRESS_PREFIX
 from agentbox.nostr.event import decode
 from agentbox.work.model.records import Record, in_order, read
-from agentbox.work.model.state import Story, fold
+from agentbox.work.model.state import TaskState, fold
 
 B = TypeVar("B", bound=Body)
 _ID_OR_ITS_START = re.compile("[0-9a-f]{4,64}")
@@ -50,16 +50,16 @@ def heads(db: Connection, kind: type[B], prefix: str = "", limit: int = -1) -> l
     return select(db, clauses, kind.kind, prefix, prefix + "~", limit)
 
 
-def story(db: Connection, task_id: str) -> Story | None:
+def state(db: Connection, task_id: str) -> TaskState | None:
     records = select(db, "WHERE task = ?", task_id)
-    task = next((r for r in records if r.id == task_id and isinstance(r.body, said.Task)), None)
+    task = next((r for r in records if r.id == task_id and isinstance(r.body, wire.Task)), None)
     if task is None:
         return None
-    return fold(task, [*records, *about(db, task.body.space, said.Delegation)])
+    return fold(task, [*records, *about(db, task.body.space, wire.Delegation)])
 
 
-def find_story(db: Connection, typed: str) -> Story:
-    found = story(db, find_id(db, typed, "task"))
+def find_state(db: Connection, typed: str) -> TaskState:
+    found = state(db, find_id(db, typed, "task"))
     assert found
     return found
 
@@ -86,17 +86,21 @@ def find_id(db: Connection, typed: str, what: Literal["task", "record", "artifac
 
 def operator_of(db: Connection, key: str) -> str:
     """A key that has named no operator stands for itself."""
-    participant = head(db, said.Participant, key)
+    participant = head(db, wire.Participant, key)
     return participant.body.operator if participant else key
 
 
-def has_artifact(db: Connection, artifact: said.Artifact) -> bool:
+def has_artifact(db: Connection, artifact: wire.Artifact) -> bool:
     size = db.execute("SELECT size FROM work_artifacts WHERE sha256 = ?", (artifact.sha256,)).get
     return bool(size == artifact.size)
 
 
 def has_record(db: Connection, record_id: str) -> bool:
     return bool(db.execute("SELECT 1 FROM work_records WHERE id = ?", (record_id,)).get)
+
+
+def came_by_mail(db: Connection, record_id: str) -> bool:
+    return bool(db.execute("SELECT via FROM work_records WHERE id = ?", (record_id,)).get)
 
 
 def arrival(db: Connection, record_id: str) -> int:
@@ -107,10 +111,14 @@ def with_causes(
     db: Connection, ids: Iterable[str], wanted: Callable[[str], bool] = bool
 ) -> list[Record[Any]]:
     """These records and all that led to them, causes first. The log holds every record's causes."""
-    found, due = [], list(seen := set(ids))
+    seen = set(ids)
+    due = list(seen)
+    found = []
     while due:
-        if wanted(record_id := due.pop()):
-            found.append(one := select(db, "WHERE id = ?", record_id)[0])
-            due += (new := set(one.causes) - seen)
-            seen |= new
+        record_id = due.pop()
+        if wanted(record_id):
+            (one,) = select(db, "WHERE id = ?", record_id)
+            found.append(one)
+            due += set(one.causes) - seen
+            seen.update(one.causes)
     return in_order(found)

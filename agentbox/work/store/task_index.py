@@ -1,64 +1,65 @@
 """The tables that answer questions across tasks. Each row is a fold over one task's records."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import msgspec
 from apsw import Connection
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.work import TaskSummary
 from agentbox.storage.database import Transaction
-from agentbox.work.model.state import ENDINGS, Story
-from agentbox.work.names import Directory
+from agentbox.work.model.state import ENDINGS, TaskState
+from agentbox.work.part import WorkPart
 from agentbox.work.store import queries
-from agentbox.work.store.writer import Log
 
 _decode = msgspec.json.Decoder(TaskSummary).decode
 
 
-class Board:
-    def __init__(self, log: Log, directory: Directory) -> None:
-        self._log, self._directory = log, directory
-        self.listeners: list[Callable[[Transaction, Story, bool], object]] = []
-        """Each also hears whether the task is held back: open, and not ready."""
-        log.on_story.append(self._project)
+@dataclass
+class TaskIndex(WorkPart):
+    listeners: list[Callable[[Transaction, TaskState, bool], object]]
+    """Each also hears whether the task is held back: open, and not ready."""
 
-    def _project(self, tx: Transaction, story: Story) -> None:
-        task, body = story.task, story.task.body
-        links = [(task.id, link.body.relation, link.body.other) for link in story.all(said.Link)]
-        tx.executemany("INSERT OR IGNORE INTO work_links VALUES (?, ?, ?)", links)
-        is_open = story.status == "open"
-        blocked = is_open and bool(blockers(tx, story))
-        ready = is_open and not blocked and self._directory.recognises(tx, task)
-        found = _summarise(story, ready=ready, blocked=blocked)
-        before = tx.execute("SELECT status FROM work_tasks WHERE id = ?", (task.id,)).get
-        seq = tx.execute("SELECT seq FROM work_records WHERE id = ?", (task.id,)).get
-        tx.execute(
-            "INSERT OR REPLACE INTO work_tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(seq, task.id, body.space, found.status, ready, body.priority),
-                *(found.parent, found.worker, msgspec.json.encode(found)),
-            ),
+    def update(self, tx: Transaction, state: TaskState) -> None:
+        task = state.task
+        tx.executemany(
+            "INSERT OR IGNORE INTO work_links (task, relation, other) VALUES (?, ?, ?)",
+            [(task.id, link.body.relation, link.body.other) for link in state.all(wire.Link)],
         )
-        history = [(attempt.worker, seq) for attempt in story.attempts]
-        tx.executemany("INSERT OR IGNORE INTO work_history VALUES (?, ?)", history)
-        _project_stamps(tx, story)
+        is_open = state.status == "open"
+        blocked = is_open and bool(blockers(tx, state))
+        ready = is_open and not blocked and self.access.recognises(tx, task)
+        had_ended = _has_ended(tx, task.id)
+        seq = tx.execute("SELECT seq FROM work_records WHERE id = ?", (task.id,)).get
+        found = _summarise(state, ready=ready, blocked=blocked)
+        columns = found.space, found.status, ready, found.priority, found.parent, found.worker
+        tx.execute(
+            "INSERT OR REPLACE INTO work_tasks (seq, id, space, status, ready, priority, parent, "
+            "worker, summary) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (seq, task.id, *columns, msgspec.json.encode(found)),
+        )
+        history = [(attempt.worker, seq) for attempt in state.attempts]
+        tx.executemany("INSERT OR IGNORE INTO work_history (worker, task) VALUES (?, ?)", history)
+        _index_stamps(tx, state)
         for listener in self.listeners:
-            listener(tx, story, is_open and not ready)
-        if story.final and before not in ENDINGS.values():
+            listener(tx, state, is_open and not ready)
+        if state.final and not had_ended:
             behind = "SELECT task FROM work_links WHERE other = ? AND relation = 'blocks'"
             for other in queries.column(tx, behind, task.id):
-                self._log.refresh(tx, other)
+                self.log.refresh(tx, other)
 
 
-def blockers(db: Connection, story: Story) -> list[str]:
+def blockers(db: Connection, state: TaskState) -> list[str]:
     """The tasks that block this one and have not ended."""
-    status = "SELECT status FROM work_tasks WHERE id = ?"
-    ended = ENDINGS.values()
-    return [i for i in story.linked("blocks") if db.execute(status, (i,)).get not in ended]
+    return [task for task in state.linked("blocks") if not _has_ended(db, task)]
 
 
-def leads_to(db: Connection, start: str, relation: said.Relation, goal: str) -> bool:
+def _has_ended(db: Connection, task: str) -> bool:
+    return db.execute("SELECT status FROM work_tasks WHERE id = ?", (task,)).get in ENDINGS.values()
+
+
+def leads_to(db: Connection, start: str, relation: wire.Relation, goal: str) -> bool:
     back = "SELECT 1 FROM work_links WHERE other = ? AND relation = ? LIMIT 1"
     if start == goal or not db.execute(back, (goal, relation)).get:
         return start == goal
@@ -116,10 +117,11 @@ def _page(
     return [_decode(found) for (found,) in rows]
 
 
-def _summarise(story: Story, *, ready: bool, blocked: bool) -> TaskSummary:
-    task, attempt = story.task, story.latest
+def _summarise(state: TaskState, *, ready: bool, blocked: bool) -> TaskSummary:
+    task = state.task
+    attempt = state.latest
     return TaskSummary(
-        **msgspec.structs.asdict(story.facts),
+        **msgspec.structs.asdict(state.facts),
         id=task.id,
         title=task.body.title,
         space=task.body.space,
@@ -128,24 +130,32 @@ def _summarise(story: Story, *, ready: bool, blocked: bool) -> TaskSummary:
         priority=task.body.priority,
         domain=task.body.domain,
         requester=task.signer,
-        worker=attempt.worker if attempt and (story.final or story.live) else None,
-        attempt=len(story.attempts),
-        parent=next(iter(story.linked("parent")), None),
+        worker=attempt.worker if attempt and (state.final or state.live) else None,
+        attempt=len(state.attempts),
+        parent=next(iter(state.linked("parent")), None),
         created_at=task.at,
-        updated_at=story.updated_at,
+        updated_at=state.updated_at,
     )
 
 
-def _project_stamps(tx: Transaction, story: Story) -> None:
-    if not story.all(said.Stamp):
+def _index_stamps(tx: Transaction, state: TaskState) -> None:
+    if not state.all(wire.Stamp):
         return
-    tx.execute("DELETE FROM work_stamps WHERE task = ?", (story.task.id,))
-    for stamp in story.stamps:
+    tx.execute("DELETE FROM work_stamps WHERE task = ?", (state.task.id,))
+    for stamp in state.stamps:
         body = stamp.body
+        verified = body.assessment == "verified"
         tx.execute(
-            "INSERT INTO work_stamps VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO work_stamps (task, attestor, subject, domain, at, verified, seconds, "
+            "record) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (
-                *(body.task, stamp.signer, body.subject, body.domain, stamp.at),
-                *(body.assessment == "verified", body.seconds, stamp.id),
+                body.task,
+                stamp.signer,
+                body.subject,
+                body.domain,
+                stamp.at,
+                verified,
+                body.seconds,
+                stamp.id,
             ),
         )

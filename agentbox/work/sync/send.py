@@ -7,7 +7,8 @@ worker and a verifier need not be peers of one another.
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,24 +16,22 @@ import msgspec
 from apsw import Connection
 from msgspec import Struct
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.mesh import Peer
 from agentbox.api.work_records import Artifact, Hex
-from agentbox.core.core import Core
 from agentbox.errors import Unavailable
 from agentbox.mesh.outbound.mailer import Mailer
 from agentbox.nostr.event import sign
-from agentbox.storage.database import Transaction
+from agentbox.storage.database import Transaction, Write, together
 from agentbox.work.model.records import Record, members_of, named_in
-from agentbox.work.model.state import Story
-from agentbox.work.names import Directory
-from agentbox.work.signers import SERVICES, Ring
+from agentbox.work.model.state import TaskState
+from agentbox.work.part import WorkPart
+from agentbox.work.signers import SERVICES
 from agentbox.work.store import queries
-from agentbox.work.store.task_index import Board
 
 SIGNAL = 8656
 """What two boxes say about a transfer. It is never evidence, and is not kept."""
-MEETING_SECONDS = 15
+HELLO_SECONDS = 15
 
 
 class Hello(Struct, tag="hello"):
@@ -41,6 +40,12 @@ class Hello(Struct, tag="hello"):
 
 class Again(Struct, tag="again"):
     """Send once more what I refused."""
+
+
+class Resend(Struct, tag="resend"):
+    """I was restored from a backup. Send once more all that we have exchanged since this time."""
+
+    since: wire.Time
 
 
 class Want(Struct, tag="want"):
@@ -65,55 +70,51 @@ class Chunk(Struct, tag="chunk"):
     data: bytes
 
 
-Signal = Hello | Again | Want | Shelved | Withheld | Chunk
+Signal = Hello | Again | Resend | Want | Shelved | Withheld | Chunk
 
 
-class Exchange:
-    def __init__(
-        self, core: Core, ring: Ring, board: Board, directory: Directory, mailer: Mailer
-    ) -> None:
-        self._core, self._ring, self._directory, self._mailer = core, ring, directory, mailer
-        board.listeners.append(self._share)
+@dataclass
+class Sender(WorkPart):
+    mailer: Mailer
 
-    async def meet(self, typed_names: Iterable[str]) -> None:
+    async def learn_services(self, typed_names: Iterable[str]) -> None:
         """Learn the service keys of the peers among these names, unless they are known."""
-        db, directory = self._core.db, self._directory
+        db = self.core.db
         aliases = {typed.strip().lower().partition("/")[0] for typed in typed_names}
+        for peer in (peer for peer in self.peers.all() if peer.alias in aliases):
+            if self._knows_services(peer):
+                continue
+            await db.write(partial(self.signal, peer=peer, signal=Hello()))
+            try:
+                async with asyncio.timeout(HELLO_SECONDS):
+                    seen = self.core.activity.last_seq()
+                    while not self._knows_services(peer):
+                        await self.core.activity.beyond(seen)  # Each admission is logged there.
+                        seen = self.core.activity.last_seq()
+            except TimeoutError:
+                raise Unavailable(
+                    f"{peer.alias} has not answered. Check its link with `agentbox peer list`, "
+                    "and try again."
+                ) from None
 
-        def unknown(peer: Peer) -> bool:
-            return len(directory.services_of(db.reader, peer)) < len(SERVICES)
-
-        def greet(tx: Transaction) -> None:
-            for peer in strangers:
-                self.signal(tx, peer, Hello())
-
-        strangers = [p for p in directory.peers.all() if p.alias in aliases and unknown(p)]
-        if not strangers:
-            return
-        await db.write(greet)
-        for _ in range(MEETING_SECONDS * 50):
-            if not (strangers := list(filter(unknown, strangers))):
-                return
-            await asyncio.sleep(0.02)
-        raise Unavailable(
-            f"{strangers[0].alias} has not answered. Check its link with `agentbox peer list`, "
-            "and try again."
-        )
+    def _knows_services(self, peer: Peer) -> bool:
+        return len(self.names.services_of(self.core.db.reader, peer)) >= len(SERVICES)
 
     def offer(self, tx: Transaction, record: Record[Any], keys: Iterable[str]) -> None:
         for peer in self._boxes(tx, keys):
             self.send(tx, peer, [record])
 
     def ask_again(self, tx: Transaction, address: str) -> None:
-        space = queries.head(tx, said.Space, address)
+        space = queries.head(tx, wire.Space, address)
         for peer in self._boxes(tx, [space.signer, *space.body.requesters] if space else []):
-            self.signal(tx, peer, Hello(), Again())
+            self.signal(tx, peer, Hello())
+            self.signal(tx, peer, Again())
 
     def send(self, tx: Transaction, peer: Peer, records: Iterable[Record[Any]]) -> None:
         """Each record once, after its causes."""
         is_news = partial(self.note_held, tx, peer)
         for record in queries.with_causes(tx, (record.id for record in records), is_news):
-            self.carry(tx, peer, record)
+            self.mail(tx, peer, record)
 
     def send_again(self, tx: Transaction, peer: Peer) -> None:
         refused = "SELECT record FROM work_deliveries WHERE peer = ? AND refusal IS NOT NULL"
@@ -128,58 +129,65 @@ class Exchange:
         tx.execute(held, (record, peer.operator))
         return bool(tx.changes())
 
-    def carry(self, tx: Transaction, peer: Peer, record: Record[Any]) -> None:
-        self._mailer.send_record(tx, self._ring.operator, peer.operator, record.event)
+    def mail(self, tx: Transaction, peer: Peer, record: Record[Any]) -> None:
+        self.mailer.send_record(tx, self.core.operator, peer.operator, record.event)
 
-    def signal(self, tx: Transaction, peer: Peer, *signals: Signal) -> None:
-        key = self._core.signers.operator
-        for signal in signals:
-            nonce = ["nonce", secrets.token_hex(8)]
-            event = sign(key, SIGNAL, msgspec.json.encode(signal).decode(), [nonce])
-            self._mailer.send_record(tx, key.pubkey, peer.operator, event)
+    def signal(self, tx: Transaction, peer: Peer, signal: Signal) -> None:
+        key = self.core.signers.operator
+        nonce = ["nonce", secrets.token_hex(8)]
+        event = sign(key, SIGNAL, msgspec.json.encode(signal).decode(), [nonce])
+        self.mailer.send_record(tx, key.pubkey, peer.operator, event)
 
-    def audience(self, db: Connection, story: Story) -> list[Peer]:
+    async def in_batches(self, writes: Sequence[Write]) -> None:
+        """So that a long answer does not hold up the box."""
+        for start in range(0, len(writes), 50):
+            await self.core.db.write(together(*writes[start : start + 50]))
+
+    def audience(self, db: Connection, state: TaskState) -> list[Peer]:
         """The boxes with which this one exchanges a task's records."""
-        task = story.task
-        if not self._ring.holds(task.signer):
+        task = state.task
+        if not self.keys.holds(task.signer):
             return self._boxes(db, [task.signer])
-        keys = [*named_in(story.policy), *story.deciders, *(a.worker for a in story.attempts)]
+        keys = [*named_in(state.policy), *state.deciders, *(a.worker for a in state.attempts)]
         for permission in ("task.assign", "task.accept"):
-            keys += story.delegates(permission, time.time())
-        space = queries.head(db, said.Space, task.body.space)
-        return self._boxes(
-            db, keys + (members_of(space.body) if space and space.body.publish else [])
-        )
+            keys += state.delegates(permission, time.time())
+        space = queries.head(db, wire.Space, task.body.space)
+        if space and space.body.publish:
+            keys += members_of(space.body)
+        return self._boxes(db, keys)
 
-    def _share(self, tx: Transaction, story: Story, held_back: bool) -> None:
-        """Links stay at home, so a blocked task does too."""
-        if held_back or not self._directory.peers.all():
+    def share(self, tx: Transaction, state: TaskState, held_back: bool) -> None:
+        """Links are not sent to peers, so a blocked task is not sent until it is unblocked."""
+        if held_back or not self.peers.all():
             return
-        is_hub = self._ring.holds(story.task.signer)
-        for peer in self.audience(tx, story):
-            counted = (r for r in story.counted.values() if not isinstance(r.body, said.Link))
-            self.send(tx, peer, (r for r in counted if is_hub or self._ring.holds(r.signer)))
+        is_requester = self.keys.holds(state.task.signer)
+        for peer in self.audience(tx, state):
+            counted = (r for r in state.counted.values() if not isinstance(r.body, wire.Link))
+            self.send(tx, peer, (r for r in counted if is_requester or self.keys.holds(r.signer)))
 
     def _boxes(self, db: Connection, keys: Iterable[str]) -> list[Peer]:
-        found = filter(None, (self._directory.box_of(db, key) for key in dict.fromkeys(keys)))
+        found = filter(None, (self.names.box_of(db, key) for key in dict.fromkeys(keys)))
         return list({peer.alias: peer for peer in found}.values())
 
 
-def owed(story: Story, record: Record[Any], holds: Callable[[str], bool]) -> list[Artifact]:
+def owed(state: TaskState, record: Record[Any], holds: Callable[[str], bool]) -> list[Artifact]:
     """The artifacts that a box gets with a record. The input goes only to those who work on it."""
-    task, body, policy = story.task, record.body, story.policy
+    task = state.task
+    body = record.body
     own: list[Artifact] = list(body.files())
-    if holds(task.signer) or any(map(holds, policy.auditors)):
+    if holds(task.signer) or any(map(holds, state.policy.auditors)):
         return own
-    if record.id not in story.counted:
+    if record.id not in state.counted:
         return []
     match body:
-        case said.Assignment() if holds(body.worker):
+        case wire.Assignment() if holds(body.worker):
             return list(task.body.artifacts)
-        case said.Result(outcome="completed") if any(holds(c.verifier) for c in policy.checks):
+        case wire.Result(outcome="completed") if any(
+            holds(c.verifier) for c in state.policy.checks
+        ):
             return [*task.body.artifacts, *own]
-        case said.Result() if any(map(holds, story.delegates("task.accept", record.at))):
+        case wire.Result() if any(map(holds, state.delegates("task.accept", record.at))):
             return own
-        case said.Verification() if holds(story.counted[body.result].signer):
+        case wire.Verification() if holds(state.counted[body.result].signer):
             return own
     return []

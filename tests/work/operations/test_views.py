@@ -150,7 +150,7 @@ def test_a_failure_at_any_statement_leaves_all_of_an_admission_or_none(box, agen
     def dump():
         with apsw.Connection(str(box.home.database), flags=apsw.SQLITE_OPEN_READONLY) as db:
             names = db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall()
-            kept = [name for (name,) in names if name.startswith(("work_", "activity", "outbox"))]
+            kept = [name for (name,) in names if name.startswith(("work_", "activity", "jobs"))]
             return {name: db.execute(f"SELECT * FROM {name}").fetchall() for name in kept}
 
     async def admit_failing_at(point):
@@ -178,7 +178,7 @@ def test_a_failure_at_any_statement_leaves_all_of_an_admission_or_none(box, agen
     intent = agent(TakeView()).intent(
         "complete", artifacts=(upload(box, b"work", key=box.agent()),)
     )
-    eventually(lambda: not dump()["outbox"])
+    eventually(lambda: not dump()["jobs"])
     before, point = dump(), 1
     while (receipt := box.inside(admit_failing_at(point))) is None:
         assert dump() == before

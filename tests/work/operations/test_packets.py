@@ -7,7 +7,7 @@ from base64 import b64decode, b64encode
 
 import pytest
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.work_evidence import PublishTrace
 from agentbox.errors import Unprocessable
 from agentbox.work.operations import audit_packet
@@ -91,8 +91,8 @@ def test_a_trace_that_the_policy_does_not_bear_out_fails_and_names_the_record():
     scene = Scene()
     forged = scene.check(result := scene.complete(scene.assign()), by="worker")
     decision = scene.decide("accept", result, forged)
-    facts = said.Facts(status="accepted", completed=True, verified=True, accepted=True, paid=False)
-    body = said.PublishedTrace(
+    facts = wire.Facts(status="accepted", completed=True, verified=True, accepted=True, paid=False)
+    body = wire.PublishedTrace(
         subject="task", heads=(decision.id,), tasks={scene.task.id: facts}, with_artifacts=False
     )
     trace = scene.sign("stranger", body)

@@ -3,7 +3,7 @@
 import pytest
 
 from agentbox.api import work as api
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.work_evidence import GetTrust, LabelWorker, PresentRecords, Retract
 from agentbox.api.work_spaces import (
     DeclareWorker,
@@ -47,7 +47,7 @@ def test_trust_decays_and_falls_with_a_retraction(box, skip_ahead):
     skip_ahead(90 * 86400)
     assert trust(box).score == pytest.approx(1 / 3, abs=0.001)
 
-    scene.say("verifier", said.Retraction, target=scene.passed.id)
+    scene.say("verifier", wire.Retraction, target=scene.passed.id)
     present(box, scene)
     assert trust(box).score == 0
 
@@ -57,7 +57,7 @@ def test_an_operators_stamp_for_their_own_agent_counts_for_no_other_operator(box
     for role in ("worker", "attestor"):
         proof = operator.sign(records.countersigned(KEY[role]))
         fields = {"operator": operator.pubkey, "countersignature": proof}
-        scene.sign(role, said.Participant(name=role, version=1, roles=(role,), **fields))
+        scene.sign(role, wire.Participant(name=role, version=1, roles=(role,), **fields))
     present(box, scene)
     box.call(SetSpace("default", attestors=(KEY["attestor"],)))
 
@@ -68,7 +68,7 @@ def test_a_forged_or_incomplete_record_is_refused(box):
     scene = Scene().to_the_end()
     claim = {"operator": box.operator.pubkey, "countersignature": "00" * 64}
     with pytest.raises(Invalid, match="countersigned"):
-        scene.sign("worker", said.Participant(name="a", version=1, roles=(), **claim))
+        scene.sign("worker", wire.Participant(name="a", version=1, roles=(), **claim))
     task = scene.task.event
     refused = {
         "lacks the tag": sign(KEYS["requester"], task.kind, task.content),

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.work.model import describe
 from agentbox.work.model.next_steps import moves
 from agentbox.work.model.state import fold
 from tests.work.scenes import KEY, ROLES, Scene
 
 
-def told(scene, records=None):
+def folded(scene, records=None):
     return fold(scene.task, scene.records if records is None else records)
 
 
@@ -27,26 +27,26 @@ def improvise(seed):
         return found and chance.choice(found[-2:])
 
     for _ in range(chance.randrange(1, 12)):
-        ending = some(said.Decision)
+        ending = some(wire.Decision)
         before = ending and next(r for r in scene.records if r.id == ending.body.assignment)
         number = before.body.attempt + 1 if ending else 1
         assignment = scene.assign(
             number, by=who("coordinator"), after=ending.id if ending else None
         )
-        scene.say(who("rival"), said.Bid)
-        result = scene.complete(chance.choice([assignment, some(said.Assignment)]), who("worker"))
+        scene.say(who("rival"), wire.Bid)
+        result = scene.complete(chance.choice([assignment, some(wire.Assignment)]), who("worker"))
         check = scene.check(result, chance.choice(["passed", "failed"]), who("verifier"))
         ruling = chance.choice(["rework"] * 4 + ["accept", "accept", "cancel"])
-        scene.decide(ruling, some(said.Result), check, by=who("requester"))
+        scene.decide(ruling, some(wire.Result), check, by=who("requester"))
         scene.stamp(check, by=who("attestor"))
         if chance.random() < 0.3:
-            scene.say(who("verifier"), said.Retraction, target=some(said.Verification).id)
+            scene.say(who("verifier"), wire.Retraction, target=some(wire.Verification).id)
     return scene, chance
 
 
-def everything(story):
-    chosen = story.final, story.attempts, story.bids, story.stamps, story.ignored
-    return story.facts, chosen, list(moves(story, 0)), describe.steps(story, str)
+def everything(state):
+    chosen = state.final, state.attempts, state.bids, state.stamps, state.ignored
+    return state.facts, chosen, list(moves(state, 0)), describe.steps(state, str)
 
 
 @settings(max_examples=120)
@@ -58,28 +58,28 @@ def test_the_fold_is_the_same_under_shuffled_and_duplicated_records(seed):
     chance.shuffle(mixed)
 
     in_order = [record for record in scene.records if record in held]
-    assert everything(told(scene, mixed)) == everything(told(scene, in_order))
+    assert everything(folded(scene, mixed)) == everything(folded(scene, in_order))
 
 
 @settings(max_examples=120)
 @given(st.integers(0, 2**32))
 def test_accepted_work_always_rests_on_each_named_party_and_no_later_record_undoes_it(seed):
     scene, chance = improvise(seed)
-    story = told(scene)
-    if story.facts.accepted:
-        final = story.final
-        check = story.counted[final.body.verifications[0]]
+    state = folded(scene)
+    if state.facts.accepted:
+        final = state.final
+        check = state.counted[final.body.verifications[0]]
         assert (final.signer, check.signer) == (KEY["requester"], KEY["verifier"])
         assert (check.body.verdict, check.body.result) == ("passed", final.body.result)
-    earlier = told(scene, scene.records[: chance.randrange(len(scene.records))])
-    assert earlier.counted.keys() <= story.counted.keys()
+    earlier = folded(scene, scene.records[: chance.randrange(len(scene.records))])
+    assert earlier.counted.keys() <= state.counted.keys()
 
 
 def test_a_record_from_a_key_that_the_policy_does_not_name_is_kept_and_changes_nothing():
     scene = Scene()
     result = scene.complete(assignment := scene.assign())
-    before, honest = told(scene).facts, len(scene.records)
-    scene.say("stranger", said.Bid)
+    before, honest = folded(scene).facts, len(scene.records)
+    scene.say("stranger", wire.Bid)
     scene.assign(to="stranger", by="stranger")
     scene.complete(assignment, by="rival")
     forged = scene.check(result, by="worker")
@@ -90,28 +90,28 @@ def test_a_record_from_a_key_that_the_policy_does_not_name_is_kept_and_changes_n
     scene.stamp(forged)
     scene.stamp()
 
-    story = told(scene)
-    assert story.facts == before and len(story.records) == len(scene.records)
-    assert story.ignored.keys() == {record.id for record in scene.records[honest:]}
+    state = folded(scene)
+    assert state.facts == before and len(state.records) == len(scene.records)
+    assert state.ignored.keys() == {record.id for record in scene.records[honest:]}
 
 
 def test_completed_verified_accepted_and_paid_are_four_facts():
     scene = Scene().to_the_end()
     paid = {"payee": KEY["worker"], "sats": 5, "rail": "ledger", "receipt": "r"}
-    scene.say("requester", said.Settlement, decision=scene.accepted.id, **paid)
+    scene.say("requester", wire.Settlement, decision=scene.accepted.id, **paid)
 
-    found = [told(scene, scene.records[:n]).facts for n in (2, 3, 4, 5, 7)]
+    found = [folded(scene, scene.records[:n]).facts for n in (2, 3, 4, 5, 7)]
     assert [f.completed + f.verified + f.accepted + f.paid for f in found] == [0, 1, 2, 3, 4]
 
 
 def test_two_assignments_for_one_attempt_show_as_a_conflict_until_the_requester_ends_it():
     scene = Scene()
     first, _ = scene.assign(), scene.assign(to="rival")
-    assert told(scene).status == "conflict"
-    assert [move.kind for move in moves(told(scene), 0)] == ["review"]
+    assert folded(scene).status == "conflict"
+    assert [move.kind for move in moves(folded(scene), 0)] == ["review"]
 
-    scene.say("requester", said.Decision, ruling="rework", assignment=first.id)
-    assert told(scene).status == "open"
+    scene.say("requester", wire.Decision, ruling="rework", assignment=first.id)
+    assert folded(scene).status == "open"
 
 
 def test_a_late_rival_assignment_does_not_undo_accepted_work():
@@ -119,7 +119,7 @@ def test_a_late_rival_assignment_does_not_undo_accepted_work():
     for _ in range(8):
         scene.assign(to="rival")
 
-    assert (told(scene).status, told(scene).latest.worker) == ("accepted", KEY["worker"])
+    assert (folded(scene).status, folded(scene).latest.worker) == ("accepted", KEY["worker"])
 
 
 def test_an_attempt_counts_only_after_the_one_before_and_within_the_limit():
@@ -128,11 +128,14 @@ def test_an_attempt_counts_only_after_the_one_before_and_within_the_limit():
     ending = scene.decide("rework", scene.complete(scene.assign()))
     extra = scene.assign(2, after=ending.id)
 
-    assert (told(scene).status, told(scene).ignored.keys()) == ("exhausted", {early.id, extra.id})
+    assert (folded(scene).status, folded(scene).ignored.keys()) == (
+        "exhausted",
+        {early.id, extra.id},
+    )
 
 
 def test_a_task_that_needs_a_human_is_not_accepted_without_one():
-    assert told(Scene(human_approval=True).to_the_end()).status == "verified"
+    assert folded(Scene(human_approval=True).to_the_end()).status == "verified"
 
 
 @pytest.mark.parametrize(
@@ -152,16 +155,16 @@ def test_a_delegate_decides_only_within_its_delegation(terms, status):
     check = scene.check(result := scene.complete(scene.assign()))
     scene.decide("accept", result, check, by="stranger", delegation=scene.delegate(**terms).id)
 
-    assert told(scene).status == status
+    assert folded(scene).status == status
 
 
 @pytest.mark.parametrize("target", ["stamped", "passed"])
 def test_only_its_signer_withdraws_evidence_and_anyone_else_disputes_it(target):
     scene = Scene().to_the_end()
     record = getattr(scene, target)
-    scene.say("rival", said.Retraction, target=record.id)
-    assert told(scene).stamps == [scene.stamped]
-    assert "disputes" in describe.doubts(told(scene), str)[0]
+    scene.say("rival", wire.Retraction, target=record.id)
+    assert folded(scene).stamps == [scene.stamped]
+    assert "disputes" in describe.doubts(folded(scene), str)[0]
 
-    scene.say(record.body.role, said.Retraction, target=record.id)
-    assert (told(scene).stamps, told(scene).status) == ([], "accepted")
+    scene.say(record.body.role, wire.Retraction, target=record.id)
+    assert (folded(scene).stamps, folded(scene).status) == ([], "accepted")

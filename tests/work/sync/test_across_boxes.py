@@ -1,12 +1,15 @@
 """Each role on a box of its own. Only the requester's box is a peer of the others."""
 
+import json
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
+from agentbox.agents.conversations.records import Page, sessions
 from agentbox.api import work as api
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.agents import AddAgent
 from agentbox.api.payments import GetBalance
 from agentbox.api.pod import ListMandates
@@ -14,6 +17,7 @@ from agentbox.api.work_evidence import GetTrust, PublishTrace, TraceTask
 from agentbox.api.work_spaces import Delegate, LeaveSpace, SetSpace
 from agentbox.api.work_view import TakeView
 from agentbox.errors import Forbidden, NotFound
+from agentbox.identity.did import did
 from agentbox.work.model import records
 from tests.mesh.support import CLIENT, connect
 from tests.support.box import eventually
@@ -66,8 +70,8 @@ def test_a_wrong_patch_and_a_cheat_fail_and_a_right_one_is_verified_stamped_and_
     grants = alice.call(ListMandates())
     assert any("/work/artifacts/" in grant.container and grant.expires_at for grant in grants)
 
-    story = alice.cli("trace", task[:8], "--packet", tmp_path / "packet")
-    assert "Trust in bob/coder for python is 0.50, and would be 0.00" in story
+    state = alice.cli("trace", task[:8], "--packet", tmp_path / "packet")
+    assert "Trust in bob/coder for python is 0.50, and would be 0.00" in state
     assert alice.cli_json("verify", tmp_path / "packet")["tasks"][task]["paid"]
     alice.cli("task", "apply", task, "--repo", repo)
     assert git(repo, "status", "--short") == " M dates.py\n"
@@ -199,7 +203,7 @@ def test_a_peers_reply_settles_nothing_and_its_delegate_decides_from_afar(start_
     bob.call(api.SubmitResult(task, artifacts=(upload(bob, b"Rain", key=poet),)), poet)
 
     async def accept_own_work():
-        body = said.Decision(task=task, ruling="close")
+        body = wire.Decision(task=task, ruling="close")
         forged, core = records.sign(poet, body).event, bob.parts.core
         send = bob.parts.mesh.mailer.send_record
         await core.db.write(lambda tx: send(tx, core.operator, alice.operator.pubkey, forged))
@@ -229,6 +233,37 @@ def test_a_named_requester_posts_in_a_peers_space_whose_members_all_hear_of_it(s
     until(bob, alice.call(api.PostTask("Published", space="guild")).id)
     assert private not in [task.id for task in bob.call(api.ListTasks())]
     assert until(bob, bob.call(order).id, "completed").waiting_for == ["a decision by operator"]
+
+
+def test_a_worker_waits_for_the_input_when_its_own_box_assigns_the_task(start_box, repo):
+    alice, bob = start_box(CLIENT), start_box(CLIENT + QUICK_CHECK)
+    scripted(bob, "coder", RIGHT)
+    connect(alice=alice, bob=bob)
+    bob.call(SetSpace("guild", workers=("coder",), requesters=("alice",)))
+    join(alice, "bob/guild")
+
+    assert until(alice, post_repo(alice, repo, space="bob/guild"), "accepted").attempt == 1
+
+
+def test_the_transcript_of_a_peers_task_names_the_peer_as_its_author(start_box):
+    alice, bob = start_box(CLIENT), start_box(CLIENT)
+    scripted(bob, "coder", "open('poem', 'w')")
+    connect(alice=alice, bob=bob)
+    alice.call(SetSpace("guild", workers=("bob/coder",)))
+    join(bob, "alice/guild")
+    until(alice, alice.call(api.PostTask("Poem", space="guild", offer=True)).id, "completed")
+
+    async def transcript():
+        key, pods = bob.operator.pubkey, bob.parts.pods
+        (path,) = await pods.members(key, key, sessions("coder"))
+        return json.loads((await pods.read(key, key, path)).body)
+
+    pages = bob.inside(transcript())
+    question, answer = msgspec.convert(pages, Page).messages
+    assert (question.author, answer.author) == (
+        did(alice.operator.pubkey),
+        did(bob.agent("coder").pubkey),
+    )
 
 
 def test_a_coordinator_on_another_box_cannot_give_the_code_to_whom_it_likes(start_box, repo):

@@ -75,6 +75,15 @@ def test_an_agent_cannot_take_a_rewarded_task_that_is_not_offered_to_it(box):
         box.call(api.AssignTask(task), box.agent())
 
 
+def test_no_agent_can_take_a_held_task_but_it_can_be_given_one(box):
+    task = box.call(api.PostTask("Private", offer=False))
+    assert "task assign" in task.waiting_for[0]
+    with pytest.raises(Forbidden, match="coordinator"):
+        box.call(api.AssignTask(task.id), box.agent())
+
+    assert box.call(api.AssignTask(task.id, "assistant")).status == "assigned"
+
+
 def test_an_agent_sees_no_space_of_which_it_is_not_a_member(box):
     member = manual(box, "member")
     box.call(SetSpace("secret", workers=("member",)))
@@ -98,6 +107,7 @@ def test_an_agent_sees_no_space_of_which_it_is_not_a_member(box):
         (api.PostTask("a", space="nowhere"), NotFound, "space list"),
         (api.PostTask("a", workers=("nobody",)), NotFound, "space members"),
         (api.PostTask("a", workers=("ab" * 32,)), Invalid, "Enrol its box"),
+        (api.PostTask("a", workers=("assistant",), offer=False), Invalid, "--hold or --to"),
         (api.PostTask("a", blocked_by=("%",)), NotFound, "task list"),
     ],
 )

@@ -1,26 +1,32 @@
 """An artifact holds none of the box's secrets, and goes only to those who may see it."""
 
+import bz2
 import gzip
+import io
+import lzma
 import os
 import random
 import shutil
+import tarfile
 import time
+import zipfile
 from contextlib import closing
 
 import apsw
 import pytest
 
 from agentbox.api import work as api
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.agents import AddAgent
 from agentbox.api.work_evidence import PublishTrace
 from agentbox.api.work_spaces import SetSpace
 from agentbox.api.work_view import ActOnView, ReadArtifact, TakeView
 from agentbox.cli.work import files
 from agentbox.config.agents import AgentSettings
-from agentbox.errors import Conflict, Invalid, NotFound, Unprocessable
+from agentbox.errors import Conflict, Invalid, NotFound, TooLarge, Unprocessable
 from agentbox.identity.secrets import Secrets
 from agentbox.storage.migrate import MIGRATIONS
+from agentbox.work.artifacts import secret_scan
 from agentbox.work.model import records
 from tests.mesh.support import CLIENT, connect
 from tests.support.box import eventually
@@ -103,6 +109,67 @@ def test_a_secret_is_found_wherever_it_lies_in_an_upload(box, repo, stored):
         for data in (content, gzip.compress(content)):
             with pytest.raises(Unprocessable, match="it holds"):
                 upload(box, data)
+
+
+def zipped(data):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("inner", data)
+    return packed.getvalue()
+
+
+def tarred(data):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+        member = tarfile.TarInfo("inner")
+        member.size = len(data)
+        archive.addfile(member, io.BytesIO(data))
+    return packed.getvalue()
+
+
+def test_a_secret_is_found_inside_archives_within_archives(box, repo, stored):
+    packers = [gzip.compress, bz2.compress, lzma.compress, zipped, tarred]
+    for outer in packers:
+        for inner in packers:
+            packed = outer(inner(b"KEY=" * 99 + SECRET.encode()))
+            (repo / "env.bin").write_bytes(packed)
+            for data in (patch_of(repo), files.snapshot(repo)):
+                with pytest.raises(Unprocessable, match=r"'env\.bin' holds"):
+                    upload(box, data)
+            with pytest.raises(Unprocessable):
+                upload(box, packed)
+            assert upload(box, outer(inner(b"KEY=" * 99)))
+
+
+def test_a_damaged_archive_is_taken_and_an_endless_one_is_refused(box):
+    rng = random.Random(3)
+    for pack in (gzip.compress, bz2.compress, lzma.compress, zipped, tarred):
+        for _ in range(300):
+            data = bytearray(pack(tarred(b"text")))
+            data[rng.randrange(min(len(data), 600))] = rng.randrange(256)
+            assert (
+                secret_scan.screen(
+                    bytes(data[: rng.randrange(2 * len(data))]), lambda _: None, "it"
+                )
+                is None
+            )
+    nested = b"text"
+    for _ in range(secret_scan.MAX_NESTING + 1):
+        nested = gzip.compress(nested)
+    with pytest.raises(TooLarge, match="nested"):
+        upload(box, nested)
+
+
+@pytest.mark.parametrize("secret", [SECRET, 'two "lines"\nof a \\ secret'])
+def test_the_operators_words_in_a_task_may_hold_no_stored_secret(box, secret):
+    task = box.call(api.PostTask("Dummy", "sk-" + "a1" * 20)).id
+    Secrets(box.home).set("KEY", secret)
+    for order in (
+        api.PostTask("Fix", f"key {secret}"),
+        api.PostTask("Fix", tags={"key": secret}),
+        api.AddNote(task, secret),
+        api.DecideTask(task, "close", secret),
+    ):
+        with pytest.raises(Unprocessable, match="Leave the secret out"):
+            box.call(order)
 
 
 def test_the_operator_may_post_a_dummy_key_and_data_that_only_looks_packed(box, repo, stored):
@@ -221,7 +288,7 @@ def send(box, peer, event):
 def test_a_peers_task_that_names_a_digest_does_not_draw_it_out(partners):
     alice, bob, code = partners
     like = until(bob, alice.call(api.PostTask("Like", space="guild", offer=True)).id).task
-    body = said.Task(space=like.space, title="Look", artifacts=(code,), policy=like.policy)
+    body = wire.Task(space=like.space, title="Look", artifacts=(code,), policy=like.policy)
     send(alice, bob, (task := records.sign(alice.operator, body)).event)
     until(bob, task.id)
 
@@ -238,8 +305,8 @@ def test_a_peers_task_that_names_a_digest_does_not_put_it_in_a_workspace(partner
     alice, bob, code = partners
     like = until(bob, alice.call(api.PostTask("Like", space="guild", offer=True)).id).task
     # With Bob as the coordinator, no assignment arrives for which the input would be asked.
-    policy = said.Policy(coordinator=bob.operator.pubkey, workers=like.policy.workers)
-    body = said.Task(space=like.space, title="Look", artifacts=(code,), policy=policy)
+    policy = wire.Policy(coordinator=bob.operator.pubkey, workers=like.policy.workers)
+    body = wire.Task(space=like.space, title="Look", artifacts=(code,), policy=policy)
     send(alice, bob, (task := records.sign(alice.operator, body)).event)
     until(bob, task.id)
     bob.call(AddAgent("coder", AgentSettings(command=("cp", "dates.py", "copy")), replace=True))
@@ -254,7 +321,7 @@ def test_a_peers_result_that_names_a_digest_must_come_with_the_bytes(partners, c
     task = alice.call(api.PostTask("Poem", space="guild", offer=False)).id
     held = steps(alice.call(api.AssignTask(task, "bob/coder")), "assignment")[0].id
     until(bob, task, "assigned")
-    body = said.Result(task=task, assignment=held, outcome="completed", artifacts=(private,))
+    body = wire.Result(task=task, assignment=held, outcome="completed", artifacts=(private,))
     send(bob, alice, records.sign(bob.agent("coder"), body).event)
 
     eventually(lambda: "withheld" in caplog.text or until(alice, task).completed)
@@ -318,15 +385,15 @@ def test_a_patch_may_rename_and_swap_files_links_and_folders_but_spares_the_rest
 
     (repo / "tests/untracked").write_text("mine")
     with pytest.raises(Conflict, match="tests/untracked is in the way"):
-        files.bring_home(repo, patch)
+        files.apply_patch(repo, patch)
     (repo / "tests/untracked").unlink()
     assert git(repo, "status", "--short") == ""
-    assert files.bring_home(repo, patch)
+    assert files.apply_patch(repo, patch)
     assert patch_of(repo, "--find-renames") == patch
 
 
 def test_a_patch_writes_through_no_link(repo, tmp_path):
     (repo / "up").symlink_to(tmp_path)
     with pytest.raises(Conflict):
-        files.bring_home(repo, b"--- /dev/null\n+++ b/up/out\n@@ -0,0 +1 @@\n+x\n")
+        files.apply_patch(repo, b"--- /dev/null\n+++ b/up/out\n@@ -0,0 +1 @@\n+x\n")
     assert not (tmp_path / "out").exists()

@@ -30,6 +30,7 @@ from tests.work.support import (
     WRONG,
     download,
     git,
+    hand_in,
     manual,
     post_repo,
     scripted,
@@ -37,14 +38,6 @@ from tests.work.support import (
     until,
     upload,
 )
-
-
-def hand_in(box, worker, **terms):
-    """A task with no check, completed by hand."""
-    task = box.call(api.PostTask("Write a poem", offer=False, **terms)).id
-    box.call(api.AssignTask(task, worker.pubkey))
-    box.call(api.SubmitResult(task, artifacts=(upload(box, b"Roses", key=worker),)), worker)
-    return task
 
 
 def approval(box):
@@ -79,10 +72,10 @@ subprocess.run(['git', 'commit', '-qam', 'Mine'], check=True)
     assert (repo / "logo.bin").read_bytes() == bytes(range(256))
 
     patch = download(box, until(box, task).patch)
-    assert files.bring_home(repo, patch) is False
+    assert files.apply_patch(repo, patch) is False
     (repo / "dates.py").write_text("changed meanwhile")
     with pytest.raises(Conflict, match="nothing was changed"):
-        files.bring_home(repo, patch)
+        files.apply_patch(repo, patch)
 
 
 def test_nothing_that_a_repository_configures_runs_outside_the_sandbox(box, repo, tmp_path):
@@ -98,7 +91,7 @@ def test_nothing_that_a_repository_configures_runs_outside_the_sandbox(box, repo
     task = post_repo(box, repo)
     (repo / ".gitattributes").unlink()
 
-    assert files.bring_home(repo, download(box, until(box, task, "accepted").patch))
+    assert files.apply_patch(repo, download(box, until(box, task, "accepted").patch))
     assert not (tmp_path / "escaped").exists()
 
 
@@ -165,7 +158,7 @@ def test_a_models_kernel_and_aci_tools_work_in_the_tasks_workspace(box, repo):
 def test_a_patch_cannot_write_into_git_or_out_of_the_repository(repo):
     for path in (".git/hooks/pre-commit", "../outside"):
         with pytest.raises(Conflict):
-            files.bring_home(repo, f"--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n".encode())
+            files.apply_patch(repo, f"--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n".encode())
         assert not (repo / path).exists()
 
 
