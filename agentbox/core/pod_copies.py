@@ -1,6 +1,7 @@
-"""The one job that copies a document to a pod, such as mail or a signed record of work."""
+"""The one job that copies a document to a pod: mail, an event, a record of work or an artifact."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 
 from agentbox.core.core import Part
 from agentbox.core.slots.pods import JSON_LD, Pods
@@ -14,7 +15,9 @@ class CopyToPod(Job, frozen=True):
 
     owner: str
     path: str
-    text: str
+    text: str = ""
+    """JSON-LD, unless a blob is named."""
+    blob: str | None = None
 
     @property
     def subject(self) -> str:
@@ -29,8 +32,16 @@ class CopyToPod(Job, frozen=True):
 @dataclass
 class PodCopies(Part):
     pods: Pods
-    blobs: Blobs | None = None
+    blobs: Blobs
+    _one_blob: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """A blob is copied through memory, and may be large."""
 
     @CopyToPod.handler
     async def _copy(self, job: CopyToPod) -> None:
-        await self.pods.write(job.owner, job.owner, job.path, job.text.encode(), JSON_LD)
+        if job.blob is None:
+            await self.pods.write(job.owner, job.owner, job.path, job.text.encode(), JSON_LD)
+            return
+        async with self._one_blob:
+            with self.blobs.open(job.blob, f"The file for {job.path}") as file:
+                data = await asyncio.to_thread(file.read)
+            await self.pods.write(job.owner, job.owner, job.path, data, "application/octet-stream")

@@ -54,7 +54,6 @@ class Work:
         common = core, mesh.peers, keys, access, Names(core, mesh.peers, keys, access), log
 
         artifacts = Artifacts(*common)
-        pod_records = PodRecords(*common, artifacts, pods)
         sender = Sender(*common, mesh.mailer)
         catch_up = CatchUp(*common, sender)
         transfer = Transfer(*common, sender, artifacts, pods, mandates)
@@ -80,7 +79,7 @@ class Work:
             "label": services.take,
         }
 
-        log.on_record += [artifacts.note_use, pod_records.queue]
+        log.on_record += [artifacts.note_use, PodRecords(*common).queue]
         log.on_record += [receiver.ask_for_input, acceptance.on_record]
         log.on_change.append(TaskIndex(*common, [sender.share, steps.update]).update)
         mesh.inbox.handlers["record"] = receiver
@@ -91,7 +90,6 @@ class Work:
         self.beads = Beads(*common, actions)
         self.parts: list[Part] = [
             artifacts,
-            pod_records,
             catch_up,
             spaces,
             checks,

@@ -33,15 +33,8 @@ _XZ_MEMORY_BYTES = 128 << 20
 _OVERLAP_BYTES = 1 << 16
 """Longer than a secret, so that one which straddles two pieces is found."""
 _PACKED = re.compile(rb"\x1f\x8b|BZh[1-9]|\xfd7zXZ|PK\x03\x04|.{257}ustar", re.DOTALL)
-_UNREADABLE = (
-    OSError,
-    EOFError,
-    ValueError,
-    RuntimeError,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-)
+_UNPACKERS_ERRORS = (zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.HeaderError)
+_UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, *_UNPACKERS_ERRORS)
 """What cannot be unpacked here cannot be read by whoever gets it either."""
 _FILE_IN_PATCH = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _BINARY_HUNK = re.compile(rb"^(literal|delta) \d+\r?\n((?:[A-Za-z]\S+\r?\n)++)", re.MULTILINE)
@@ -108,7 +101,7 @@ def _unpacked(name: str, data: bytes, depth: int) -> Iterator[Piece]:
             )
         elif data.startswith(b"PK\x03\x04"):
             yield from _zip(name, zipfile.ZipFile(stream), depth)
-        elif _PACKED.match(data):
+        elif tarfile.TarInfo.frombuf(data[: tarfile.BLOCKSIZE], "utf-8", "replace"):
             yield from _tar(name, stream.read, depth)
 
 

@@ -14,7 +14,6 @@ from agentbox.api import work_view as api
 from agentbox.api.work import PostTask, SubmitResult
 from agentbox.api.work_records import Artifact
 from agentbox.api.work_view import Receipt, SubmitIntent
-from agentbox.core.workspaces import side_workspace
 from agentbox.errors import AgentboxError, Conflict, Invalid, TooLarge
 from agentbox.storage.database import Transaction
 from agentbox.work.actions import Actions
@@ -54,7 +53,7 @@ class Intents(WorkPart):
         return await self.core.db.write(lambda tx: self._admit(tx, caller, intent, fault, derived))
 
     @api.ActOnView.handler
-    async def _act(self, caller: str, call: api.ActOnView) -> Receipt:
+    async def _act(self, caller: str, call: api.ActOnView, workspace: str) -> Receipt:
         """For a model, the box plays the client library: it adds the key, digests and fence."""
         db = self.core.db.reader
         key = f"act:{_digest(call)}"
@@ -68,7 +67,7 @@ class Intents(WorkPart):
         ]
         if terms and terms.task and call.act == "complete":
             task = queries.find_state(db, terms.task).task
-            artifacts += filter(None, [await self._patch(caller, task)])
+            artifacts += filter(None, [await self._patch(caller, task, workspace)])
             invoice = await self.worker.invoice(caller, task)
         fence = terms.fence if terms else 0
         intent = SubmitIntent(
@@ -84,12 +83,12 @@ class Intents(WorkPart):
         )
         return await self._submit(caller, intent, derived=True)
 
-    async def _patch(self, caller: str, task: Record[wire.Task]) -> Artifact | None:
+    async def _patch(self, caller: str, task: Record[wire.Task], workspace: str) -> Artifact | None:
         """From the workspace that was made for the task, or from the agent's own project."""
         core = self.core
-        folder = core.workspace(caller)
+        folder = core.workspace(caller, workspace)
         is_project = not folder.is_relative_to(core.home.workspaces.resolve())
-        if self.worker.tasks.get(side_workspace.get()) == task.id:
+        if self.worker.tasks.get(workspace) == task.id:
             since = 0
         elif is_project and first(task.body.artifacts, "snapshot"):
             since = queries.arrival(core.db.reader, task.id)

@@ -14,7 +14,6 @@ from msgspec import Struct
 from agentbox.api import work_records as wire
 from agentbox.api import work_view as api
 from agentbox.api.work_view import Act, Allowed, Item
-from agentbox.core.workspaces import side_workspace
 from agentbox.errors import NotFound
 from agentbox.storage.database import Transaction
 from agentbox.work.artifacts.store import Artifacts
@@ -81,8 +80,8 @@ class Views(WorkPart):
     worker: Worker
 
     @api.TakeView.handler
-    async def _take(self, caller: str, wanted: api.TakeView) -> api.View:
-        typed = wanted.task or self.worker.tasks.get(side_workspace.get())
+    async def _take(self, caller: str, wanted: api.TakeView, workspace: str) -> api.View:
+        typed = wanted.task or self.worker.tasks.get(workspace)
         return await self.core.db.write(lambda tx: self._view(tx, caller, typed, wanted.space))
 
     def _view(self, tx: Transaction, key: str, typed: str | None, space: str | None) -> api.View:

@@ -1,24 +1,22 @@
 """Copies of this box's records and artifacts in their author's pod, the records as JSON-LD."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from agentbox.core.activity import PROV_CONTEXT
-from agentbox.core.slots.pods import Pods
+from agentbox.core.pod_copies import CopyToPod
 from agentbox.identity.did import did
 from agentbox.identity.urn import event_iri
-from agentbox.jobs.job import Job
 from agentbox.nostr.event import encode
 from agentbox.storage.database import Transaction
 from agentbox.times import utc
-from agentbox.work.artifacts.store import Artifacts
 from agentbox.work.model.records import Record
 from agentbox.work.part import WorkPart
 from agentbox.work.store import queries
 
-RECORDS, ARTIFACTS = "/work/records/", "/work/artifacts/"
+RECORDS = "/work/records/"
+ARTIFACTS = "/work/artifacts/"
 _CONTEXT = {
     **{term: PROV_CONTEXT[term] for term in ("@vocab", "prov", "xsd", "owner_did")},
     "signer": {"@id": "prov:wasAttributedTo", "@type": "@id"},
@@ -30,43 +28,12 @@ _CONTEXT = {
 }
 
 
-class CopyRecord(Job, frozen=True):
-    kind = "copy-record"
-    at_once = 8
-    owner: str
-    record: str
-
-    @property
-    def subject(self) -> str:
-        return self.record
-
-    @property
-    def lane(self) -> str:
-        return f"records {self.owner}"
-
-
-@dataclass
 class PodRecords(WorkPart):
-    artifacts: Artifacts
-    pods: Pods
-
     def queue(self, tx: Transaction, record: Record[Any]) -> None:
         """A service has no pod of its own, and uses the operator's."""
-        if self.keys.holds(record.signer):
-            owner = record.signer if self.core.agent_name(record.signer) else self.core.operator
-            self.core.jobs.put(tx, CopyRecord(owner, record.id))
-
-    @CopyRecord.handler
-    async def _deliver(self, job: CopyRecord) -> None:
-        record = queries.find_record(self.core.db.reader, job.record)
-        await self._copy(job.owner, record)
-        for artifact in record.body.files():
-            if queries.has_artifact(self.core.db.reader, artifact):
-                data = await self.artifacts.read(artifact.sha256)
-                path = ARTIFACTS + artifact.sha256
-                await self.pods.write(job.owner, job.owner, path, data, "application/octet-stream")
-
-    async def _copy(self, owner: str, record: Record[Any]) -> None:
+        if not self.keys.holds(record.signer):
+            return
+        owner = record.signer if self.core.agent_name(record.signer) else self.core.operator
         document = {
             "@context": _CONTEXT,
             "@id": event_iri(record.id),
@@ -81,4 +48,7 @@ class PodRecords(WorkPart):
             "event": encode(record.event).decode(),
         }
         path = f"{RECORDS}{record.id}.jsonld"
-        await self.pods.write(owner, owner, path, msgspec.json.encode(document))
+        self.core.jobs.put(tx, CopyToPod(owner, path, msgspec.json.encode(document).decode()))
+        for one in record.body.files():
+            if queries.has_artifact(tx, one):
+                self.core.jobs.put(tx, CopyToPod(owner, ARTIFACTS + one.sha256, blob=one.sha256))

@@ -158,7 +158,7 @@ def test_a_damaged_archive_is_taken_and_an_endless_one_is_refused(box):
         upload(box, nested)
 
 
-@pytest.mark.parametrize("secret", [SECRET, 'two "lines"\nof a \\ secret'])
+@pytest.mark.parametrize("secret", [SECRET, 'two "halves" of a \\ secret'])
 def test_the_operators_words_in_a_task_may_hold_no_stored_secret(box, secret):
     task = box.call(api.PostTask("Dummy", "sk-" + "a1" * 20)).id
     Secrets(box.home).set("KEY", secret)

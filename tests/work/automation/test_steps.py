@@ -45,20 +45,20 @@ def test_a_failed_step_shows_in_both_lists_and_either_retry_mends_it(start_box, 
 def test_dropping_a_workers_job_stops_its_turn_until_the_task_is_retried(box):
     scripted(box, "coder", SLEEP)
     task = box.call(api.PostTask("Poem", offer=True)).id
-    (first,) = eventually(lambda: box.call(ListRuns()).tasks)
+    (first,) = eventually(lambda: box.call(ListRuns()).active_tasks)
     box.call(DropJob(jobs(box)[0].id))
     eventually(lambda: not box.call(ListRuns()).count and not list(box.home.workspaces.glob("*@*")))
     until(box, task, "assigned", waiting="dropped")
 
     box.call(api.RetryTask(task))
-    assert eventually(lambda: box.call(ListRuns()).tasks)[0].task_id != first.task_id
+    assert eventually(lambda: box.call(ListRuns()).active_tasks)[0].task_id != first.task_id
 
 
 def test_no_turn_of_a_lost_workspace_runs_after_a_restart(box):
     scripted(box, "coder", SLEEP)
     task = box.call(api.PostTask("Poem", offer=True)).id
     eventually(lambda: list(box.home.workspaces.glob("*/started")))
-    (lost,) = box.call(ListRuns()).tasks
+    (lost,) = box.call(ListRuns()).active_tasks
     box.restart()
 
     assert box.http("GET", f"/v1/tasks/{lost.task_id}", box.operator).json()["status"] == "stopped"

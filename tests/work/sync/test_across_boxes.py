@@ -1,13 +1,12 @@
 """Each role on a box of its own. Only the requester's box is a peer of the others."""
 
-import json
+import re
 import subprocess
 import sys
 
-import msgspec
 import pytest
 
-from agentbox.agents.conversations.records import Page, sessions
+from agentbox.agents.conversations.records import sessions
 from agentbox.api import work as api
 from agentbox.api import work_records as wire
 from agentbox.api.agents import AddAgent
@@ -17,7 +16,6 @@ from agentbox.api.work_evidence import GetTrust, PublishTrace, TraceTask
 from agentbox.api.work_spaces import Delegate, LeaveSpace, SetSpace
 from agentbox.api.work_view import TakeView
 from agentbox.errors import Forbidden, NotFound
-from agentbox.identity.did import did
 from agentbox.work.model import records
 from tests.mesh.support import CLIENT, connect
 from tests.support.box import eventually
@@ -253,17 +251,11 @@ def test_the_transcript_of_a_peers_task_names_the_peer_as_its_author(start_box):
     join(bob, "alice/guild")
     until(alice, alice.call(api.PostTask("Poem", space="guild", offer=True)).id, "completed")
 
-    async def transcript():
-        key, pods = bob.operator.pubkey, bob.parts.pods
-        (path,) = await pods.members(key, key, sessions("coder"))
-        return json.loads((await pods.read(key, key, path)).body)
-
-    pages = bob.inside(transcript())
-    question, answer = msgspec.convert(pages, Page).messages
-    assert (question.author, answer.author) == (
-        did(alice.operator.pubkey),
-        did(bob.agent("coder").pubkey),
-    )
+    key, pods = bob.operator.pubkey, bob.parts.pods
+    paths = bob.inside(pods.members(key, key, sessions("coder")))
+    stored = b"".join(bob.inside(pods.read(key, key, path)).body for path in paths)
+    authors = re.findall(rb'"attributedTo": "did:nostr:(\w+)",\s+"content"', stored)
+    assert authors == [alice.operator.pubkey.encode(), bob.agent("coder").pubkey.encode()]
 
 
 def test_a_coordinator_on_another_box_cannot_give_the_code_to_whom_it_likes(start_box, repo):
