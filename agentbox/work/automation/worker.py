@@ -89,14 +89,10 @@ class Worker(WorkPart):
 
     async def _follow_settings(self) -> None:
         activity = self.core.activity
-        seen = activity.last_seq()
-        while True:
-            await activity.beyond(seen)
-            for entry in activity.page(100, seen):
-                seen = entry["seq"]
+        async for entries in activity.follow(activity.last_seq()):
+            for entry in entries:
                 if entry["kind"] == "configure":
-                    for agent in self.core.agents().values():
-                        self.on_agent_changed(agent)
+                    self.on_agent_changed(entry["payload"]["object_urn"].rpartition(":")[2])
 
     def on_agent_changed(self, key: str) -> None:
         self.core.db.write(partial(self.steps.queue_for, agent=key))

@@ -100,7 +100,8 @@ class PendingSteps(WorkPart):
     def queue_for(self, tx: Transaction, agent: str) -> None:
         """For an agent that was given a runtime, or was resumed, while its steps waited."""
         waiting = f"WHERE participant = ? AND {IN_VIEWS}"
-        for step in select(tx, waiting, agent) if self.can_wake(agent) else ():
+        is_owed = count(tx, agent) and self.can_wake(agent)
+        for step in select(tx, waiting, agent) if is_owed else ():
             if not has_job(tx, step):
                 self.queue(tx, step)
 
