@@ -1,5 +1,6 @@
 """Members and tokens: the operations that give and revoke those grants."""
 
+from dataclasses import dataclass
 from operator import attrgetter
 
 from agentbox.api import access as api
@@ -14,47 +15,48 @@ from agentbox.storage.database import Transaction
 CHAT_TOKEN_NOTE = "a chat token"
 
 
+@dataclass
 class Access(Part):
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    core: Core
 
     @api.ListGrants.handler
     async def _list(self, _: str, wanted: api.ListGrants) -> list[Grant]:
         roles = [wanted.role] if wanted.role else Role
-        active, oldest_first = self._core.grants.active, attrgetter("issued_at", "key", "scope")
+        active = self.core.grants.active
+        oldest_first = attrgetter("issued_at", "key", "scope")
         return [grant for role in roles for grant in sorted(active(role), key=oldest_first)]
 
     @api.AddMember.handler
     async def _add_member(self, caller: str, member: api.AddMember) -> Grant:
-        core, key = self._core, parse_key(member.key)
+        core = self.core
+        key = parse_key(member.key)
         grant = Grant.starting_now(key, Role.MEMBER, note=member.note)
         return await core.db.write(lambda tx: core.grant(tx, caller, grant))
 
     @api.RemoveMember.handler
     async def _remove_member(self, caller: str, member: api.RemoveMember) -> Grant:
-        core, key = self._core, parse_key(member.key)
+        core = self.core
+        key = parse_key(member.key)
         return await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.MEMBER))
 
     @api.CreateToken.handler
     async def _create_token(self, caller: str, wanted: api.CreateToken) -> api.Token:
-        agent = self._core.agent_key(wanted.agent)
+        agent = self.core.agent_key(wanted.agent)
 
         def create(tx: Transaction) -> api.Token:
             holder = self._new_chat_caller(tx, caller, agent, wanted) if wanted.chat else None
             key = holder.key if holder else agent
-            token, grant = self._core.auth.new_token(
-                key, wanted.seconds, wanted.note, holder=holder
-            )
-            self._core.grant(tx, caller, grant)
+            token, grant = self.core.auth.new_token(key, wanted.seconds, wanted.note, holder=holder)
+            self.core.grant(tx, caller, grant)
             return api.Token(grant.scope, token, did(agent))
 
-        return await self._core.db.write(create)
+        return await self.core.db.write(create)
 
     def _new_chat_caller(
         self, tx: Transaction, caller: str, agent: str, wanted: api.CreateToken
     ) -> Grant:
         """A chat token stands for a key of its own, which may wake the agent and has no secret."""
-        held = self._core.grants.require(agent, Right.ACT)
+        held = self.core.grants.require(agent, Right.ACT)
         grant = Grant.starting_now(
             SecretKey.generate().pubkey,
             Role.CALLER,
@@ -63,11 +65,11 @@ class Access(Part):
             note=CHAT_TOKEN_NOTE,
             sources=(held.term, *current_sources.get()),
         )
-        return self._core.grant(tx, caller, grant)
+        return self.core.grant(tx, caller, grant)
 
     @api.RevokeToken.handler
     async def _revoke_token(self, caller: str, token: api.RevokeToken) -> Grant:
-        core = self._core
+        core = self.core
         grant = core.grants.token(token.id)
         if grant is None or not core.grants.stand((grant.term,)):
             raise NotFound("No token in force has that id. `agentbox grants` lists them.")
