@@ -25,6 +25,10 @@ class Recipe:
     """The ACP authentication method, for an agent that does not look for its key by itself."""
     mode: str | None = None
     """The ACP session mode in which it asks us. Most would otherwise let a model approve."""
+    hosts: tuple[str, ...] = ()
+    """The public hosts that it needs, which it reaches without asking. `*.a.com` is all below."""
+    refused_hosts: tuple[str, ...] = ()
+    """Its telemetry, which is refused without asking or telling anyone."""
 
 
 _CODEX_LAUNCHER = Path(__file__).with_name("codex.sh")
