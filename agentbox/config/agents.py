@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import force_setattr
 
+from agentbox.config.places import PLACE_RULE, Place
 from agentbox.config.section import BadSetting, Section, base_url
 
 FIRST_AGENT = "assistant"
@@ -66,6 +67,10 @@ class AgentSettings(Section, frozen=True, omit_defaults=True):
         tuple[str, ...],
         Meta(description="Its variables by name, each a secret or in the box's environment."),
     ] = ()
+    network: Annotated[
+        tuple[str, ...],
+        Meta(description="What it may reach unasked: HOST, HOST:PORT, *.DOMAIN, or public."),
+    ] = ()
     daily_budget_usd: Annotated[
         Dollars | None, Meta(description="The most that its models may cost a day.", examples=[20])
     ] = None
@@ -85,6 +90,11 @@ class AgentSettings(Section, frozen=True, omit_defaults=True):
             raise BadSetting("api_key_secret", f"is a name, not the key: {VARIABLE_NAME_RULE}")
         if not all(map(VARIABLE_NAME.fullmatch, self.env)):
             raise BadSetting("env", f"lists names, with no values: {VARIABLE_NAME_RULE}")
+        for place in self.network:
+            try:
+                Place.parse(place)
+            except ValueError:
+                raise BadSetting("network", f"has {place!r:.80}, but takes {PLACE_RULE}") from None
         for key in ("read_paths", "write_paths"):
             if not all(path.startswith(("/", "~")) for path in getattr(self, key)):
                 raise BadSetting(key, "lists full paths, which start with / or ~")

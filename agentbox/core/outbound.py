@@ -6,6 +6,7 @@ import socket
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import aiohappyeyeballs
 import aiohttp
 from msgspec import Struct
 from yarl import URL
@@ -13,6 +14,7 @@ from yarl import URL
 from agentbox.errors import Forbidden, Invalid, TooLarge, Unavailable
 
 MAX_REDIRECTS = 5
+DIAL_SECONDS = 30
 REDIRECTS = (301, 302, 303, 307, 308)
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
@@ -43,8 +45,21 @@ def _public_socket(address_info: Any) -> socket.socket:
     return socket.socket(family, kind, protocol)
 
 
+async def dial(host: str, port: int | None, *, trusted: bool) -> socket.socket:
+    """A TCP connection, which goes to a private address only if it is `trusted`."""
+    async with asyncio.timeout(DIAL_SECONDS):
+        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        connected = await aiohappyeyeballs.start_connection(
+            found, happy_eyeballs_delay=0.25, socket_factory=None if trusted else _public_socket
+        )
+    connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connected
+
+
 class Outbound:
-    def __init__(self) -> None:
+    def __init__(self, connections: int = 100) -> None:
+        """With 0, any number of connections may be open at once."""
+        self._connections = connections
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
 
     async def request(
@@ -73,7 +88,7 @@ class Outbound:
         try:
             async with asyncio.timeout(seconds):
                 for _ in range(MAX_REDIRECTS + 1):
-                    async with self._session(target.origin() in origins).request(
+                    async with self.session(target.origin() in origins).request(
                         method,
                         target,
                         headers=sent,
@@ -102,10 +117,12 @@ class Outbound:
         for session in self._sessions.values():
             await session.close()
 
-    def _session(self, trusted: bool) -> aiohttp.ClientSession:
+    def session(self, trusted: bool) -> aiohttp.ClientSession:
         if trusted not in self._sessions:
             self._sessions[trusted] = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(socket_factory=None if trusted else _public_socket),
+                connector=aiohttp.TCPConnector(
+                    limit=self._connections, socket_factory=None if trusted else _public_socket
+                ),
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(),
                 headers={"User-Agent": "agentbox"},

@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
+from agentbox.agents.network.proxy import Proxy
 from agentbox.api.operation import Failure, Operation
 from agentbox.config.section import BadSetting
 from agentbox.core.connections import connection_of
@@ -48,11 +49,13 @@ def operation_routes(core: Core) -> list[web.RouteDef]:
     ]
 
 
-def admitting(handler: BaseHandler) -> BaseHandler:
+def admitting(handler: BaseHandler, proxy: Proxy | None) -> BaseHandler:
     """What comes before any middleware."""
 
     async def handle(request: web.BaseRequest) -> web.StreamResponse:
         await connection_of(request).wait_for_turn()
+        if proxy and proxy.takes(request):
+            return await proxy.serve(request)
         # aiohttp reads these headers itself, and fails on odd bytes.
         if "Expect" in (sent := request.headers) or "Upgrade" in sent:
             for name, value in sent.items():

@@ -10,6 +10,7 @@ from functools import partial
 
 from aiohttp import web
 
+from agentbox.agents.network.proxy import Proxy
 from agentbox.background import Background, every
 from agentbox.core.connections import Connection, Strangers
 from agentbox.core.core import Core, Part
@@ -54,7 +55,8 @@ async def serving(
     runner = web.AppRunner(app, shutdown_timeout=SHUTDOWN_SECONDS)
     await runner.setup()
     assert runner.server
-    runner.server.request_handler = http.admitting(runner.server.request_handler)
+    proxy = next((part for part in parts if isinstance(part, Proxy)), None)
+    runner.server.request_handler = http.admitting(runner.server.request_handler, proxy)
     strangers = Strangers(core.grants, core.settings.server.max_strangers)
     core.auth.on_proof = strangers.on_proof
     connection = partial(

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from agentbox.agents.network.running import RunningPrograms
 from agentbox.agents.runtimes import installation
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.runtimes.presets import Recipe
@@ -28,9 +29,16 @@ _PROC = Path("/proc")  # Node does not start without it.
 
 class Program:
     def __init__(
-        self, core: Core, name: str, settings: AgentSettings, recipe: Recipe, log: Output
+        self,
+        core: Core,
+        name: str,
+        settings: AgentSettings,
+        recipe: Recipe,
+        log: Output,
+        programs: RunningPrograms | None = None,
     ) -> None:
         self._core = core
+        self._programs = programs
         self._name = name
         self.recipe = recipe
         self.settings = settings
