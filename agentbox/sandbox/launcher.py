@@ -22,7 +22,7 @@ from typing import Literal
 from agentbox.errors import Invalid, StorageFull, Unavailable
 from agentbox.sandbox.process import Child, Confined, Finished
 from agentbox.sandbox.supervisor.paths import PACKAGE, runtime_paths, site_folders
-from agentbox.sandbox.supervisor.plan import Backend, Plan
+from agentbox.sandbox.supervisor.plan import Backend, Network, Plan
 from agentbox.sandbox.supervisor.scratch import remove
 from agentbox.storage.disk import FULL, has_room
 
@@ -46,7 +46,7 @@ class Policy:
     """Node programs need /proc. Under Landlock that also shows other processes' arguments."""
     writable: Sequence[Path] = ()
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    network: bool = False
+    network: Network | None = None
     memory_mb: int = 1024
     processes: int = 256
     """Threads count too."""
@@ -189,7 +189,7 @@ class Sandbox:
             home=str(self._home),
             workspace=workspace,
             scratch=scratch,
-            runtime=runtime_paths(network=policy.network),
+            runtime=runtime_paths(network=policy.network is not None),
             readable=[str(path.absolute()) for path in policy.readable],
             writable=[str(path.absolute()) for path in policy.writable],
             network=policy.network,

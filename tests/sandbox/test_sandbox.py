@@ -14,6 +14,7 @@ import pytest
 
 from agentbox.errors import Invalid, Unavailable
 from agentbox.sandbox.launcher import Policy, Sandbox
+from agentbox.sandbox.supervisor.plan import Network
 from tests.harness.support import is_alive
 from tests.support.outside import missing
 
@@ -160,7 +161,7 @@ async def test_only_listed_variables_are_passed(sandbox, workspace, monkeypatch)
 
 
 @pytest.mark.parametrize("network", [False, True])
-async def test_the_network_is_shut_unless_granted_and_unix_sockets_always(
+async def test_tcp_is_shut_unless_granted_and_udp_and_unix_sockets_always(
     sandbox, workspace, network, monkeypatch
 ):
     workspace.mkdir()
@@ -183,9 +184,9 @@ async def test_the_network_is_shut_unless_granted_and_unix_sockets_always(
         ]
         await expect(
             sandbox,
-            Policy(workspace, network=network),
-            done=internet if network else [],
-            refused=unix if network else unix + internet,
+            Policy(workspace, network=Network([("127.0.0.1", None)], "") if network else None),
+            done=internet[:1] if network else [],
+            refused=unix + internet[network:],
         )
 
 

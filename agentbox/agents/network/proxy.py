@@ -3,7 +3,7 @@
 import base64
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 import aiohttp
@@ -19,11 +19,12 @@ from agentbox.background import Background, first_to_end
 from agentbox.config.places import Place
 from agentbox.core.connections import connection_of
 from agentbox.core.core import Core, Part
-from agentbox.core.outbound import Outbound, dial
+from agentbox.core.outbound import Outbound, dial, http_url
 from agentbox.errors import AgentboxError, Forbidden, Invalid, RateLimited, Unauthorized
 
 MAX_CONNECTIONS = 256
 """For each running program."""
+_MOST_ACTIONS = 200
 
 
 @dataclass
@@ -104,8 +105,9 @@ class Proxy(Part):
     ) -> web.StreamResponse:
         try:
             if request.method != "CONNECT":
-                session = self._outbound.session(trusted)
-                return await forwarding.forward(request, request.url, session)
+                # Built from what was judged, and not from `request.url`, which drops the scheme.
+                url = URL(request.raw_path, encoded=True).with_host(target.host)
+                return await forwarding.forward(request, url, self._outbound.session(trusted))
             with await dial(target.host, target.port, trusted=trusted) as upstream:
                 return await forwarding.tunnel(request, upstream)
         except Forbidden:
@@ -124,18 +126,15 @@ def _token(request: web.BaseRequest) -> str:
 
 
 def _target(request: web.BaseRequest) -> Place:
-    try:
-        if request.method == "CONNECT":
-            target = Place.parse(request.raw_path)
-        elif request.url.scheme == "http":
-            target = Place.parse(str(Place(request.url.raw_host or "", request.url.port)))
-        else:
-            raise ValueError
+    with suppress(ValueError):
+        authority = request.raw_path
+        if request.method != "CONNECT":
+            url = http_url(request.raw_path)
+            authority = str(Place(url.raw_host or "", url.port))
+        target = Place.parse(authority)
         if target.port and not target.host.startswith("*"):
             return target
-    except ValueError:
-        pass
-    raise Invalid("This proxy takes CONNECT HOST:PORT, or a request for an http:// URL.")
+    raise Invalid("This proxy takes CONNECT HOST:PORT, or a request for an http or https URL.")
 
 
 def _report(running: RunningProgram, cause: str, place: str) -> Forbidden:
@@ -145,7 +144,8 @@ def _report(running: RunningProgram, cause: str, place: str) -> Forbidden:
     step = f"Refused: {message}"
     if step not in running.log.tail:
         running.log.write(f"{step}\n")
-    if (turn := running.turn) and step not in turn.actions:
+    turn = running.turn
+    if turn and len(turn.actions) < _MOST_ACTIONS and step not in turn.actions:
         turn.actions.append(step)
         turn.emit(ToolStep(step))
     return Forbidden(message)

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -59,8 +59,6 @@ class RunningProgram:
 @dataclass
 class RunningPrograms:
     core: Core
-    variables: list[Callable[[RunningProgram], Mapping[str, str]]] = field(default_factory=list)
-    """Each adds to the environment of a program that is about to start."""
     _by_token: dict[str, RunningProgram] = field(default_factory=dict)
 
     def find(self, request: web.BaseRequest, token: str) -> RunningProgram:

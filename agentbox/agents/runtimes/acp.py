@@ -8,6 +8,7 @@ import acp
 from acp import schema
 
 from agentbox import __version__
+from agentbox.agents.network.running import RunningProgram
 from agentbox.agents.runtimes.acp_calls import ToolCall
 from agentbox.agents.runtimes.acp_pipe import Pipe
 from agentbox.agents.runtimes.base import Answer, Turn
@@ -17,7 +18,6 @@ from agentbox.background import Background
 from agentbox.core.sources import current_sources
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.sandbox.launcher import python_module
-from agentbox.sandbox.process import Confined
 
 START_SECONDS, CANCEL_SECONDS, IDLE_SECONDS = 90, 3, 900
 MAX_IDLE_SESSIONS = 8
@@ -48,8 +48,8 @@ class AcpRuntime:
                 await session.close()
             model = self._program.settings.model
             variables = self._program.recipe.choose_model(model) if model else {}
-            process = await self._program.start(turn.request.workspace, variables)
-            session = _Session(self._program, process, given)
+            running = await self._program.start(turn.request.workspace, variables)
+            session = _Session(self._program, running, given)
             text = turn.prompt(self._program.settings.instructions)
         try:
             answer = await session.prompt(turn, text)
@@ -85,9 +85,10 @@ class AcpRuntime:
 class _Session:
     """The client's side. It offers no files or terminal, which would lie outside the sandbox."""
 
-    def __init__(self, program: Program, process: Confined, given: object) -> None:
+    def __init__(self, program: Program, running: RunningProgram, given: object) -> None:
         self._program = program
-        self._process = process
+        self._running = running
+        self._process = process = running.process
         self.given = given
         self._agent = acp.connect_to_agent(cast(acp.Client, self), Pipe(process, program.log))
         self._errors = Output()
@@ -110,7 +111,8 @@ class _Session:
             self._turn = turn
             self._answer = Answer()
             self._calls = {}
-            ended = await self._until_done(self._id, text)
+            with self._running.taking(turn):
+                ended = await self._until_done(self._id, text)
         except acp.RequestError as error:
             raise self._refusal(error) from None
         except ConnectionError:

@@ -17,16 +17,18 @@ class CommandRuntime:
         answer = Answer()
         errors = Output()
         access = await program.box_access(workspace) if program.settings.tools else {}
-        process = await program.start(workspace, access)
+        running = await program.start(workspace, access)
+        process = running.process
         try:
-            await turn.acting()
-            if not process.stdin.is_closing():
-                process.stdin.write(turn.prompt(program.settings.instructions).encode())
-                process.stdin.close()
-            await asyncio.gather(
-                copy_text(process.stdout, answer.add, turn.say),
-                copy_text(process.stderr, errors.write, program.log.write, turn.log),
-            )
+            with running.taking(turn):
+                await turn.acting()
+                if not process.stdin.is_closing():
+                    process.stdin.write(turn.prompt(program.settings.instructions).encode())
+                    process.stdin.close()
+                await asyncio.gather(
+                    copy_text(process.stdout, answer.add, turn.say),
+                    copy_text(process.stderr, errors.write, program.log.write, turn.log),
+                )
             if code := await process.wait():
                 raise how_it_ended(process, code, errors.tail)
         finally:

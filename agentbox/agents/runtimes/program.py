@@ -4,26 +4,33 @@ import asyncio
 import codecs
 import os
 import re
+import socket
 from collections.abc import Callable
 from pathlib import Path
 
-from agentbox.agents.network.running import RunningPrograms
+from yarl import URL
+
+from agentbox.agents.network.rule import allowing_command, on_loopback
+from agentbox.agents.network.running import RunningProgram, RunningPrograms
 from agentbox.agents.runtimes import installation
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.runtimes.presets import Recipe
+from agentbox.background import Background, first_to_end
 from agentbox.config.agents import AgentSettings
 from agentbox.core.authentication import PROGRAM_NOTE
 from agentbox.core.core import Core
-from agentbox.core.sources import current_sources
+from agentbox.core.sources import current_sources, until_ended
 from agentbox.core.workspaces import SIDE_HOME
 from agentbox.errors import Unavailable
 from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE
-from agentbox.identity.rights import Grant, Terms
+from agentbox.identity.rights import Grant, Right, Terms
 from agentbox.sandbox.launcher import Policy, base_env
 from agentbox.sandbox.process import Confined
+from agentbox.sandbox.supervisor.plan import Network
 
 MEMORY_MB, PROCESSES = 4096, 1024
 _SECRET_NAME = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$")
+_LOOPBACK = "localhost,127.0.0.1,::1"
 _PROC = Path("/proc")  # Node does not start without it.
 
 
@@ -37,8 +44,8 @@ class Program:
         log: Output,
         programs: RunningPrograms | None = None,
     ) -> None:
+        self._programs = programs or RunningPrograms(core)
         self._core = core
-        self._programs = programs
         self._name = name
         self.recipe = recipe
         self.settings = settings
@@ -46,11 +53,12 @@ class Program:
         self._tokens: dict[tuple[str, Terms], tuple[str, Grant]] = {}
         """One for each side workspace and each set of sources that turns have had."""
         self._issuing = asyncio.Lock()
+        self._background = Background()
 
     def folder(self, workspace: str) -> Path:
         return self._core.workspace(self._core.agent_key(self._name), workspace)
 
-    async def start(self, workspace: str, env: dict[str, str]) -> Confined:
+    async def start(self, workspace: str, env: dict[str, str]) -> RunningProgram:
         word, *arguments = self.recipe.command
         if (program := installation.locate(word)) is None:
             cure = (
@@ -63,7 +71,20 @@ class Program:
         path = os.pathsep.join([*installation.search_path(program), base_env()["PATH"]])
         folder = self.folder(workspace)
         home = folder / SIDE_HOME if workspace else folder
-        usual = {"PATH": path, "HOME": str(home), "AGENT_PROGRAM": str(program)}
+        core = self._core
+        key = core.agent_key(self._name)
+        sources = (core.grants.require(key, Right.OBSERVE).term, *current_sources.get())
+        running = RunningProgram(key, self._name, self.settings, self.recipe, self.log, sources)
+        box, network = await self._network()
+        env = {
+            "PATH": path,
+            "HOME": str(home),
+            "AGENT_PROGRAM": str(program),
+            **_proxy_variables(box.with_user("agent").with_password(running.token)),
+            **self.recipe.fixed,
+            **self.variables(),
+            **env,
+        }
         policy = Policy(
             folder,
             readable=[
@@ -73,12 +94,32 @@ class Program:
                 *_paths(self.settings.read_paths),
             ],
             writable=_paths(self.settings.write_paths),
-            env={**usual, **self.recipe.fixed, **self.variables(), **env},
-            network=True,
+            env=env,
+            network=network,
             memory_mb=MEMORY_MB,
             processes=PROCESSES,
         )
-        return await self._core.sandbox.spawn([str(program), *arguments], policy)
+        running.process = await core.sandbox.spawn([str(program), *arguments], policy)
+        self._background.start(self._keep_listed(running))
+        return running
+
+    async def _network(self) -> tuple[URL, Network]:
+        """The box by its address, since a sandbox has no DNS, and all that may be dialled."""
+        url = URL(self._core.addresses.local)
+        family = socket.AF_INET6 if ":" in str(url.host) else socket.AF_INET
+        found = await asyncio.get_running_loop().getaddrinfo(url.host, url.port, family=family)
+        address = str(found[0][4][0])
+        named = self.settings.network
+        cure = allowing_command(self._name, named, "PLACE")
+        return url.with_host(address), Network([(address, url.port), *on_loopback(named)], cure)
+
+    async def _keep_listed(self, running: RunningProgram) -> None:
+        """The process ends with its grants, and with it the connections that it made itself."""
+        with self._programs.listed(running):
+            await first_to_end(
+                running.process.wait(), until_ended(self._core.grants, running.sources)
+            )
+            running.process.kill()
 
     async def box_access(self, workspace: str) -> dict[str, str]:
         """The variables with which `agentbox mcp` and the Python client act as this agent."""
@@ -100,7 +141,8 @@ class Program:
     async def close(self) -> None:
         tokens = self._tokens
         self._tokens = {}
-        await self._core.revoke_all(grant for _, grant in tokens.values())
+        async with self._background:
+            await self._core.revoke_all(grant for _, grant in tokens.values())
 
     def variables(self) -> dict[str, str]:
         """The secrets and other variables that its settings give it, as they are now."""
@@ -129,6 +171,13 @@ def how_it_ended(process: Confined, code: int, errors: str) -> Unavailable:
         f"was stopped because {process.stopped}" if process.stopped else f"exited with code {code}"
     )
     return Unavailable(f"its program {cause}{f': {last_words}' if last_words else ''}")
+
+
+def _proxy_variables(proxy: URL) -> dict[str, str]:
+    """Tools differ on the case of these names. Its own servers are on loopback."""
+    usual = {"http_proxy": str(proxy), "https_proxy": str(proxy), "no_proxy": _LOOPBACK}
+    capitals = {name.upper(): value for name, value in usual.items()}
+    return {**usual, **capitals, "NODE_USE_ENV_PROXY": "1"}
 
 
 def _paths(listed: tuple[str, ...]) -> list[Path]:

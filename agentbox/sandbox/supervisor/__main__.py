@@ -15,8 +15,16 @@ from typing import NoReturn
 
 from seccompy.notify import Listener
 
-from agentbox.sandbox.supervisor import bubblewrap, landlock, metadata, scratch
-from agentbox.sandbox.supervisor.plan import INTERRUPT, Access, Plan, access_for
+from agentbox.sandbox.supervisor import (
+    bubblewrap,
+    calls,
+    landlock,
+    metadata,
+    network,
+    scratch,
+    syscalls,
+)
+from agentbox.sandbox.supervisor.plan import INTERRUPT, Access, Network, Plan, access_for
 from agentbox.sandbox.supervisor.tree import Tree
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
@@ -25,6 +33,13 @@ CANNOT_RUN, SIGNALLED = 127, 128
 MAX_FILE_BYTES = 4 << 30
 
 libc = ctypes.CDLL(None)
+
+
+def brokered_calls(plan: Plan) -> dict[str, tuple[str, ...]]:
+    """Those that the supervisor makes for the command, each with the names of its arguments."""
+    on_files = metadata.CALLS if plan.backend == "landlock" else {}
+    on_sockets = network.CALLS if plan.network and plan.backend != "none" else {}
+    return {**on_files, **on_sockets}
 
 
 def exec_confined(plan: Plan, access: Access, supervisor: socket.socket) -> NoReturn:
@@ -38,12 +53,15 @@ def exec_confined(plan: Plan, access: Access, supervisor: socket.socket) -> NoRe
             with contextlib.suppress(ValueError):  # It is lower already.
                 resource.setrlimit(limit, (most, most))
         os.chdir(plan.workspace)
+        if brokered := brokered_calls(plan):
+            listener = syscalls.broker(brokered, uninterrupted=plan.backend == "landlock")
+            socket.send_fds(supervisor, [b"."], [listener.fileno()])
         if plan.backend == "bubblewrap":
             command = bubblewrap.command(plan, access)
             os.execve(command[0], command, {})
         if plan.backend == "landlock":
-            listener = landlock.confine(access, network=plan.network)
-            socket.send_fds(supervisor, [b"."], [listener.fileno()])
+            landlock.confine(access)
+            syscalls.syscall_filter(network=plan.network is not None).load()
         os.execvpe(plan.command[0], plan.command, plan.env)
     except Exception as error:
         reason = getattr(error, "strerror", None) or error
@@ -58,6 +76,8 @@ class Supervisor:
         self.box = box
         self.tree = Tree()
         self.access = access_for(plan)
+        self.calls = calls.by_number(brokered_calls(plan))
+        self.sockets = network.Sockets(Network(*plan.network)) if plan.network else None
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1)
         if plan.backend == "landlock":
             landlock.drop_capabilities()
@@ -85,7 +105,7 @@ class Supervisor:
                 break
             for listener in self.listeners:
                 if ready.get(listener.fileno(), 0) & select.POLLIN:
-                    metadata.answer(listener, self.access.writable)
+                    calls.answer(listener, self.calls, self.perform)
             if time.monotonic() >= next_check:
                 if not self.within_limits():
                     break
@@ -95,6 +115,13 @@ class Supervisor:
                 os.killpg(self.child, signal.SIGKILL)  # At once, so no fork loop escapes.
             return SIGNALLED + signal.SIGKILL
         return status
+
+    def perform(self, call: calls.Call) -> None:
+        if self.sockets and call.name in network.CALLS:
+            self.sockets.perform(call)
+        else:
+            metadata.perform(call, self.access.writable)
+            call.listener.respond(call.id)
 
     def reap(self) -> int | None:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:

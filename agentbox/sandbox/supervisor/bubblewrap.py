@@ -15,10 +15,11 @@ def command(plan: Plan, access: Access) -> list[str]:
         raise OSError("bwrap is not installed")
     options = ["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     if plan.network:
-        options.append("--share-net")
+        options.append("--share-net")  # The supervisor makes and connects each socket.
     options += _mounts(access)
     options += ["--chdir", plan.workspace]
-    options += ["--seccomp", _descriptor(plan, syscall_filter(network=plan.network).program)]
+    rules = syscall_filter(network=plan.network is not None)
+    options += ["--seccomp", _descriptor(plan, rules.program)]
     for name, value in plan.env.items():
         options += ["--setenv", name, value]
     packed = b"".join(os.fsencode(option) + b"\0" for option in options)

@@ -5,11 +5,8 @@ import os
 
 import landlockpy
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope
-from seccompy.notify import Listener
 
-from agentbox.sandbox.supervisor import metadata
 from agentbox.sandbox.supervisor.plan import DEVICES, Access
-from agentbox.sandbox.supervisor.syscalls import syscall_filter
 
 SIGNAL_SCOPE_ABI = 6
 CAPABILITY_VERSION_3 = 0x2008_0522
@@ -27,12 +24,12 @@ def drop_capabilities() -> None:
         raise OSError(ctypes.get_errno(), "cannot drop capabilities")
 
 
-def confine(access: Access, *, network: bool) -> Listener:
-    """Confine this process for good. Whoever holds the listener answers its metadata calls."""
+def confine(access: Access) -> None:
+    """Confine this process for good. It connects nowhere itself, even if its supervisor dies."""
     if not landlockpy.supported() or landlockpy.abi_version() < SIGNAL_SCOPE_ABI:
         raise OSError("this kernel is older than Linux 6.12, or has Landlock turned off")
     scopes = Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET
-    with Ruleset(handled_net=AccessNet.NONE, scoped=scopes) as rules:
+    with Ruleset(handled_net=AccessNet.CONNECT_TCP, scoped=scopes) as rules:
         for paths, rights in ((access.readable, READ), (access.writable, WRITE)):
             for path in paths:
                 rules.allow_path(path, rights if path.is_dir() else rights & ON_A_FILE)
@@ -40,6 +37,3 @@ def confine(access: Access, *, network: bool) -> Listener:
             if os.access(device, os.F_OK):
                 rules.allow_path(device, AccessFS.READ_FILE | AccessFS.WRITE_FILE)
         rules.restrict()
-    listener = syscall_filter(network=network, brokered=metadata.CALLS).load()
-    assert listener is not None
-    return listener

@@ -5,17 +5,13 @@ user. seccomp hands them to the supervisor, which makes the change itself: letti
 after a check would leave time to swap the path.
 """
 
-import contextlib
 import ctypes
 import errno
 import os
 from pathlib import Path
-from typing import NamedTuple
 
-from seccompy.notify import Listener, Notification
-
+from agentbox.sandbox.supervisor.calls import Call
 from agentbox.sandbox.supervisor.plan import within
-from agentbox.sandbox.supervisor.syscalls import numbers
 
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH = -100, 0x100, 0x1000
 PATH_MAX, TWO_TIMESPECS = 4096, 32
@@ -32,40 +28,9 @@ CALLS = {
     "fchownat": ("fd", "path", "user", "group", "flags"),
     "utimensat": ("fd", "path", "times", "flags"),
 }
-NAMES = numbers(CALLS)
 
 
-class Call(NamedTuple):
-    process: str
-    """Its folder in /proc."""
-    args: dict[str, int]
-
-    def integer(self, name: str, default: int = 0) -> int:
-        return ctypes.c_int(self.args.get(name, default)).value
-
-    def memory(self, name: str, size: int) -> bytes:
-        with Path(self.process, "mem").open("rb", buffering=0) as memory:
-            return os.pread(memory.fileno(), size, self.args[name])
-
-
-def answer(listener: Listener, writable: list[Path]) -> None:
-    # The caller may be killed at any point, which fails the receipt or the reply.
-    with contextlib.suppress(OSError):
-        notification = listener.recv()
-        try:
-            _perform(notification, writable)
-        except (OSError, OverflowError) as error:
-            listener.respond(notification.id, error=getattr(error, "errno", None) or errno.EFAULT)
-        else:
-            listener.respond(notification.id)
-
-
-def _perform(notification: Notification, writable: list[Path]) -> None:
-    name = NAMES[notification.nr]
-    args = dict(zip(CALLS[name], notification.args, strict=False))
-    if name == "lchown":
-        args["flags"] = AT_SYMLINK_NOFOLLOW
-    call = Call(f"/proc/{notification.pid}", args)
+def perform(call: Call, writable: list[Path]) -> None:
     fd = _open_target(call)
     try:
         target = Path(f"/proc/self/fd/{fd}")
@@ -78,7 +43,7 @@ def _perform(notification: Notification, writable: list[Path]) -> None:
 
 def _open_target(call: Call) -> int:
     fd = call.integer("fd", AT_FDCWD)
-    flags = call.integer("flags")
+    flags = AT_SYMLINK_NOFOLLOW if call.name == "lchown" else call.integer("flags")
     start = f"{call.process}/cwd" if fd == AT_FDCWD else f"{call.process}/fd/{fd}"
     if not call.args.get("path"):
         return os.open(start, os.O_PATH)

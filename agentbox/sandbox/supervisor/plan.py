@@ -13,6 +13,15 @@ DEV = Path("/dev")  # Root owns the disks there, on which the home lies.
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
 
+class Network(NamedTuple):
+    """TCP to the servers that the command itself runs on loopback, and to these places."""
+
+    places: list[tuple[str, int | None]]
+    """Addresses of this machine, each with a port or with `None` for any."""
+    cure: str
+    """The command that allows a place, with PLACE standing for it."""
+
+
 class Plan(NamedTuple):
     backend: Backend
     bwrap: str | None
@@ -25,7 +34,7 @@ class Plan(NamedTuple):
     """The interpreter and the system's programs: readable wherever they lie, never writable."""
     readable: list[str]
     writable: list[str]
-    network: bool
+    network: Network | None
     memory_mb: int
     processes: int
 

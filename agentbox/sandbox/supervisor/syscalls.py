@@ -6,6 +6,7 @@ import termios
 from collections.abc import Collection
 
 from seccompy import Action, ArgCmp, CmpOp, Filter, FilterFlag, syscall_nr
+from seccompy.notify import Listener
 
 # Later calls answer ENOSYS, as on an older kernel, until someone has looked at what they can do.
 NEWEST_REVIEWED = "mseal"
@@ -33,6 +34,8 @@ ONLY_ON_ITSELF = ("prlimit64", "sched_setaffinity", "sched_setattr", "sched_setp
 
 CLONE_NEWUSER = 0x1000_0000
 FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR = 0x4008_6602, 0x401C_5820
+MSG_FASTOPEN, PR_SET_DUMPABLE = 0x2000_0000, 4
+SOURCE_ROUTES = ((0, 4), (41, 6), (41, 57))  # IP_OPTIONS, IPV6_2292PKTOPTIONS and IPV6_RTHDR.
 SOCK_TYPE_MASK, INT_MASK = 0xF, 0xFFFF_FFFF
 
 
@@ -47,12 +50,24 @@ def numbers(names: Collection[str]) -> dict[int, str]:
     return found
 
 
-def syscall_filter(*, network: bool, brokered: Collection[str] = ()) -> Filter:
-    """The first rule that matches a call decides it. `brokered` calls go to the supervisor."""
-    listen = FilterFlag.NEW_LISTENER | FilterFlag.WAIT_KILLABLE_RECV
-    rules = Filter(Action.ERRNO | errno.ENOSYS, flags=listen if brokered else FilterFlag.NONE)
-    for number in numbers(brokered):
+def broker(calls: Collection[str], *, uninterrupted: bool) -> Listener:
+    """From now on, whoever holds the listener answers those of these calls that are not refused.
+
+    `uninterrupted` keeps signals from a call that is being answered, and needs Linux 5.19.
+    """
+    waiting = FilterFlag.WAIT_KILLABLE_RECV if uninterrupted else FilterFlag.NONE
+    rules = Filter(Action.ALLOW, flags=FilterFlag.NEW_LISTENER | waiting)
+    rules.allow("socket", args={0: socket.AF_NETLINK})
+    for number in numbers(calls):
         rules.notify(number)
+    listener = rules.load()
+    assert listener is not None
+    return listener
+
+
+def syscall_filter(*, network: bool) -> Filter:
+    """The first rule that matches a call decides it."""
+    rules = Filter(Action.ERRNO | errno.ENOSYS)
     for names, error in (
         (FORBIDDEN, errno.EPERM),
         (ABSENT, errno.ENOSYS),
@@ -70,15 +85,35 @@ def syscall_filter(*, network: bool, brokered: Collection[str] = ()) -> Filter:
 def _limit_sockets(rules: Filter, *, network: bool) -> None:
     # Unix sockets stay shut even with the network: behind them are Docker, D-Bus and ssh-agent.
     if network:
-        rules.allow("socket", args={0: socket.AF_INET})
-        rules.allow("socket", args={0: socket.AF_INET6})
-        rules.allow("socket", args={0: socket.AF_NETLINK, 2: socket.NETLINK_ROUTE})
+        _allow_tcp(rules)
     rules.errno("socket", errno.EACCES)
     # Event loops need a connected pair. A datagram pair could still send to any address.
     for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
         unix = ArgCmp(0, CmpOp.EQ, socket.AF_UNIX)
         rules.allow("socketpair", args=[unix, ArgCmp(1, CmpOp.MASKED_EQ, kind, SOCK_TYPE_MASK)])
     rules.errno("socketpair", errno.EACCES)
+
+
+def _allow_tcp(rules: Filter) -> None:
+    """And no way to choose an address but `connect`, which the supervisor answers."""
+    stream = ArgCmp(1, CmpOp.MASKED_EQ, socket.SOCK_STREAM, SOCK_TYPE_MASK)
+    for family in (socket.AF_INET, socket.AF_INET6):
+        for protocol in (0, socket.IPPROTO_TCP):
+            args = [ArgCmp(0, CmpOp.EQ, family), stream, ArgCmp(2, CmpOp.EQ, protocol)]
+            rules.allow("socket", args=args)
+    rules.allow("socket", args={0: socket.AF_NETLINK, 2: socket.NETLINK_ROUTE})  # Lists interfaces.
+    for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+        fast_open = ArgCmp(flags, CmpOp.MASKED_EQ, MSG_FASTOPEN, MSG_FASTOPEN)
+        rules.errno(name, errno.EOPNOTSUPP, args=[fast_open])
+    for level, option in SOURCE_ROUTES:
+        rules.errno("setsockopt", errno.EPERM, args=[_int_is(1, level), _int_is(2, option)])
+    # The supervisor could not read the addresses of a process that may not be dumped.
+    rules.errno("prctl", 0, args=[_int_is(0, PR_SET_DUMPABLE)])
+
+
+def _int_is(position: int, value: int) -> ArgCmp:
+    """The kernel ignores the upper half of an int, so the filter must too."""
+    return ArgCmp(position, CmpOp.MASKED_EQ, value, INT_MASK)
 
 
 def _limit_arguments(rules: Filter) -> None:
@@ -89,4 +124,4 @@ def _limit_arguments(rules: Filter) -> None:
     new_user = ArgCmp(0, CmpOp.MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER)
     rules.errno("clone", errno.EPERM, args=[new_user])
     for request in (termios.TIOCSTI, FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR):
-        rules.errno("ioctl", errno.EPERM, args=[ArgCmp(1, CmpOp.MASKED_EQ, request, INT_MASK)])
+        rules.errno("ioctl", errno.EPERM, args=[_int_is(1, request)])
