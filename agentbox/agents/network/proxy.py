@@ -56,7 +56,8 @@ class Proxy(Part):
             return True
         if target.startswith(("/", "*")):
             return False
-        return not target.startswith(tuple(f"{base}/" for base in self.core.addresses.bases))
+        is_ours = target.startswith(tuple(f"{base}/" for base in self.core.addresses.bases))
+        return "Proxy-Authorization" in request.headers or not is_ours
 
     async def serve(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
