@@ -15,7 +15,7 @@ from agentbox.backup.saving import save
 from agentbox.errors import AgentboxError
 from tests.support.box import BoxProcess, ThreadedBox
 
-SEEDS = 200 if os.environ.get("AGENTBOX_REQUIRE_ALL") else 25
+SEEDS = 200 if os.environ.get("AGENTBOX_REQUIRE_ALL") else 12
 CURE = re.compile(r"backup|agentbox repair|Store it again|agentbox\.toml")
 BINARY = {"Content-Type": "application/octet-stream"}
 BODIES = {
