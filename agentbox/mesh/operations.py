@@ -27,7 +27,7 @@ class MailOperations(Part):
     mailer: Mailer
     sent: SentMail
     archive: Archive
-    ways: Routes
+    peer_routes: Routes
     _stopping = False
 
     async def hang_up(self) -> None:
@@ -52,7 +52,7 @@ class MailOperations(Part):
 
     def _check(self, caller: str, recipient: str, body: str | dict[str, Any]) -> None:
         peer = self.peers.of(recipient)
-        if peer and not (self.ways.connections.is_on or self.ways.open(peer)):
+        if peer and not (self.peer_routes.connections.is_on or self.peer_routes.open(peer)):
             raise Conflict(
                 f"This box is in standalone mode, so it does not dial {peer.alias}. Nothing was "
                 "sent. Run `agentbox config set federation.mode client`, and restart the box."

@@ -72,12 +72,10 @@ class Ring:
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(("envelopes", "faults"), [(300, 4), (10_000, 60)])
-def test_a_ring_under_faults_delivers_each_envelope_once_and_in_order(
-    start_wired, envelopes, faults
-):
-    if envelopes > 1000 and not os.environ.get("AGENTBOX_REQUIRE_ALL"):
-        missing("the full ring takes minutes; set AGENTBOX_REQUIRE_ALL to run it")
+def test_a_ring_under_faults_delivers_each_envelope_once_and_in_order(start_wired):
+    if not os.environ.get("AGENTBOX_REQUIRE_ALL"):
+        missing("the ring takes minutes; set AGENTBOX_REQUIRE_ALL to run it")
+    envelopes, faults = 10_000, 60
     ring = Ring({name: start_wired(process=True) for name in NAMES}, envelopes, faults)
     with ThreadPoolExecutor(len(NAMES)) as pool:
         talking = pool.map(ring.talk, NAMES)

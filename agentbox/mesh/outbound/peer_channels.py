@@ -29,7 +29,7 @@ class PeerChannels(Part):
     peers: Peers
     admission: Admission
     sent: SentMail
-    ways: Routes
+    peer_routes: Routes
     _channels: dict[str, PeerDelivery] = field(default_factory=dict)
     _running: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _background: Background | None = None
@@ -78,7 +78,7 @@ class PeerChannels(Part):
                 channel.peer = peer
                 channel.wake()
                 continue
-            parts = (self.core, self.peers, self.sent, self.ways)
+            parts = (self.core, self.peers, self.sent, self.peer_routes)
             self._channels[key] = PeerDelivery(*parts, peer, self._started_at)
             self._running[key] = self._background.start(forever(self._channels[key].run))
 
@@ -93,7 +93,7 @@ class PeerChannels(Part):
 
     def on_link_up(self, url: str) -> None:
         for channel in self._channels.values():
-            if url in self.ways.urls(channel.peer):
+            if url in self.peer_routes.urls(channel.peer):
                 channel.ping_soon()
 
     def on_grant(self, grant: Grant) -> None:
@@ -107,10 +107,10 @@ class PeerChannels(Part):
 
     def _status(self, peer: api.Peer) -> api.PeerStatus:
         channel = self._channel(peer)
-        routes = self.ways.open(peer)
-        links = list(map(self.ways.connections.status, self.ways.urls(peer)))
+        routes = self.peer_routes.open(peer)
+        links = list(map(self.peer_routes.connections.status, self.peer_routes.urls(peer)))
         answers = channel.last_heard is not None and not channel.awaits_pong
-        state: api.PeerState = "down" if self.ways.connections.is_on else "off"
+        state: api.PeerState = "down" if self.peer_routes.connections.is_on else "off"
         if routes:
             state = "up" if answers or routes[0].direct else "waiting"
         errors = [channel.last_error, *(link.last_error for link in links)]

@@ -207,9 +207,8 @@ class PeerDelivery:
 
     async def _send_control(self, rumors: list[Rumor], *, everywhere: bool) -> None:
         until = int(time.time()) + CONTROL_SECONDS
-        gifts = [
-            compose.wrap(r, self.core.signers.operator, self.peer.operator, until) for r in rumors
-        ]
+        signer = self.core.signers.operator
+        gifts = [compose.wrap(rumor, signer, self.peer.operator, until) for rumor in rumors]
         self._raise_first(await self.routes.deliver(self.peer, gifts, everywhere=everywhere))
 
     def _raise_first(self, reasons: list[str]) -> None:

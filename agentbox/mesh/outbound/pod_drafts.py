@@ -1,16 +1,16 @@
 """Sending the drafts that are written to a pod, in the name of the pod's owner."""
 
 import time
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
-from agentbox.background import BackgroundWork, retry
+from agentbox.background import Background, retry
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Document, Pods
 from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, PreconditionFailed
@@ -38,7 +38,7 @@ Entry = dict[str, Any]
 class _Draft(Struct):
     kind: Kind
     content: str = ""
-    tags: Tags = field(default_factory=list)
+    tags: Tags = msgspec.field(default_factory=list)
     created_at: Timestamp | None = None
 
 
@@ -63,23 +63,30 @@ class PodDrafts(Part):
     pods: Pods
     peers: Peers
     sent: SentMail
+    _background: Background = field(default_factory=Background)
 
     def on_written(self, owner: str, path: str) -> None:
         if path.endswith(".json") and self.peers.is_own(owner):
-            self.core.db.write(partial(self.core.jobs.put, job=SendDraft(owner, path)))
+            put = partial(self.core.jobs.put, job=SendDraft(owner, path))
+            self._background.start(retry(lambda: self.core.db.write(put), "queuing a draft"))
 
-    def background(self) -> Iterator[BackgroundWork]:
-        """A pod may be on another server, so a draft and its job are not stored together."""
-        for owner in self.peers.own_keys():
-            yield retry(partial(self._find_unsent, owner), "looking for unsent drafts")
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """A pod may be on another server, so a crash can come between a draft and its job."""
+        async with self._background:
+            for owner in self.peers.own_keys():
+                self._background.start(retry(partial(self._find_unsent, owner), "listing drafts"))
+            yield
 
     async def _find_unsent(self, owner: str) -> None:
         paths = []
         with suppress(NotFound):
             paths = await self.pods.members(owner, owner, DRAFTS)
         for path in paths:
-            if path.endswith(".json") and await self._read_if_pending(owner, path):
-                self.on_written(owner, path)
+            with suppress(AgentboxError):  # One that cannot be read gets a job, to report that.
+                if not (path.endswith(".json") and await self._read_if_pending(owner, path)):
+                    continue
+            self.on_written(owner, path)
 
     async def _read_if_pending(self, owner: str, path: str) -> Document | None:
         try:

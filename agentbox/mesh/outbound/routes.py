@@ -1,4 +1,4 @@
-"""The ways to a peer: its relay, ours while it is connected, and the relays that we both dial."""
+"""The routes to a peer: its relay, ours while it is connected, and the relays that we both dial."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -56,7 +56,7 @@ class Routes:
                     reasons[gift.id] = "" if accepted else f"{route.name} says: {reason}"
             if route.direct and not everywhere:
                 gifts = [gift for gift in gifts if reasons[gift.id]]
-            if route.direct:  # The peer itself says "later", so another way would gain nothing.
+            if route.direct:  # The peer itself says "later", so another route would gain nothing.
                 gifts = [gift for gift in gifts if " says: rate-limited:" not in reasons[gift.id]]
             if not gifts:
                 break
