@@ -18,7 +18,7 @@ from agentbox.core.outbound import Outbound
 from agentbox.core.privacy import PrivacyFilter
 from agentbox.core.replay import ReplayGuard
 from agentbox.core.restore_pause import RestorePause
-from agentbox.core.workspaces import SIDE_NAME, side_workspace
+from agentbox.core.workspaces import SIDE_NAME
 from agentbox.errors import Conflict, Forbidden, NotFound
 from agentbox.home import Home
 from agentbox.identity.did import did
@@ -84,7 +84,7 @@ class Core:
         """Where a key's programs and kernels work. The operator may make it a link to a project."""
         if (name := "_operator" if key == self.operator else self.agent_name(key)) is None:
             raise Forbidden("That agent has been removed, so it has no workspace.")
-        if side := side or side_workspace.get():
+        if side:
             if not (SIDE_NAME.fullmatch(side) and self.side_path(key, side).is_dir()):
                 raise NotFound("That side workspace is gone, since its task has ended.")
             return self.side_path(key, side)

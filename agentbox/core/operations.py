@@ -12,7 +12,6 @@ from prometheus_client import CollectorRegistry, Histogram
 from agentbox.api.operation import Operation, Result
 from agentbox.core.nesting import check_nesting
 from agentbox.core.privacy import PrivacyFilter
-from agentbox.core.workspaces import side_workspace
 from agentbox.errors import AgentboxError
 from agentbox.identity.grants import Grants
 from agentbox.identity.rights import Right
@@ -54,7 +53,6 @@ class Operations:
         extra = {"workspace": workspace} if kind in self._given_workspace else {}
         started = time.perf_counter()
         outcome = AgentboxError.code
-        before = side_workspace.set(workspace)
         try:
             if operation.route.right is not Right.PUBLIC:
                 self._grants.require(caller, operation.route.right)
@@ -70,5 +68,4 @@ class Operations:
             error.args = (self._privacy.mask(str(error)),)
             raise
         finally:
-            side_workspace.reset(before)
             self._timer(kind.__name__, outcome).observe(time.perf_counter() - started)

@@ -5,11 +5,7 @@ workspace, and opens no other.
 """
 
 import re
-from contextvars import ContextVar
 
 SIDE_NAME = re.compile("[a-z0-9-]{1,64}")
 SIDE_HOME = ".agentbox"
 """A program's `HOME` in a side workspace, so that its settings and logins stay out of the work."""
-
-side_workspace: ContextVar[str] = ContextVar("side_workspace", default="")
-"""The name of the one that the current turn or request works in, if any."""
