@@ -43,8 +43,7 @@ class Slots:
         if self._settings.pods != "local":
             documents = self._wrap("pods", SolidDocuments, solid, {"write": 2})
             gateway = PodGateway(pod_server, documents)
-            pod_server.resources.elsewhere = gateway.serve
-            pod_server.list_members = gateway.members
+            pod_server.use_external_store(gateway)
         pods = LocalPods(pod_server, solid)
         self.pods: Pods = self._wrap("pods", Pods, pods, {"write": 3}, even_off=["create"])
         self.records: Pods = self._wrap("pods", Pods, pods, {}, even_off=["create"])

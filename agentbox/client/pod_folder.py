@@ -54,7 +54,10 @@ def export_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
     pod = parse_key(owner or box(GetStatus()).operator)
     if folder.exists() and any(folder.iterdir()):
         raise Conflict(f"{folder} is not empty. Export into a new or empty folder.")
-    folders, entries, faults, size = {"": folder}, [], [], 0
+    folders = {"": folder}
+    entries = []
+    faults = []
+    size = 0
     with box.request("GET", f"{api.EXPORT}?owner={pod}") as stream:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         (folder / MANIFEST).touch()  # Empty, it marks the export as unfinished.
@@ -78,7 +81,7 @@ def export_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
 def import_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
     """Read an export, or any folder of files, into a pod. Equal paths are overwritten."""
     pod = parse_key(owner or box(GetStatus()).operator)
-    manifest = _survey(folder, pod)
+    manifest = _list_folder(folder, pod)
     send = partial(_send, box, folder, manifest.owner, pod)
     # ACLs go first, the deepest ahead, so nothing is ever under wider rules than it had.
     acls = [entry for entry in manifest.resources if paths.is_acl(entry.path)]
@@ -125,7 +128,8 @@ def _unused(folder: Path, escaped: str) -> Path:
 
 
 def _save(resource: api.Exported, stream: HTTPResponse, file: Path) -> None:
-    digest, left = hashlib.sha256(), resource.size
+    digest = hashlib.sha256()
+    left = resource.size
     try:
         with file.open("wb") as target, suppress(HTTPException, ConnectionError):
             while left and (chunk := stream.read(min(left, _CHUNK_BYTES))):
@@ -173,7 +177,7 @@ def _send(box: Client, folder: Path, former_owner: str, pod: str, entry: Entry) 
     return size
 
 
-def _survey(folder: Path, pod: str) -> Manifest:
+def _list_folder(folder: Path, pod: str) -> Manifest:
     """What the manifest lists and is still there, and whatever else the folder holds."""
     if not folder.is_dir():
         raise NotFound(f"There is no folder {folder}. Check the path.")

@@ -38,7 +38,7 @@ _FRAME_HEADER_BYTES = 6
 _MOST_OVERHEAD_PER_BYTE = _HEADER_OVERHEAD // 4
 _STRANGERS_PER_TURN = 32
 _QUIET_SECONDS = 600
-_NO_STANDING = (Role.BANNED, Role.MUTED, Role.TOKEN)
+_ROLES_WITHOUT_ACCESS = (Role.BANNED, Role.MUTED, Role.TOKEN)
 _HEAD_TOO_LARGE = (
     b"HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\n\r\n"
     b"A request's headers may take %d bytes in all. Send fewer." % MAX_HEAD_BYTES
@@ -77,7 +77,8 @@ class Strangers:
 
     def remove(self, connection: "Connection") -> None:
         self._input_bytes -= self._input.pop(connection, 0)
-        connection.input_bytes = connection.overhead = 0
+        connection.input_bytes = 0
+        connection.overhead = 0
         if connection.peer:
             self._peers[connection.peer] -= 1
             connection.peer = ""
@@ -86,7 +87,7 @@ class Strangers:
         """Whether one of the keys has a grant. If so, the connection is no longer a stranger's."""
         now = time.time()
         held = (grant for key in keys for grant in self._grants.of(key) if grant.active(now))
-        grant = next((grant for grant in held if grant.role not in _NO_STANDING), None)
+        grant = next((grant for grant in held if grant.role not in _ROLES_WITHOUT_ACCESS), None)
         if grant is None or any(self._grants.holds(key, Role.BANNED) for key in keys):
             return False
         peer = grant.scope if grant.role is Role.PEER else ""
@@ -114,7 +115,7 @@ class Strangers:
         growth = size + overhead - before
         self._input_bytes += growth
         if growth > 0 and self._input_bytes > STRANGERS_INPUT_BYTES:
-            self._shed(self._input, STRANGERS_INPUT_BYTES, "unfinished input")
+            self._close_oldest(self._input, STRANGERS_INPUT_BYTES, "unfinished input")
 
     async def wait_for_turn(self) -> None:
         """A few go on in each turn of the event loop, which stays short for everyone else.
@@ -134,9 +135,9 @@ class Strangers:
         for connection in [c for c in self._input if c.head_began_at < long_ago]:
             connection.drop()
         unread = {c: c.wire.get_write_buffer_size() for c in self._input}
-        self._shed(unread, STRANGERS_OUTPUT_BYTES, "unread output")
+        self._close_oldest(unread, STRANGERS_OUTPUT_BYTES, "unread output")
 
-    def _shed(self, sizes: dict["Connection", int], limit: int, what: str) -> None:
+    def _close_oldest(self, sizes: dict["Connection", int], limit: int, what: str) -> None:
         """The newest stays, so that a request which is alone meets only its own limits."""
         excess = sum(sizes.values()) - limit
         heavy = [(connection, size) for connection, size in sizes.items() if size > _LIGHT_BYTES]

@@ -67,9 +67,9 @@ async def serving(
         max_field_size=MAX_TOKEN_BYTES + 1024,
     )
     try:
-        async with Background() as tasks:
-            tasks.start(_accept(listener, strangers, connection, tasks))
-            tasks.start(every(1, strangers.sweep))
+        async with Background() as background:
+            background.start(_accept(listener, strangers, connection, background))
+            background.start(every(1, strangers.sweep))
             yield
     finally:
         listener.close()
@@ -80,20 +80,21 @@ async def _accept(
     listener: socket.socket,
     strangers: Strangers,
     connection: Callable[[], Connection],
-    tasks: Background,
+    background: Background,
 ) -> None:
     """Once strangers hold every place, newcomers replace them at a pace, and wait in the backlog.
 
     Otherwise a flood would push a phone out again before it had answered the relay's challenge.
     """
-    loop, knocked = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    readable = asyncio.Event()
     replacements = Bucket(_ACCEPTED_AT_ONCE, REPLACEMENTS_PER_SECOND)
     listener.setblocking(False)
     while True:
-        knocked.clear()
-        loop.add_reader(listener.fileno(), knocked.set)
+        readable.clear()
+        loop.add_reader(listener.fileno(), readable.set)
         try:
-            await knocked.wait()
+            await readable.wait()
         finally:
             loop.remove_reader(listener.fileno())
         for _ in range(_ACCEPTED_AT_ONCE):
@@ -107,4 +108,4 @@ async def _accept(
                 strangers.make_room(f"the last of what the system allows ({error.strerror})")
                 await asyncio.sleep(_PAUSE_SECONDS)
             else:
-                tasks.start(loop.connect_accepted_socket(connection, client))
+                background.start(loop.connect_accepted_socket(connection, client))

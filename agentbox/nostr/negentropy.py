@@ -100,7 +100,8 @@ def advance(records: Records, reply: bytes, limit: int = MESSAGE_BYTES) -> Step:
 
 
 def _reconcile(records: Records, message: bytes, limit: int, client: Step | None) -> bytes:
-    writer, start = _Writer(), 0
+    writer = _Writer()
+    start = 0
     for bound, mode, payload in _Reader(message).ranges():
         stop = records.find(bound, start)
         if mode == FINGERPRINT and payload != records.fingerprint(start, stop):
@@ -108,7 +109,8 @@ def _reconcile(records: Records, message: bytes, limit: int, client: Step | None
         elif mode == ID_LIST and client is None:
             fitting = start + max(1, (limit - _SLACK - len(writer.data)) // _ID + 1)
             if fitting < stop:
-                stop, bound = fitting, records.bound_before(fitting)
+                stop = fitting
+                bound = records.bound_before(fitting)
             writer.id_list(records.ids(start, stop), bound)
         else:
             if mode == ID_LIST and client is not None:
@@ -164,14 +166,17 @@ class _Reader:
     def __init__(self, message: bytes) -> None:
         if message[:1] != VERSION:
             raise Invalid("the message is not negentropy version 1, which starts with byte 0x61")
-        self._message, self._at = message, 1
+        self._message = message
+        self._at = 1
 
     def ranges(self) -> Iterator[tuple[Bound, int, bytes]]:
         last = Bound(0)
         while self._at < len(self._message):
-            offset, length = self._varint(), self._varint()
+            offset = self._varint()
+            length = self._varint()
             timestamp = min(last.timestamp + offset - 1, _NEVER) if offset else _NEVER
-            bound, mode = Bound(timestamp, self._take(length)), self._varint()
+            bound = Bound(timestamp, self._take(length))
+            mode = self._varint()
             if length > _ID or mode > ID_LIST:
                 raise Invalid("a negentropy range has an overlong id prefix or an unknown mode")
             size = self._varint() * _ID if mode == ID_LIST else 16 * mode

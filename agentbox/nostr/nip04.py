@@ -12,7 +12,8 @@ _PADDING = PKCS7(algorithms.AES.block_size)
 
 
 def encrypt(plaintext: bytes, shared_x: bytes) -> str:
-    iv, padder = secrets.token_bytes(16), _PADDING.padder()
+    iv = secrets.token_bytes(16)
+    padder = _PADDING.padder()
     encryptor = Cipher(algorithms.AES(shared_x), modes.CBC(iv)).encryptor()
     ciphertext = encryptor.update(padder.update(plaintext) + padder.finalize())
     return f"{b64encode(ciphertext).decode()}?iv={b64encode(iv).decode()}"

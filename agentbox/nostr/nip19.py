@@ -37,7 +37,8 @@ def nprofile(pubkey: str, relays: list[str]) -> str:
 def nprofile_pubkey(text: str) -> bytes:
     rest = decode("nprofile", text)
     while len(rest) >= 2:
-        kind, end = rest[0], 2 + rest[1]
+        kind = rest[0]
+        end = 2 + rest[1]
         if kind == _TLV_PUBKEY:
             return rest[2:end]
         rest = rest[end:]

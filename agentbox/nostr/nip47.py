@@ -58,7 +58,8 @@ def parse_connection(uri: str) -> Connection:
     try:
         parts = urlsplit(uri.strip().strip("\"'"))
         query = parse_qs(parts.query)
-        wallet, relays = (parts.netloc or parts.path).lower(), tuple(query["relay"])
+        wallet = (parts.netloc or parts.path).lower()
+        relays = tuple(query["relay"])
         client = SecretKey(bytes.fromhex(query["secret"][0]))
         client.shared_x(wallet)
         websockets = all(relay.lower().startswith(("ws://", "wss://")) for relay in relays)

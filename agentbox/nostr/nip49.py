@@ -18,7 +18,8 @@ _STORED_UNENCRYPTED = b"\x00"
 
 
 def encrypt(key: SecretKey, password: str) -> str:
-    salt, nonce = secrets.token_bytes(16), secrets.token_bytes(24)
+    salt = secrets.token_bytes(16)
+    nonce = secrets.token_bytes(24)
     sealed = Aead(stretch(password, salt, _LOG_N)).encrypt(key.secret, _STORED_UNENCRYPTED, nonce)
     head = bytes([_VERSION, _LOG_N]) + salt + nonce + _STORED_UNENCRYPTED
     return nip19.encode("ncryptsec", head + sealed.ciphertext)

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from agentbox.api import pod as api
 from agentbox.core.core import Core, Part
-from agentbox.errors import AgentboxError, Conflict, Damaged, NotFound
-from agentbox.identity.did import did, parse_key
+from agentbox.errors import AgentboxError, Conflict, Damaged
+from agentbox.identity.did import did
 from agentbox.identity.rights import Right
 from agentbox.pod import paths
 from agentbox.pod.access.wac import Caller
@@ -89,10 +89,7 @@ class Archive(Part):
             raise Conflict(
                 'Export and import work on local pods, and adapters.pods is not "local".'
             )
-        pod = parse_key(owner)
-        if not self._store.has_pod(pod):
-            raise NotFound("That key has no pod here. `agentbox status` lists the box's keys.")
-        return pod
+        return self._store.owner(owner)
 
     async def _everything(self, pod: str) -> AsyncGenerator[bytes]:
         # One snapshot, or a document could come without the ACL that guarded it. It has its own

@@ -20,7 +20,7 @@ def bases_in(
         return " ".join(known)
     found = [base for base in known if f"{base}/".encode() in body]
     if retired := [base for base in found if base not in current]:
-        return " ".join(retired)  # It has moved already, whichever name it is read by.
+        return " ".join(retired)  # It must be rewritten under every current URL.
     return " ".join(dict.fromkeys([written_by, *found])) if found else ""
 
 
@@ -36,12 +36,12 @@ def rebased(body: bytes, resource: Resource, base: str) -> bytes:
     return re.sub(f"(?:{former})(?=/pods/)".encode(), lambda _: base.encode(), body)
 
 
-def lasting_agent(iri: str, bases: Iterable[str]) -> str:
+def portable_agent(iri: str, bases: Iterable[str]) -> str:
     """The WebID in a pod of this box is another name for its owner's DID."""
     where = paths.locate(iri, bases)
     return did(where.pod) if where and iri == where.root + paths.WEBID else iri
 
 
-def lasting_group(iri: str, bases: Iterable[str]) -> str:
+def portable_group(iri: str, bases: Iterable[str]) -> str:
     where = paths.locate(iri, bases)
     return where.name + "".join(iri.partition("#")[1:]) if where else iri

@@ -18,7 +18,7 @@ class Contents:
     def __init__(self, store: Store, offload: Offload, bases: Sequence[str]) -> None:
         self._store, self._offload, self._bases = store, offload, bases
 
-    def noting_bases(
+    def with_bases(
         self, content: Content, where: Location, old: Resource | None, former: Sequence[str]
     ) -> Content:
         if media.essence(content.content_type) not in media.RDF:
@@ -77,11 +77,9 @@ class Contents:
         content_type = old.content_type if old else _type_of_new(where.path)
         if (media_type := media.essence(content_type)) not in media.RDF:
             raise UnsupportedMediaType(f"Only RDF is patched, and this is {media_type}. Use PUT.")
-        body = (
-            base_url_rewrite.rebased(await self._store.rdf_body(old), old, where.base)
-            if old
-            else b""
-        )
+        body = b""
+        if old:
+            body = base_url_rewrite.rebased(await self._store.rdf_body(old), old, where.base)
         if paths.is_container(where.path):
             body = await listing.turtle(self._store, where) + body
         try:

@@ -46,7 +46,7 @@ async def turtle(store: Store, container: Location) -> bytes:
         names = [f"<./{name}>" if ":" in name else f"<{name}>" for name, *_ in page]
         parts.append(f"<> ldp:contains {','.join(names)} .\n")
         for name, (_, content_type, size, modified) in zip(names, page, strict=True):
-            if paths.is_container(name[:-1]):  # Its time would change without this container's.
+            if paths.is_container(name[:-1]):  # Its time would change without this ETag.
                 parts.append(f"{name} a {', '.join(_CONTAINER)} .\n")
                 continue
             if (prefix := prefixes.get(content_type)) is None:

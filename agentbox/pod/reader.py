@@ -22,7 +22,8 @@ MAX_WHOLE_BYTES = 32 * 1024 * 1024
 
 
 class NotAcceptable(AgentboxError):
-    status, code = 406, "not-acceptable"
+    status = 406
+    code = "not-acceptable"
 
 
 class Representation(Struct, frozen=True):
@@ -102,12 +103,12 @@ class Reader:
         if media_type == stored_type and _is_served_as_stored(where, found):
             return self._as_stored(where, found)
         suffix = "" if media_type == stored_type else f"-{media.RDF.index(media_type)}"
-        etag, key = f'"{found.version}{suffix}"', (where, media_type)
+        etag = f'"{found.version}{suffix}"'
+        key = (where, media_type)
         if (cached := self._cache.get(key)) and cached.etag == etag:
             return cached
-        body = base_url_rewrite.rebased(
-            await self._store.rdf_body(found, where.path), found, where.base
-        )
+        body = await self._store.rdf_body(found, where.path)
+        body = base_url_rewrite.rebased(body, found, where.base)
         if not paths.is_container(where.path):
             body = await self._convert(body, stored_type, media_type, where)
         elif media_type == media.JSON_LD:
@@ -130,7 +131,8 @@ class Reader:
 
     def _as_stored(self, where: Location, found: Resource) -> Representation:
         file = self._store.blobs.open(found.blob, where.path) if found.blob else None
-        etag, body = f'"{found.version}"', found.checked_body(where.path)
+        etag = f'"{found.version}"'
+        body = found.checked_body(where.path)
         return Representation(found.content_type, etag, found.size, body, file)
 
     def _remember(self, key: tuple[Location, str], made: Representation) -> None:
@@ -147,5 +149,5 @@ def _is_served_as_stored(where: Location, found: Resource) -> bool:
         return False
     if not base_url_rewrite.has_moved(found, where.base) or found.size > MAX_RDF_BYTES:
         return True
-    # JSON-LD is what gets signed and hashed, so its bytes outrank its links.
+    # JSON-LD may be signed or hashed, so it is served unchanged even if its links are old.
     return media.essence(found.content_type) == media.JSON_LD and not paths.is_acl(where.path)

@@ -8,18 +8,17 @@ from aiohttp import web
 
 from agentbox.api import pod as api
 from agentbox.core.core import Core, Part
-from agentbox.errors import NotFound
-from agentbox.identity.did import did, parse_key
+from agentbox.identity.did import did
 from agentbox.pod import paths, template
 from agentbox.pod.access import wac
 from agentbox.pod.access.lookups import Lookups
 from agentbox.pod.access.mandates import Mandates
 from agentbox.pod.access.permissions import Access
 from agentbox.pod.access.wac import Caller
-from agentbox.pod.access.who_has_access import Holders
+from agentbox.pod.access.who_has_access import WhoHasAccess
 from agentbox.pod.archive import Archive
 from agentbox.pod.http import headers, notifications, request
-from agentbox.pod.http.methods import Resources
+from agentbox.pod.http.methods import ExternalStore, Resources
 from agentbox.pod.paths import Location
 from agentbox.pod.rdf.worker_pool import Offload
 from agentbox.pod.reader import Reader
@@ -30,20 +29,23 @@ from agentbox.storage.database import Transaction
 
 class PodServer(Part):
     def __init__(self, core: Core) -> None:
-        self._core, self.offload = core, Offload(core, "rdf")
+        self._core = core
+        self.offload = Offload(core, "rdf")
         self._store = store = Store(core.db, core.blobs, core.settings.pod.quota_bytes)
         self.listeners = store.listeners
         self._lookups = Lookups(core, store)
         self.access = access = Access(core, store, self._lookups)
         self.reader = Reader(store, access, self.offload)
-        self.list_members = self.reader.members
-        """An external pods slot puts its own here."""
         self.writer = Writer(core, store, access, self.offload)
         self.resources = Resources(access, self.reader, self.writer)
         self._channels = notifications.Notifications(core.addresses, store, access, self.offload)
+        store.listeners.append(self._channels.on_change)
         self.mandates = Mandates(core, store, self.writer)
         self._archive = Archive(core, store, self.writer)
-        self.parts: list[Part] = [self, self.mandates, self._archive, Holders(core, store)]
+        self.parts: list[Part] = [self, self.mandates, self._archive, WhoHasAccess(core, store)]
+
+    def use_external_store(self, store: ExternalStore) -> None:
+        self.resources.external = store
 
     def routes(self) -> Sequence[web.RouteDef]:
         served = {
@@ -77,7 +79,8 @@ class PodServer(Part):
 
     async def create(self, owner: str) -> None:
         """Make a key's pod, unless it has one."""
-        core, root = self._core, self.locate(owner, "/")
+        core = self._core
+        root = self.locate(owner, "/")
 
         def create(tx: Transaction) -> None:
             if self._store.add_pod(tx, owner, template.new_pod(root, core.operator)):
@@ -101,11 +104,8 @@ class PodServer(Part):
 
     @api.ListContainer.handler
     async def _list(self, caller: str, asked: api.ListContainer) -> list[api.Member]:
-        container = self.locate(self._owner(asked.owner), paths.as_container(asked.path))
-        return await self.list_members(Caller(did(caller)), container)
-
-    def _owner(self, named: str | None) -> str:
-        owner = self._core.operator if named is None else parse_key(named)
-        if not self._store.has_pod(owner):
-            raise NotFound("That key has no pod here. `agentbox status` lists the box's keys.")
-        return owner
+        owner = self._store.owner(self._core.operator if asked.owner is None else asked.owner)
+        container = self.locate(owner, paths.as_container(asked.path))
+        return await (self.resources.external or self.reader).members(
+            Caller(did(caller)), container
+        )

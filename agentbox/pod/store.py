@@ -11,7 +11,8 @@ import apsw
 import msgspec
 from msgspec import Struct
 
-from agentbox.errors import Damaged, StorageFull, TooLarge
+from agentbox.errors import Damaged, NotFound, StorageFull, TooLarge
+from agentbox.identity.did import parse_key
 from agentbox.pod import media, paths
 from agentbox.pod.access.wac import Rule
 from agentbox.pod.paths import Location
@@ -74,6 +75,12 @@ class Store:
 
     def has_pod(self, pod: str) -> bool:
         return pod in self._ids
+
+    def owner(self, typed: str) -> str:
+        """The hex form of a key that has a pod."""
+        if (key := parse_key(typed)) not in self._ids:
+            raise NotFound("That key has no pod here. `agentbox status` lists the box's keys.")
+        return key
 
     def acls(self, pod: str) -> Mapping[str, tuple[Rule, ...]]:
         """The committed rules of each ACL in a pod, by its path."""

@@ -43,15 +43,17 @@ class Upload(Struct, frozen=True):
 
     async def head(self, limit: int) -> bytes:
         """The whole body, or else a first part that is longer than the limit."""
-        parts, size = [], 0
+        parts = []
+        size = 0
         async for chunk in self.chunks:
             parts.append(chunk)
-            if (size := size + len(chunk)) > limit:
+            size += len(chunk)
+            if size > limit:
                 break
         return b"".join(parts)
 
 
-class Intake:
+class UploadReceiver:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._in_flight: Counter[str] = Counter()
@@ -71,7 +73,9 @@ class Intake:
         self, head: bytes, upload: Upload, where: Location, held: AsyncExitStack
     ) -> AsyncIterator[bytes]:
         """Uploads under way count too, or together they could fill the disk before one commits."""
-        pod, reserved, received = where.pod, 0, len(head)
+        pod = where.pod
+        reserved = 0
+        received = len(head)
         replaced = old.size if (old := self._store.get(where)) else 0
 
         def reserve(total: int) -> None:
@@ -86,6 +90,7 @@ class Intake:
         reserve(upload.length or received)
         yield head
         async for chunk in upload.chunks:
-            reserve(received := received + len(chunk))
+            received += len(chunk)
+            reserve(received)
             yield chunk
             upload.on_written(len(chunk))

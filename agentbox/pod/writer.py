@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 from weakref import WeakValueDictionary
@@ -21,7 +22,7 @@ from agentbox.pod.http.conditions import Conditions
 from agentbox.pod.paths import Location
 from agentbox.pod.rdf.worker_pool import Offload
 from agentbox.pod.store import EMPTY_CONTAINER, MAX_RDF_BYTES, Content, Resource, Store
-from agentbox.pod.upload import Intake, Upload
+from agentbox.pod.upload import Upload, UploadReceiver
 from agentbox.storage.database import Transaction
 
 MAX_PATCH_BYTES = 4 * 1024 * 1024
@@ -30,7 +31,8 @@ REWRITE_ATTEMPTS = 8
 
 
 class MethodNotAllowed(AgentboxError):
-    status, code = 405, "method-not-allowed"
+    status = 405
+    code = "method-not-allowed"
 
 
 class _Overtaken(Exception):
@@ -47,7 +49,7 @@ class Written(Struct, frozen=True):
 class Writer:
     def __init__(self, core: Core, store: Store, access: Access, offload: Offload) -> None:
         self._core, self._store, self._access, self._offload = core, store, access, offload
-        self._intake = Intake(store)
+        self._uploads = UploadReceiver(store)
         self._contents = Contents(store, offload, core.addresses.bases)
         self._rewriting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -109,7 +111,7 @@ class Writer:
 
         patch = await upload.read(MAX_PATCH_BYTES, "A patch")
         needed = await self._offload.run(jobs.patch_modes, patch, patch_type, where.url)
-        for mode in needed:  # Before it is applied, since a failure tells of the content.
+        for mode in needed:  # Before it is applied, since a failure would reveal content.
             self._access.require(caller, where, mode)
 
         async def patched(old: Resource | None, held: AsyncExitStack) -> Content:
@@ -119,7 +121,7 @@ class Writer:
                 return await self._contents.access_list(body, content_type, where)
             if paths.is_container(where.path):
                 return await self._contents.container(body, content_type, where, whole=True)
-            return await self._intake.receive(Upload.of(body, content_type), where, held)
+            return await self._uploads.receive(Upload.of(body, content_type), where, held)
 
         return await self._rewrite(caller, where, [wac.APPEND, *needed], conditions, patched)
 
@@ -132,7 +134,8 @@ class Writer:
             self._access.require(caller, where, wac.WRITE)
             if not paths.is_auxiliary(where.path):
                 self._access.require(caller, where.at(paths.parent(where.path)), wac.WRITE)
-            conditions.check_write(old := self._existing(caller, where, tx))
+            old = self._existing(caller, where, tx)
+            conditions.check_write(old)
             if self._store.members(where, "", 1, tx):
                 self._access.require(caller, where, wac.READ)
                 raise Conflict(f"{where.path} is not empty. Delete its members first.")
@@ -163,7 +166,8 @@ class Writer:
     def _refuse_twins(self, tx: Transaction, new: Sequence[Location]) -> None:
         """Solid Protocol, URI Slash Semantics."""
         for where in new:
-            if self._store.get(where.at(twin := paths.twin(where.path)), tx):
+            twin = paths.twin(where.path)
+            if self._store.get(where.at(twin), tx):
                 raise Conflict(f"{twin} exists, so {where.path} cannot. Choose another name.")
 
     async def _receive(self, upload: Upload, where: Location, held: AsyncExitStack) -> Content:
@@ -173,7 +177,7 @@ class Writer:
         media_type = media.essence(upload.content_type)
         if paths.is_auxiliary(where.path) and media_type not in media.RDF:
             raise UnsupportedMediaType(f"A description is RDF. Send it as {media.TURTLE}.")
-        return await self._intake.receive(upload, where, held)
+        return await self._uploads.receive(upload, where, held)
 
     async def _delegate(
         self,
@@ -198,7 +202,7 @@ class Writer:
     ) -> Written:
         """Store what `make` makes of a resource, and start over if a PUT gets in between."""
 
-        def store(tx: Transaction) -> Written:
+        def store(seen: Resource | None, content: Content, tx: Transaction) -> Written:
             old = self._checked(tx, caller, where, needed, conditions)
             if old != seen:
                 raise _Overtaken
@@ -207,9 +211,10 @@ class Writer:
         async with self._rewriting.setdefault(where.name, asyncio.Lock()):
             for _ in range(REWRITE_ATTEMPTS):
                 async with AsyncExitStack() as held:
-                    content = await make(seen := self._store.get(where), held)
+                    seen = self._store.get(where)
+                    content = await make(seen, held)
                     try:
-                        return await self._core.db.write(store)
+                        return await self._core.db.write(partial(store, seen, content))
                     except _Overtaken:
                         continue
         raise Conflict(f"{where.path} keeps changing under other writers. Try again.")
@@ -249,7 +254,7 @@ class Writer:
         old: Resource | None,
         former_bases: Sequence[str] = (),
     ) -> Written:
-        content = self._contents.noting_bases(content, where, old, former_bases)
+        content = self._contents.with_bases(content, where, old, former_bases)
         # A full pod must not stop its owner from shutting someone out.
         repairing = content.rules is not None and self._access.owns(caller, where.pod)
         version = self._store.put(tx, where, content, old, past_quota=repairing)

@@ -49,12 +49,16 @@ class RelayLink:
     """
 
     def __init__(self, url: str, keys: Sequence[Signer] = (), *, private: bool = False) -> None:
-        self.url, self._keys, self._private = url.strip(), keys, private
+        self.url = url.strip()
+        self._keys = keys
+        self._private = private
         self._inboxes: dict[str, list[_Inbox]] = {}
         self._names = (f"box{number}" for number in count())
-        self._challenged, self._proofs = asyncio.Event(), set[str]()
-        self._notice, self._unread = "", 0
-        self._failure: AgentboxError | None = None
+        self._challenged = asyncio.Event()
+        self._proofs = set[str]()
+        self._notice = ""
+        self._unread = 0
+        self._is_lost = False
 
     async def __aenter__(self) -> Self:
         try:
@@ -101,7 +105,9 @@ class RelayLink:
         Raises `Forbidden` with the reason if the relay closes the subscription.
         """
         wanted = [decode_filter(encode(filter)) for filter in filters]
-        name, live, retried = next(self._names), False, False
+        name = next(self._names)
+        live = False
+        retried = False
         with self._inbox([name]) as inbox:
             await self._send("REQ", name, *filters)
             try:
@@ -148,7 +154,8 @@ class RelayLink:
         """By NIP-77: the ids that only we have, and those that only the relay has."""
         have: dict[str, None] = {}
         need: dict[str, None] = {}
-        name, retried = next(self._names), False
+        name = next(self._names)
+        retried = False
         opening = ("NEG-OPEN", name, filter, negentropy.initiate(records).hex())
         with self._inbox([name, _NOTICES]) as inbox:
             await self._send(*opening)
@@ -214,12 +221,13 @@ class RelayLink:
                 if not self._inboxes[subject]:
                     del self._inboxes[subject]
             while not inbox.empty():
-                self._unread -= item[1] if (item := inbox.get_nowait()) else 0
+                if item := inbox.get_nowait():
+                    self._unread -= item[1]
 
     async def _next(self, inbox: _Inbox, seconds: float | None) -> list[Any]:
         if not inbox.empty():
             item = inbox.get_nowait()
-        elif self._failure:
+        elif self._is_lost:
             item = None
         else:
             try:
@@ -239,8 +247,8 @@ class RelayLink:
             raise self._lost() from None
 
     def _lost(self) -> AgentboxError:
-        self._failure = Unavailable(f"The link to {self.url} is lost{self._notice}")
-        return self._failure
+        self._is_lost = True
+        return Unavailable(f"The link to {self.url} is lost{self._notice}")
 
     async def _listen(self) -> None:
         try:
@@ -294,7 +302,8 @@ def _wants_auth(reason: str) -> bool:
 
 def _verified(fields: Any) -> Event | None:
     try:
-        verify(event := msgspec.convert(fields, Event))
+        event = msgspec.convert(fields, Event)
+        verify(event)
     except (Invalid, msgspec.ValidationError):
         return None
     return event

@@ -12,19 +12,19 @@ from agentbox.background import Background
 from agentbox.core.core import Core
 from agentbox.core.rate import Bucket
 from agentbox.errors import AgentboxError, RateLimited
-from agentbox.identity.rights import Right, Role
+from agentbox.identity.rights import Grant, Right, Role
 from agentbox.nostr import kinds
 from agentbox.nostr.event import Event, encode
 from agentbox.relay import limits
 from agentbox.relay.connection.reasons import Outcome, reason_for
 from agentbox.relay.moderation import Moderation
-from agentbox.relay.read_policy import Standing, Viewer, standing_of, viewer_for
+from agentbox.relay.read_policy import ConnectionRights, Viewer, rights_of, viewer_for
 from agentbox.relay.store import index_terms
 from agentbox.relay.store.batch import Done, Entry
-from agentbox.relay.store.maintenance import Upkeep
-from agentbox.relay.store.queries import Reads
+from agentbox.relay.store.maintenance import Maintenance
+from agentbox.relay.store.queries import Queries
 from agentbox.relay.store.search import SearchIndex
-from agentbox.relay.store.writer import Store
+from agentbox.relay.store.writer import EventWriter
 from agentbox.relay.subscriptions import Subscriptions
 from agentbox.relay.write_policy import Context
 
@@ -35,30 +35,32 @@ _UNSTORED = 0
 
 
 class Connection(Protocol):
-    standing: Standing
+    rights: ConnectionRights
 
     def review(self) -> None:
-        """Work out the standing again, and hang up if it has shrunk."""
+        """Work out the rights again, and hang up if they have shrunk."""
 
     def hang_up(self, reason: str, code: int) -> None: ...
 
 
 class Hub:
     def __init__(self, core: Core) -> None:
-        self.core, self.settings = core, core.settings.relay
+        self.core = core
+        self.settings = core.settings.relay
         self.moderation = Moderation(core.db)
         self.context = Context(core.grants, self.moderation)
-        self.store = Store(core.db, self._announce)
+        self.store = EventWriter(core.db, self._announce)
         search = SearchIndex(core.db, self.store)
-        self.reads = Reads(core.db, self.store, search)
-        self.upkeep = Upkeep(core.db, self.store, search, self.settings.retention_days)
+        self.queries = Queries(core.db, self.store, search)
+        self.maintenance = Maintenance(core.db, self.store, search, self.settings.retention_days)
         self.subscriptions = Subscriptions()
-        self.tasks = Background()
+        self.background = Background()
         self.connections: dict[Connection, None] = {}
         """Oldest first."""
         self.next_expiry = inf
-        """No connection's standing runs out before this."""
-        self.sync_records, self.sync_lock = 0, asyncio.Lock()
+        """No connection's rights run out before this."""
+        self.sync_records = 0
+        self.sync_lock = asyncio.Lock()
         self.hooks: dict[int, Hook] = {}
         self.watchers: list[Callable[[Event], object]] = []
         self.guest_hook: Hook | None = None
@@ -66,7 +68,6 @@ class Hub:
         self._peer_rates: defaultdict[str, Bucket] = defaultdict(
             lambda: Bucket(limits.PEER_BURST_BYTES, limits.PEER_BYTES_PER_SECOND)
         )
-        core.grants.listeners.append(lambda grant: self._review(grant.key))
 
     def accept(self, event: Event, done: Done, *, delivered: bool = False) -> None:
         """Take an event that has passed its rules."""
@@ -78,14 +79,16 @@ class Hub:
             vanishes = event.kind == kinds.VANISH and self._names_this_relay(event)
             self.store.add(event, done, vanishes=vanishes, delivered=delivered)
 
-    def accepted(self, event: Event) -> asyncio.Future[Outcome | AgentboxError]:
+    def accepted(
+        self, event: Event, *, delivered: bool = False
+    ) -> asyncio.Future[Outcome | AgentboxError]:
         result: asyncio.Future[Outcome | AgentboxError] = asyncio.get_running_loop().create_future()
 
         def done(_: Event, outcome: Outcome | AgentboxError) -> None:
             if not result.cancelled():
                 result.set_result(outcome)
 
-        self.accept(event, done)
+        self.accept(event, done, delivered=delivered)
         return result
 
     def charge_peer(self, key: str, size: int) -> None:
@@ -96,7 +99,7 @@ class Hub:
             rate = limits.PEER_BYTES_PER_SECOND
             raise RateLimited(f"a peer may send {rate} bytes of mail a second; offer it again")
 
-    async def is_owed_vanishing(self, event: Event) -> bool:
+    async def must_honour_vanish(self, event: Event) -> bool:
         """NIP-62 binds a relay whatever the sender's status, if it holds anything of theirs."""
         if not self._names_this_relay(event):
             return False
@@ -110,7 +113,7 @@ class Hub:
                 (
                     hashes.author(event.pubkey),
                     hashes.tag("p", event.pubkey),
-                    index_terms.last_place(event.created_at),
+                    index_terms.last_sort_key(event.created_at),
                 ),
             )
         )
@@ -118,15 +121,15 @@ class Hub:
     def viewer_of(self, key: str) -> Viewer:
         """Raises if the key may not use the relay."""
         self.core.grants.require(key, Right.RELAY)
-        return viewer_for(standing_of(frozenset([key]), self.core.grants), self.settings)
+        return viewer_for(rights_of(frozenset([key]), self.core.grants), self.settings)
 
     def enforce_expiry(self) -> None:
         """Called before anything is served, so that no timer has to be punctual."""
         if (now := time.time()) < self.next_expiry:
             return
-        for connection in [c for c in self.connections if c.standing.ends_at <= now]:
+        for connection in [c for c in self.connections if c.rights.ends_at <= now]:
             connection.review()
-        self.next_expiry = min((c.standing.ends_at for c in self.connections), default=inf)
+        self.next_expiry = min((c.rights.ends_at for c in self.connections), default=inf)
 
     def note_refusal(self, keys: Iterable[str], error: AgentboxError, kind: int | None) -> None:
         reason = reason_for(error)
@@ -141,8 +144,8 @@ class Hub:
         is_relay = self.core.addresses.is_relay
         return any(url == "ALL_RELAYS" or is_relay(url) for url in event.values("relay"))
 
-    def _review(self, key: str) -> None:
-        for connection in [c for c in self.connections if key in c.standing.keys]:
+    def on_grant(self, grant: Grant) -> None:
+        for connection in [c for c in self.connections if grant.key in c.rights.keys]:
             connection.review()
 
     def _announce(self, entries: list[Entry]) -> None:
@@ -150,6 +153,6 @@ class Hub:
         for entry in entries:
             heard = self.subscriptions.announce(entry.event, entry.body, entry.seq)
             if heard and entry.event.kind == kinds.GIFT_WRAP:
-                self.upkeep.note_delivered([entry.seq])
+                self.maintenance.note_delivered([entry.seq])
             for watcher in self.watchers:
                 watcher(entry.event)

@@ -47,7 +47,9 @@ class _Call(Struct):
 
 class Management(Part):
     def __init__(self, hub: Hub) -> None:
-        self._hub, self._core, moderation = hub, hub.core, hub.moderation
+        self._hub = hub
+        self._core = hub.core
+        moderation = hub.moderation
         self._lists: dict[str, Callable[[], object]] = {
             "supportedmethods": lambda: [*self._changes, *self._lists],
             "listallowedpubkeys": partial(self._holders, Role.MEMBER),
@@ -65,8 +67,8 @@ class Management(Part):
             "unbanpubkey": self._unban_key,
             "banevent": self._ban_event,
             "allowevent": self._allow_event,
-            "allowkind": partial(self._judge_kind, ALLOWED),
-            "disallowkind": partial(self._judge_kind, REFUSED),
+            "allowkind": partial(self._set_kind_rule, ALLOWED),
+            "disallowkind": partial(self._set_kind_rule, REFUSED),
             "changerelayname": partial(self._describe, "name"),
             "changerelaydescription": partial(self._describe, "description"),
             "changerelayicon": partial(self._describe, "icon"),
@@ -132,14 +134,16 @@ class Management(Part):
             await self._core.operations.call(caller, RemoveMember(key))
 
     async def _ban_key(self, caller: str, key: str, reason: Reason = None) -> None:
-        core, key = self._core, parse_key(key)
+        core = self._core
+        key = parse_key(key)
         if key == core.operator or key in core.agents().values():
             raise Conflict("That key is one of the box's own, and cannot be banned.")
         ban = Grant.starting_now(key, Role.BANNED, note=reason or "")
         await core.db.write(lambda tx: core.grant(tx, caller, ban))
 
     async def _unban_key(self, caller: str, key: str, reason: Reason = None) -> None:
-        core, key = self._core, parse_key(key)
+        core = self._core
+        key = parse_key(key)
         with suppress(NotFound):
             await core.db.write(lambda tx: core.revoke(tx, caller, key, Role.BANNED))
 
@@ -153,10 +157,11 @@ class Management(Part):
         await self._change(caller, "ban", event_iri(id), ban)
 
     async def _allow_event(self, caller: str, id: str, reason: Reason = None) -> None:
-        id, unset = _event_id(id), self._hub.moderation.unset
+        id = _event_id(id)
+        unset = self._hub.moderation.unset
         await self._change(caller, "unban", event_iri(id), lambda tx: unset(tx, "event", id))
 
-    async def _judge_kind(self, verdict: str, caller: str, kind: Kind) -> None:
+    async def _set_kind_rule(self, verdict: str, caller: str, kind: Kind) -> None:
         judge = partial(self._hub.moderation.set, topic="kind", name=str(kind), value=verdict)
         await self._change(caller, "configure", RELAY_URN, judge, kind=kind, verdict=verdict)
 

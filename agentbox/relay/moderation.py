@@ -11,7 +11,8 @@ ALLOWED, REFUSED = "allowed", "refused"
 class Moderation:
     def __init__(self, db: Database) -> None:
         self._topics: dict[str, dict[str, str]] = {topic: {} for topic in get_args(Topic)}
-        for topic, name, value in db.reader.execute("SELECT * FROM relay_moderation"):
+        stored = db.reader.execute("SELECT topic, name, value FROM relay_moderation")
+        for topic, name, value in stored:
             self._topics[topic][name] = value
         self.banned_events = self._topics["event"]
         """The reason for each id."""
@@ -26,7 +27,10 @@ class Moderation:
         return sorted(int(kind) for kind, value in self._kinds.items() if value == verdict)
 
     def set(self, tx: Transaction, topic: Topic, name: str, value: str) -> None:
-        tx.execute("INSERT OR REPLACE INTO relay_moderation VALUES (?, ?, ?)", (topic, name, value))
+        tx.execute(
+            "INSERT OR REPLACE INTO relay_moderation (topic, name, value) VALUES (?, ?, ?)",
+            (topic, name, value),
+        )
         tx.after_commit(lambda: self._topics[topic].update({name: value}))
 
     def unset(self, tx: Transaction, topic: Topic, name: str) -> None:

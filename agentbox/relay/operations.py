@@ -33,8 +33,9 @@ class Transfer(Part):
 
     @api.QueryEvents.handler
     async def _query(self, caller: str, wanted: api.QueryEvents) -> api.Events:
-        hub, filters = self._hub, parse_filters([encode(wanted.filter)])
-        hits = await hub.reads.find(filters, hub.viewer_of(caller))
+        hub = self._hub
+        filters = parse_filters([encode(wanted.filter)])
+        hits = await hub.queries.find(filters, hub.viewer_of(caller))
         seqs = list(map(seq_of, hits))
         if wanted.after:
             if wanted.after not in seqs:
@@ -47,12 +48,13 @@ class Transfer(Part):
         (filter,) = parse_filters([encode(wanted.filter)])
         if filter.limit is not None:
             raise Invalid("An export takes no limit. Use since and until, or `relay query`.")
-        seqs = await self._hub.reads.arrivals(filter, EVERYTHING, wanted.after, _PAGE_EVENTS)
+        seqs = await self._hub.queries.arrivals(filter, EVERYTHING, wanted.after, _PAGE_EVENTS)
         return await self._page(seqs, more=len(seqs) == _PAGE_EVENTS)
 
     async def _page(self, seqs: list[int], *, more: bool) -> api.Events:
-        text, done = bytearray(), 0
-        for done, bodies in self._hub.reads.pages(seqs):  # noqa: B007
+        text = bytearray()
+        done = 0
+        for done, bodies in self._hub.queries.pages(seqs):  # noqa: B007
             text += b"\n".join([*bodies, b""])
             if len(text) > _PAGE_BYTES:
                 break
@@ -78,7 +80,8 @@ class Transfer(Part):
         rules: Sequence[write_policy.Rule],
     ) -> None:
         """Each item is a label for reports, and an event, the reason for its absence, or a gap."""
-        hub, pending = self._hub, []
+        hub = self._hub
+        pending = []
         for turn, (label, item) in enumerate(items, 1):
             if isinstance(item, Event):
                 if item.kind in kinds.EPHEMERAL:
@@ -100,26 +103,27 @@ class Transfer(Part):
     async def _sync(self, caller: str, wanted: api.SyncRelay) -> api.Synced:
         from agentbox.relay.client import RelayLink
 
-        hub, synced = self._hub, api.Synced(api.Tally(), api.Tally())
+        hub = self._hub
+        synced = api.Synced(api.Tally(), api.Tally())
         (filter,) = parse_filters([encode(wanted.filter)])
         # Reconciling shows ids to the other side, so it covers only what any reader may see.
-        records = await hub.reads.records(filter, Viewer(), limits.MEMBER.sync_records)
+        records = await hub.queries.records(filter, Viewer(), limits.MEMBER.sync_records)
         async with RelayLink(wanted.url, [hub.core.signers.operator], private=True) as link:
             have, need = await link.reconcile(wanted.filter, records)
-            for ids in _portions(need if wanted.direction != "up" else []):
+            for ids in _batches(need if wanted.direction != "up" else []):
                 events = [e for e in await link.fetch_ids(ids) if filter.matches(e)]
                 await self._take(((e.id, e) for e in events), synced.down, write_policy.SYNC_RULES)
                 for id in set(ids).difference(event.id for event in events):
                     synced.down.reject("error: listed by the other relay, but not sent intact", id)
-            for ids in _portions(have if wanted.direction != "down" else []):
+            for ids in _batches(have if wanted.direction != "down" else []):
                 await self._upload(link, ids, synced.up)
         await self._record(caller, "sync", synced.down.stored + synced.up.stored)
         return synced
 
     async def _upload(self, link: "RelayLink", ids: list[str], tally: api.Tally) -> None:
-        reads = self._hub.reads
-        hits = await reads.find([Filter(ids=frozenset(ids))], Viewer())
-        for _, bodies in reads.pages(list(map(seq_of, hits))):
+        queries = self._hub.queries
+        hits = await queries.find([Filter(ids=frozenset(ids))], Viewer())
+        for _, bodies in queries.pages(list(map(seq_of, hits))):
             events = []
             for event in map(decode, bodies):
                 if write_policy.PROTECTED in event.tags:
@@ -159,5 +163,5 @@ def _count(tally: api.Tally, label: str, answer: Answer) -> None:
         tally.stored += 1
 
 
-def _portions(ids: list[str]) -> Iterable[list[str]]:
+def _batches(ids: list[str]) -> Iterable[list[str]]:
     return (ids[at : at + _IDS_PER_REQUEST] for at in range(0, len(ids), _IDS_PER_REQUEST))

@@ -57,7 +57,7 @@ class Viewer:
     clearance: Audience = Audience.READERS
 
     def sees(self, event: Event) -> bool:
-        """`query.readable` says the same in SQL."""
+        """`filter_sql._READABLE` says the same in SQL."""
         audience = audience_of(event)
         return (
             audience <= self.clearance
@@ -70,12 +70,13 @@ EVERYTHING = Viewer(clearance=Audience.RECIPIENTS)
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ConnectionRights:
     """What the keys that a connection has proved add up to, until `ends_at`."""
 
     keys: frozenset[str] = frozenset()
     members: frozenset[str] = frozenset()
     commanders: frozenset[str] = frozenset()
+    """The keys with the right to command, such as the operator's and a paired device's."""
     replicated: frozenset[int] | None = None
     """Set if its members are only peers' keys: the kinds that they get, besides their mail."""
     banned: bool = False
@@ -94,7 +95,7 @@ class Standing:
         return Unauthorized("this relay serves its members; answer its AUTH challenge (NIP-42)")
 
 
-def standing_of(keys: frozenset[str], grants: Grants) -> Standing:
+def rights_of(keys: frozenset[str], grants: Grants) -> ConnectionRights:
     decisions = {key: grants.decide(key, Right.RELAY) for key in keys}
     commands = {key: grants.decide(key, Right.COMMAND) for key in keys}
     held = [grant for grant in (*decisions.values(), *commands.values()) if type(grant) is Grant]
@@ -102,11 +103,12 @@ def standing_of(keys: frozenset[str], grants: Grants) -> Standing:
     refused = banned or [key for key in keys if type(decisions[key]) is not Grant]
     why_not = str(decisions[min(refused)]) if refused else ""
     if banned:
-        return Standing(keys, banned=True, why_not=why_not)
-    members, now = frozenset(key for key in keys if type(decisions[key]) is Grant), time.time()
+        return ConnectionRights(keys, banned=True, why_not=why_not)
+    members = frozenset(key for key in keys if type(decisions[key]) is Grant)
+    now = time.time()
     peers = [g for key in keys for g in grants.of(key) if g.role is Role.PEER and g.active(now)]
     replicated = frozenset(int(kind) for grant in peers for kind in grant.modes)
-    return Standing(
+    return ConnectionRights(
         keys,
         members=members.union(grant.key for grant in peers),
         replicated=replicated if peers and not members else None,
@@ -116,15 +118,15 @@ def standing_of(keys: frozenset[str], grants: Grants) -> Standing:
     )
 
 
-def may_read(standing: Standing, settings: RelaySettings) -> bool:
-    is_member = bool(standing.members) and standing.replicated is None
-    return is_member or (settings.read == "anyone" and not standing.banned)
+def may_read(rights: ConnectionRights, settings: RelaySettings) -> bool:
+    is_member = bool(rights.members) and rights.replicated is None
+    return is_member or (settings.read == "anyone" and not rights.banned)
 
 
-def viewer_for(standing: Standing, settings: RelaySettings) -> Viewer:
-    if not (standing.members or may_read(standing, settings)):
+def viewer_for(rights: ConnectionRights, settings: RelaySettings) -> Viewer:
+    if not (rights.members or may_read(rights, settings)):
         return Viewer()
-    return Viewer(standing.keys, Audience.PARTIES if standing.commanders else Audience.READERS)
+    return Viewer(rights.keys, Audience.PARTIES if rights.commanders else Audience.READERS)
 
 
 def asks_for_private(filters: Sequence[Filter]) -> bool:
@@ -164,7 +166,7 @@ def peer_may_send(event: Event, replicated: frozenset[int], grants: Grants) -> b
     return all(any(grants.holds(key, role) for role in roles) for key in event.values("p"))
 
 
-def is_own_mailbox(filter: Filter, standing: Standing) -> bool:
+def is_own_mailbox(filter: Filter, rights: ConnectionRights) -> bool:
     addressees = filter.tags.get("p")
     wraps_only = bool(filter.kinds and filter.kinds <= WRAP_KINDS)
-    return wraps_only and bool(addressees and addressees <= standing.keys)
+    return wraps_only and bool(addressees and addressees <= rights.keys)

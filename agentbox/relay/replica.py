@@ -1,11 +1,10 @@
 """The relay as one end of a link that the box has dialled."""
 
-import asyncio
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 from agentbox.errors import AgentboxError
-from agentbox.nostr.event import Event, decode
+from agentbox.nostr.event import Event
 from agentbox.nostr.filter import Filter
 from agentbox.nostr.negentropy import Records
 from agentbox.relay import limits, write_policy
@@ -28,7 +27,7 @@ class Replica:
         return self._hub.store.head
 
     def is_connected(self, key: str) -> bool:
-        return any(key in connection.standing.members for connection in self._hub.connections)
+        return any(key in connection.rights.members for connection in self._hub.connections)
 
     @contextmanager
     def watching(self, watcher: Callable[[Event], object]) -> Iterator[None]:
@@ -42,41 +41,34 @@ class Replica:
     async def records(self, filter: Filter, own_keys: Collection[str] = ()) -> Records:
         """The set to reconcile. With keys, it also holds what is private to them."""
         viewer = Viewer(frozenset(own_keys))
-        return await self._hub.reads.records(filter, viewer, limits.MEMBER.sync_records)
+        return await self._hub.queries.records(filter, viewer, limits.MEMBER.sync_records)
 
     async def missing(self, ids: Collection[str]) -> set[str]:
-        hits = await self._hub.reads.find([Filter(ids=frozenset(ids))], EVERYTHING, len(ids))
-        return set(ids).difference(event.id for event in self._events(list(map(seq_of, hits))))
+        found = await self._hub.queries.events([Filter(ids=frozenset(ids))], EVERYTHING, len(ids))
+        return set(ids).difference(event.id for event in found)
 
     async def by_ids(self, ids: Collection[str]) -> list[Event]:
-        hits = await self._hub.reads.find([Filter(ids=frozenset(ids))], Viewer(), len(ids))
+        hits = await self._hub.queries.find([Filter(ids=frozenset(ids))], Viewer(), len(ids))
         return self._shareable(sorted(map(seq_of, hits)))
 
     async def after(self, seq: int, filter: Filter) -> tuple[list[Event], int]:
         """A page of what has arrived since, and the seq from which to go on."""
         head = self.head
-        seqs = await self._hub.reads.arrivals(filter, Viewer(), seq, _PAGE_EVENTS)
+        seqs = await self._hub.queries.arrivals(filter, Viewer(), seq, _PAGE_EVENTS)
         return self._shareable(seqs), seqs[-1] if seqs else max(head, seq)
 
     async def store(self, events: Sequence[Event], *, delivered: bool = False) -> None:
         """Keep those of a link's verified events that pass the rules."""
-
-        def done(_: Event, outcome: object) -> None:
-            outcomes.put_nowait(outcome)
-
-        hub, outcomes = self._hub, asyncio.Queue[object]()
-        rules, context = write_policy.SYNC_RULES, hub.context
-        passed = [
-            event for event in events if not write_policy.first_refusal(rules, event, context)
+        hub = self._hub
+        results = [
+            hub.accepted(event, delivered=delivered)
+            for event in events
+            if not write_policy.first_refusal(write_policy.SYNC_RULES, event, hub.context)
         ]
-        for event in passed:
-            hub.accept(event, done, delivered=delivered)
-        for _ in passed:
-            if isinstance(outcome := await outcomes.get(), AgentboxError):
+        for result in results:
+            if isinstance(outcome := await result, AgentboxError):
                 raise outcome
 
     def _shareable(self, seqs: list[int]) -> list[Event]:
-        return [event for event in self._events(seqs) if write_policy.PROTECTED not in event.tags]
-
-    def _events(self, seqs: list[int]) -> list[Event]:
-        return [decode(body) for _, page in self._hub.reads.pages(seqs) for body in page]
+        events = self._hub.queries.decoded(seqs)
+        return [event for event in events if write_policy.PROTECTED not in event.tags]

@@ -13,11 +13,11 @@ from agentbox.core.connections import connection_of
 from agentbox.core.core import Core, Part
 from agentbox.core.responses import json_response
 from agentbox.errors import AgentboxError, Unavailable
-from agentbox.nostr import kinds, wire
-from agentbox.nostr.event import Event, decode, encode
+from agentbox.nostr import wire
+from agentbox.nostr.event import Event, encode
 from agentbox.nostr.filter import decode_filter
 from agentbox.relay import limits, write_policy
-from agentbox.relay.connection.frames import Outlet
+from agentbox.relay.connection.frames import FrameWriter
 from agentbox.relay.connection.reasons import answer_for
 from agentbox.relay.connection.session import Session
 from agentbox.relay.hub import Hook, Hub
@@ -25,7 +25,6 @@ from agentbox.relay.management import Management
 from agentbox.relay.operations import Transfer
 from agentbox.relay.read_policy import EVERYTHING
 from agentbox.relay.replica import Replica
-from agentbox.relay.store.queries import seq_of
 
 SUPPORTED_NIPS = (1, 9, 11, 17, 40, 42, 45, 50, 59, 62, 70, 77, 86)
 TICK_SECONDS = 1
@@ -38,8 +37,10 @@ _CORS = {
 
 
 class Relay(Part):
-    def __init__(self, core: Core, mail: Hook | None = None) -> None:
-        self._core, self._hub = core, (hub := Hub(core))
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._hub = hub = Hub(core)
+        core.grants.listeners.append(hub.on_grant)
         self._management = Management(hub)
         self.parts: list[Part] = [self, self._management, Transfer(hub)]
         self.replica = Replica(hub)
@@ -50,8 +51,6 @@ class Relay(Part):
         To refuse the event, a hook or the awaitable that it gives raises an `AgentboxError`. OK
         waits for that awaitable. It may see one event twice, and sees none from import or sync.
         """
-        if mail:
-            self.hooks[kinds.GIFT_WRAP] = mail
         for name, help, read in (
             ("connections", "Open WebSockets.", lambda: len(hub.connections)),
             ("arrivals", "Events offered to the store, ever.", lambda: hub.store.head),
@@ -68,10 +67,8 @@ class Relay(Part):
 
     async def query(self, filter: Mapping[str, Any], reader: str | None = None) -> list[Event]:
         """Stored events, newest first: those that a key may read, or else all of them."""
-        reads = self._hub.reads
         viewer = EVERYTHING if reader is None else self._hub.viewer_of(reader)
-        hits = await reads.find([decode_filter(encode(filter))], viewer, most=2**62)
-        return [decode(body) for _, page in reads.pages(list(map(seq_of, hits))) for body in page]
+        return await self._hub.queries.events([decode_filter(encode(filter))], viewer, most=2**62)
 
     @property
     def guest_hook(self) -> Hook | None:
@@ -92,12 +89,12 @@ class Relay(Part):
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         hub = self._hub
-        async with hub.tasks:
-            hub.tasks.start(every(TICK_SECONDS, self._cut_off_expired))
-            hub.tasks.start(every(TICK_SECONDS, hub.upkeep.run_once))
+        async with hub.background:
+            hub.background.start(every(TICK_SECONDS, self._cut_off_expired))
+            hub.background.start(every(TICK_SECONDS, hub.maintenance.run_once))
             yield
         with suppress(AgentboxError):
-            await hub.upkeep.mark_delivered()
+            await hub.maintenance.mark_delivered()
 
     async def hang_up(self) -> None:
         for connection in list(self._hub.connections):
@@ -108,7 +105,7 @@ class Relay(Part):
 
     async def _get(self, request: web.Request) -> web.StreamResponse:
         if request.headers.get("Upgrade", "").strip().lower() == "websocket":
-            return await self._converse(request)
+            return await self._serve_websocket(request)
         headers = {**_CORS, "Vary": "Accept"}
         if _INFORMATION in request.headers.get("Accept", "").lower():
             body = encode(self._information())
@@ -121,7 +118,7 @@ class Relay(Part):
         headers = _CORS | ({"WWW-Authenticate": "Nostr"} if status == 401 else {})
         return json_response(reply, status, **headers)
 
-    async def _converse(self, request: web.Request) -> web.StreamResponse:
+    async def _serve_websocket(self, request: web.Request) -> web.StreamResponse:
         self._make_room()
         socket = web.WebSocketResponse(
             heartbeat=limits.PING_SECONDS,
@@ -134,8 +131,8 @@ class Relay(Part):
         await socket.prepare(request)
         with suppress(ConnectionError):
             if (transport := request.transport) is not None:
-                outlet = Outlet(request, socket, transport)
-                await Session(self._hub, outlet, connection_of(request)).run(socket)
+                output = FrameWriter(request, socket, transport)
+                await Session(self._hub, output, connection_of(request)).run(socket)
         return socket
 
     def _make_room(self) -> None:
@@ -143,7 +140,7 @@ class Relay(Part):
         connections = self._hub.connections
         if len(connections) < limits.CONNECTIONS:
             return
-        guest = next((c for c in connections if not c.standing.members), None)
+        guest = next((c for c in connections if not c.rights.members), None)
         if guest is None:
             raise Unavailable(f"The relay has {limits.CONNECTIONS} connections. Try again later.")
         guest.hang_up("rate-limited: the relay is full", WSCloseCode.TRY_AGAIN_LATER)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from agentbox.nostr.event import Event
 from agentbox.nostr.filter import Filter
-from agentbox.relay.connection.frames import Outlet, event_frame, event_prefix
+from agentbox.relay.connection.frames import FrameWriter, event_frame, event_prefix
 from agentbox.relay.read_policy import Audience, Viewer, audience_of
 
 _MOST_UNINDEXED = 32
@@ -13,10 +13,10 @@ _Key = str | int | None
 
 
 class Subscription:
-    __slots__ = ("filters", "held", "outlet", "prefix", "served", "viewer")
+    __slots__ = ("filters", "held", "output", "prefix", "served", "viewer")
 
-    def __init__(self, name: str, filters: Sequence[Filter], viewer: Viewer, outlet: Outlet):
-        self.filters, self.viewer, self.outlet = filters, viewer, outlet
+    def __init__(self, name: str, filters: Sequence[Filter], viewer: Viewer, output: FrameWriter):
+        self.filters, self.viewer, self.output = filters, viewer, output
         self.prefix = event_prefix(name)
         # Live events wait here, by seq, until the stored ones have gone out.
         self.held: list[tuple[int, bytes]] | None = []
@@ -31,10 +31,10 @@ class Subscription:
 
     def deliver(self, seq: int, frame: bytes) -> None:
         if self.held is not None:
-            if self.outlet.reserve(len(frame)):
+            if self.output.reserve(len(frame)):
                 self.held.append((seq, frame))
         elif self.served is None or seq not in self.served:
-            self.outlet.write(frame)
+            self.output.write(frame)
 
     def go_live(self, served: frozenset[int]) -> None:
         held, self.held, self.served = self.held, None, served or None

@@ -119,6 +119,8 @@ def example_of(kind):
             return False
         case inspect.ListType() | inspect.VarTupleType():
             return [example_of(kind.item_type)]
+        case inspect.BytesType():
+            return ""
         case inspect.DictType():
             return {}
     return "x"

@@ -127,6 +127,7 @@ def test_retention_goes_by_arrival_and_spares_evidence_and_undelivered_mail(
     assert connect(box, late).query({"kinds": [1059]}) == [read_late]
     assert len(kept()) == 11
     skip_ahead(2 * DAY)
+    box.restart()
 
     assert eventually(lambda: old not in kept())
     assert kept() == [unread, read_late, *lasting, backdated]
@@ -144,8 +145,23 @@ def test_an_expired_event_is_erased(box, alice, peer, skip_ahead):
         )
 
     skip_ahead(61)
+    box.restart()
 
     assert eventually(lambda: not box.inside(traces()))
+
+
+def test_a_clock_that_leaps_ahead_and_back_erases_nothing(start_box, connect, skip_ahead):
+    box = start_box("[relay]\nretention_days = 10")
+    alice = box.member()
+    events = [make(alice), make(alice, 7777, "", [["expiration", str(int(time.time()) + 60)]])]
+    connect(box, alice).publish(*events)
+    relay = next(part for part in box.parts.parts if isinstance(part, server.Relay))
+
+    skip_ahead(365 * DAY)
+    box.inside(relay._hub.maintenance.run_once())
+    skip_ahead(-365 * DAY)
+
+    assert connect(box, alice).count({"authors": [alice.pubkey]}) == 2
 
 
 def rpc(box, method, *params, key=None):

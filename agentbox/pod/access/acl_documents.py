@@ -82,8 +82,9 @@ def document(rules: Sequence[Rule], where: Location, target: str) -> Content:
 
     def unique(name: str) -> str:
         options = (name if n == 1 else f"{name}-{n}" for n in count(1))
-        names.add(name := next(option for option in options if option not in names))
-        return name
+        chosen = next(option for option in options if option not in names)
+        names.add(chosen)
+        return chosen
 
     def node(rule: Rule) -> dict[str, object]:
         links = {

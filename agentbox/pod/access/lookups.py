@@ -119,8 +119,8 @@ class Lookups:
         bases = [*self._core.addresses.bases, *found.bases.split()]
         merged: dict[str, frozenset[str]] = {}
         for iri, members in groups.items():
-            group = base_url_rewrite.lasting_group(iri, bases)
-            agents = {base_url_rewrite.lasting_agent(member, bases) for member in members}
+            group = base_url_rewrite.portable_group(iri, bases)
+            agents = {base_url_rewrite.portable_agent(member, bases) for member in members}
             merged[group] = merged.get(group, frozenset()) | agents
         return merged
 

@@ -33,14 +33,15 @@ class Mandates(Part):
     async def create(self, caller: str, asked: api.CreateMandate) -> api.IssuedMandate:
         if asked.issuer is not None and parse_key(asked.issuer) != caller:
             raise Forbidden("A mandate's issuer is whoever asks for it. Leave `issuer` out.")
-        agent, where = parse_key(asked.agent), self._meant(asked.container)
+        agent = parse_key(asked.agent)
+        where = self._resolve(asked.container)
         now = int(time.time())
         record = Mandate.issue(caller, agent, where.path, asked.modes, now, asked.expires_at)
 
         def create(tx: Transaction) -> event.Event:
             # The agent can then POST to its container at once.
             self._writer.provide(tx, where.at(where.path[: where.path.rfind("/") + 1]))
-            return self._keep(tx, record, "grant")
+            return self._sign_and_store(tx, record, "grant")
 
         signed = await self._core.db.write(create)
         return api.IssuedMandate(record.urn, record, True, signed, record.as_acl())
@@ -58,15 +59,16 @@ class Mandates(Part):
                 "No such mandate is in force. `agentbox pod grants` lists those that are."
             )
         record = replace(Mandate.behind(grant), revoked=True)
-        signed = await self._core.db.write(lambda tx: self._keep(tx, record, "revoke"))
+        signed = await self._core.db.write(lambda tx: self._sign_and_store(tx, record, "revoke"))
         return api.SignedMandate(record.urn, record, True, signed)
 
     @api.ListMandates.handler
     async def _list(self, *_: object) -> list[Mandate]:
         return [Mandate.behind(grant) for grant in self._core.grants.active(Role.MANDATE)]
 
-    def _keep(self, tx: Transaction, record: Mandate, verb: str) -> event.Event:
-        core, now = self._core, int(time.time())
+    def _sign_and_store(self, tx: Transaction, record: Mandate, verb: str) -> event.Event:
+        core = self._core
+        now = int(time.time())
         scope = mandate.scope(core.operator, record.container)
         last = core.grants.find(pubkey_of(record.agent), Role.MANDATE, scope)
         # Peers honour the newest event, so a revocation must not tie with what it revokes.
@@ -78,7 +80,7 @@ class Mandates(Part):
         )
         return signed
 
-    def _meant(self, typed: str) -> Location:
+    def _resolve(self, typed: str) -> Location:
         """Without a final slash, a path means what is there, or else what its ending suggests."""
         if not typed.strip():
             raise Invalid("A mandate needs a path. Give / for the whole pod.")

@@ -66,7 +66,7 @@ class Access:
 
     def require_creation(self, caller: Caller, where: Location, made: Iterable[Location]) -> None:
         """Beyond access to `where` itself, each new resource needs Append on its container."""
-        # Whoever gave a mandate or Control meant it to be usable before its place exists.
+        # A mandate or Control must be usable on a path whose containers do not exist yet.
         if paths.is_acl(where.path) or wac.APPEND in self._mandated(caller, where):
             return
         for new in made:
@@ -110,7 +110,8 @@ class Access:
         return modes | self._mandated(caller, where)
 
     def _mandated(self, caller: Caller, where: Location) -> Modes:
-        mandates, now = self._mandates(caller, where), time.time()
+        mandates = self._mandates(caller, where)
+        now = time.time()
         if not mandates or self._grants.holds(mandates[0].key, Role.BANNED):
             return wac.NOTHING
         return wac.implied(frozenset(mode for m in mandates if m.active(now) for mode in m.modes))
@@ -128,7 +129,8 @@ class Access:
                 f"The public has no {needed} access to {where.path}. "
                 "Sign the request with NIP-98, or log in with Solid-OIDC."
             )
-        cause, cure = "", "Ask the pod's owner for it."
+        cause = ""
+        cure = "Ask the pod's owner for it."
         if ended := [m for m in self._mandates(caller, where) if not m.active(time.time())]:
             cause = f": its mandate {ended[-1].how_it_ended()}"
         if needed in self.modes(msgspec.structs.replace(caller, origin=None), where):

@@ -31,11 +31,9 @@ class Caller(msgspec.Struct, frozen=True):
 
     @property
     def key(self) -> str | None:
-        return (
-            self.agent[len(did.PREFIX) :]
-            if self.agent and self.agent.startswith(did.PREFIX)
-            else None
-        )
+        if self.agent and self.agent.startswith(did.PREFIX):
+            return self.agent[len(did.PREFIX) :]
+        return None
 
 
 PUBLIC = Caller()

@@ -14,7 +14,7 @@ from agentbox.pod.store import Store
 _CLASSES = {wac.EVERYONE: "anyone", wac.AUTHENTICATED: "any signed-in key"}
 
 
-class Holders(Part):
+class WhoHasAccess(Part):
     def __init__(self, core: Core, store: Store) -> None:
         self._core, self._store = core, store
 

@@ -67,8 +67,10 @@ def sidecar_links(where: Location) -> list[str]:
 @lru_cache(maxsize=1024)
 def describing(where: Location, is_rdf: bool) -> Mapping[str, str]:
     """A resource's links, and the methods and types that it takes."""
-    types, links = [f"{_LDP}Resource"], sidecar_links(where)
-    methods, headers = ["OPTIONS", "GET", "HEAD", "PUT"], {"Accept-Put": "*/*"}
+    types = [f"{_LDP}Resource"]
+    links = sidecar_links(where)
+    methods = ["OPTIONS", "GET", "HEAD", "PUT"]
+    headers = {"Accept-Put": "*/*"}
     if paths.is_container(where.path):
         types += [f"{_LDP}Container", f"{_LDP}BasicContainer"]
         methods.append("POST")

@@ -5,12 +5,14 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
+from typing import Protocol
 from weakref import finalize
 
 from aiohttp import web
 from aiohttp.abc import AbstractStreamWriter
 from msgspec.structs import replace
 
+from agentbox.api.pod import Member
 from agentbox.core.authentication import Proof
 from agentbox.errors import AgentboxError, Damaged, Forbidden, NotFound, Unauthorized
 from agentbox.pod import media, paths
@@ -30,7 +32,6 @@ from agentbox.storage.connection import naming_damage
 Answer = Awaitable[web.StreamResponse]
 Sell = Callable[[web.Request, Proof | None, int, Callable[[], Answer], bool], Answer]
 """Is given the price, what makes the answer, and whether making it changes nothing."""
-Elsewhere = Callable[[Exchange, Caller, Location], Awaitable[web.StreamResponse | None]]
 _NEEDS = {"GET": wac.READ, "HEAD": wac.READ, "POST": wac.APPEND, "PATCH": wac.APPEND}
 _NEEDS |= {"PUT": wac.WRITE, "DELETE": wac.WRITE}
 
@@ -38,7 +39,19 @@ log = logging.getLogger(__name__)
 
 
 class RangeNotSatisfiable(AgentboxError):
-    status, code = 416, "range-not-satisfiable"
+    status = 416
+    code = "range-not-satisfiable"
+
+
+class ExternalStore(Protocol):
+    """Holds the documents while the pods slot is not local."""
+
+    async def serve(
+        self, exchange: Exchange, caller: Caller, where: Location
+    ) -> web.StreamResponse | None:
+        """`None` for what stays on the box."""
+
+    async def members(self, caller: Caller, container: Location) -> list[Member]: ...
 
 
 class Resources:
@@ -46,8 +59,7 @@ class Resources:
         self._access, self._reader, self._writer = access, reader, writer
         self.sell: Sell | None = None
         """Takes a price for an answer. Without it, priced rules give nothing."""
-        self.elsewhere: Elsewhere | None = None
-        """Answers for the resources that are not stored here, and gives `None` for the rest."""
+        self.external: ExternalStore | None = None
 
     async def serve(self, exchange: Exchange) -> web.StreamResponse:
         request = exchange.request
@@ -78,8 +90,10 @@ class Resources:
             raise
 
     async def _act(self, exchange: Exchange, caller: Caller, where: Location) -> web.StreamResponse:
-        if self.elsewhere and (answer := await self.elsewhere(exchange, caller, where)) is not None:
-            return answer
+        if self.external:
+            answer = await self.external.serve(exchange, caller, where)
+            if answer is not None:
+                return answer
         match exchange.request.method:
             case "GET" | "HEAD":
                 return await self._get(exchange, caller, where)
@@ -96,7 +110,8 @@ class Resources:
         needed = _NEEDS[exchange.request.method]
         if (price := self._access.price(caller, where, needed)) is None or self.sell is None:
             return None
-        usual, paying = dict(exchange.headers), replace(caller, paid=price)
+        usual = dict(exchange.headers)
+        paying = replace(caller, paid=price)
         serve = partial(self._act, exchange, paying, where)
         answer = await self.sell(exchange.request, exchange.proof, price, serve, needed == wac.READ)
         for name, value in usual.items():
@@ -107,9 +122,11 @@ class Resources:
         caller = await self._access.with_groups(caller, where)
         modes = self._access.require(caller, where, wac.READ)
         public = self._access.modes(wac.PUBLIC, where) if caller.agent else modes
-        answer, conditions = exchange.headers, exchange.conditions()
+        answer = exchange.headers
+        conditions = exchange.conditions()
         answer["WAC-Allow"] = headers.wac_allow(modes, public)
-        conditions.check_unchanged(found := self._reader.find(where))
+        found = self._reader.find(where)
+        conditions.check_unchanged(found)
         accept = exchange.request.headers.get("Accept", "")
         chosen = await self._reader.represent(where, found, accept)
         with ExitStack() as held:
@@ -118,7 +135,8 @@ class Resources:
                 # Now, while the answer can still be an error and nothing has been sold.
                 await asyncio.to_thread(chosen.file.check)
             answer |= headers.describing(where, media.essence(found.content_type) in media.RDF)
-            answer["ETag"], answer["Last-Modified"] = chosen.etag, headers.date(found.modified)
+            answer["ETag"] = chosen.etag
+            answer["Last-Modified"] = headers.date(found.modified)
             answer["Accept-Ranges"] = "bytes"
             if conditions.client_has(chosen.etag, found.modified):
                 return exchange.answer(304)
@@ -159,10 +177,8 @@ def _requested_part(exchange: Exchange, chosen: Representation) -> range | None:
     # A date in If-Range never matches: two versions may share one second.
     if "Range" not in sent or sent.get("If-Range", chosen.etag) != chosen.etag:
         return None
-    if (
-        exchange.request.method == "HEAD"
-        or (part := byte_range(sent["Range"], chosen.size)) is None
-    ):
+    part = byte_range(sent["Range"], chosen.size)
+    if part is None or exchange.request.method == "HEAD":
         return None
     if not part:
         exchange.headers["Content-Range"] = f"bytes */{chosen.size}"
@@ -176,7 +192,9 @@ class _Streamed(web.StreamResponse):
 
     def __init__(self, exchange: Exchange, file: BlobFile, part: range, is_part: bool) -> None:
         super().__init__(status=206 if is_part else 200, headers=exchange.headers)
-        self._file, self._part, self.content_length = file, part, len(part)
+        self._file = file
+        self._part = part
+        self.content_length = len(part)
         finalize(self, file.close)
 
     async def prepare(self, request: web.BaseRequest) -> AbstractStreamWriter | None:

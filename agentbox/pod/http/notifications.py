@@ -64,7 +64,6 @@ class Notifications:
         self._offload = offload
         self._channels: dict[str, _Channel] = {}
         self._listening: defaultdict[str, set[_Channel]] = defaultdict(set)
-        store.listeners.append(self._changed)
 
     def hang_up(self) -> None:
         for channel in self._channels.values():
@@ -165,20 +164,20 @@ class Notifications:
             channel.ends_at = 0
         return time.time() < channel.ends_at
 
-    def _changed(self, change: Change) -> None:
+    def on_change(self, change: Change) -> None:
         if not self._listening:
             return
         where = change.where
-        self._tell(where, change.kind, where.path, change.version)
+        self._notify(where, change.kind, where.path, change.version)
         if change.container_version:
             container = where.at(paths.parent(where.path))
             if kind := {"Create": "Add", "Delete": "Remove"}.get(change.kind):
-                self._tell(container, kind, where.path, change.container_version)
+                self._notify(container, kind, where.path, change.container_version)
 
-    def _tell(self, topic: Location, kind: str, path: str, state: str | None) -> None:
+    def _notify(self, topic: Location, kind: str, path: str, state: str | None) -> None:
         for channel in self._listening.get(topic.name, ()):
             if channel.backlog is None or channel.backlog.qsize() >= MAX_BACKLOG:
-                channel.ends_at = 0  # A listener that cannot keep up must not miss things unawares.
+                channel.ends_at = 0  # Close it, so that the listener knows of the gap.
                 continue
             target = channel.topic.url if path != topic.path else None
             channel.backlog.put_nowait(_message(kind, channel.topic.at(path).url, state, target))
@@ -195,7 +194,8 @@ class Notifications:
     async def _describe(self, exchange: Exchange, graph: object, methods: str) -> web.Response:
         from agentbox.pod.rdf import syntax
 
-        exchange.headers["Allow"], request = methods, exchange.request
+        exchange.headers["Allow"] = methods
+        request = exchange.request
         if request.method == "OPTIONS":
             return exchange.answer(204)
         if request.method not in ("GET", "HEAD"):

@@ -30,9 +30,11 @@ def main() -> None:
         job, args, kwargs, seconds = pickle.load(sys.stdin.buffer)
         signal.alarm(seconds)  # Unhandled, so it ends even a call into Rust.
         try:
-            status, result = 200, job(*args, **kwargs)
+            status = 200
+            result = job(*args, **kwargs)
         except AgentboxError as error:
-            status, result = error.status, str(error).encode(errors="replace").decode()
+            status = error.status
+            result = str(error).encode(errors="replace").decode()
         answer = msgspec.msgpack.encode(result)
         signal.alarm(0)
         answers.write(status.to_bytes(2) + len(answer).to_bytes(4) + answer)

@@ -8,8 +8,9 @@ from urllib.parse import urljoin
 from pyoxigraph import NamedNode, Quad
 
 from agentbox.errors import Conflict, Unprocessable
-from agentbox.pod import base_url_rewrite, media, paths
+from agentbox.pod import media, paths
 from agentbox.pod.access import wac
+from agentbox.pod.base_url_rewrite import portable_agent, portable_group
 from agentbox.pod.paths import Location
 from agentbox.pod.rdf import patch, patch_syntax, syntax
 
@@ -50,7 +51,8 @@ def container_statements(
     document = syntax.read(body, media_type, where.url)
     managed = set(syntax.read(listing, media.TURTLE, where.url).quads)
     containment = {quad for quad in managed if quad.predicate.value == _CONTAINS}
-    members, container = {quad.object for quad in containment}, NamedNode(where.url)
+    members = {quad.object for quad in containment}
+    container = NamedNode(where.url)
 
     def is_managed(quad: Quad) -> bool:
         if quad.predicate.value == _CONTAINS:
@@ -59,7 +61,9 @@ def container_statements(
 
     given = set(document.quads)
     document.quads = [quad for quad in document.quads if quad not in managed]
-    required = managed if whole else containment if containment & given else set()
+    required = containment if containment & given else set()
+    if whole:
+        required = managed
     if not required <= given or any(map(is_managed, document.quads)):
         raise Conflict(
             "The server manages a container's ldp:contains triples and its members' metadata. "
@@ -89,21 +93,17 @@ def acl_rules(
     rules = (
         wac.Rule(
             name=(isinstance(node, NamedNode) and node.value.partition("#")[2]) or "rule",
-            modes=frozenset(_MODES[mode] for mode in said["mode"] if mode in _MODES),
-            access_to=_names(said["accessTo"], where.at(subject), bases),
-            default=any(_names(said["default"], where.at(p), bases) for p in {subject, container}),
-            agents=frozenset(
-                base_url_rewrite.lasting_agent(agent, bases) for agent in said["agent"]
-            ),
-            groups=frozenset(
-                base_url_rewrite.lasting_group(group, bases) for group in said["agentGroup"]
-            ),
-            classes=frozenset(said["agentClass"]),
-            origins=frozenset(origin.lower().removesuffix("/") for origin in said["origin"]),
+            modes=frozenset(_MODES[mode] for mode in facts["mode"] if mode in _MODES),
+            access_to=_names(facts["accessTo"], where.at(subject), bases),
+            default=any(_names(facts["default"], where.at(p), bases) for p in {subject, container}),
+            agents=frozenset(portable_agent(agent, bases) for agent in facts["agent"]),
+            groups=frozenset(portable_group(group, bases) for group in facts["agentGroup"]),
+            classes=frozenset(facts["agentClass"]),
+            origins=frozenset(origin.lower().removesuffix("/") for origin in facts["origin"]),
             price=price,
         )
-        for node, said in nodes.items()
-        if f"{wac.NAMESPACE}Authorization" in said[_TYPE]
+        for node, facts in nodes.items()
+        if f"{wac.NAMESPACE}Authorization" in facts[_TYPE]
         and (price := _price([nodes.get(name, {}) for name in conditions[node]])) is not None
     )
     return tuple(rule for rule in rules if rule.modes and (rule.access_to or rule.default))
@@ -111,9 +111,9 @@ def acl_rules(
 
 def _price(conditions: Sequence[Mapping[str, set[str]]]) -> int | None:
     """`None` for any other condition, since ignoring one would grant more than its author meant."""
-    if not all(f"{wac.NAMESPACE}PaymentCondition" in said.get(_TYPE, ()) for said in conditions):
+    if not all(f"{wac.NAMESPACE}PaymentCondition" in facts.get(_TYPE, ()) for facts in conditions):
         return None
-    costs = [cost for said in conditions for cost in said.get("costSats") or [""]]
+    costs = [cost for facts in conditions for cost in facts.get("costSats") or [""]]
     if len(costs) > 1 or not all(re.fullmatch("[0-9]{1,15}", cost) for cost in costs):
         raise Unprocessable("A priced rule needs one acl:costSats, a whole number of satoshis.")
     return int(costs[0]) if costs else 0

@@ -30,13 +30,13 @@ def apply(changes: Iterable[Change], quads: Iterable[Quad]) -> list[Quad]:
     graph = dict.fromkeys(quads)
     for change in changes:
         bindings = _bindings(change, graph)
-        doomed = [quad for b in bindings for quad in _fill(change.deletes, b, change.exact)]
-        if change.exact and (absent := next((q for q in doomed if q not in graph), None)):
+        deleted = [quad for b in bindings for quad in _fill(change.deletes, b, change.exact)]
+        if change.exact and (absent := next((q for q in deleted if q not in graph), None)):
             raise Conflict(
                 f"The patch deletes a triple that the document lacks: {str(absent)[:300]}. "
                 "Read the document again."
             )
-        for quad in doomed:
+        for quad in deleted:
             graph.pop(quad, None)
         for binding in bindings:
             graph.update(dict.fromkeys(_fill(change.inserts, binding, change.exact)))

@@ -102,7 +102,8 @@ def write_portably(document: Document, media_type: str, where: Location) -> byte
 
 def convert(body: bytes, source: str, target: str, url: str) -> bytes:
     if source in media.RDFA:
-        body, source = rdfa.as_n_triples(body, source, url), media.N_TRIPLES
+        body = rdfa.as_n_triples(body, source, url)
+        source = media.N_TRIPLES
     document = read(body, source, url)
     if target != media.JSON_LD and any(q.graph_name != DEFAULT_GRAPH for q in document.quads):
         raise Unprocessable(f"The document has named graphs, which {target} cannot hold.")

@@ -35,7 +35,7 @@ class Offload:
         self._sandbox = core.sandbox
         self.folder = core.home.path / "cache" / name
         """All that the worker can reach of the home."""
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._worker: Child | None = None
         self._ending: asyncio.Task[None] | None = None
         self._idle: asyncio.TimerHandle | None = None
@@ -47,7 +47,7 @@ class Offload:
         except Costly as costly:
             libraries = costly.args
         request = pickle.dumps((job, args, kwargs, TIME_LIMIT_SECONDS))
-        async with self._turn:
+        async with self._lock:
             await save_bytecode(*libraries)
             if self._idle:
                 self._idle.cancel()
@@ -56,22 +56,22 @@ class Offload:
                 expected: Any = _returns(job) if status == 200 else str
                 result: T = msgspec.msgpack.decode(answer, type=expected)
             except (EOFError, ConnectionError, ValueError, RecursionError):
-                self._dismiss()
+                self._stop_worker()
                 raise Unprocessable(
                     f"Working on this RDF takes more than {TIME_LIMIT_SECONDS} s or "
                     f"{MEMORY_LIMIT_BYTES >> 30} GiB, or it is nested too deeply. "
                     "Split the document, or simplify the patch."
                 ) from None
             except asyncio.CancelledError:
-                self._dismiss()  # Or the next job would be handed this one's answer.
+                self._stop_worker()  # Or the next job would be handed this one's answer.
                 raise
-            self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._dismiss)
+            self._idle = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._stop_worker)
         if status != 200:
             raise error_for(status, str(result))
         return result
 
     async def close(self) -> None:
-        self._dismiss()
+        self._stop_worker()
         if self._ending:
             await asyncio.shield(self._ending)
 
@@ -81,7 +81,8 @@ class Offload:
             worker = await self._start()
         worker.stdin.write(request)
         head = await worker.stdout.readexactly(6)
-        status, size = int.from_bytes(head[:2]), int.from_bytes(head[2:])
+        status = int.from_bytes(head[:2])
+        size = int.from_bytes(head[2:])
         if size > MEMORY_LIMIT_BYTES:
             raise ValueError("longer than any true answer")
         return status, await worker.stdout.readexactly(size)
@@ -98,13 +99,13 @@ class Offload:
         command = python_module("agentbox.pod.rdf", str(MEMORY_LIMIT_BYTES))
         self._worker = worker = await self._sandbox.spawn_helper(command, policy)
         if not await worker.stdout.readline():
-            said = (await worker.stderr.read()).decode(errors="replace").strip()
-            cause = said.rpartition("\n")[2]
-            self._dismiss()
+            errors = (await worker.stderr.read()).decode(errors="replace").strip()
+            cause = errors.rpartition("\n")[2]
+            self._stop_worker()
             raise Unavailable(f"The RDF worker did not start ({cause}). Run `agentbox doctor`.")
         return worker
 
-    def _dismiss(self) -> None:
+    def _stop_worker(self) -> None:
         worker, self._worker = self._worker, None
         if worker is not None:
             self._ending = asyncio.create_task(worker.close())

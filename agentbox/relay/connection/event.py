@@ -9,44 +9,45 @@ from agentbox.errors import AgentboxError, RateLimited
 from agentbox.nostr import kinds
 from agentbox.nostr.event import Event
 from agentbox.relay import limits, write_policy
-from agentbox.relay.connection.frames import Outlet
+from agentbox.relay.connection.frames import FrameWriter
 from agentbox.relay.connection.reasons import Outcome, answer_for
 from agentbox.relay.hub import Hub
-from agentbox.relay.read_policy import WALLET_KINDS, WRAP_KINDS, Standing, peer_may_send
+from agentbox.relay.read_policy import WALLET_KINDS, WRAP_KINDS, ConnectionRights, peer_may_send
 
 log = logging.getLogger(__name__)
 
 
-class Publishing:
-    __slots__ = ("_bytes", "_guest_wraps", "_hub", "_outlet", "_waiter", "context", "unanswered")
+class EventHandler:
+    __slots__ = ("_bytes", "_guest_wraps", "_hub", "_output", "_waiter", "context", "unanswered")
 
-    def __init__(self, hub: Hub, outlet: Outlet) -> None:
-        self._hub, self._outlet, self.context = hub, outlet, hub.context
+    def __init__(self, hub: Hub, output: FrameWriter) -> None:
+        self._hub = hub
+        self._output = output
+        self.context = hub.context
         self.unanswered = self._bytes = self._guest_wraps = 0
         self._waiter: asyncio.Future[None] | None = None
 
-    async def take(self, event: Event, size: int, standing: Standing) -> None:
+    async def take(self, event: Event, size: int, rights: ConnectionRights) -> None:
         """Raises a refusal. Otherwise the OK follows once the event is on disk."""
         hub = self._hub
-        admitted = bool(standing.members) and (
-            standing.replicated is None
-            or peer_may_send(event, standing.replicated, hub.core.grants)
+        admitted = bool(rights.members) and (
+            rights.replicated is None or peer_may_send(event, rights.replicated, hub.core.grants)
         )
-        stores = admitted or await self._admit_guest(event, standing)
+        stores = admitted or await self._admit_guest(event, rights)
         if refusal := write_policy.first_refusal(write_policy.SOCKET_RULES, event, self.context):
             raise refusal
         hook = hub.hooks.get(event.kind) if stores else hub.guest_hook
         hooked = hook(event) if hook else None
         if hooked is None and not stores:
-            raise standing.refusal()
-        if hooked is None and standing.replicated is not None and event.kind in WRAP_KINDS:
-            hub.charge_peer(min(standing.members), size)  # The hook charges those that it opens.
+            raise rights.refusal()
+        if hooked is None and rights.replicated is not None and event.kind in WRAP_KINDS:
+            hub.charge_peer(min(rights.members), size)  # The hook charges those that it opens.
         self.unanswered += 1
         self._bytes += size
         if hooked is None:
             hub.accept(event, partial(self._answer, size))
         else:
-            hub.tasks.start(self._after_hook(event, size, hooked, stores=stores))
+            hub.background.start(self._after_hook(event, size, hooked, stores=stores))
         while self.unanswered >= limits.UNANSWERED_EVENTS or self._bytes > limits.UNANSWERED_BYTES:
             await self._next_answer()
 
@@ -54,19 +55,19 @@ class Publishing:
         while self.unanswered:
             await self._next_answer()
 
-    async def _admit_guest(self, event: Event, standing: Standing) -> bool:
+    async def _admit_guest(self, event: Event, rights: ConnectionRights) -> bool:
         """Whether the event may be stored, or only shown to the guest hook. Raises if neither."""
         hub = self._hub
-        if event.kind == kinds.VANISH and await hub.is_owed_vanishing(event):
+        if event.kind == kinds.VANISH and await hub.must_honour_vanish(event):
             return True
-        if standing.banned:
-            raise standing.refusal()
+        if rights.banned:
+            raise rights.refusal()
         if hub.settings.write == "anyone":
             return True
         if event.kind in WALLET_KINDS and event.pubkey in hub.settings.wallet_keys:
             return True
-        if not (standing.keys and event.kind == kinds.GIFT_WRAP and hub.guest_hook):
-            raise standing.refusal()
+        if not (rights.keys and event.kind == kinds.GIFT_WRAP and hub.guest_hook):
+            raise rights.refusal()
         self._guest_wraps += 1
         if self._guest_wraps > limits.GUEST_WRAPS:
             raise RateLimited(f"a guest may send {limits.GUEST_WRAPS} messages on one connection")
@@ -93,7 +94,7 @@ class Publishing:
     def _answer(self, size: int, event: Event, result: Outcome | AgentboxError) -> None:
         self.unanswered -= 1
         self._bytes -= size
-        self._outlet.send("OK", event.id, *answer_for(result))
+        self._output.send("OK", event.id, *answer_for(result))
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
 

@@ -11,7 +11,7 @@ from agentbox.nostr.event import encode
 from agentbox.relay import limits
 
 _medium, _long = Struct("!BBH").pack, Struct("!BBQ").pack
-_FAREWELL_SECONDS = 10
+_LINGER_SECONDS = 10
 SLOW_READER = "error: this connection reads too slowly; reconnect and ask again with `since`"
 
 
@@ -44,7 +44,7 @@ def event_frames(prefix: bytes, bodies: list[bytes]) -> bytes:
     return b"".join(parts)
 
 
-class Outlet:
+class FrameWriter:
     __slots__ = ("_closing", "_parts", "_request", "_socket", "_transport", "open", "reserved")
 
     def __init__(
@@ -131,4 +131,4 @@ class Outlet:
         if self._closing is not None:
             await self._closing
         if self._transport.get_write_buffer_size():
-            asyncio.get_running_loop().call_later(_FAREWELL_SECONDS, self._transport.abort)
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._transport.abort)

@@ -8,7 +8,7 @@ from agentbox.nostr import negentropy
 from agentbox.nostr.filter import Filter
 from agentbox.nostr.negentropy import Records
 from agentbox.relay import limits
-from agentbox.relay.connection.frames import Outlet
+from agentbox.relay.connection.frames import FrameWriter
 from agentbox.relay.hub import Hub
 from agentbox.relay.read_policy import Viewer
 
@@ -20,11 +20,11 @@ class _Open(NamedTuple):
     timer: asyncio.TimerHandle
 
 
-class Syncing:
-    __slots__ = ("_hub", "_open", "_outlet")
+class SyncHandler:
+    __slots__ = ("_hub", "_open", "_output")
 
-    def __init__(self, hub: Hub, outlet: Outlet) -> None:
-        self._hub, self._outlet = hub, outlet
+    def __init__(self, hub: Hub, output: FrameWriter) -> None:
+        self._hub, self._output = hub, output
         self._open: dict[str, _Open] = {}
 
     async def open(self, name: str, filter: Filter, viewer: Viewer, most: int, text: str) -> None:
@@ -35,12 +35,12 @@ class Syncing:
         async with hub.sync_lock:
             if hub.sync_records >= limits.SYNC_RECORDS_IN_ALL:
                 raise RateLimited("the relay is busy with other syncs; try again in a minute")
-            self._hold(name, await hub.reads.records(filter, viewer, most))
+            self._hold(name, await hub.queries.records(filter, viewer, most))
         await self.step(name, text)
 
     async def step(self, name: str, text: str) -> None:
         if (held := self._open.get(name)) is None:
-            self._outlet.send("NEG-ERR", name, "closed: no such sync is open; send NEG-OPEN")
+            self._output.send("NEG-ERR", name, "closed: no such sync is open; send NEG-OPEN")
             return
         self.close(name)
         try:
@@ -53,14 +53,14 @@ class Syncing:
         except Invalid:
             self.close(name)
             raise
-        self._outlet.send("NEG-MSG", name, reply.hex())
+        self._output.send("NEG-MSG", name, reply.hex())
 
     def close(self, name: str, reason: str = "") -> None:
         if (held := self._open.pop(name, None)) is not None:
             held.timer.cancel()
             self._hub.sync_records -= len(held.records)
             if reason:
-                self._outlet.send("NEG-ERR", name, reason)
+                self._output.send("NEG-ERR", name, reason)
 
     def close_all(self, reason: str = "") -> None:
         for name in list(self._open):

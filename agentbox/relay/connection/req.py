@@ -7,9 +7,9 @@ from msgspec import Raw
 from agentbox.errors import AgentboxError, Invalid, RateLimited, TooLarge, Unauthorized
 from agentbox.nostr.filter import Filter, decode_filter
 from agentbox.relay import limits, read_policy
-from agentbox.relay.connection.frames import Outlet, event_frames, message_frame
+from agentbox.relay.connection.frames import FrameWriter, event_frames, message_frame
 from agentbox.relay.hub import Hub
-from agentbox.relay.read_policy import Audience, Standing, Viewer
+from agentbox.relay.read_policy import Audience, ConnectionRights, Viewer
 from agentbox.relay.store.queries import audience_in, seq_of
 from agentbox.relay.subscriptions import Subscription
 
@@ -26,54 +26,57 @@ def parse_filters(parts: Sequence[Raw | bytes]) -> list[Filter]:
     return filters
 
 
-class Reading:
-    __slots__ = ("_hub", "_open", "_outlet", "_size", "memory", "viewer")
+class ReqHandler:
+    __slots__ = ("_hub", "_open", "_output", "_size", "memory", "viewer")
 
-    def __init__(self, hub: Hub, outlet: Outlet) -> None:
-        self._hub, self._outlet, self.viewer = hub, outlet, Viewer()
+    def __init__(self, hub: Hub, output: FrameWriter) -> None:
+        self._hub = hub
+        self._output = output
+        self.viewer = Viewer()
         self._open: dict[str, tuple[Subscription, int, int]] = {}
         self._size = 0
         self.memory = 0
         """About how many bytes the open filters take."""
 
     def permitted(
-        self, filters: list[Filter], standing: Standing
+        self, filters: list[Filter], rights: ConnectionRights
     ) -> tuple[list[Filter], AgentboxError | None]:
         """The filters that may be served, and the refusal if that is less than was asked."""
         hub = self._hub
-        if read_policy.may_read(standing, hub.settings):
-            if standing.keys or not read_policy.asks_for_private(filters):
+        if read_policy.may_read(rights, hub.settings):
+            if rights.keys or not read_policy.asks_for_private(filters):
                 return filters, None
             return filters, Unauthorized("these kinds go only to their parties; send AUTH first")
         agents = hub.core.agents().values()
-        pairing = hub.guest_hook is not None and not standing.banned
-        allowed, whole = [], True
+        pairing = hub.guest_hook is not None and not rights.banned
+        allowed = []
+        whole = True
         for filter in filters:
             parts = list(read_policy.public_parts(filter, agents, hub.settings.wallet_keys))
-            if pairing and read_policy.is_own_mailbox(filter, standing):
+            if pairing and read_policy.is_own_mailbox(filter, rights):
                 parts = [filter]  # It stays empty until the key has a grant.
-            if standing.replicated is not None and (
-                part := read_policy.peer_part(filter, standing.replicated)
+            if rights.replicated is not None and (
+                part := read_policy.peer_part(filter, rights.replicated)
             ):
                 allowed += [part, *parts]
                 continue
             allowed += parts
             whole = whole and filter in parts
-        return allowed, None if whole else standing.refusal()
+        return allowed, None if whole else rights.refusal()
 
     async def subscribe(
-        self, name: str, asked: list[Filter], text: bytes, standing: Standing
+        self, name: str, asked: list[Filter], text: bytes, rights: ConnectionRights
     ) -> None:
         """A client that is refused in part gets what it may have, and then the refusal."""
-        hub, outlet = self._hub, self._outlet
+        hub, output = self._hub, self._output
         size = len(text)
-        allowance = limits.allowance(is_member=bool(standing.members))
+        allowance = limits.allowance(is_member=bool(rights.members))
         if len(self._open) >= allowance.subscriptions:
             raise RateLimited(f"{allowance.subscriptions} subscriptions are open; CLOSE some")
         if self._size + size > allowance.filter_bytes:
             raise RateLimited(f"open filters may take {allowance.filter_bytes} bytes; CLOSE some")
-        filters, refusal = self.permitted(asked, standing)
-        subscription = Subscription(name, filters, self.viewer, outlet)
+        filters, refusal = self.permitted(asked, rights)
+        subscription = Subscription(name, filters, self.viewer, output)
         memory = size + text.count(b",") * _BYTES_PER_VALUE
         self._open[name] = subscription, size, memory
         self._size += size
@@ -82,7 +85,7 @@ class Reading:
         hub.subscriptions.add(subscription)
         head = hub.store.head
         try:
-            hits = await hub.reads.find(filters, self.viewer)
+            hits = await hub.queries.find(filters, self.viewer)
             seqs = list(map(seq_of, hits))
             early = [seq for seq in seqs if seq > head] if hub.store.assigned > head else []
             last_page = await self._send_stored(subscription.prefix, seqs)
@@ -90,22 +93,22 @@ class Reading:
             self.close(name)
             raise
         finally:
-            outlet.reserved = 0
+            output.reserved = 0
         if refusal:
             self.close(name)
-            outlet.write(last_page)
+            output.write(last_page)
             raise refusal
-        outlet.write_now(last_page, message_frame("EOSE", name))
+        output.write_now(last_page, message_frame("EOSE", name))
         subscription.go_live(frozenset(early))
-        if outlet.open and any(map(audience_in, hits)):
-            hub.upkeep.note_delivered(hit[1] for hit in hits if hit[2] == Audience.RECIPIENTS)
+        if output.open and any(map(audience_in, hits)):
+            hub.maintenance.note_delivered(hit[1] for hit in hits if hit[2] == Audience.RECIPIENTS)
 
-    async def count(self, name: str, asked: list[Filter], standing: Standing) -> None:
-        filters, refusal = self.permitted(asked, standing)
+    async def count(self, name: str, asked: list[Filter], rights: ConnectionRights) -> None:
+        filters, refusal = self.permitted(asked, rights)
         if refusal:
             raise refusal
-        count = await self._hub.reads.count(filters, self.viewer)
-        self._outlet.send("COUNT", name, {"count": count})
+        count = await self._hub.queries.count(filters, self.viewer)
+        self._output.send("COUNT", name, {"count": count})
 
     def close(self, name: str) -> None:
         if (held := self._open.pop(name, None)) is not None:
@@ -118,15 +121,15 @@ class Reading:
         for name in list(self._open):
             self.close(name)
             if reason:
-                self._outlet.send("CLOSED", name, reason)
+                self._output.send("CLOSED", name, reason)
 
     async def _send_stored(self, prefix: bytes, seqs: list[int]) -> bytes:
         """At the reader's pace. Gives the last page unsent, so that it can go out with EOSE."""
-        hub, outlet = self._hub, self._outlet
-        for done, bodies in hub.reads.pages(seqs):
+        hub, output = self._hub, self._output
+        for done, bodies in hub.queries.pages(seqs):
             hub.enforce_expiry()
-            if done == len(seqs) or not outlet.open:
+            if done == len(seqs) or not output.open:
                 return event_frames(prefix, bodies)
-            outlet.write_now(event_frames(prefix, bodies))
-            await outlet.drain()
+            output.write_now(event_frames(prefix, bodies))
+            await output.drain()
         return b""

@@ -14,38 +14,38 @@ from agentbox.identity.rights import Right
 from agentbox.nostr import kinds, wire
 from agentbox.nostr.event import Event, verify
 from agentbox.relay import limits, read_policy
-from agentbox.relay.connection.event import Publishing
-from agentbox.relay.connection.frames import Outlet
-from agentbox.relay.connection.negentropy import Syncing
+from agentbox.relay.connection.event import EventHandler
+from agentbox.relay.connection.frames import FrameWriter
+from agentbox.relay.connection.negentropy import SyncHandler
 from agentbox.relay.connection.reasons import reason_for
-from agentbox.relay.connection.req import Reading, parse_filters
+from agentbox.relay.connection.req import ReqHandler, parse_filters
 from agentbox.relay.hub import Hub
-from agentbox.relay.read_policy import Standing
+from agentbox.relay.read_policy import ConnectionRights
 
 # How long one connection may keep the event loop. Commits are started and answered in between.
 TURN_SECONDS = 0.0002
-_ANONYMOUS = Standing()
+_ANONYMOUS = ConnectionRights()
 
 
 class Session:
-    def __init__(self, hub: Hub, outlet: Outlet, connection: Connection) -> None:
+    def __init__(self, hub: Hub, output: FrameWriter, connection: Connection) -> None:
         self._connection = connection
-        self._hub, self._outlet, self.standing = hub, outlet, _ANONYMOUS
-        self._publishing = Publishing(hub, outlet)
-        self._reading = Reading(hub, outlet)
-        self._syncing = Syncing(hub, outlet)
+        self._hub, self._output, self.rights = hub, output, _ANONYMOUS
+        self._events = EventHandler(hub, output)
+        self._requests = ReqHandler(hub, output)
+        self._syncs = SyncHandler(hub, output)
         self._challenge = secrets.token_hex(16)
         self._guest_rate = Bucket(limits.GUEST_BURST, limits.GUEST_MESSAGES_PER_SECOND)
 
     async def run(self, socket: web.WebSocketResponse[Any]) -> None:
-        outlet = self._outlet
+        output = self._output
         self._hub.connections[self] = None
         self._connection.become_websocket(socket)
-        outlet.send("AUTH", self._challenge)
+        output.send("AUTH", self._challenge)
         spent = 0.0
         try:
             while (frame := await socket.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
-                if not outlet.open:
+                if not output.open:
                     break
                 started = time.monotonic()
                 if self._connection in self._connection.strangers:
@@ -53,20 +53,22 @@ class Session:
                 else:
                     await self._handle(frame.data)
                 del frame  # An idle connection should not hold on to its last message.
-                if (spent := spent + time.monotonic() - started) > TURN_SECONDS:
+                spent += time.monotonic() - started
+                if spent > TURN_SECONDS:
                     spent = 0.0
-                    await outlet.drain()
+                    await output.drain()
         finally:
             self._hub.connections.pop(self, None)
-            self._reading.close_all()
-            self._syncing.close_all()
-        await outlet.finish()
+            self._requests.close_all()
+            self._syncs.close_all()
+        await output.finish()
 
     def review(self) -> None:
-        hub, before = self._hub, self.standing
-        now = self._stand_as(before.keys)
-        if lost := before.members - now.members or before.commanders - now.commanders:
-            right = Right.RELAY if before.members - now.members else Right.COMMAND
+        hub, before = self._hub, self.rights
+        now = self._update_rights(before.keys)
+        lost_members = before.members - now.members
+        if lost := lost_members or before.commanders - now.commanders:
+            right = Right.RELAY if lost_members else Right.COMMAND
             why = now.why_not if now.banned else hub.core.grants.decide(min(lost), right)
             self.hang_up(f"restricted: {why}")
         elif now.banned and not before.banned:
@@ -76,27 +78,28 @@ class Session:
 
     def hang_up(self, reason: str, code: int = WSCloseCode.POLICY_VIOLATION) -> None:
         self._hub.connections.pop(self, None)
-        self._reading.close_all(reason)
-        self._syncing.close_all(reason)
-        self._outlet.close(reason, code)
+        self._requests.close_all(reason)
+        self._syncs.close_all(reason)
+        self._output.close(reason, code)
 
-    def _stand_as(self, keys: frozenset[str]) -> Standing:
+    def _update_rights(self, keys: frozenset[str]) -> ConnectionRights:
         hub = self._hub
-        self.standing = standing = read_policy.standing_of(keys, hub.core.grants)
-        hub.next_expiry = min(hub.next_expiry, standing.ends_at)
-        if standing.members:
-            self._connection.strangers.recognise(self._connection, standing.members)
-        self._publishing.context = replace(hub.context, authenticated=keys)
+        self.rights = rights = read_policy.rights_of(keys, hub.core.grants)
+        hub.next_expiry = min(hub.next_expiry, rights.ends_at)
+        if rights.members:
+            self._connection.strangers.recognise(self._connection, rights.members)
+        self._events.context = replace(hub.context, authenticated=keys)
         # Open subscriptions share the one viewer, and so follow the change.
-        viewer, shared = read_policy.viewer_for(standing, hub.settings), self._reading.viewer
+        viewer = read_policy.viewer_for(rights, hub.settings)
+        shared = self._requests.viewer
         shared.keys, shared.clearance = viewer.keys, viewer.clearance
-        return standing
+        return rights
 
     async def _handle_as_stranger(self, text: bytes) -> None:
         await self._connection.wait_for_turn()
-        before = self._reading.memory
+        before = self._requests.memory
         await self._handle(text)
-        self._connection.release_frame(len(text), kept=self._reading.memory - before)
+        self._connection.release_frame(len(text), kept=self._requests.memory - before)
 
     async def _handle(self, text: bytes) -> None:
         message = None
@@ -104,12 +107,12 @@ class Session:
             self._hub.enforce_expiry()
             if len(text) > limits.MESSAGE_BYTES:
                 raise TooLarge(f"a message may have {limits.MESSAGE_BYTES} bytes")
-            if not (self.standing.members or self._guest_rate.take()):
+            if not (self.rights.members or self._guest_rate.take()):
                 rate = limits.GUEST_MESSAGES_PER_SECOND
                 raise RateLimited(f"only members may send over {rate} messages a second")
             message = wire.decode_message(text)
             if type(message) is wire.Publish:
-                await self._publishing.take(message.event, len(text), self.standing)
+                await self._events.take(message.event, len(text), self.rights)
             else:
                 await self._serve(message, text)
         except AgentboxError as error:
@@ -117,39 +120,40 @@ class Session:
 
     async def _serve(self, message: wire.ClientMessage, text: bytes) -> None:
         if type(message) is wire.Close:
-            self._reading.close(message.name)
+            self._requests.close(message.name)
             return
-        if self._publishing.unanswered:  # A client reads what it has just written.
-            await self._publishing.settle()
+        if self._events.unanswered:  # A client reads what it has just written.
+            await self._events.settle()
         match message:
             case wire.Request(name):
-                self._reading.close(name)
+                self._requests.close(name)
                 filters = parse_filters(wire.filter_parts(text))
-                await self._reading.subscribe(name, filters, text, self.standing)
+                await self._requests.subscribe(name, filters, text, self.rights)
             case wire.Count(name):
                 filters = parse_filters(wire.filter_parts(text))
-                await self._reading.count(name, filters, self.standing)
+                await self._requests.count(name, filters, self.rights)
             case wire.Authenticate(event):
                 self._authenticate(event)
             case wire.SyncOpen():
                 await self._open_sync(message)
             case wire.SyncStep(name, step):
-                await self._syncing.step(name, step)
+                await self._syncs.step(name, step)
             case wire.SyncClose(name):
-                self._syncing.close(name)
+                self._syncs.close(name)
 
     async def _open_sync(self, message: wire.SyncOpen) -> None:
-        self._syncing.close(message.name)
-        filters, refusal = self._reading.permitted(parse_filters([message.filter]), self.standing)
+        self._syncs.close(message.name)
+        filters, refusal = self._requests.permitted(parse_filters([message.filter]), self.rights)
         if refusal:
             raise refusal
-        most = limits.allowance(is_member=bool(self.standing.members)).sync_records
-        viewer = self._reading.viewer
-        await self._syncing.open(message.name, filters[0], viewer, most, message.message)
+        most = limits.allowance(is_member=bool(self.rights.members)).sync_records
+        viewer = self._requests.viewer
+        await self._syncs.open(message.name, filters[0], viewer, most, message.message)
 
     def _authenticate(self, event: Event) -> None:
         """NIP-42. Any key may prove itself; what it lacks is said when it asks for something."""
-        addresses, url = self._hub.core.addresses, event.value("relay") or ""
+        addresses = self._hub.core.addresses
+        url = event.value("relay") or ""
         if event.kind != kinds.AUTHENTICATION or event.value("challenge") != self._challenge:
             raise Invalid("AUTH takes a kind 22242 event tagged with this connection's challenge")
         if abs(time.time() - event.created_at) > limits.AUTH_SKEW_SECONDS:
@@ -160,11 +164,11 @@ class Session:
                 "the operator can add another name to server.public_urls"
             )
         verify(event)
-        keys = self.standing.keys | {event.pubkey}
+        keys = self.rights.keys | {event.pubkey}
         if len(keys) > limits.KEYS_PER_CONNECTION:
             raise RateLimited(f"a connection may prove {limits.KEYS_PER_CONNECTION} keys")
-        self._outlet.send("OK", event.id, True, "")
-        self.standing = replace(self.standing, keys=keys)
+        self._output.send("OK", event.id, True, "")
+        self.rights = replace(self.rights, keys=keys)
         self.review()
 
     def _refuse(
@@ -172,9 +176,9 @@ class Session:
     ) -> None:
         answer = wire.rejection(text, reason_for(error))
         if answer[0] == "CLOSED" and type(message) is not wire.Count:
-            self._reading.close(str(answer[1]))
-        self._outlet.send(*answer)
+            self._requests.close(str(answer[1]))
+        self._output.send(*answer)
         event = message.event if isinstance(message, wire.Publish | wire.Authenticate) else None
         if type(message) is wire.Authenticate or isinstance(error, Forbidden | Unauthorized):
-            keys = self.standing.keys or ([event.pubkey[:64]] if event else [])
+            keys = self.rights.keys or ([event.pubkey[:64]] if event else [])
             self._hub.note_refusal(keys, error, event.kind if event else None)

@@ -21,10 +21,14 @@ from agentbox.relay.store.index_terms import Terms
 
 Done = Callable[[Event, Outcome | AgentboxError], object]
 
-_COLUMNS, _MOST_ROWS = 12, 256
-_ID, _PLACE, _ADDRESS = "unhex(value ->> 0)", "value ->> 1", "value ->> 2"
+_COLUMNS = (
+    "seq, id, place, kind, author, audience, expires_at, address, arrived_at, delivered_at, "
+    "terms, body"
+)
+_MOST_ROWS = 256
+_ID, _SORT_KEY, _ADDRESS = "unhex(value ->> 0)", "value ->> 1", "value ->> 2"
 _AUTHOR, _DELETERS = "value ->> 3", "value -> 4"
-_OBSTACLES = f"""
+_CONFLICTS = f"""
     SELECT json_group_array(CASE
         WHEN EXISTS (
             SELECT 1 FROM relay_events WHERE substr(id, 27) = substr({_ID}, 27) AND id = {_ID}
@@ -35,17 +39,17 @@ _OBSTACLES = f"""
                     SELECT deleter.value FROM json_each(offered.{_DELETERS}) deleter)
             ) OR EXISTS (
                 SELECT 1 FROM relay_tombstones
-                WHERE target IN ({_ADDRESS}, {_AUTHOR}) AND last_place >= {_PLACE}
+                WHERE target IN ({_ADDRESS}, {_AUTHOR}) AND last_place >= {_SORT_KEY}
             )
         ) THEN 'DELETED'
         WHEN EXISTS (
             SELECT 1 FROM relay_events
-            WHERE address = {_ADDRESS} AND (place, {_ID}) > ({_PLACE}, id)
+            WHERE address = {_ADDRESS} AND (place, {_ID}) > ({_SORT_KEY}, id)
         ) THEN 'SUPERSEDED'
     END) FROM (SELECT value FROM jsonb_each(?) ORDER BY key) offered
 """
 _INDEX = """
-    INSERT OR IGNORE INTO relay_terms
+    INSERT OR IGNORE INTO relay_terms (term, place, seq, kind, author, audience, expires_at)
     SELECT value, place, seq, kind, author, audience, expires_at
     FROM relay_events, json_each(terms) WHERE seq > (SELECT indexed FROM relay_state);
     UPDATE relay_state SET indexed = max(indexed, coalesce((SELECT max(seq) FROM relay_events), 0))
@@ -60,9 +64,9 @@ class Entry(msgspec.Struct, gc=False):
     seq: int
     address: int | None
     claims: tuple[str, int, int | None, int, list[int]]
-    """What `_OBSTACLES` reads."""
+    """What `_CONFLICTS` reads."""
     row: tuple[Any, ...]
-    """The columns of relay_events."""
+    """The values of `_COLUMNS`."""
     done: Done
     vanishes: bool = False
     outcome: Outcome = Outcome.STORED
@@ -71,13 +75,13 @@ class Entry(msgspec.Struct, gc=False):
 def write(sql: Connection, entries: Sequence[Entry], hashes: Terms) -> None:
     """Store what may be stored, as if one at a time, and give each entry its outcome."""
     for run in _independent_runs(entries):
-        obstacles = sql.execute(_OBSTACLES, (as_json([entry.claims for entry in run]),)).get
+        conflicts = sql.execute(_CONFLICTS, (as_json([entry.claims for entry in run]),)).get
         fresh = []
-        for entry, obstacle in zip(run, msgspec.json.decode(obstacles), strict=True):
-            if obstacle is None:
+        for entry, conflict in zip(run, msgspec.json.decode(conflicts), strict=True):
+            if conflict is None:
                 fresh.append(entry)
             else:
-                entry.outcome = Outcome[obstacle]
+                entry.outcome = Outcome[conflict]
         _insert(sql, fresh)
         if (last := run[-1]).outcome is not Outcome.STORED:
             continue
@@ -101,12 +105,14 @@ def _independent_runs(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
         identity = entry.event.id if entry.address is None else entry.address
         if identity in seen:
             yield run
-            run, seen = [], set()
+            run = []
+            seen = set()
         run.append(entry)
         seen.add(identity)
         if entry.vanishes or entry.event.kind == kinds.DELETION:
             yield run
-            run, seen = [], set()
+            run = []
+            seen = set()
     if run:
         yield run
 
@@ -129,5 +135,5 @@ def _insert(sql: Connection, entries: list[Entry]) -> None:
 
 @cache
 def _insert_sql(rows: int) -> str:
-    row = f"({','.join('?' * _COLUMNS)})"
-    return f"INSERT OR FAIL INTO relay_events VALUES {','.join([row] * rows)}"
+    row = f"({','.join('?' for _ in _COLUMNS.split(','))})"
+    return f"INSERT OR FAIL INTO relay_events ({_COLUMNS}) VALUES {','.join([row] * rows)}"

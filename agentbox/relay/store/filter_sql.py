@@ -34,8 +34,8 @@ _READABLE = (
 ID_OF_ROW = "(SELECT id FROM relay_events e WHERE e.seq = t.seq)"
 
 
-class Lead(Struct, gc=False):
-    """A way into the index: every event that matches the filter has one of these terms."""
+class IndexPath(Struct, gc=False):
+    """A way to walk the index: every event that matches the filter has one of these terms."""
 
     terms: list[int]
     covers: tuple[str, ...]
@@ -48,7 +48,8 @@ class Selection:
     __slots__ = ("clauses", "distinct", "params", "source")
 
     def __init__(self, source: str) -> None:
-        self.source, self.distinct = source, ""
+        self.source = source
+        self.distinct = ""
         self.clauses: list[str] = []
         self.params: list[Any] = []
 
@@ -70,56 +71,57 @@ def as_json(values: object) -> str:
     return encode(values).decode()
 
 
-def leads(filter: Filter, hashes: Terms) -> list[Lead]:
+def index_paths(filter: Filter, hashes: Terms) -> list[IndexPath]:
     """The likeliest to be narrow comes first. None are needed with ids or words."""
     if filter.ids is not None or filter.words is not None:
         return []
-    found, kinds = _tag_leads(filter, hashes), filter.kinds
+    found = _tag_paths(filter, hashes)
+    kinds = filter.kinds
     if filter.authors is not None:
         authors = list(map(hashes.author, filter.authors))
         if kinds is not None and len(authors) * len(kinds) <= max(_MOST_PAIRS, len(authors)):
             pairs = index_terms.of_pairs(authors, kinds)
-            found.append(Lead(pairs, (_AUTHORS, _KINDS)))
+            found.append(IndexPath(pairs, (_AUTHORS, _KINDS)))
         else:
-            found.append(Lead(authors, (_AUTHORS,)))
+            found.append(IndexPath(authors, (_AUTHORS,)))
     elif kinds is not None:
-        found.append(Lead(index_terms.of_pairs([index_terms.EVERY_EVENT], kinds), (_KINDS,)))
-    return found or [Lead([index_terms.EVERY_EVENT], ())]
+        found.append(IndexPath(index_terms.of_pairs([index_terms.EVERY_EVENT], kinds), (_KINDS,)))
+    return found or [IndexPath([index_terms.EVERY_EVENT], ())]
 
 
-def _tag_leads(filter: Filter, hashes: Terms) -> list[Lead]:
-    found: list[Lead] = []
+def _tag_paths(filter: Filter, hashes: Terms) -> list[IndexPath]:
+    found: list[IndexPath] = []
     for letter, values in filter.tags.items():
-        lead = Lead([hashes.tag(letter, value) for value in values], (letter,))
-        found.insert(0 if letter in _REFERENCES else len(found), lead)
+        path = IndexPath([hashes.tag(letter, value) for value in values], (letter,))
+        found.insert(0 if letter in _REFERENCES else len(found), path)
     return found
 
 
-def select(filter: Filter, viewer: Viewer, hashes: Terms, leads: Sequence[Lead]) -> Selection:
-    """Follows the first lead; without one, the filter's words or ids, or the order of arrival."""
-    covered = leads[0].covers if leads else ()
-    selection = _by_terms(leads[0], filter) if leads else _by_rows(filter)
+def select(filter: Filter, viewer: Viewer, hashes: Terms, paths: Sequence[IndexPath]) -> Selection:
+    """Follows the first path; without one, the filter's words or ids, or the order of arrival."""
+    covered = paths[0].covers if paths else ()
+    selection = _by_terms(paths[0], filter) if paths else _by_rows(filter)
     if filter.since is not None:
-        selection.where("t.place >= ?", index_terms.first_place(filter.since))
+        selection.where("t.place >= ?", index_terms.first_sort_key(filter.since))
     if filter.until is not None:
-        selection.where("t.place <= ?", index_terms.last_place(filter.until))
+        selection.where("t.place <= ?", index_terms.last_sort_key(filter.until))
     if filter.kinds is not None and _KINDS not in covered:
         selection.where_among("t.kind", filter.kinds)
     if filter.authors is not None and _AUTHORS not in covered:
         selection.where_among("t.author", list(map(hashes.author, filter.authors)))
-    for lead in leads[1:] if leads else _tag_leads(filter, hashes):
-        if lead.covers[0] in filter.tags:
-            wanted = lead.terms
+    for path in paths[1:] if paths else _tag_paths(filter, hashes):
+        if path.covers[0] in filter.tags:
+            wanted = path.terms
             selection.where_among(_PROBE if len(wanted) <= _FEW else _SCAN, wanted, ")")
     parties = _party_terms(viewer.keys, hashes)
     selection.where(_READABLE, viewer.clearance, *parties, int(time.time()))
     return selection
 
 
-def _by_terms(lead: Lead, filter: Filter) -> Selection:
+def _by_terms(path: IndexPath, filter: Filter) -> Selection:
     selection = Selection("relay_terms t")
-    selection.where_among("t.term", lead.terms)
-    if len(lead.terms) > 1 and lead.covers[0] in filter.tags:  # An event can hold several.
+    selection.where_among("t.term", path.terms)
+    if len(path.terms) > 1 and path.covers[0] in filter.tags:  # An event can hold several.
         selection.distinct = "DISTINCT"
     return selection
 

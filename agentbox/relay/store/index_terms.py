@@ -13,16 +13,19 @@ _ID_MASK = (1 << ID_BITS) - 1
 _LAST_SECOND = (1 << 63 - ID_BITS) - 1
 
 
-def place(event: Event) -> int:
-    """Higher for a newer event and, within one second, for a lower start of the id."""
+def sort_key(event: Event) -> int:
+    """Higher for a newer event and, within one second, for a lower start of the id.
+
+    The tables call it `place`.
+    """
     return event.created_at << ID_BITS | _ID_MASK - (int(event.id[:8], 16) >> 32 - ID_BITS)
 
 
-def first_place(second: int) -> int:
+def first_sort_key(second: int) -> int:
     return min(max(second, 0), _LAST_SECOND) << ID_BITS
 
 
-def last_place(second: int) -> int:
+def last_sort_key(second: int) -> int:
     return min(max(second, -1), _LAST_SECOND) << ID_BITS | _ID_MASK
 
 

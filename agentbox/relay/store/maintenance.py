@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from agentbox.nostr import kinds
 from agentbox.relay.store.filter_sql import as_json
 from agentbox.relay.store.search import SearchIndex
-from agentbox.relay.store.writer import Store
+from agentbox.relay.store.writer import EventWriter
 from agentbox.storage.database import Database, Transaction
 
 # Work records, and the labels that judge them. Their addressable kinds stay like any others.
@@ -24,11 +24,13 @@ _PAST_RETENTION = f"""
 """
 
 
-class Upkeep:
-    def __init__(self, db: Database, store: Store, search: SearchIndex, days: int) -> None:
+class Maintenance:
+    def __init__(self, db: Database, store: EventWriter, search: SearchIndex, days: int) -> None:
         self._db, self._store, self._search, self._days = db, store, search, days
         self._delivered: set[int] = set()
-        self._retained_at, self._rounds = 0.0, 0
+        self._retained_at = 0.0
+        self._rounds = 0
+        self._clock_offset = time.time() - time.monotonic()
 
     def note_delivered(self, seqs: Iterable[int]) -> None:
         """A mark lost in a crash only keeps its wrap for longer."""
@@ -37,7 +39,7 @@ class Upkeep:
     async def run_once(self) -> None:
         await self.mark_delivered()
         await self._delete_expired()
-        if self._days and abs(time.time() - self._retained_at) > RETENTION_PASS_SECONDS:
+        if self._days and abs(self._now() - self._retained_at) > RETENTION_PASS_SECONDS:
             await self._apply_retention()
         if not self._store.is_indexed and self._is_quiet():
             await self._store.catch_up()
@@ -50,13 +52,18 @@ class Upkeep:
     async def mark_delivered(self) -> None:
         if not self._delivered:
             return
-        seqs, self._delivered = as_json(self._delivered), set()
+        seqs = as_json(self._delivered)
+        self._delivered = set()
         await self._change(
             "UPDATE relay_events SET delivered_at = ? "
             "WHERE seq IN (SELECT value FROM json_each(?)) AND delivered_at IS NULL",
             int(time.time()),
             seqs,
         )
+
+    def _now(self) -> float:
+        """Deleting can wait, so a clock that leaps ahead while the box runs is not believed."""
+        return min(time.time(), time.monotonic() + self._clock_offset)
 
     def _is_quiet(self) -> bool:
         store = self._store
@@ -65,18 +72,20 @@ class Upkeep:
 
     async def _delete_expired(self) -> None:
         expired = f"SELECT seq FROM relay_events WHERE expires_at <= ? LIMIT {_STEP}"
-        now = int(time.time())
+        now = int(self._now())
         while self._db.reader.execute(expired, (now,)).fetchall():
             await self._change(f"DELETE FROM relay_events WHERE seq IN ({expired})", now)
 
     async def _apply_retention(self) -> None:
         """Walks in order of arrival, a step per commit, so that publishers hardly wait."""
-        self._retained_at = now = time.time()
-        cutoff, reader = int(now) - self._days * 86400, self._db.reader
+        self._retained_at = now = self._now()
+        cutoff = int(now) - self._days * 86400
+        reader = self._db.reader
         first_after = "SELECT seq, arrived_at FROM relay_events WHERE seq > ? ORDER BY seq LIMIT 1"
         after = 0
         while (first := reader.execute(first_after, (after,)).get) and first[1] < cutoff:
-            span = (first[0] - 1, after := first[0] + _STEP, cutoff)
+            after = first[0] + _STEP
+            span = (first[0] - 1, after, cutoff)
             if await self._db.query(f"SELECT 1 FROM relay_events WHERE {_PAST_RETENTION}", span):
                 await self._change(f"DELETE FROM relay_events WHERE {_PAST_RETENTION}", *span)
             await asyncio.sleep(0)

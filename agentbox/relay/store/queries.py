@@ -8,19 +8,20 @@ from typing import Any
 
 from apsw import Connection
 
+from agentbox.nostr.event import Event, decode
 from agentbox.nostr.filter import Filter
 from agentbox.nostr.negentropy import Records
 from agentbox.relay import limits
 from agentbox.relay.connection.reasons import Blocked
 from agentbox.relay.read_policy import Viewer
 from agentbox.relay.store import filter_sql, index_terms
-from agentbox.relay.store.filter_sql import Lead, Selection
+from agentbox.relay.store.filter_sql import IndexPath, Selection
 from agentbox.relay.store.search import SearchIndex
-from agentbox.relay.store.writer import Store
+from agentbox.relay.store.writer import EventWriter
 from agentbox.storage.database import Database
 
 Hit = tuple[int, int, int]
-"""An event's place, seq and audience."""
+"""An event's sort key, seq and audience."""
 
 _HIT = "t.place, t.seq, t.audience"
 # Without the plus, SQLite would plan the statement again each time it is run.
@@ -29,17 +30,20 @@ _PAGE_EVENTS, _PAGE_BYTES = 256, 512 * 1024
 _CACHE_BYTES, _LARGEST_CACHED = 48 * 1024 * 1024, 4096
 _FILTERS_PER_TURN = 5
 _SAMPLED_TERMS, _SAMPLED_EVENTS = 4, 4000
-_place, seq_of, audience_in = itemgetter(0), itemgetter(1), itemgetter(2)
+_sort_key_of = itemgetter(0)
+seq_of = itemgetter(1)
+audience_in = itemgetter(2)
 
 
-class Reads:
-    def __init__(self, db: Database, store: Store, search: SearchIndex) -> None:
+class Queries:
+    def __init__(self, db: Database, store: EventWriter, search: SearchIndex) -> None:
         self._db, self._store, self._search = db, store, search
         # A seq is never reused and the index decides what exists, so no entry can go stale.
         self._cache: dict[int, bytes] = {}
         self._cached_bytes = 0
 
     def __enter__(self) -> None:
+        """While a query runs, the writer keeps the index up to date."""
         self._store.readers += 1
 
     def __exit__(self, *_: object) -> None:
@@ -60,14 +64,21 @@ class Reads:
                 found |= {hit[1]: hit for hit in await self._find(filter, viewer, most)}
         if any(filter.words is not None for filter in filters):
             return list(found.values())
-        return sorted(found.values(), key=_place, reverse=True)
+        return sorted(found.values(), key=_sort_key_of, reverse=True)
+
+    async def events(self, filters: Sequence[Filter], viewer: Viewer, most: int) -> list[Event]:
+        return self.decoded([seq for _, seq, _ in await self.find(filters, viewer, most)])
+
+    def decoded(self, seqs: Sequence[int]) -> list[Event]:
+        return [decode(body) for _, page in self.pages(seqs) for body in page]
 
     async def count(self, filters: Sequence[Filter], viewer: Viewer) -> int:
         with self:
             selections = [await self._selection(filter, viewer) for filter in filters]
             union = " UNION ".join(selection.select("t.seq") for selection in selections)
             params = [param for selection in selections for param in selection.params]
-            sql, rows = f"SELECT count(*) FROM ({union})", None
+            sql = f"SELECT count(*) FROM ({union})"
+            rows = None
             if all(filter.words is None for filter in filters):
                 rows = self._db.query_if_short(sql, params)
             rows = rows or await self._on_thread(sql, params)
@@ -84,7 +95,7 @@ class Reads:
 
             def load(reader: Connection) -> Records:
                 rows = reader.execute(sql, [*selection.params, limit])
-                return Records((place >> index_terms.ID_BITS, id) for place, id in rows)
+                return Records((key >> index_terms.ID_BITS, id) for key, id in rows)
 
             records = await self._db.read(load, seconds=limits.SYNC_IDLE_SECONDS)
         if len(records) > most:
@@ -114,7 +125,8 @@ class Reads:
     def _load(self, seqs: Sequence[int], bodies: list[bytes | None]) -> None:
         """Fill the gaps, and cut the list short once the page is full. Deleted ones stay empty."""
         if self._cached_bytes > _CACHE_BYTES:
-            self._cache, self._cached_bytes = {}, 0
+            self._cache = {}
+            self._cached_bytes = 0
         gaps = [index for index, body in enumerate(bodies) if body is None]
         rows = self._db.reader.execute(
             "SELECT (SELECT body FROM relay_events WHERE seq = value) FROM json_each(?)",
@@ -124,11 +136,13 @@ class Reads:
         for index, (body,) in zip(gaps, rows, strict=True):
             if body is None:
                 continue
-            bodies[index], size = body, len(body)
+            bodies[index] = body
+            size = len(body)
             if size <= _LARGEST_CACHED:
                 self._cache[seqs[index]] = body
                 self._cached_bytes += size + 128
-            if (loaded := loaded + size) > _PAGE_BYTES:
+            loaded += size
+            if loaded > _PAGE_BYTES:
                 del bodies[index + 1 :]
                 rows.close()
                 return
@@ -145,14 +159,16 @@ class Reads:
             await self._store.catch_up()
         # The likeliest plan is tried at once. Only if that proves long is a better one sought.
         hashes = self._store.terms
-        selection = filter_sql.select(filter, viewer, hashes, filter_sql.leads(filter, hashes))
+        selection = filter_sql.select(
+            filter, viewer, hashes, filter_sql.index_paths(filter, hashes)
+        )
         sql = selection.select(_HIT, _NEWEST)
         hits = self._db.query_if_short(sql, [*selection.params, limit + 1])
         if hits is None:
             selection = await self._selection(filter, viewer)
             sql = selection.select(_HIT, _NEWEST)
             hits = await self._on_thread(sql, [*selection.params, limit + 1])
-        if len(set(map(_place, hits))) == len(hits):
+        if len(set(map(_sort_key_of, hits))) == len(hits):
             return hits[:limit]
         # Two events share a second and the start of their ids, so the whole ids must decide.
         selection.where("t.place >= ?", hits[-1][0])
@@ -166,20 +182,20 @@ class Reads:
             await self._search.catch_up()
         if not self._store.is_indexed:
             await self._store.catch_up()
-        leads = [] if by_arrival else filter_sql.leads(filter, self._store.terms)
-        if len(leads) > 1:
-            leads.sort(key=self._breadth)
-        return filter_sql.select(filter, viewer, self._store.terms, leads)
+        index_paths = [] if by_arrival else filter_sql.index_paths(filter, self._store.terms)
+        if len(index_paths) > 1:
+            index_paths.sort(key=self._estimated_rows)
+        return filter_sql.select(filter, viewer, self._store.terms, index_paths)
 
-    def _breadth(self, lead: Lead) -> int:
-        """About how many events a lead would walk through, counted no further than is cheap."""
-        sample = lead.terms[:_SAMPLED_TERMS]
+    def _estimated_rows(self, path: IndexPath) -> int:
+        """About how many events a path would walk through, counted no further than is cheap."""
+        sample = path.terms[:_SAMPLED_TERMS]
         found: int = self._db.reader.execute(
             "SELECT count(*) FROM (SELECT 1 FROM json_each(?) "
             f"CROSS JOIN relay_terms ON term = value LIMIT {_SAMPLED_EVENTS})",
             (filter_sql.as_json(sample),),
         ).get
-        return (found + 1) * len(lead.terms) // max(len(sample), 1)
+        return (found + 1) * len(path.terms) // max(len(sample), 1)
 
     async def _on_thread(self, sql: str, params: list[Any]) -> list[Any]:
         """Searches always come here: they work inside instructions, unseen by the inline budget."""

@@ -5,7 +5,7 @@ import asyncio
 from agentbox.nostr.event import decode
 from agentbox.nostr.nip50 import content_words
 from agentbox.relay.store.filter_sql import as_json
-from agentbox.relay.store.writer import Store
+from agentbox.relay.store.writer import EventWriter
 from agentbox.storage.database import Database, Transaction
 
 # The loop is given up after each slice of text, and a commit holds this many slices.
@@ -13,7 +13,7 @@ _SLICE_BYTES, _SLICES = 32 * 1024, 16
 
 
 class SearchIndex:
-    def __init__(self, db: Database, store: Store) -> None:
+    def __init__(self, db: Database, store: EventWriter) -> None:
         self._db, self._store = db, store
         self._searched: int = db.reader.execute("SELECT searched FROM relay_state").get
         self._lock = asyncio.Lock()
@@ -49,12 +49,16 @@ class SearchIndex:
         for seq, body in rows:
             if words := content_words(decode(body)):
                 texts[seq] = " ".join(words)
-            if (size := size + len(body)) > _SLICE_BYTES:
+            size += len(body)
+            if size > _SLICE_BYTES:
                 rows.close()
                 return int(seq)
         return head
 
     def _insert(self, texts: dict[int, str], reached: int) -> asyncio.Future[None]:
+        def note() -> None:
+            self._searched = max(self._searched, reached)
+
         def insert(tx: Transaction) -> None:
             tx.execute(
                 "INSERT INTO relay_search (rowid, words) SELECT seq, value FROM json_each(?) "
@@ -64,8 +68,5 @@ class SearchIndex:
                 (as_json(texts), reached),
             )
             tx.after_commit(note)
-
-        def note() -> None:
-            self._searched = max(self._searched, reached)
 
         return self._db.write(insert, heavy=True)

@@ -24,7 +24,7 @@ _Waiters = list[asyncio.Future[None]]
 log = logging.getLogger(__name__)
 
 
-class Store:
+class EventWriter:
     def __init__(self, db: Database, announce: Callable[[list[Entry]], None]) -> None:
         self._db, self._announce = db, announce
         salt, indexed, newest = db.reader.execute(
@@ -36,7 +36,8 @@ class Store:
         """The seq of the last event that was announced."""
         self.assigned: int = newest
         """The seq of the last event that was offered."""
-        self.read_at, self.written_at = -inf, time.monotonic()
+        self.read_at = -inf
+        self.written_at = time.monotonic()
         self.readers = 0
         self._unindexed: int = newest - indexed
         self._waiting: list[Entry] = []
@@ -46,19 +47,20 @@ class Store:
     def add(self, event: Event, done: Done, *, vanishes: bool, delivered: bool) -> None:
         """`done` is called on the event loop, once the outcome is on disk."""
         self.assigned = seq = self.assigned + 1
-        hashes, now, body = self.terms, int(time.time()), encode(event)
-        place, own_terms, name = (
-            index_terms.place(event),
-            hashes.of_event(event),
-            kinds.address(event),
-        )
+        hashes = self.terms
+        now = int(time.time())
+        body = encode(event)
+        sort_key = index_terms.sort_key(event)
+        own_terms = hashes.of_event(event)
+        name = kinds.address(event)
         address = None if name is None else hashes.address(name)
-        author, deleters = hashes.author(event.pubkey), [*map(hashes.author, kinds.deleters(event))]
-        claims = (event.id, place, address, author, deleters)
+        author = hashes.author(event.pubkey)
+        deleters = [*map(hashes.author, kinds.deleters(event))]
+        claims = (event.id, sort_key, address, author, deleters)
         row = (
             seq,
             bytes.fromhex(event.id),
-            place,
+            sort_key,
             event.kind,
             author,
             audience_of(event),
@@ -79,7 +81,8 @@ class Store:
 
     async def catch_up(self) -> None:
         """Index every event that is on disk."""
-        self._catching_up.append(waiter := asyncio.get_running_loop().create_future())
+        waiter = asyncio.get_running_loop().create_future()
+        self._catching_up.append(waiter)
         self._wake()
         await waiter
 
@@ -112,7 +115,7 @@ class Store:
     def _committed(self, entries: list[Entry], waiters: _Waiters, *, indexed: bool) -> None:
         if indexed:
             self._unindexed = 0
-        self._carry_on()
+        self._commit_next()
         for waiter in waiters:
             if not waiter.cancelled():
                 waiter.set_result(None)
@@ -123,7 +126,7 @@ class Store:
         self._announce([entry for entry in entries if entry.outcome is Outcome.STORED])
 
     def _failed(self, entries: list[Entry], waiters: _Waiters, error: BaseException) -> None:
-        self._carry_on()
+        self._commit_next()
         if not isinstance(error, AgentboxError):
             log.error("a batch of events was not stored", exc_info=error)
             error = AgentboxError("the relay could not write; the box's log says why")
@@ -133,7 +136,7 @@ class Store:
         for entry in entries:
             entry.done(entry.event, error)
 
-    def _carry_on(self) -> None:
+    def _commit_next(self) -> None:
         self._writing = bool(self._waiting or self._catching_up)
         if self._writing:
             self._commit()

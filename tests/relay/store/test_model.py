@@ -162,7 +162,7 @@ def compare_answers(reader, peer, naive, filters):
 def test_the_relay_agrees_with_a_naive_one(box, connect, monkeypatch, seed):
     if seed % 2:  # As if every id began alike, which proof of work or an attacker can arrange.
         monkeypatch.setattr(
-            index_terms, "place", lambda event: index_terms.first_place(event.created_at)
+            index_terms, "sort_key", lambda event: index_terms.first_sort_key(event.created_at)
         )
     rng, naive, events = random.Random(seed), NaiveRelay(), []
     for _ in range(300):
