@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import msgspec
-
 from agentbox.api import memory as api
 from agentbox.core.core import Core, Part
-from agentbox.core.slots.memory import Memory
-from agentbox.errors import Forbidden, NotFound, TooLarge
+from agentbox.core.slots.memory import Memory, check_size
+from agentbox.errors import Forbidden, NotFound
 from agentbox.identity.did import parse_key
 from agentbox.identity.urn import Urn
 
@@ -28,11 +26,7 @@ class MemoryOperations(Part):
     @api.StoreMemory.handler
     async def _store(self, caller: str, entry: api.StoreMemory) -> api.Stored:
         _check_writable(entry.namespace)
-        encoded = msgspec.json.encode(entry.value)
-        if len(encoded) > api.MAX_VALUE_BYTES:
-            raise TooLarge(
-                f"A memory may hold {api.MAX_VALUE_BYTES >> 10} KiB. Split it, or use the pod."
-            )
+        check_size(entry.value)
         return await self.memory.store(caller, entry.namespace, entry.key, entry.value)
 
     @api.SearchMemory.handler
