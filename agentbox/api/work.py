@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.operation import Operation, Route
 from agentbox.api.work_records import Artifact, Artifacts, Priority, Ranked, Risk, Status, Text
 from agentbox.identity.rights import Right
@@ -43,7 +43,7 @@ class TaskSummary(Struct, kw_only=True):
         return (
             "blocked"
             if self.status == "open" and self.blocked
-            else said.standing(self.status, self.verified)
+            else wire.standing(self.status, self.verified)
         )
 
 
@@ -63,7 +63,7 @@ class Step(Struct, kw_only=True):
 
 
 class TaskDetail(TaskSummary, kw_only=True):
-    task: said.Task
+    task: wire.Task
     blocked_by: list[str]
     patch: Annotated[Artifact | None, Meta(description="That of the latest result.")]
     waiting_for: list[str]
@@ -85,16 +85,16 @@ class PostTask(Operation[TaskDetail]):
     artifacts: Artifacts = ()
     checks: Annotated[tuple[str, ...], Meta(description="NAME, or NAME@VERIFIER.")] = ()
     protected: Annotated[
-        said.Paths | None, Meta(description="What no patch may touch; by default, the tests.")
+        wire.Paths | None, Meta(description="What no patch may touch; by default, the tests.")
     ] = None
-    reward_sats: said.Sats = 0
+    reward_sats: wire.Sats = 0
     workers: tuple[Who, ...] = ()
     offer: bool | None = None
     human_approval: bool | None = None
-    attempts: said.Count | None = None
+    attempts: wire.Count | None = None
     parent: TaskId | None = None
     blocked_by: Annotated[tuple[TaskId, ...], Meta(max_length=100)] = ()
-    tags: said.Marks = field(default_factory=dict)
+    tags: wire.Marks = field(default_factory=dict)
 
 
 class ListTasks(Operation[list[TaskSummary]]):
@@ -108,7 +108,7 @@ class ListTasks(Operation[list[TaskSummary]]):
 
 
 class ListReady(Operation[list[TaskSummary]]):
-    """The board: open tasks that nothing blocks, most urgent first."""
+    """The open tasks that nothing blocks, most urgent first."""
 
     route = Route("GET", "/v1/work/ready", Right.OBSERVE)
     space: SpaceName | None = None
@@ -129,7 +129,7 @@ class LinkTask(Operation[TaskDetail]):
     route = Route("POST", "/v1/work/tasks/{id}/links", Right.ACT)
     id: TaskId
     other: TaskId
-    relation: said.Relation = "blocks"
+    relation: wire.Relation = "blocks"
 
 
 class PlaceBid(Operation[TaskDetail]):
@@ -138,8 +138,8 @@ class PlaceBid(Operation[TaskDetail]):
     route = Route("POST", "/v1/work/tasks/{id}/bids", Right.ACT)
     id: TaskId
     approach: Text = ""
-    estimate_seconds: said.Duration | None = None
-    confidence: said.Share | None = None
+    estimate_seconds: wire.Duration | None = None
+    confidence: wire.Share | None = None
 
 
 class AssignTask(Operation[TaskDetail]):
@@ -163,7 +163,7 @@ class SubmitResult(Operation[TaskDetail]):
 
     route = Route("POST", "/v1/work/tasks/{id}/result", Right.ACT)
     id: TaskId
-    outcome: said.Outcome = "completed"
+    outcome: wire.Outcome = "completed"
     text: Text = ""
     artifacts: Artifacts = ()
     invoice: Annotated[str | None, Meta(description="For the reward, as BOLT 11.")] = None
@@ -174,7 +174,7 @@ class DecideTask(Operation[TaskDetail]):
 
     route = Route("POST", "/v1/work/tasks/{id}/decision", Right.ACT)
     id: TaskId
-    ruling: said.Ruling
+    ruling: wire.Ruling
     reason: Text = ""
 
 
@@ -186,7 +186,7 @@ class RetryTask(Operation[TaskDetail]):
 
 
 class Ranking(Struct):
-    matcher: said.Matcher
+    matcher: wire.Matcher
     ranking: list[Ranked]
     names: dict[str, str]
 
@@ -196,7 +196,7 @@ class RankBids(Operation[Ranking]):
 
     route = Route("GET", "/v1/work/tasks/{id}/ranking", Right.OBSERVE)
     id: TaskId
-    matcher: said.Matcher = "trust-first"
+    matcher: wire.Matcher = "trust-first"
 
 
 class GetRecord(Operation[dict[str, Any]]):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.operation import Operation, Route, Seconds
 from agentbox.api.work import SpaceName, Step, TaskId, TaskSummary, Who
 from agentbox.identity.rights import Right
@@ -37,14 +37,14 @@ class Trace(Struct, kw_only=True):
 
 
 class TraceTask(Operation[Trace]):
-    """The story of one task."""
+    """The history of one task."""
 
     route = Route("GET", "/v1/work/tasks/{id}/trace", Right.OBSERVE)
     id: TaskId
 
 
 class TraceAgent(Operation[Trace]):
-    """The story of a worker's latest tasks."""
+    """The history of a worker's latest tasks."""
 
     route = Route("GET", "/v1/work/participants/{id}/trace", Right.OBSERVE)
     id: Who
@@ -52,7 +52,7 @@ class TraceAgent(Operation[Trace]):
 
 
 class TraceSpace(Operation[Trace]):
-    """The story of a space's latest tasks."""
+    """The history of a space's latest tasks."""
 
     route = Route("GET", "/v1/work/spaces/{id}/trace", Right.OBSERVE)
     id: SpaceName
@@ -124,4 +124,4 @@ class Retract(Operation[Step]):
 
     route = Route("POST", "/v1/work/records/{id}/retraction", Right.OPERATE, status=201)
     id: Annotated[str, Meta(description="A stamp, label or verification, by its id.")]
-    reason: Annotated[said.Text, Meta(description="Kept with it.")] = ""
+    reason: Annotated[wire.Text, Meta(description="Kept with it.")] = ""

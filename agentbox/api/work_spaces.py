@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.operation import Operation, Route, Seconds
 from agentbox.api.work import SpaceName, Step, Who
 from agentbox.config.work import CheckSettings
@@ -19,7 +19,7 @@ class SpaceInfo(Struct, kw_only=True):
     address: str
     owner: str
     joined: Annotated[bool, Meta(description="Whether this box owns it or takes part.")]
-    space: said.Space
+    space: wire.Space
     names: dict[str, str]
 
 
@@ -48,8 +48,8 @@ class SetSpace(Operation[SpaceInfo]):
     domain: str | None = None
     human_approval: bool | None = None
     self_verification: bool | None = None
-    attempts: said.Count | None = None
-    bid_seconds: said.Window | None = None
+    attempts: wire.Count | None = None
+    bid_seconds: wire.Window | None = None
     publish: bool | None = None
 
 
@@ -96,10 +96,10 @@ class Delegate(Operation[Step]):
 
     route = Route("POST", "/v1/work/delegations", Right.OPERATE, status=201)
     to: Who
-    permissions: Annotated[tuple[said.Permission, ...], Meta(min_length=1)]
+    permissions: Annotated[tuple[wire.Permission, ...], Meta(min_length=1)]
     space: SpaceName | None = None
     domains: tuple[str, ...] = ()
-    risk: said.Risk = "low"
+    risk: wire.Risk = "low"
     seconds: Seconds = 7 * 86400
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from agentbox.api import work_records as said
+from agentbox.api import work_records as wire
 from agentbox.api.operation import Operation, Route
 from agentbox.api.work import SpaceName, TaskId
 from agentbox.api.work_records import MAX_ARTIFACTS, Artifact, Artifacts
@@ -88,7 +88,7 @@ class SubmitIntent(Operation[Receipt]):
     text: str = ""
     handles: Handles = ()
     artifacts: Artifacts = ()
-    estimate_seconds: said.Duration | None = None
+    estimate_seconds: wire.Duration | None = None
     invoice: Annotated[str | None, Meta(description="With `complete`: for the reward.")] = None
 
 
@@ -139,10 +139,10 @@ class ActOnView(Operation[Receipt]):
     text: str = ""
     handles: Handles = ()
     attach: Annotated[
-        dict[said.Line, str],
+        dict[wire.Line, str],
         Meta(max_length=MAX_ARTIFACTS - 1, description="Documents to hand over: name to text."),
     ] = field(default_factory=dict)
-    estimate_seconds: said.Duration | None = None
+    estimate_seconds: wire.Duration | None = None
 
 
 class ReadArtifact(Operation[str]):
@@ -151,7 +151,7 @@ class ReadArtifact(Operation[str]):
     route = Route("GET", "/v1/work/views/{view}/{handle}", Right.ACT)
     view: str
     handle: str
-    offset: Annotated[int, Meta(ge=0, le=said.MAX_ARTIFACT_BYTES)] = 0
+    offset: Annotated[int, Meta(ge=0, le=wire.MAX_ARTIFACT_BYTES)] = 0
 
 
 class Waiting(Struct):

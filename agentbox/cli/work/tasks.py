@@ -1,4 +1,4 @@
-"""Tasks: posting them, following them, and bringing the work home."""
+"""Tasks: posting them, following them, and applying their patches."""
 
 import shlex
 import sys
@@ -19,7 +19,7 @@ from agentbox.errors import AgentboxError, Conflict, Invalid
 from agentbox.times import seconds
 
 commands = Group(connect=client)
-task = commands.group("task", "Post tasks, follow them, and bring the work home.")
+task = commands.group("task", "Post tasks, follow them, and apply their patches.")
 task.add_typer(acts)
 
 SPACE = Parameter("--space", parse=space_here, help="Default: this project's, or else `default`.")

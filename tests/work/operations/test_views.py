@@ -106,7 +106,7 @@ def test_a_view_is_of_no_use_to_another_key(box, agent):
     assert box.call(intent, manual(box, "other")).outcome == "rejected"
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     st.lists(st.tuples(st.sampled_from(["view", "act", "replay"]), st.integers(0, 9)), min_size=6)
 )

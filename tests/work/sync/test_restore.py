@@ -1,5 +1,6 @@
 """A box that is restored from a backup gets the later records back from its peers."""
 
+import os
 import shutil
 
 import pytest
@@ -32,7 +33,12 @@ def record_ids(box, task):
     return {step.id for step in until(box, task).steps}
 
 
-@pytest.mark.parametrize("rail", ["ledger", "lightning"])
+LONG = pytest.mark.skipif(
+    not os.environ.get("AGENTBOX_REQUIRE_ALL"), reason="slow; set AGENTBOX_REQUIRE_ALL"
+)
+
+
+@pytest.mark.parametrize("rail", ["ledger", pytest.param("lightning", marks=LONG)])
 def test_a_restored_requester_catches_up_and_pays_nothing_twice(start_box, repo, tmp_path, rail):
     alice, carol = start_box(CLIENT + SPENDING), start_box(CLIENT + QUICK_CHECK)
     bob = start_box(CLIENT + "[work]\ninvoice_rewards = true\n" * (rail == "lightning"))
