@@ -69,7 +69,7 @@ class Strangers:
 
     def add(self, connection: "Connection") -> None:
         """As the newest, even if it is here already."""
-        if connection not in self:
+        if connection not in self._input:
             self.remove(connection)
             if self.are_full:
                 self.make_room(f"all {self._places} places (server.max_strangers)")
@@ -107,8 +107,12 @@ class Strangers:
         """Count input, and what it takes once it is parsed. Negative amounts give memory back."""
         if (before := self._input.get(connection)) is None:
             return
-        size = max(0, connection.input_bytes + size)
-        overhead = max(0, min(connection.overhead + overhead, size * _MOST_OVERHEAD_PER_BYTE))
+        size += connection.input_bytes
+        overhead += connection.overhead
+        if size <= 0:
+            size = overhead = 0
+        elif not 0 <= overhead <= size * _MOST_OVERHEAD_PER_BYTE:
+            overhead = 0 if overhead < 0 else size * _MOST_OVERHEAD_PER_BYTE
         connection.input_bytes = size
         connection.overhead = overhead
         self._input[connection] = size + overhead
@@ -250,7 +254,8 @@ class Connection(web.RequestHandler):
         if not self._messages:
             self._body = EMPTY_PAYLOAD
         if not (self._discards_input or self.wire.is_closing()):
-            self.release(_size(request))  # Not all: the next request may have begun to arrive.
+            # Not all of the input: the next request may have begun to arrive.
+            self.strangers.charge(self, -_size(request))
             self.strangers.add(self)
         return result
 
@@ -297,6 +302,7 @@ def _overhead_of_heads(data: bytes, size: int) -> int:
 
 
 def _size(request: web.BaseRequest) -> int:
-    headers = sum(len(name) + len(value) + len(": \r\n") for name, value in request.raw_headers)
-    line = len(request.method) + len(request.raw_path) + len("  HTTP/1.1\r\n\r\n")
-    return line + headers + request.content.total_bytes
+    size = len(request.method) + len(request.raw_path) + len("  HTTP/1.1\r\n\r\n")
+    for name, value in request.raw_headers:
+        size += len(name) + len(value) + 4  # With ": " and the line's end.
+    return size + request.content.total_bytes

@@ -108,4 +108,9 @@ async def _accept(
                 strangers.make_room(f"the last of what the system allows ({error.strerror})")
                 await asyncio.sleep(_PAUSE_SECONDS)
             else:
-                background.start(loop.connect_accepted_socket(connection, client))
+                background.start(_connect(connection, client))
+
+
+async def _connect(connection: Callable[[], Connection], client: socket.socket) -> None:
+    """If this were cancelled, uvloop would close the transport without telling its protocol."""
+    await asyncio.shield(asyncio.get_running_loop().connect_accepted_socket(connection, client))

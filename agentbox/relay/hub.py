@@ -91,13 +91,13 @@ class Hub:
         self.accept(event, done, delivered=delivered)
         return result
 
-    def charge_peer(self, key: str, size: int) -> None:
-        """Count a wrap against the rate that all the keys of a peer share."""
+    def charge_peer(self, key: str, size: int, least: int = limits.LEAST_WRAP_BYTES) -> None:
+        """Count an event against the rate that all the keys of a peer share."""
         held = (g for g in self.core.grants.of(key) if g.role is Role.PEER)
         alias = next((grant.scope for grant in held if grant.active(time.time())), "")
-        if not self._peer_rates[alias].take(max(size, limits.LEAST_WRAP_BYTES)):
+        if not self._peer_rates[alias].take(max(size, least)):
             rate = limits.PEER_BYTES_PER_SECOND
-            raise RateLimited(f"a peer may send {rate} bytes of mail a second; offer it again")
+            raise RateLimited(f"a peer may send {rate} bytes a second; offer it again")
 
     async def must_honour_vanish(self, event: Event) -> bool:
         """NIP-62 binds a relay whatever the sender's status, if it holds anything of theirs."""

@@ -40,8 +40,9 @@ class EventHandler:
         hooked = hook(event) if hook else None
         if hooked is None and not stores:
             raise rights.refusal()
-        if hooked is None and rights.replicated is not None and event.kind in WRAP_KINDS:
-            hub.charge_peer(min(rights.members), size)  # The hook charges those that it opens.
+        if hooked is None and rights.replicated is not None:  # A hook charges what it opens.
+            least = limits.LEAST_WRAP_BYTES if event.kind in WRAP_KINDS else 0
+            hub.charge_peer(min(rights.members), size, least)
         self.unanswered += 1
         self._bytes += size
         if hooked is None:

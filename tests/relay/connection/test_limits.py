@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from agentbox.identity.rights import Grant, Role
 from agentbox.nostr.keys import SecretKey
 from agentbox.relay import limits
 from agentbox.relay.store import queries
@@ -157,3 +158,20 @@ def test_a_stopping_box_says_so_to_its_clients(box, peer):
     box.stop()
 
     assert peer.last_words()[0] == ["CLOSED", "live", "error: the relay is stopping"]
+
+
+def test_events_that_a_peer_uploads_count_against_its_rate(box, connect, monkeypatch):
+    monkeypatch.setattr(limits, "PEER_BURST_BYTES", 100_000)
+    monkeypatch.setattr(limits, "PEER_BYTES_PER_SECOND", 1)
+    key, core = SecretKey.generate(), box.parts.core
+    grant = Grant.starting_now(key.pubkey, Role.PEER, "bob", modes=("1",))
+
+    async def add_peer():
+        await core.db.write(lambda tx: core.grant(tx, core.operator, grant))
+
+    box.inside(add_peer())
+    peer = connect(box, key)
+
+    peer.publish(*(make(key, 1, str(number)) for number in range(50)))
+    (answer,) = peer.offer_all([make(key, 1, "x" * 90_000)])
+    assert answer[3].startswith("rate-limited:")
