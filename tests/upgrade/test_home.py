@@ -143,20 +143,22 @@ def test_a_message_that_a_paused_agent_left_can_be_retried(world, old):
 
 def test_each_unhandled_message_is_answered_once_and_no_turn_that_began_is_repeated(world, old):
     def answers():
-        messages = Phone(alice, old.phone_key).everything()
+        """On a slow machine, the release has also sent a notice while the turn hung."""
+        everything = Phone(alice, old.phone_key).everything()
+        messages = [each for each in everything if not each.content.startswith("Still working")]
         asked = (old.cut_off, old.waiting, old.ending)
-        return [sum(message.value("e") == one.id for message in messages) for one in asked]
+        return [[each.content for each in messages if each.value("e") == one.id] for one in asked]
 
     def recorded():
         pages = [alice.read(path).text for path in alice.documents("/sessions/busy/")]
         return "".join(pages).count('"content": "shell waits"')
 
     alice = world.alice
-    once(world, lambda: (answers(), recorded()), ([1, 1, 1], 1))
-    phone = Phone(alice, old.phone_key)
+    once(world, lambda: ([*map(len, answers())], recorded()), ([1, 1, 1], 1))
+    [to_cut_off], [to_waiting], _ = answers()
     # A restored box acts on no message from a phone, since that may have been unpaired since.
-    assert ("on hold" if world.restored else "/retry") in phone.answer_to(old.cut_off)
-    assert ("on hold" if world.restored else "Heard") in phone.answer_to(old.waiting)
+    assert ("on hold" if world.restored else "/retry") in to_cut_off
+    assert ("on hold" if world.restored else "Heard") in to_waiting
     turns = alice.workspace_file("busy", "turns")
     assert [turns.count(words) for words in ("phone hang", "shell hang")] == [1, 1]
     waited = [turns.count(words) for words in ("phone waits", "shell waits")]
