@@ -13,7 +13,7 @@ from agentbox.adapters.memory.external import ExternalMemory
 from agentbox.adapters.memory.local import LocalMemory
 from agentbox.adapters.orchestrator import ExternalOrchestrator, RemoteRuns
 from agentbox.adapters.pods.gateway import PodGateway
-from agentbox.adapters.pods.slot import LocalPods
+from agentbox.adapters.pods.slot import PodSlot
 from agentbox.adapters.pods.solid import SolidDocuments
 from agentbox.agents.runtimes.base import Orchestrator
 from agentbox.agents.turns.service import Turns
@@ -44,7 +44,7 @@ class Slots:
             documents = self._wrap("pods", SolidDocuments, solid, {"write": 2})
             gateway = PodGateway(pod_server, documents)
             pod_server.use_external_store(gateway)
-        pods = LocalPods(pod_server, solid)
+        pods = PodSlot(pod_server, solid)
         self.pods: Pods = self._wrap("pods", Pods, pods, {"write": 3}, even_off=["create"])
         self.records: Pods = self._wrap("pods", Pods, pods, {}, even_off=["create"])
         """Unfiltered, for the box's own copies of mail, conversations and signed work."""

@@ -52,7 +52,7 @@ class RemoveTenant(Operation[Grant]):
 class CallSlot(Operation[Any]):
     """What a tenant's external adapters call. docs/adapters.md lists the methods."""
 
-    route = Route("POST", "/v1/slots/{slot}/{method}", Right.LODGE)
+    route = Route("POST", "/v1/slots/{slot}/{method}", Right.USE_AS_BACKEND)
     slot: Slot
     method: str
     arguments: dict[str, Any] = field(default_factory=dict)

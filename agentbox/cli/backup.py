@@ -21,7 +21,7 @@ commands = Group()
 MAX_GAPS_SHOWN = 50
 
 ON_HOLD = """\
-The backup does not know what happened after it was made. So spending, the outbox and federation
+The backup does not know what happened after it was made. So spending, mail and federation
 are on hold, and the approvals that were waiting have expired."""
 NEXT_STEPS = """\
 1. Make sure that the old box is not running.

@@ -4,7 +4,7 @@ from agentbox.core.core import Core, Part
 from agentbox.core.slots.memory import Memory
 from agentbox.core.slots.pods import Pods
 from agentbox.harness.history import History
-from agentbox.harness.kernels.box_calls import Bridge
+from agentbox.harness.kernels.box_calls import BoxCalls
 from agentbox.harness.kernels.operations import KernelOperations
 from agentbox.harness.kernels.pool import Kernels
 from agentbox.harness.kernels.traces import Traces
@@ -17,7 +17,7 @@ from agentbox.harness.workspace.operations import WorkspaceTools
 class Harness:
     def __init__(self, core: Core, pods: Pods, memory: Memory) -> None:
         traces = Traces(core)
-        kernels = Kernels(core, traces, Bridge(core, pods))
+        kernels = Kernels(core, traces, BoxCalls(core, pods))
         lessons = Lessons(core, memory, traces)
 
         core.grants.listeners.append(lambda _: kernels.kill_unauthorised())

@@ -43,7 +43,7 @@ class Right(Enum):
     OBSERVE = "see the box's state", (Role.OPERATOR, Role.AGENT, Role.DEVICE)
     ACT = "use the agents' tools", (Role.OPERATOR, Role.AGENT)
     COMMAND = "command the agents", (Role.OPERATOR, Role.DEVICE)
-    LODGE = "use this box as a back end", (Role.TENANT,)
+    USE_AS_BACKEND = "use this box as a back end", (Role.TENANT,)
     OPERATE = "manage the box", (Role.OPERATOR,)
 
     def __init__(self, phrase: str, roles: tuple[Role, ...]) -> None:

@@ -10,7 +10,7 @@ from mcp import types
 from agentbox.api.harness_tools import CELL_CALLS, TOOLS
 from agentbox.client.aio import AsyncClient
 from agentbox.errors import Forbidden
-from agentbox.harness.kernels.box_calls import Bridge
+from agentbox.harness.kernels.box_calls import BoxCalls
 from agentbox.harness.wire import Call
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
@@ -30,7 +30,7 @@ HOLDERS = {
     Right.ACT: {"operator", "agent"},
     Right.COMMAND: {"operator", "device"},
     Right.OPERATE: {"operator"},
-    Right.LODGE: {"tenant"},
+    Right.USE_AS_BACKEND: {"tenant"},
 }
 STRIDE = 1 if THOROUGH else 4  # A quick run gives each operation a different share of the callers.
 OPEN_TO_ANYONE = {"GetLiveness", "GetReadiness", "GetHealth", "GetMeta", "RedeemSignInLink"}
@@ -170,7 +170,7 @@ def test_a_cell_reaches_only_the_offered_calls_and_only_while_its_owner_may_act(
         call = Call(1, name, msgspec.Raw(json.dumps(arguments)))
         return world.inside(bridge.serve(key.pubkey, call)).status
 
-    bridge, keys = Bridge(world.core, world.parts.pods), world.keys
+    bridge, keys = BoxCalls(world.core, world.parts.pods), world.keys
     keys = keys | {"paused agent": world.agent("paused")}
     for name, kind in CELL_CALLS.items():
         for who in keys.keys() - HOLDERS[kind.route.right]:

@@ -98,7 +98,7 @@ class Tenants(Part):
     async def _call(self, tenant: str, call: api.CallSlot) -> Any:
         core = self.core
         slot = call.slot
-        if slot not in core.grants.require(tenant, Right.LODGE).modes:
+        if slot not in core.grants.require(tenant, Right.USE_AS_BACKEND).modes:
             raise Forbidden(
                 f"This tenant may not use the {slot} slot; the back end's operator can allow "
                 "that with `agentbox tenant add --slots`."

@@ -18,7 +18,7 @@ from agentbox.pod.upload import Upload
 
 
 @dataclass
-class LocalPods:
+class PodSlot:
     server: PodServer
     external: SolidDocuments | None
 

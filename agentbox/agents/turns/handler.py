@@ -47,8 +47,7 @@ class TurnHandler(Part):
         name = self.core.agent_name(request.agent)
         if name is None or not self.core.grants.stand(request.sources):
             return await self._finish(request, unanswered(ENDED))
-        if self.core.restore_pause and request.reply_to:
-            # The backup may list a phone that was unpaired since, so no mail is acted on.
+        if request.command and self._is_on_hold(request):
             return await self._finish(request, unanswered(restore_pause.REASON))
         try:
             with coming_from(request.sources):
@@ -119,7 +118,13 @@ class TurnHandler(Part):
         refusal = self._reason_not_to_act(conversation.name, request)
         return refusal or await self.runtimes.ask(turn, conversation, history, text)
 
+    def _is_on_hold(self, request: TurnRequest) -> bool:
+        """A backup may list a phone that was unpaired since, so a restored box acts on no mail."""
+        return bool(self.core.restore_pause and request.reply_to)
+
     def _reason_not_to_act(self, name: str, request: TurnRequest) -> Reply | None:
+        if self._is_on_hold(request):
+            return unanswered(f"{restore_pause.REASON} After that, /retry.")
         if self.core.grants.holds(request.agent, Role.PAUSED):
             return unanswered(f"{name} is paused. After `agentbox agent resume {name}`, /retry.")
         if not self.turns.needs_runtime(request):

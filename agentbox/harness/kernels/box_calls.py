@@ -28,7 +28,7 @@ class PodCall(Struct):
 
 
 @dataclass
-class Bridge:
+class BoxCalls:
     core: Core
     pods: Pods
 

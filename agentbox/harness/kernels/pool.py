@@ -13,7 +13,7 @@ from agentbox.core.core import Core, Part
 from agentbox.core.sources import EXPIRY_CHECK_SECONDS, current_sources, require_standing
 from agentbox.errors import RateLimited, Unavailable
 from agentbox.harness import wire
-from agentbox.harness.kernels.box_calls import Bridge, no_calls
+from agentbox.harness.kernels.box_calls import BoxCalls, no_calls
 from agentbox.harness.kernels.policy import policy_for
 from agentbox.harness.kernels.process import MODULE, Kernel, Serve
 from agentbox.harness.kernels.session import Session
@@ -49,7 +49,7 @@ class _Entry:
 
 
 class Kernels(Part):
-    def __init__(self, core: Core, traces: Traces, bridge: Bridge) -> None:
+    def __init__(self, core: Core, traces: Traces, bridge: BoxCalls) -> None:
         self._core = core
         self._traces = traces
         self._bridge = bridge

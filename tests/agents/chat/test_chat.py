@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import apsw
 import pytest
 
-from agentbox.adapters.pods.slot import LocalPods
+from agentbox.adapters.pods.slot import PodSlot
 from agentbox.agents.chat import loop_guard
 from agentbox.agents.conversations import expiry, store
 from agentbox.api.agents import AddAgent, AllowCaller, Chat, GetRun, ListRuns, StartRun
@@ -276,7 +276,7 @@ def test_a_transcript_that_cannot_be_read_gives_an_answer_and_ends_the_run(
     async def read(*_):
         raise TooLarge("That resource is too large")
 
-    monkeypatch.setattr(LocalPods, "read", read)
+    monkeypatch.setattr(PodSlot, "read", read)
     box = start_box(model.config)
     assert "too large" in Phone(box).ask("hello")
     assert box.call(ListRuns()).count == 0

@@ -69,8 +69,8 @@ def test_a_restored_box_tells_a_phone_that_it_is_on_hold_and_does_nothing_else(s
     box.home.hold.touch()
     box.start()
     phone.connect()
-    for text in ("hello", "/note x", "/approvals"):
+    for text in ("hello", "/note x", "/approvals", "/retry"):
         assert "agentbox resume" in phone.ask(text)
     assert model.asked == []
     box.cli("resume")
-    assert phone.ask("hello", at=int(time.time()) + 2) == "echo: hello"
+    assert phone.ask("/retry", at=int(time.time()) + 2) == "echo: hello"

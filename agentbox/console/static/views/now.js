@@ -9,7 +9,7 @@ export default async function now({ approvals, status, names }) {
   return [
     h('h1', 'Now'),
     status.on_hold && h('div.card.attention', h('h3', 'On hold after a restore'),
-      h('p', 'Spending, the outbox and federation wait until you have reviewed the grants.'),
+      h('p', 'Spending, mail and federation wait until you have reviewed the grants.'),
       button('Resume', () => send('POST', 'v1/system/resume'), 'primary')),
     section('Approvals', approvals.length ? approvals.map(approval)
       : empty('Nothing waits for you. When an agent needs permission, its exact action shows here.')),
