@@ -4,6 +4,17 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
+Kind = TypeVar("Kind")
+Handler = TypeVar("Handler")
+
+
+class HandlerTable(dict[Kind, Handler]):
+    """One handler for each kind. A second is a fault in the wiring, and replaces nothing."""
+
+    def __setitem__(self, kind: Kind, handler: Handler) -> None:
+        if kind in self:
+            raise ValueError(f"{kind} has two handlers.")
+        super().__setitem__(kind, handler)
 
 
 class HasHandler:

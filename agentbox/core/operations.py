@@ -13,6 +13,7 @@ from agentbox.api.operation import Operation, Result
 from agentbox.core.nesting import check_nesting
 from agentbox.core.privacy import PrivacyFilter
 from agentbox.errors import AgentboxError
+from agentbox.handlers import HandlerTable
 from agentbox.identity.grants import Grants
 from agentbox.identity.rights import Right
 from agentbox.storage.connection import naming_damage
@@ -30,7 +31,7 @@ class Operations:
     def __init__(self, grants: Grants, metrics: CollectorRegistry, privacy: PrivacyFilter) -> None:
         self._grants = grants
         self._privacy = privacy
-        self.handlers: dict[type[Operation[Any]], Handler] = {}
+        self.handlers = HandlerTable[type[Operation[Any]], Handler]()
         self._given_workspace: set[type[Operation[Any]]] = set()
         seconds = Histogram(
             "agentbox_operation_duration_seconds",
@@ -42,8 +43,6 @@ class Operations:
         self._timer = cache(seconds.labels)
 
     def add_handler(self, kind: type[Operation[Any]], handler: Handler) -> None:
-        if kind in self.handlers:
-            raise ValueError(f"{kind.__name__} has two handlers.")
         self.handlers[kind] = handler
         if "workspace" in signature(handler).parameters:
             self._given_workspace.add(kind)

@@ -18,6 +18,7 @@ import msgspec
 
 from agentbox.background import Background, Backoff, forever, retry, wait_for
 from agentbox.errors import PASSING, AgentboxError, NotFound, Unprocessable
+from agentbox.handlers import HandlerTable
 from agentbox.jobs import store
 from agentbox.jobs.job import Job
 from agentbox.jobs.store import Row
@@ -49,7 +50,7 @@ class JobQueue:
         self._db, self._resumed, self._mask = db, resumed, mask
         self.on_give_up: list[Callable[[Transaction, Job, str], object]] = []
         """Each gets a job that has failed for good or was dropped, and the reason."""
-        self._handlers: dict[str, tuple[type[Job], Handler]] = {}
+        self._handlers = HandlerTable[str, tuple[type[Job], Handler]]()
         self._background = Background()
         self._started = False
         self._busy_lanes: set[str] = set()
@@ -58,8 +59,6 @@ class JobQueue:
         self._time_changed = asyncio.Event()
 
     def add_handler(self, kind: type[Job], handler: Handler) -> None:
-        if kind.kind in self._handlers:
-            raise ValueError(f"Jobs of the kind {kind.kind} have two handlers.")
         self._handlers[kind.kind] = kind, handler
 
     @asynccontextmanager

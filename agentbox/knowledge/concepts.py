@@ -18,7 +18,7 @@ from agentbox.knowledge import names
 from agentbox.knowledge.elevation.service import Elevation
 from agentbox.pod import media
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import Offload
+from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.times import utc
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class Concepts(Part):
         self._core = core
         self._pods = pods
         self._elevation = elevation
-        self._offload = Offload(core, "concepts")
+        self._offload = RdfWorker(core, "concepts")
         self._editing = WeakValueDictionary[str, asyncio.Lock]()
 
     @asynccontextmanager

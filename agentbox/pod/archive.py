@@ -20,7 +20,7 @@ from agentbox.identity.rights import Right
 from agentbox.pod import paths
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.http.conditions import Conditions
-from agentbox.pod.http.request import STALLED_SECONDS, Exchange
+from agentbox.pod.http.request import STALLED_SECONDS, PodRequest
 from agentbox.pod.paths import Location
 from agentbox.pod.store import Resource, Store
 from agentbox.pod.upload import Upload
@@ -49,7 +49,7 @@ class Archive(Part):
                 request.transport.abort()
         return response
 
-    async def receive(self, exchange: Exchange) -> web.StreamResponse:
+    async def receive(self, exchange: PodRequest) -> web.StreamResponse:
         request = exchange.request
         exchange.proof = proof = self._core.auth.require_proof(request)
         pod = self._admit(proof.key, request.query.get("owner", proof.key))

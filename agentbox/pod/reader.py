@@ -11,7 +11,7 @@ from agentbox.pod.access import wac
 from agentbox.pod.access.permissions import Access
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import Offload
+from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.store import MAX_RDF_BYTES, Resource, Store
 from agentbox.storage.blob_file import BlobFile
 
@@ -36,7 +36,7 @@ class Representation(Struct, frozen=True):
 
 
 class Reader:
-    def __init__(self, store: Store, access: Access, offload: Offload) -> None:
+    def __init__(self, store: Store, access: Access, offload: RdfWorker) -> None:
         self._store, self._access, self._offload = store, access, offload
         self._cache: dict[tuple[Location, str], Representation] = {}
         self._cached_bytes = 0

@@ -20,7 +20,7 @@ from agentbox.pod.archive import Archive
 from agentbox.pod.http import headers, notifications, request
 from agentbox.pod.http.methods import ExternalStore, Resources
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import Offload
+from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.reader import Reader
 from agentbox.pod.store import Store
 from agentbox.pod.writer import Writer
@@ -30,7 +30,7 @@ from agentbox.storage.database import Transaction
 class PodServer(Part):
     def __init__(self, core: Core) -> None:
         self._core = core
-        self.offload = Offload(core, "rdf")
+        self.offload = RdfWorker(core, "rdf")
         self._store = store = Store(core.db, core.blobs, core.settings.pod.quota_bytes)
         self.listeners = store.listeners
         self._lookups = Lookups(core, store)

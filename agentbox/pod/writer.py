@@ -20,7 +20,7 @@ from agentbox.pod.access.wac import Caller
 from agentbox.pod.contents import Contents
 from agentbox.pod.http.conditions import Conditions
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import Offload
+from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.store import EMPTY_CONTAINER, MAX_RDF_BYTES, Content, Resource, Store
 from agentbox.pod.upload import Upload, UploadReceiver
 from agentbox.storage.database import Transaction
@@ -47,7 +47,7 @@ class Written(Struct, frozen=True):
 
 
 class Writer:
-    def __init__(self, core: Core, store: Store, access: Access, offload: Offload) -> None:
+    def __init__(self, core: Core, store: Store, access: Access, offload: RdfWorker) -> None:
         self._core, self._store, self._access, self._offload = core, store, access, offload
         self._uploads = UploadReceiver(store)
         self._contents = Contents(store, offload, core.addresses.bases)

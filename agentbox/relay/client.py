@@ -41,7 +41,7 @@ class _Direct(connect):
         return target
 
 
-class RelayLink:
+class RelayClient:
     """One connection, open inside `async with`. Once it dies, every call raises `Unavailable`.
 
     Each key answers the relay's NIP-42 challenge, and what was refused for lack of that is sent

@@ -12,6 +12,7 @@ from agentbox.background import Background
 from agentbox.core.core import Core
 from agentbox.core.rate import Bucket
 from agentbox.errors import AgentboxError, RateLimited
+from agentbox.handlers import HandlerTable
 from agentbox.identity.rights import Grant, Right, Role
 from agentbox.nostr import kinds
 from agentbox.nostr.event import Event, encode
@@ -61,7 +62,7 @@ class Hub:
         """No connection's rights run out before this."""
         self.sync_records = 0
         self.sync_lock = asyncio.Lock()
-        self.hooks: dict[int, Hook] = {}
+        self.hooks = HandlerTable[int, Hook]()
         self.watchers: list[Callable[[Event], object]] = []
         self.guest_hook: Hook | None = None
         self.refusals: dict[tuple[str, str], Refusal] = {}

@@ -19,7 +19,7 @@ from agentbox.relay.read_policy import EVERYTHING, Viewer
 from agentbox.relay.store.queries import seq_of
 
 if TYPE_CHECKING:
-    from agentbox.relay.client import RelayLink
+    from agentbox.relay.client import RelayClient
 
 _PAGE_EVENTS, _PAGE_BYTES = 5000, 4 * 1024 * 1024
 _EVENTS_PER_TURN = 32
@@ -101,14 +101,14 @@ class Transfer(Part):
 
     @api.SyncRelay.handler
     async def _sync(self, caller: str, wanted: api.SyncRelay) -> api.Synced:
-        from agentbox.relay.client import RelayLink
+        from agentbox.relay.client import RelayClient
 
         hub = self._hub
         synced = api.Synced(api.Tally(), api.Tally())
         (filter,) = parse_filters([encode(wanted.filter)])
         # Reconciling shows ids to the other side, so it covers only what any reader may see.
         records = await hub.queries.records(filter, Viewer(), limits.MEMBER.sync_records)
-        async with RelayLink(wanted.url, [hub.core.signers.operator], private=True) as link:
+        async with RelayClient(wanted.url, [hub.core.signers.operator], private=True) as link:
             have, need = await link.reconcile(wanted.filter, records)
             for ids in _batches(need if wanted.direction != "up" else []):
                 events = [e for e in await link.fetch_ids(ids) if filter.matches(e)]
@@ -120,7 +120,7 @@ class Transfer(Part):
         await self._record(caller, "sync", synced.down.stored + synced.up.stored)
         return synced
 
-    async def _upload(self, link: "RelayLink", ids: list[str], tally: api.Tally) -> None:
+    async def _upload(self, link: "RelayClient", ids: list[str], tally: api.Tally) -> None:
         queries = self._hub.queries
         hits = await queries.find([Filter(ids=frozenset(ids))], Viewer())
         for _, bodies in queries.pages(list(map(seq_of, hits))):

@@ -14,7 +14,7 @@ from agentbox.api.relay import SyncRelay
 from agentbox.errors import Forbidden, Unavailable
 from agentbox.nostr.event import sign
 from agentbox.nostr.keys import SecretKey
-from agentbox.relay.client import RelayLink
+from agentbox.relay.client import RelayClient
 from tests.relay.client import make, wrap_for
 
 NOTES = {"kinds": [1]}
@@ -77,7 +77,7 @@ def test_a_sync_that_cannot_work_says_why(start_box):
 
 async def test_a_link_publishes_subscribes_and_reports_its_own_death(box, alice):
     stored, live = sign(alice, 1, "stored"), sign(alice, 1, "live")
-    async with RelayLink(box.relay, [SecretKey.generate(), alice], private=True) as link:
+    async with RelayClient(box.relay, [SecretKey.generate(), alice], private=True) as link:
         answers = await link.publish([stored, sign(alice, 31400), stored])
         events = link.subscribe([NOTES])
         assert [await anext(events), await anext(events)] == [stored, None]
@@ -95,7 +95,7 @@ async def test_a_link_publishes_subscribes_and_reports_its_own_death(box, alice)
 
 async def test_a_link_dials_a_private_address_only_when_told_to(box):
     with pytest.raises(Forbidden, match="private network"):
-        async with RelayLink(box.relay):
+        async with RelayClient(box.relay):
             pass
 
 
@@ -112,5 +112,5 @@ async def test_a_link_passes_on_nothing_forged_or_unasked_for(alice):
 
     async with serve(lie, "127.0.0.1", 0) as server:
         url = f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        async with RelayLink(url, private=True) as link:
+        async with RelayClient(url, private=True) as link:
             assert msgspec.to_builtins(await link.fetch([NOTES])) == [honest]

@@ -18,7 +18,7 @@ from agentbox.pod.access import wac
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.http import headers
 from agentbox.pod.http.conditions import Conditions
-from agentbox.pod.http.request import Exchange
+from agentbox.pod.http.request import PodRequest
 from agentbox.pod.paths import Location
 from agentbox.pod.server import PodServer
 from agentbox.pod.writer import MAX_PATCH_BYTES, MethodNotAllowed
@@ -35,7 +35,7 @@ class PodGateway:
         return await list_external(self.server, self.documents, caller, container)
 
     async def serve(
-        self, exchange: Exchange, caller: Caller, where: Location
+        self, exchange: PodRequest, caller: Caller, where: Location
     ) -> web.StreamResponse | None:
         if stays_local(where.path):
             return None
@@ -46,7 +46,7 @@ class PodGateway:
         act = {"PUT": self._put, "POST": self._post, "PATCH": self._patch, "DELETE": self._delete}
         return await act[method](exchange, caller, where)
 
-    async def _get(self, exchange: Exchange, caller: Caller, where: Location) -> web.Response:
+    async def _get(self, exchange: PodRequest, caller: Caller, where: Location) -> web.Response:
         if paths.is_container(where.path):
             found = Document(_listing(where, await self.members(caller, where)), media.TURTLE, "")
         else:
@@ -65,18 +65,20 @@ class PodGateway:
         exchange.headers["Content-Type"] = content_type
         return exchange.answer(200, body)
 
-    async def _delete(self, exchange: Exchange, caller: Caller, where: Location) -> web.Response:
+    async def _delete(self, exchange: PodRequest, caller: Caller, where: Location) -> web.Response:
         await admit_deletion(self.server, caller, where)
         if (wanted := exchange.conditions().if_match) not in (None, "*"):
             _require_tag(await self.documents.read(where), wanted)
         await self.documents.delete(caller.key, where)
         return exchange.answer(204)
 
-    async def _put(self, exchange: Exchange, caller: Caller, where: Location) -> web.Response:
+    async def _put(self, exchange: PodRequest, caller: Caller, where: Location) -> web.Response:
         await self.server.access.admit(caller, where, wac.WRITE)
         return await self._store(exchange, caller, where, exchange.conditions())
 
-    async def _post(self, exchange: Exchange, caller: Caller, container: Location) -> web.Response:
+    async def _post(
+        self, exchange: PodRequest, caller: Caller, container: Location
+    ) -> web.Response:
         await self.server.access.admit(caller, container, wac.APPEND)
         links = exchange.request.headers.getall("Link", [])
         if not paths.is_container(container.path) or headers.asks_for_container(links):
@@ -87,14 +89,14 @@ class PodGateway:
         return await self._store(exchange, caller, where, _MUST_BE_NEW)
 
     async def _store(
-        self, exchange: Exchange, caller: Caller, where: Location, only: Conditions
+        self, exchange: PodRequest, caller: Caller, where: Location, only: Conditions
     ) -> web.Response:
         upload = exchange.upload()
         body = await upload.read(MAX_BODY_BYTES, "A document in an external pod")
         written = await self.documents.write(caller.key, where, body, upload.content_type, only)
         return _answer_write(exchange, where, *written)
 
-    async def _patch(self, exchange: Exchange, caller: Caller, where: Location) -> web.Response:
+    async def _patch(self, exchange: PodRequest, caller: Caller, where: Location) -> web.Response:
         from agentbox.pod.rdf import jobs
 
         upload = exchange.upload()
@@ -118,7 +120,7 @@ class PodGateway:
         return _answer_write(exchange, where, *written)
 
 
-def _answer_write(exchange: Exchange, where: Location, etag: str, is_new: bool) -> web.Response:
+def _answer_write(exchange: PodRequest, where: Location, etag: str, is_new: bool) -> web.Response:
     exchange.headers["ETag"] = etag
     if is_new:
         exchange.headers["Location"] = where.url

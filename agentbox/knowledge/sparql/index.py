@@ -21,7 +21,7 @@ from agentbox.errors import Conflict, Forbidden, NotFound, TooLarge, Unavailable
 from agentbox.identity.rights import Right
 from agentbox.knowledge.sparql.visibility import Access, View, allows, simplified
 from agentbox.pod import media, paths
-from agentbox.pod.rdf.worker_pool import MEMORY_LIMIT_BYTES, Offload
+from agentbox.pod.rdf.worker_pool import MEMORY_LIMIT_BYTES, RdfWorker
 from agentbox.pod.store import MAX_RDF_BYTES
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Index(Part):
         self._pod = core.addresses.pod(core.operator).removesuffix("/")
         self._views: dict[str, View] = {}
         self._lock = asyncio.Lock()
-        self._offload = Offload(core, "knowledge")
+        self._offload = RdfWorker(core, "knowledge")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

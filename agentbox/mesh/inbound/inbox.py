@@ -9,6 +9,7 @@ from apsw import Connection
 
 from agentbox.core.core import Core, Part
 from agentbox.errors import Invalid
+from agentbox.handlers import HandlerTable
 from agentbox.jobs.job import Job
 from agentbox.mesh.protocol.message import Mail
 from agentbox.storage.database import Transaction, Write
@@ -49,9 +50,9 @@ class MailHandler:
 @dataclass
 class Inbox(Part):
     core: Core
-    handlers: dict[str, MailHandler] = field(default_factory=dict)
+    handlers: dict[str, MailHandler] = field(default_factory=HandlerTable)
     """By the kind of mail."""
-    sender_handlers: dict[tuple[str, str], MailHandler] = field(default_factory=dict)
+    sender_handlers: dict[tuple[str, str], MailHandler] = field(default_factory=HandlerTable)
     """By kind and sender. One here takes that sender's mail in place of the kind's handler."""
 
     def restored(self, tx: Transaction) -> None:

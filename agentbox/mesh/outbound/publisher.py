@@ -18,7 +18,7 @@ from agentbox.relay.server import Relay
 from agentbox.storage.database import Transaction, Write, together
 
 if TYPE_CHECKING:
-    from agentbox.relay.client import RelayLink
+    from agentbox.relay.client import RelayClient
 
 MAX_INBOX_RELAYS = 5
 
@@ -108,12 +108,12 @@ class Publisher(Part):
     @Forward.handler
     async def _forward(self, job: Forward) -> Write:
         """The jobs that wait behind this one use its connection, until the relay refuses one."""
-        from agentbox.relay.client import RelayLink
+        from agentbox.relay.client import RelayClient
 
         jobs = self.core.jobs
         also_done = []
         signers = [self.core.signers.of(job.as_key)]
-        async with RelayLink(job.url, signers, private=self._is_named(job.url)) as link:
+        async with RelayClient(job.url, signers, private=self._is_named(job.url)) as link:
             await self._offer(link, job.event)
             with suppress(AgentboxError):  # That job meets the failure again, in its own turn.
                 for later in jobs.owed(Forward, job.lane):
@@ -122,7 +122,7 @@ class Publisher(Part):
                         also_done.append(partial(jobs.cancel, job=later))
         return together(*also_done)
 
-    async def _offer(self, link: "RelayLink", event: Event) -> None:
+    async def _offer(self, link: "RelayClient", event: Event) -> None:
         holds = self.core.grants.holds
         if event.kind == GIFT_WRAP and not holds(event.value("p") or "", Role.DEVICE):
             return  # The device was unpaired while this waited.

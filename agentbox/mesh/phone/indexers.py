@@ -35,9 +35,9 @@ class Indexers(Part):
             await first_to_end(self._devices_changed.wait(), *lookups)
 
     async def _look_up(self, url: str) -> None:
-        from agentbox.relay.client import RelayLink
+        from agentbox.relay.client import RelayClient
 
         if devices := [grant.key for grant in self.core.grants.active(Role.DEVICE)]:
-            async with RelayLink(relay_url(url), private=True) as link:
+            async with RelayClient(relay_url(url), private=True) as link:
                 for event in await link.fetch([{"kinds": [INBOX_RELAYS], "authors": devices}]):
                     await self.relay.publish(event)

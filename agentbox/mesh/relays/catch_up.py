@@ -17,7 +17,7 @@ from agentbox.relay.replica import Replica
 from agentbox.storage.database import Database
 
 if TYPE_CHECKING:
-    from agentbox.relay.client import RelayLink
+    from agentbox.relay.client import RelayClient
 
 # Wraps are dated up to two days back, and clocks differ, so a catch-up starts well before the last.
 OVERLAP_SECONDS = BACKDATE_SECONDS + 3600
@@ -49,7 +49,7 @@ class Checkpoint:
 
 @dataclass
 class Feed:
-    link: "RelayLink"
+    link: "RelayClient"
     status: LinkStatus
     replica: Replica
     checkpoint: Checkpoint

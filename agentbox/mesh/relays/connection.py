@@ -22,7 +22,7 @@ from agentbox.relay.connection.reasons import Answer
 from agentbox.relay.server import Relay
 
 if TYPE_CHECKING:
-    from agentbox.relay.client import RelayLink
+    from agentbox.relay.client import RelayClient
 
 LONGEST_WAIT_SECONDS = 30
 
@@ -36,7 +36,7 @@ class RelayConnection:
     plan: Plan
     status: LinkStatus
     on_up: list[Callable[[str], object]]
-    _open: "RelayLink | None" = None
+    _open: "RelayClient | None" = None
     _redial: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def run(self) -> None:
@@ -71,17 +71,17 @@ class RelayConnection:
             await wait_for(now, backoff.next())
 
     async def _serve(self) -> None:
-        from agentbox.relay.client import RelayLink
+        from agentbox.relay.client import RelayClient
 
         url, keys, _, _ = self.plan
         checkpoint = Checkpoint(self.core.db, url, "mail")
         wanted = {"kinds": [GIFT_WRAP], "#p": keys}
-        async with RelayLink(url, list(map(self.core.signers.of, keys)), private=True) as link:
+        async with RelayClient(url, list(map(self.core.signers.of, keys)), private=True) as link:
             replica = self.relay.replica
             mail = Feed(link, self.status, replica, checkpoint, wanted, self._collect, keys)
             await mail.follow(partial(self._while_up, link, mail))
 
-    async def _while_up(self, link: "RelayLink", mail: Feed) -> None:
+    async def _while_up(self, link: "RelayClient", mail: Feed) -> None:
         async def catch_up() -> None:
             while True:
                 await mail.catch_up(mail.resumes_at)
@@ -101,7 +101,7 @@ class RelayConnection:
         finally:
             self._set_link(None)
 
-    def _set_link(self, link: "RelayLink | None") -> None:
+    def _set_link(self, link: "RelayClient | None") -> None:
         self._open = link
         self.status.state = "up" if link else "down"
         self.status.since = int(time.time())

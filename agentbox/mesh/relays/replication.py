@@ -16,7 +16,7 @@ from agentbox.nostr.wire import may_pass
 from agentbox.relay.server import Relay
 
 if TYPE_CHECKING:
-    from agentbox.relay.client import RelayLink
+    from agentbox.relay.client import RelayClient
 
 
 class Plan(NamedTuple):
@@ -33,7 +33,7 @@ class Replication:
     """Both ways over one link, so that it is enough for one box to dial the other."""
 
     def __init__(
-        self, core: Core, relay: Relay, link: "RelayLink", status: LinkStatus, plan: Plan
+        self, core: Core, relay: Relay, link: "RelayClient", status: LinkStatus, plan: Plan
     ) -> None:
         self._core, self._relay, self._link, self._status = core, relay, link, status
         self._peer = plan.peer

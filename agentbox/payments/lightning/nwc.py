@@ -17,7 +17,7 @@ from agentbox.payments.lightning import bolt11
 from agentbox.payments.lightning.bolt11 import Invoice
 
 if TYPE_CHECKING:
-    from agentbox.relay.client import RelayLink
+    from agentbox.relay.client import RelayClient
 
 PAY_SECONDS, ASK_SECONDS = 60, 20
 MOST_LINKS = 16
@@ -139,14 +139,14 @@ class Wallet(Part):
         return response.result or Result()
 
 
-async def _reach(connection: Connection, stack: AsyncExitStack) -> tuple["RelayLink", Event]:
+async def _reach(connection: Connection, stack: AsyncExitStack) -> tuple["RelayClient", Event]:
     """The first of the wallet's relays that has its info event."""
-    from agentbox.relay.client import RelayLink
+    from agentbox.relay.client import RelayClient
 
     causes = []
     for url in connection.relays:
         try:
-            link = RelayLink(url, [connection.client], private=True)
+            link = RelayClient(url, [connection.client], private=True)
             await stack.enter_async_context(link)
             if found := await link.fetch([{"kinds": [nip47.INFO], "authors": [connection.wallet]}]):
                 return link, max(found, key=lambda info: info.created_at)

@@ -21,7 +21,7 @@ from agentbox.pod.access.permissions import Access
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.http import headers
 from agentbox.pod.http.conditions import byte_range
-from agentbox.pod.http.request import Exchange
+from agentbox.pod.http.request import PodRequest
 from agentbox.pod.paths import Location
 from agentbox.pod.reader import Reader, Representation
 from agentbox.pod.writer import MethodNotAllowed, Writer
@@ -47,7 +47,7 @@ class ExternalStore(Protocol):
     """Holds the documents while the pods slot is not local."""
 
     async def serve(
-        self, exchange: Exchange, caller: Caller, where: Location
+        self, exchange: PodRequest, caller: Caller, where: Location
     ) -> web.StreamResponse | None:
         """`None` for what stays on the box."""
 
@@ -61,7 +61,7 @@ class Resources:
         """Takes a price for an answer. Without it, priced rules give nothing."""
         self.external: ExternalStore | None = None
 
-    async def serve(self, exchange: Exchange) -> web.StreamResponse:
+    async def serve(self, exchange: PodRequest) -> web.StreamResponse:
         request = exchange.request
         if (where := paths.from_target(exchange.base, request.rel_url.raw_path)) is None:
             raise NotFound("A pod's URL is /pods/<its owner's key in lowercase hex>/.")
@@ -89,7 +89,9 @@ class Resources:
             exchange.headers["Link"] = ", ".join(headers.sidecar_links(where))
             raise
 
-    async def _act(self, exchange: Exchange, caller: Caller, where: Location) -> web.StreamResponse:
+    async def _act(
+        self, exchange: PodRequest, caller: Caller, where: Location
+    ) -> web.StreamResponse:
         if self.external:
             answer = await self.external.serve(exchange, caller, where)
             if answer is not None:
@@ -103,7 +105,7 @@ class Resources:
         return await self._write(exchange, caller, where)
 
     async def _offer(
-        self, exchange: Exchange, caller: Caller, where: Location
+        self, exchange: PodRequest, caller: Caller, where: Location
     ) -> web.StreamResponse | None:
         """Sell what was refused, if a rule puts a price on it."""
         caller = await self._access.with_groups(caller, where)
@@ -118,7 +120,9 @@ class Resources:
             answer.headers.setdefault(name, value)
         return answer
 
-    async def _get(self, exchange: Exchange, caller: Caller, where: Location) -> web.StreamResponse:
+    async def _get(
+        self, exchange: PodRequest, caller: Caller, where: Location
+    ) -> web.StreamResponse:
         caller = await self._access.with_groups(caller, where)
         modes = self._access.require(caller, where, wac.READ)
         public = self._access.modes(wac.PUBLIC, where) if caller.agent else modes
@@ -149,7 +153,7 @@ class Resources:
                 return exchange.answer(206, chosen.body[part.start : part.stop])
             return exchange.answer(200, chosen.body)
 
-    async def _write(self, exchange: Exchange, caller: Caller, where: Location) -> web.Response:
+    async def _write(self, exchange: PodRequest, caller: Caller, where: Location) -> web.Response:
         request = exchange.request
         asked = (caller, where, exchange.upload())
         if request.method == "PUT":
@@ -172,7 +176,7 @@ class Resources:
         return exchange.answer(201 if written.created else 204)
 
 
-def _requested_part(exchange: Exchange, chosen: Representation) -> range | None:
+def _requested_part(exchange: PodRequest, chosen: Representation) -> range | None:
     sent = exchange.request.headers
     # A date in If-Range never matches: two versions may share one second.
     if "Range" not in sent or sent.get("If-Range", chosen.etag) != chosen.etag:
@@ -190,7 +194,7 @@ def _requested_part(exchange: Exchange, chosen: Representation) -> range | None:
 class _Streamed(web.StreamResponse):
     """Sends its file only after the handler has returned it, so a sale can be stored first."""
 
-    def __init__(self, exchange: Exchange, file: BlobFile, part: range, is_part: bool) -> None:
+    def __init__(self, exchange: PodRequest, file: BlobFile, part: range, is_part: bool) -> None:
         super().__init__(status=206 if is_part else 200, headers=exchange.headers)
         self._file = file
         self._part = part

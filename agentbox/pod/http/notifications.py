@@ -20,9 +20,9 @@ from agentbox.pod.access import wac
 from agentbox.pod.access.permissions import Access
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.http import headers
-from agentbox.pod.http.request import Exchange
+from agentbox.pod.http.request import PodRequest
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import Offload
+from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.store import Change, Store
 from agentbox.pod.writer import MethodNotAllowed
 from agentbox.times import timestamp, utc
@@ -59,7 +59,7 @@ class _Channel:
 
 
 class Notifications:
-    def __init__(self, addresses: Addresses, store: Store, access: Access, offload: Offload):
+    def __init__(self, addresses: Addresses, store: Store, access: Access, offload: RdfWorker):
         self._addresses, self._store, self._access = addresses, store, access
         self._offload = offload
         self._channels: dict[str, _Channel] = {}
@@ -71,7 +71,7 @@ class Notifications:
             if channel.backlog:
                 channel.backlog.put_nowait("")
 
-    async def describe_storage(self, exchange: Exchange) -> web.Response:
+    async def describe_storage(self, exchange: PodRequest) -> web.Response:
         pod = exchange.request.match_info["pod"]
         storage = {
             "@id": self._addresses.pod(pod, exchange.base),
@@ -82,7 +82,7 @@ class Notifications:
         description = storage | {"@id": f"{exchange.base}{headers.STORAGE_DESCRIPTIONS}{pod}"}
         return await self._describe(exchange, [storage, description], "OPTIONS, GET, HEAD")
 
-    async def subscribe(self, exchange: Exchange) -> web.Response:
+    async def subscribe(self, exchange: PodRequest) -> web.Response:
         if exchange.request.method != "POST":
             exchange.headers["Accept-Post"] = media.JSON_LD
             methods = "OPTIONS, GET, HEAD, POST"
@@ -105,7 +105,7 @@ class Notifications:
         channel |= {"receiveFrom": f"ws{url.removeprefix('http')}", "endAt": utc(ends_at)}
         return exchange.json(200, channel, media.JSON_LD)
 
-    async def connect(self, exchange: Exchange) -> web.StreamResponse:
+    async def connect(self, exchange: PodRequest) -> web.StreamResponse:
         """Whoever knows a channel's URL may listen to it, or end it with DELETE."""
         request = exchange.request
         if request.method == "OPTIONS":
@@ -191,7 +191,7 @@ class Notifications:
         elif not self._access.owns(caller, topic.pod):
             raise RateLimited(f"This box has {MAX_CHANNELS} channels open. Try again later.")
 
-    async def _describe(self, exchange: Exchange, graph: object, methods: str) -> web.Response:
+    async def _describe(self, exchange: PodRequest, graph: object, methods: str) -> web.Response:
         from agentbox.pod.rdf import syntax
 
         exchange.headers["Allow"] = methods

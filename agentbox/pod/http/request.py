@@ -27,7 +27,7 @@ _UNCONDITIONAL = Conditions()
 _CONDITIONS = ("If-Match", "If-None-Match", "If-Unmodified-Since", "If-Modified-Since")
 
 
-class Exchange:
+class PodRequest:
     def __init__(self, core: Core, lookups: Lookups, request: web.Request) -> None:
         self._core, self._lookups, self.request = core, lookups, request
         self.proof: Proof | None = None
@@ -132,10 +132,10 @@ class Exchange:
 
 
 def handler(
-    core: Core, lookups: Lookups, serve: Callable[[Exchange], Awaitable[web.StreamResponse]]
+    core: Core, lookups: Lookups, serve: Callable[[PodRequest], Awaitable[web.StreamResponse]]
 ) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
-        exchange = Exchange(core, lookups, request)
+        exchange = PodRequest(core, lookups, request)
         if request.method == "OPTIONS":
             exchange.headers |= headers.preflight(request.headers)
         try:

@@ -30,7 +30,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Offload:
+class RdfWorker:
     def __init__(self, core: Core, name: str) -> None:
         self._sandbox = core.sandbox
         self.folder = core.home.path / "cache" / name

@@ -249,6 +249,7 @@ class Recorder(MailHandler):
 def test_signed_records_go_whole_and_only_if_their_transaction_commits(pair, to_self):
     alice, bob = pair
     target, author = alice if to_self else bob, alice.agent()
+    del target.parts.mesh.inbox.handlers["record"]
     recorder = target.parts.mesh.inbox.handlers["record"] = Recorder(target.parts.core)
     records = [sign(bob.operator, 8640, text) for text in ("lost", "one", "unwanted", "two")]
 
