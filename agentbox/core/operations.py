@@ -12,8 +12,8 @@ from prometheus_client import CollectorRegistry, Histogram
 from agentbox.api.operation import Operation, Result
 from agentbox.core.nesting import check_nesting
 from agentbox.core.privacy import PrivacyFilter
-from agentbox.core.workspaces import side_workspace
 from agentbox.errors import AgentboxError
+from agentbox.handlers import HandlerTable
 from agentbox.identity.grants import Grants
 from agentbox.identity.rights import Right
 from agentbox.storage.connection import naming_damage
@@ -31,7 +31,7 @@ class Operations:
     def __init__(self, grants: Grants, metrics: CollectorRegistry, privacy: PrivacyFilter) -> None:
         self._grants = grants
         self._privacy = privacy
-        self.handlers: dict[type[Operation[Any]], Handler] = {}
+        self.handlers = HandlerTable[type[Operation[Any]], Handler]()
         self._given_workspace: set[type[Operation[Any]]] = set()
         seconds = Histogram(
             "agentbox_operation_duration_seconds",
@@ -43,8 +43,6 @@ class Operations:
         self._timer = cache(seconds.labels)
 
     def add_handler(self, kind: type[Operation[Any]], handler: Handler) -> None:
-        if kind in self.handlers:
-            raise ValueError(f"{kind.__name__} has two handlers.")
         self.handlers[kind] = handler
         if "workspace" in signature(handler).parameters:
             self._given_workspace.add(kind)
@@ -54,7 +52,6 @@ class Operations:
         extra = {"workspace": workspace} if kind in self._given_workspace else {}
         started = time.perf_counter()
         outcome = AgentboxError.code
-        before = side_workspace.set(workspace)
         try:
             if operation.route.right is not Right.PUBLIC:
                 self._grants.require(caller, operation.route.right)
@@ -70,5 +67,4 @@ class Operations:
             error.args = (self._privacy.mask(str(error)),)
             raise
         finally:
-            side_workspace.reset(before)
             self._timer(kind.__name__, outcome).observe(time.perf_counter() - started)

@@ -20,9 +20,9 @@ from agentbox.pod.access import wac
 from agentbox.pod.access.permissions import Access
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.http import headers
-from agentbox.pod.http.request import Exchange
+from agentbox.pod.http.request import PodRequest
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import Offload
+from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.store import Change, Store
 from agentbox.pod.writer import MethodNotAllowed
 from agentbox.times import timestamp, utc
@@ -59,12 +59,11 @@ class _Channel:
 
 
 class Notifications:
-    def __init__(self, addresses: Addresses, store: Store, access: Access, offload: Offload):
+    def __init__(self, addresses: Addresses, store: Store, access: Access, offload: RdfWorker):
         self._addresses, self._store, self._access = addresses, store, access
         self._offload = offload
         self._channels: dict[str, _Channel] = {}
         self._listening: defaultdict[str, set[_Channel]] = defaultdict(set)
-        store.listeners.append(self._changed)
 
     def hang_up(self) -> None:
         for channel in self._channels.values():
@@ -72,7 +71,7 @@ class Notifications:
             if channel.backlog:
                 channel.backlog.put_nowait("")
 
-    async def describe_storage(self, exchange: Exchange) -> web.Response:
+    async def describe_storage(self, exchange: PodRequest) -> web.Response:
         pod = exchange.request.match_info["pod"]
         storage = {
             "@id": self._addresses.pod(pod, exchange.base),
@@ -83,7 +82,7 @@ class Notifications:
         description = storage | {"@id": f"{exchange.base}{headers.STORAGE_DESCRIPTIONS}{pod}"}
         return await self._describe(exchange, [storage, description], "OPTIONS, GET, HEAD")
 
-    async def subscribe(self, exchange: Exchange) -> web.Response:
+    async def subscribe(self, exchange: PodRequest) -> web.Response:
         if exchange.request.method != "POST":
             exchange.headers["Accept-Post"] = media.JSON_LD
             methods = "OPTIONS, GET, HEAD, POST"
@@ -106,7 +105,7 @@ class Notifications:
         channel |= {"receiveFrom": f"ws{url.removeprefix('http')}", "endAt": utc(ends_at)}
         return exchange.json(200, channel, media.JSON_LD)
 
-    async def connect(self, exchange: Exchange) -> web.StreamResponse:
+    async def connect(self, exchange: PodRequest) -> web.StreamResponse:
         """Whoever knows a channel's URL may listen to it, or end it with DELETE."""
         request = exchange.request
         if request.method == "OPTIONS":
@@ -165,20 +164,20 @@ class Notifications:
             channel.ends_at = 0
         return time.time() < channel.ends_at
 
-    def _changed(self, change: Change) -> None:
+    def on_change(self, change: Change) -> None:
         if not self._listening:
             return
         where = change.where
-        self._tell(where, change.kind, where.path, change.version)
+        self._notify(where, change.kind, where.path, change.version)
         if change.container_version:
             container = where.at(paths.parent(where.path))
             if kind := {"Create": "Add", "Delete": "Remove"}.get(change.kind):
-                self._tell(container, kind, where.path, change.container_version)
+                self._notify(container, kind, where.path, change.container_version)
 
-    def _tell(self, topic: Location, kind: str, path: str, state: str | None) -> None:
+    def _notify(self, topic: Location, kind: str, path: str, state: str | None) -> None:
         for channel in self._listening.get(topic.name, ()):
             if channel.backlog is None or channel.backlog.qsize() >= MAX_BACKLOG:
-                channel.ends_at = 0  # A listener that cannot keep up must not miss things unawares.
+                channel.ends_at = 0  # Close it, so that the listener knows of the gap.
                 continue
             target = channel.topic.url if path != topic.path else None
             channel.backlog.put_nowait(_message(kind, channel.topic.at(path).url, state, target))
@@ -192,10 +191,11 @@ class Notifications:
         elif not self._access.owns(caller, topic.pod):
             raise RateLimited(f"This box has {MAX_CHANNELS} channels open. Try again later.")
 
-    async def _describe(self, exchange: Exchange, graph: object, methods: str) -> web.Response:
+    async def _describe(self, exchange: PodRequest, graph: object, methods: str) -> web.Response:
         from agentbox.pod.rdf import syntax
 
-        exchange.headers["Allow"], request = methods, exchange.request
+        exchange.headers["Allow"] = methods
+        request = exchange.request
         if request.method == "OPTIONS":
             return exchange.answer(204)
         if request.method not in ("GET", "HEAD"):
