@@ -14,6 +14,7 @@ class JobInfo(Struct):
     id: int
     kind: str
     subject: str
+    lane: Annotated[str, Meta(description="Jobs in one lane run in order. Own keys show by name.")]
     state: Literal["queued", "scheduled", "running", "retrying", "failed"]
     created_at: int
     due_at: Annotated[int | None, Meta(description="The time that it waits for, if any.")]

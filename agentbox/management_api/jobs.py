@@ -41,10 +41,20 @@ class JobOperations(Part):
 
         return await self.core.db.write(write)
 
+    def _name_of(self, word: str) -> str:
+        return "operator" if word == self.core.operator else self.core.agent_name(word) or word
+
     def _info(self, row: Row) -> api.JobInfo:
-        due_at = int(row.due_at) or None
         info = api.JobInfo(
-            row.id, row.kind, row.subject, "queued", row.created_at, due_at, row.attempts, row.error
+            id=row.id,
+            kind=row.kind,
+            subject=row.subject,
+            lane=" ".join(map(self._name_of, row.lane.split())),
+            state="queued",
+            created_at=row.created_at,
+            due_at=int(row.due_at) or None,
+            attempts=row.attempts,
+            error=row.error,
         )
         if row.failed:
             info.state = "failed"

@@ -45,7 +45,8 @@ class Phone:
         return found
 
     def answer_to(self, rumor):
-        return self.wait(lambda message: message.value("e") == rumor.id).content
+        """Not a notice that the answer is slow in coming."""
+        return self.wait(lambda m: m.value("e") == rumor.id and ["progress"] not in m.tags).content
 
     def ask(self, text, **options):
         return self.answer_to(self.send(text, **options))

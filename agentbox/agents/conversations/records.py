@@ -12,6 +12,8 @@ from agentbox.nostr.event import Event
 from agentbox.times import utc
 
 NOTES = "/notes/"
+RETRY_REACH = 5
+"""/retry looks back over so many messages, so that it never revives a forgotten order."""
 ACTIVITY_STREAMS = "https://www.w3.org/ns/activitystreams"
 _CONTEXT = (
     ACTIVITY_STREAMS,
@@ -59,6 +61,18 @@ def name_after(request: TurnRequest) -> str:
 
 def answer_id(message_id: str) -> str:
     return f"{event_iri(message_id)}#answer"
+
+
+def last_unanswered(messages: list[Message]) -> Message | None:
+    """The latest of the last few questions that has had no answer, then or on a later try."""
+    questions = [m for m in messages if not m.id.endswith("#answer") and m.status != "command"]
+    answered = set()
+    for question in reversed(questions[-RETRY_REACH:]):
+        if question.status == "answered":
+            answered.add(question.content)
+        elif question.content not in answered:
+            return question
+    return None
 
 
 def note(request: TurnRequest, text: str) -> bytes:

@@ -117,14 +117,6 @@ class Conversations(Part):
             start -= 2
         return answered[start:]
 
-    async def last_unanswered(self, conversation: Conversation) -> Message | None:
-        """The last message that was no command, if it got no answer."""
-        messages = await self.messages(conversation)
-        asked = [
-            m for m in messages if m.author != did(conversation.agent) and m.status != "command"
-        ]
-        return asked[-1] if asked and asked[-1].status == "unanswered" else None
-
     async def end(self, conversation: Conversation) -> Write:
         """Write the summary's record, and give the writes that close the conversation."""
 

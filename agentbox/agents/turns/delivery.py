@@ -47,12 +47,12 @@ class Delivery:
             evidence=[event_iri(request.message_id)],
         )
 
-    def say_still_working(self, tx: Transaction, request: TurnRequest) -> None:
+    def say_progress(self, tx: Transaction, request: TurnRequest, text: str) -> None:
         self.mailer.send(
             tx,
             request.agent,
             request.sender,
-            "Still working. /stop stops me.",
+            text,
             reply_to=request.reply_to,
             notice=True,
             tags=[[PROGRESS_TAG]],

@@ -55,11 +55,12 @@ class TurnHandler(Part):
         except PASSING as error:
             # Mail waits in the queue until the pod is back. A caller of the API is told at once.
             can_wait = request.reply_to and not isinstance(error, AdapterDisabled)
-            if can_wait or not isinstance(error, Unavailable):
-                raise
-            return await self._finish(request, unanswered(str(error)))
-        except Exception as error:
-            return await self._finish(request, self.runtimes.failed(name, error))
+            if isinstance(error, Unavailable) and not can_wait:
+                return await self._finish(request, unanswered(str(error)))
+            await self.turns.say_delayed(request, str(error))
+            raise
+        except Exception as error:  # The message is not in the pod, where /retry would look.
+            return await self._finish(request, self.runtimes.failed(name, error, "Send it again."))
 
     async def _answer(self, name: str, request: TurnRequest) -> Write:
         command = request.command
@@ -105,7 +106,7 @@ class TurnHandler(Part):
             reply = await self.commands.obey(command, request)
         elif command is None:
             reply = await self._ask_runtime(conversation, request, text)
-        elif waiting := await self.conversations.last_unanswered(conversation):
+        elif waiting := records.last_unanswered(await self.conversations.messages(conversation)):
             text = waiting.content
             reply = await self._ask_runtime(conversation, request, text)
         else:

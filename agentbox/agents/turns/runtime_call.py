@@ -29,6 +29,7 @@ from agentbox.storage.disk import naming_a_full_disk
 from agentbox.times import utc
 
 FIRST_NOTICE_SECONDS, NEXT_NOTICE_SECONDS = 20, 600
+STILL_WORKING = "Still working. /stop stops me."
 LONGEST_TURN_SECONDS = 6 * 3600
 TURNS_AT_ONCE = 16
 """For each agent. Further conversations wait."""
@@ -79,7 +80,7 @@ class RuntimeCalls:
         reply.actions = tuple(dict.fromkeys(turn.actions))
         return reply
 
-    def failed(self, name: str, error: Exception) -> Reply:
+    def failed(self, name: str, error: Exception, cure: str = "/retry tries again.") -> Reply:
         if isinstance(error, AgentboxError):
             cause = str(error).rstrip(".")
         elif isinstance(error, TimeoutError):
@@ -89,7 +90,7 @@ class RuntimeCalls:
             cause = "a fault in agentbox, which the box's log shows"
         cause = self.core.privacy.mask(cause)[:1000]
         self.runtimes.logs[name].write(f"{utc(time.time())} failed: {cause}\n")
-        return unanswered(f"{name} could not answer: {cause}. /retry tries again.")
+        return unanswered(f"{name} could not answer: {cause}. {cure}")
 
     def _emit(self, live: LiveTurn, answer_filter: StreamFilter, event: TurnEvent) -> None:
         """Log text is masked by whole lines when it is read."""
@@ -110,9 +111,7 @@ class RuntimeCalls:
             self.core.privacy.check(text, "the answer")
             return Reply(text or "(It said nothing.)")
         except Exception as error:
-            reply = self.failed(name, error)
-            turn.log(f"\n{reply.text}\n")
-            return reply
+            return self.failed(name, error)
 
     async def _permit(self, agent: str, awaiting_approval: list[Action], action: Action) -> None:
         """A wait that is cancelled stays listed, so that its request is withdrawn."""
@@ -131,6 +130,6 @@ class RuntimeCalls:
             if request.reply_to and not awaiting_approval:
                 with suppress(AgentboxError):
                     await self.core.db.write(
-                        partial(self.delivery.say_still_working, request=request)
+                        partial(self.delivery.say_progress, request=request, text=STILL_WORKING)
                     )
                 seconds = NEXT_NOTICE_SECONDS

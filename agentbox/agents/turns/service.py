@@ -8,7 +8,7 @@ import dataclasses
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -18,13 +18,13 @@ from msgspec.structs import replace
 from agentbox.agents.runtimes.base import Orchestrator
 from agentbox.agents.runtimes.output import KEPT_CHARACTERS
 from agentbox.agents.turns.delivery import Delivery
-from agentbox.agents.turns.events import EventStream, TurnEvent
+from agentbox.agents.turns.events import EventStream, LogText, TurnEvent
 from agentbox.agents.turns.reply import Reply, unanswered
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.api.agents import RunInfo
 from agentbox.background import retry
 from agentbox.core.core import Core, Part
-from agentbox.errors import NotFound, Unavailable
+from agentbox.errors import AgentboxError, NotFound, Unavailable
 from agentbox.jobs.job import Job
 from agentbox.storage.database import Transaction
 
@@ -43,6 +43,7 @@ class LiveTurn:
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     begun: bool = False
     """From here on the handler ends the turn. Before, stopping it just takes it off the queue."""
+    told_of_delay: bool = False
     reply: Reply | None = None
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -124,6 +125,16 @@ class Turns(Part):
             self._live[request.id] = LiveTurn(request, info if is_listed else None)
         return self._live[request.id]
 
+    async def say_delayed(self, request: TurnRequest, cause: str) -> None:
+        """Tell the sender of mail, once, that its turn has to wait."""
+        turn = self.live(request)
+        if request.reply_to and not turn.told_of_delay and not self._core.restore_pause:
+            turn.told_of_delay = True
+            why = f" {self._core.privacy.mask(cause)}" if request.may_command else ""
+            text = f"I have your message, and will answer as soon as I can.{why}"
+            with suppress(AgentboxError):
+                await self._core.db.write(lambda tx: self._delivery.say_progress(tx, request, text))
+
     def finish(self, tx: Transaction, request: TurnRequest, reply: Reply) -> None:
         """Deliver a turn's answer, and record how it ended."""
         turn = self.live(request)
@@ -150,6 +161,8 @@ class Turns(Part):
 
     def _retire(self, turn: LiveTurn, info: RunInfo | None, reply: Reply) -> None:
         turn.info, turn.reply = info, reply
+        if reply.outcome == "failed":
+            turn.events.add(LogText(f"\n{reply.text}\n"))
         turn.events.close()
         turn.ended.set()
         self._live.pop(turn.request.id, None)

@@ -1,8 +1,20 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from agentbox.api.agents import AllowCaller, Chat, GetConversation, ListRuns, StopRun
+from agentbox.agents.conversations.store import Conversations
+from agentbox.api.agents import (
+    AllowCaller,
+    Chat,
+    GetConversation,
+    GetRun,
+    ListRuns,
+    PauseAgent,
+    ResumeAgent,
+    StartRun,
+    StopRun,
+)
 from agentbox.api.jobs import DropJob, ListJobs
+from agentbox.errors import Unavailable
 from agentbox.identity.did import did
 from tests.support.box import eventually
 from tests.support.phone import Phone
@@ -74,3 +86,35 @@ def test_a_restored_box_tells_a_phone_that_it_is_on_hold_and_does_nothing_else(s
     assert model.asked == []
     box.cli("resume")
     assert phone.ask("/retry", at=int(time.time()) + 2) == "echo: hello"
+
+
+def test_retry_finds_an_unanswered_message_behind_a_later_one(start_box, model):
+    box = start_box(model.config)
+    box.call(PauseAgent("assistant"))
+    box.call(Chat("assistant", "first"))
+    box.call(ResumeAgent("assistant"))
+    box.call(Chat("assistant", "second"))
+    assert box.call(Chat("assistant", "/retry")).text == "echo: first"
+    assert "No message is waiting" in box.call(Chat("assistant", "/retry")).text
+
+
+def test_a_run_that_fails_before_it_begins_says_why(box):
+    run = box.call(StartRun("assistant", "count sheep")).task_id
+    eventually(lambda: box.call(GetRun(run)).status == "failed")
+    assert "No model is attached" in box.call(GetRun(run)).log_tail
+
+
+def test_a_phone_hears_once_that_its_message_waits_for_the_pod(box, monkeypatch):
+    async def read(*_):
+        attempts.append(1)
+        raise Unavailable("The pod is down.")
+
+    attempts = []
+    with monkeypatch.context() as patch:
+        patch.setattr(Conversations, "open", read)
+        phone = Phone(box)
+        asked = phone.send("/status")
+        assert "I have your message" in phone.told("The pod is down")
+        eventually(lambda: len(attempts) > 1)
+    assert "assistant: built-in" in phone.answer_to(asked)
+    assert sum("pod is down" in message.content for message in phone.everything()) == 1
