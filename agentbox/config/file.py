@@ -49,8 +49,12 @@ def ensure(path: Path) -> None:
 
 
 def change(path: Path, values: dict[Key, Any]) -> Settings:
-    """Write these values, removing each key whose value is `None`, unless the result is bad."""
+    """Write these values, removing each key whose value is `None`, unless the result is bad.
+
+    A value may be a function of the settings, so that no change is lost between read and write.
+    """
     with locked(path.resolve().parent):
+        values = {key: new(load(path)) if callable(new) else new for key, new in values.items()}
         text, table = _changed(_read(path), path, values)
         try:
             if len(text.encode()) > MAX_BYTES:
