@@ -11,8 +11,8 @@ from agentbox.api.agents import Chat
 from agentbox.api.governance import GetApproval, PublishAcsp
 from agentbox.api.knowledge import AddConcept
 from agentbox.api.payments import GetBudget, ListReceipts, PayFetch
+from agentbox.cli.demo import script
 from agentbox.cli.demo.boxes import boxes
-from agentbox.cli.demo.script import Story
 from agentbox.nostr.event import sign
 from agentbox.nostr.keys import SecretKey
 from tests.governance.test_gate import ask
@@ -29,7 +29,7 @@ MARKUP = "<img src=x onerror=window.hacked=1><b>bold"
 def alice(browser):
     """A box with a past."""
     with boxes("alice", "bob") as (alice, bob):
-        Story(alice, bob, lambda _: None).tell()
+        script.run(alice, bob)
         yield alice
 
 

@@ -90,7 +90,7 @@ TAGS = [["hops", "1"], ["seq", "ab", "1"], DELEGATION.tag()]
 @given(spoilt(ENVELOPE, REPORT, SIGNED), st.sampled_from([14, 14, 8631]), spoilt_tags(TAGS))
 def test_any_mail_is_refused_or_can_be_stored_and_read_back(content, kind, tags):
     rumor = make_rumor(KEY.pubkey, kind, json.dumps(content), tags, NOW)
-    sequence.place_of(rumor, KEY.pubkey)
+    sequence.position_of(rumor, KEY.pubkey)
     answers(sequence.read_report, rumor)
     if read := answers(message.read, rumor, KEY.pubkey, NOW):
         assert msgspec.json.decode(msgspec.json.encode(read[0]), type=message.Mail) == read[0]
