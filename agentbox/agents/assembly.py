@@ -1,5 +1,6 @@
 """The parts of the agents' feature, put together."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from agentbox.agents.chat.commands import Commands
@@ -17,6 +18,7 @@ from agentbox.agents.turns.operations import TurnOperations
 from agentbox.agents.turns.runtime_call import RuntimeCalls
 from agentbox.agents.turns.service import Turns
 from agentbox.agents.usage.meter import Meter
+from agentbox.config.agents import AgentSettings
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
 from agentbox.governance.assembly import Governance
@@ -37,14 +39,15 @@ class Agents:
         choose_orchestrator: Callable[[Orchestrator], Orchestrator],
     ) -> None:
         """`choose_orchestrator` is given the local one, and gives the one to use."""
-        runtimes = Runtimes(core)
-        self.meter = Meter(core, governance.alerts, runtimes.settings)
+        settings = defaultdict(AgentSettings, core.settings.agents)
+        self.meter = Meter(core, governance.alerts, settings)
+        conversations = Conversations(core, pods)
+        runtimes = Runtimes(core, settings, self.meter, conversations)
         orchestrator = choose_orchestrator(runtimes)
         self.registry = Registry(core, pods, mandates, runtimes, Profiles(core, relay))
 
         delivery = Delivery(core, mesh.mailer)
         self.turns = Turns(core, orchestrator, delivery)
-        conversations = Conversations(core, pods)
         expiry = ConversationExpiry(core, runtimes, conversations)
         commands = Commands(core, pods, self.registry, self.turns, governance.gate, self.meter)
         runtime_calls = RuntimeCalls(core, runtimes, orchestrator, governance.gate, delivery)

@@ -11,21 +11,24 @@ import msgspec
 from agentbox.agents.conversations import records
 from agentbox.agents.profile import Profiles
 from agentbox.agents.runtimes.pool import Runtimes
+from agentbox.agents.settings import changed, check_model, only_budgets_differ
 from agentbox.api import agents as api
 from agentbox.api import knowledge
 from agentbox.api.pod import CreateMandate, ListMandates, RevokeMandate
 from agentbox.config import file
-from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, FIRST_AGENT
+from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, FIRST_AGENT, AgentSettings
 from agentbox.core.authentication import PROGRAM_NOTE
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
-from agentbox.errors import Conflict, Invalid
+from agentbox.errors import AgentboxError, Conflict, Invalid
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Grant, Role
 from agentbox.identity.secret_copies import remove_copies
 from agentbox.nostr import nip19
 from agentbox.pod.access.mandates import Mandates
 from agentbox.storage.database import Transaction
+
+CHECK_SECONDS = 120
 
 
 @dataclass
@@ -93,31 +96,55 @@ class Registry(Part):
 
     @api.AddAgent.handler
     async def _add(self, caller: str, order: api.AddAgent) -> api.AgentInfo:
-        core, name, settings = self.core, order.name.strip().lower(), order.settings
+        name = order.name.strip().lower()
         if not AGENT_NAME.fullmatch(name):
             raise Invalid(f"An agent's name is {AGENT_NAME_RULE}.")
-        if bool(settings.endpoint) != bool(settings.model) and not settings.preset:
-            raise Invalid("A model needs both --endpoint and --model.")
         async with self._changing:
-            if (
-                self.runtimes.settings[name].has_runtime
-                and settings != self.runtimes.settings[name]
-                and not order.replace
-            ):
-                runtime = self.runtimes.settings[name].runtime
-                raise Conflict(f"{name} runs on {runtime}. Add --replace to change that.")
-            chosen = msgspec.json.decode(msgspec.json.encode(settings))
-            file.change(
-                core.home.config,
-                {("agents", name, key): chosen.get(key) for key in settings.__struct_fields__},
-            )
-            await self._provision(name)
-            self.runtimes.settings[name], key = settings, core.agent_key(name)
+            present = self.runtimes.settings[name]
+            if present.has_runtime and order.settings != present and not order.replace:
+                raise Conflict(
+                    f"{name} runs on {present.runtime}. Change a setting with "
+                    f"`agentbox agent set {name}`, or add --replace to set them all anew."
+                )
+            return await self._configure(caller, name, order.settings)
+
+    @api.ChangeAgent.handler
+    async def _change(self, caller: str, order: api.ChangeAgent) -> api.AgentInfo:
+        async with self._changing:
+            name = self.info(order.name).name
+            settings = changed(self.runtimes.settings[name], order.settings)
+            return await self._configure(caller, name, settings)
+
+    async def _configure(self, caller: str, name: str, settings: AgentSettings) -> api.AgentInfo:
+        core, before = self.core, self.runtimes.settings[name]
+        check_model(settings)
+        chosen = msgspec.json.decode(msgspec.json.encode(settings))
+        file.change(
+            core.home.config,
+            {("agents", name, key): chosen.get(key) for key in settings.__struct_fields__},
+        )
+        await self._provision(name)
+        key = core.agent_key(name)
+        self.runtimes.settings[name] = settings
+        if not only_budgets_differ(before, settings):
             await self.runtimes.halt(name)
-            await core.db.write(lambda tx: core.activity.record(tx, caller, "configure", did(key)))
-            for listener in self.on_configured:
-                listener(key)
-            return await self._announced(name)
+        await core.db.write(lambda tx: core.activity.record(tx, caller, "configure", did(key)))
+        for listener in self.on_configured:
+            listener(key)
+        return await self._announced(name)
+
+    @api.CheckAgent.handler
+    async def _check(self, _: str, order: api.CheckAgent) -> api.AgentCheck:
+        info = self.info(order.name)
+        if info.paused:
+            return api.AgentCheck(True, "it is paused, so it was not tried")
+        try:
+            async with asyncio.timeout(CHECK_SECONDS):
+                return api.AgentCheck(True, await self.runtimes.check(info.name))
+        except TimeoutError:
+            return api.AgentCheck(False, f"it did not answer in {CHECK_SECONDS} s")
+        except AgentboxError as error:
+            return api.AgentCheck(False, self.core.privacy.mask(str(error)).rstrip("."))
 
     @api.PauseAgent.handler
     async def _pause(self, caller: str, order: api.PauseAgent) -> api.AgentInfo:

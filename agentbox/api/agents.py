@@ -1,6 +1,6 @@
 """Agents, chat with them, and their runs."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -41,6 +41,28 @@ class AddAgent(Operation[AgentInfo]):
     name: str
     settings: AgentSettings = field(default_factory=AgentSettings)
     replace: Annotated[bool, Meta(description="Change an agent that has a runtime.")] = False
+
+
+class ChangeAgent(Operation[AgentInfo]):
+    """Change some of an agent's settings, at once. A new runtime takes the place of the old."""
+
+    route = Route("PATCH", "/v1/agents/{name}", Right.OPERATE, signed_only=True)
+    name: str
+    settings: Annotated[
+        dict[str, Any], Meta(description="By key, as in agentbox.toml. Null restores a default.")
+    ]
+
+
+class AgentCheck(Struct):
+    ok: bool
+    message: Annotated[str, Meta(description="What was found, or the cause and the cure.")]
+
+
+class CheckAgent(Operation[AgentCheck]):
+    """Send an agent's model a short message, or start its program, outside any conversation."""
+
+    route = Route("POST", "/v1/agents/{name}/check", Right.OPERATE)
+    name: str
 
 
 class PauseAgent(Operation[AgentInfo]):

@@ -1,5 +1,7 @@
 """The operations that agents are offered: as tools, and as calls on a cell's `box` object."""
 
+from contextlib import suppress
+from functools import cache
 from inspect import getdoc
 from typing import Any
 
@@ -10,8 +12,8 @@ from agentbox.api import harness_learning as learning
 from agentbox.api.operation import Operation
 from agentbox.errors import Invalid, NotFound
 
-# Every tool costs a model context on every turn, so what a cell can do in a line is no tool.
-# Common clients refuse dots in names.
+# An MCP client gives its model every tool on every turn, so what a cell can do in a line is no
+# tool. Common clients refuse dots in names.
 TOOLS: dict[str, type[Operation[Any]]] = {
     "kernel_exec": harness.KernelExec,
     "kernel_list_vars": harness.KernelListVars,
@@ -71,35 +73,69 @@ CELL_CALLS: dict[str, type[Operation[Any]]] = {
     "pay.top_up": payments.TopUp,
 }
 
+_PORTABLE_KEYWORDS = (
+    *("type", "description", "enum", "default", "required", "additionalProperties"),
+    *("minimum", "maximum"),
+)
+_ANY_VALUE = [{"type": each} for each in ("string", "number", "boolean", "object", "array")]
+_fields = cache(msgspec.structs.fields)
+
 
 def description(kind: type) -> str:
     return " ".join((getdoc(kind) or "").split())
 
 
 def input_schema(kind: type[Operation[Any]]) -> dict[str, Any]:
-    """JSON Schema without references, which some model providers refuse."""
+    """JSON Schema that every provider takes. The box itself checks the limits that it omits."""
     (root,), parts = msgspec.json.schema_components([kind], ref_template="{name}")
+    return _portable(root, parts)
 
-    def inline(node: Any) -> Any:
-        if isinstance(node, list):
-            return [inline(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        if "$ref" in node:
-            part = parts[node["$ref"]]
-            node = {key: part[key] for key in part if key not in ("title", "description")}
-        return {key: inline(value) for key, value in node.items()}
 
-    schema: dict[str, Any] = inline(root)
-    return schema
+def _portable(node: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:
+    """llama.cpp makes a grammar of a schema, and refuses many patterns and large lengths."""
+    if "$ref" in node:
+        node = {key: value for key, value in parts[node["$ref"]].items() if key != "description"}
+    kept = {key: node[key] for key in _PORTABLE_KEYWORDS if node.get(key) is not None}
+    if "enum" in node:
+        kept.setdefault("type", "string" if isinstance(node["enum"][0], str) else "integer")
+    if "properties" in node:
+        fields = node["properties"].items()
+        kept["properties"] = {name: _portable(field, parts) for name, field in fields}
+    for key in ("items", "additionalProperties"):
+        if isinstance(node.get(key), dict):
+            kept[key] = _portable(node[key], parts)
+    if "type" in kept:
+        return {"items": {}} | kept if kept["type"] == "array" else kept
+    choices = [each for each in node.get("anyOf", _ANY_VALUE) if each != {"type": "null"}]
+    options = [_portable(each, parts) for each in choices]
+    return options[0] | kept if len(options) == 1 else {"anyOf": options} | kept
 
 
 def tool_call(name: str, arguments: dict[str, Any]) -> Operation[Any]:
-    """The operation that a model's call stands for. Models often send numbers as text."""
+    """The operation that a model's call stands for, wherever its meaning is plain."""
     if name not in TOOLS:
         raise NotFound(f"There is no tool {name!r:.80}. Choose from: {', '.join(TOOLS)}.")
+    kind = TOOLS[name]
     try:
-        operation: Operation[Any] = msgspec.convert(arguments, TOOLS[name], strict=False)
+        operation: Operation[Any] = msgspec.convert(_as_meant(arguments, kind), kind, strict=False)
     except msgspec.ValidationError as error:
         raise Invalid(f"{error}. Check the arguments against the schema of {name}.") from None
     return operation
+
+
+def _as_meant(arguments: dict[str, Any], kind: type[Operation[Any]]) -> dict[str, Any]:
+    """Models send `null` for what they leave out, and lists and objects as JSON text."""
+    meant = dict(arguments)
+    for field in _fields(kind):
+        if field.encode_name not in arguments:
+            continue
+        value = arguments[field.encode_name]
+        try:
+            msgspec.convert(value, field.type, strict=False)
+        except msgspec.ValidationError:
+            if isinstance(value, str):
+                with suppress(ValueError, RecursionError):
+                    value = meant[field.encode_name] = msgspec.json.decode(value)
+            if value is None and not field.required:
+                del meant[field.encode_name]
+    return meant

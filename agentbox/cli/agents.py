@@ -1,9 +1,11 @@
 """Managing the agents, and what their models have used."""
 
+import inspect
 import os
 import shlex
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,10 +14,9 @@ from agentbox.api.usage import ListUsage, UsageRow
 from agentbox.cli.host import forum_commands
 from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.names import named_key
-from agentbox.cli.shared.parameters import FOR, Parameter
+from agentbox.cli.shared.parameters import FOR, Parameter, keyword_parameter
 from agentbox.cli.shared.terminal import table
-from agentbox.config.agents import AgentSettings, Preset
-from agentbox.config.section import BadSetting
+from agentbox.config.agents import Effort, Preset, settings_from
 from agentbox.errors import Invalid
 from agentbox.identity.did import pubkey_of
 from agentbox.identity.rights import Grant
@@ -28,49 +29,91 @@ agent.add_typer(forum_commands)
 CALLER = Parameter("key", parse=named_key, metavar="KEY", help="A key, an agent or a peer.")
 
 
+def _option(name: str, kind: Any, help: str, *spellings: str, **more: Any) -> inspect.Parameter:
+    info = typer.Option(*spellings, help=help, **more)
+    return keyword_parameter(name, Annotated[kind | None, info], default=None)
+
+
+_SETTINGS = [
+    _option("model", str, "PROVIDER:MODEL, or the endpoint's or preset's model."),
+    _option("endpoint", str, "An OpenAI-compatible base URL, or the provider's."),
+    _option("api_key_secret", str, "The name of its secret."),
+    _option("fallback_model", str, "The model to ask when that one fails.", "--fallback-model"),
+    _option("context_tokens", int, "The model's window, if the box cannot find it out."),
+    _option("reasoning_effort", Effort, "How long the model reasons."),
+    _option("preset", Preset, "A known agent.", case_sensitive=False),
+    _option("acp", str, "The command line of an ACP agent."),
+    _option("command", str, "Any command line that prints an answer."),
+    _option("instructions", str, "Given before each conversation."),
+    _option("tools", bool, "Offer the box's tools, as by default.", "--tools/--no-tools"),
+    _option("read_paths", list[Path], "A path it may read.", "--read", exists=True),
+    _option("write_paths", list[Path], "A path it may change.", "--write", exists=True),
+    _option("env", list[str], "A secret or variable, by name."),
+    _option("daily_budget_usd", float, "The most that its models may cost a day."),
+    _option("unattended_budget_usd", float, "The same, for the turns that no person started."),
+]
+_Check = Annotated[bool, typer.Option(help="Try its model or program.")]
+
+
+def _with_settings(command: Callable[..., Report]) -> Callable[..., Report]:
+    """Give a command an option for each setting, in place of its `**options`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    command.__signature__ = inspect.Signature([*own, *_SETTINGS])  # type: ignore[attr-defined]
+    return command
+
+
 @agent.reports("add")
+@_with_settings
 def add(
     name: str,
-    preset: Annotated[
-        Preset | None, typer.Option(case_sensitive=False, help="A known agent.")
-    ] = None,
-    acp: Annotated[str | None, typer.Option(help="The command line of an ACP agent.")] = None,
-    command: Annotated[
-        str | None, typer.Option(help="Any command line that prints an answer.")
-    ] = None,
-    endpoint: Annotated[str | None, typer.Option(help="An OpenAI-compatible base URL.")] = None,
-    model: Annotated[str | None, typer.Option(help="The endpoint's or preset's model.")] = None,
-    api_key_secret: Annotated[str | None, typer.Option(help="The name of its secret.")] = None,
-    instructions: Annotated[str, typer.Option(help="Given before each conversation.")] = "",
-    tools: Annotated[bool, typer.Option(help="Offer the box's tools.")] = True,
-    read: Annotated[
-        list[Path] | None, typer.Option(exists=True, help="A path it may read.")
-    ] = None,
-    write: Annotated[
-        list[Path] | None, typer.Option(exists=True, help="A path it may change.")
-    ] = None,
-    env: Annotated[list[str] | None, typer.Option(help="A secret or variable, by name.")] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Change its runtime.")] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Set all anew.")] = False,
+    check: _Check = True,
+    **options: Any,
 ) -> Report:
     """Make an agent with its key, pod, mandates and profile, or give one a runtime."""
-    try:
-        settings = AgentSettings(
-            preset=preset,
-            acp=_words(acp),
-            command=_words(command),
-            endpoint=endpoint,
-            model=model,
-            api_key_secret=api_key_secret and api_key_secret.upper(),
-            instructions=instructions,
-            tools=tools,
-            read_paths=tuple(str(path.absolute()) for path in read or ()),
-            write_paths=tuple(str(path.absolute()) for path in write or ()),
-            env=tuple(variable.upper() for variable in env or ()),
-        )
-    except BadSetting as bad:
-        raise Invalid(f"--{bad.key.replace('_', '-')} {bad.problem}.") from None
-    made = call(api.AddAgent(name, settings, replace))
-    return Report(made, f'{_table([made])}\nTry: agentbox chat {made.name} "hello"')
+    settings = settings_from(_given(options))
+    return _configured(call(api.AddAgent(name, settings, replace)), check)
+
+
+@agent.reports("set")
+@_with_settings
+def change(
+    name: str,
+    unset: Annotated[list[str] | None, typer.Option(help="A setting to put back.")] = None,
+    check: _Check = True,
+    **options: Any,
+) -> Report:
+    """Change some of an agent's settings, at once. The others stay."""
+    changes = {key.strip("-").replace("-", "_"): None for key in unset or ()} | _given(options)
+    if not changes:
+        raise Invalid("Say what to change, as in: agentbox agent set assistant --model NAME")
+    is_only_budgets = all(key.endswith("_budget_usd") for key in changes)
+    return _configured(call(api.ChangeAgent(name, changes)), check and not is_only_budgets)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    parsers: dict[str, Callable[[Any], object]] = {
+        "acp": _words,
+        "command": _words,
+        "api_key_secret": str.upper,
+        "read_paths": lambda paths: [str(path.absolute()) for path in paths],
+        "write_paths": lambda paths: [str(path.absolute()) for path in paths],
+        "env": lambda names: [name.upper() for name in names],
+    }
+    given = {key: value for key, value in options.items() if value is not None}
+    return {key: parsers[key](value) if key in parsers else value for key, value in given.items()}
+
+
+def _configured(made: api.AgentInfo, check: bool) -> Report:
+    """A failed try is no failure of the command: a script may start the model's server later."""
+    lines = [_table([made])]
+    if check:
+        found = call(api.CheckAgent(made.name))
+        if not found.ok:
+            problem = f"warning: {made.name} is saved, but cannot answer: {found.message}."
+            return Report(made, lines[0], [problem])
+        lines.append(f"Checked: {found.message}.")
+    return Report(made, "\n".join([*lines, f'Try: agentbox chat {made.name} "hello"']))
 
 
 @agent.calls("list", api.ListAgents)
@@ -120,10 +163,8 @@ def _usage_cells(row: UsageRow) -> tuple[str, ...]:
     return (row.day, row.agent, row.model, *tokens, cost, row.turn or "")
 
 
-def _words(line: str | None) -> tuple[str, ...] | None:
+def _words(line: str) -> tuple[str, ...]:
     """Split a command line. Files get their full paths, since the box runs in another folder."""
-    if line is None:
-        return None
     try:
         words = shlex.split(line)
     except ValueError as error:

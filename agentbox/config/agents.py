@@ -1,11 +1,13 @@
 import re
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, ValidationError, convert
 from msgspec.structs import force_setattr
 
 from agentbox.config.places import PLACE_RULE, Place
+from agentbox.config.providers import ANY_ENDPOINT, split_model
 from agentbox.config.section import BadSetting, Section, base_url
+from agentbox.errors import Invalid
 
 FIRST_AGENT = "assistant"
 AGENT_NAME = re.compile(r"[a-z][a-z0-9_-]{0,31}")
@@ -15,12 +17,14 @@ VARIABLE_NAME_RULE = "capitals, digits and _, such as OPENAI_API_KEY"
 
 Preset = Literal["claude-code", "codex", "gemini", "goose"]
 Dollars = Annotated[float, Meta(ge=0, le=1_000_000)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+RUNTIME_KEYS = ("endpoint", "preset", "acp", "command")
 Words = Annotated[tuple[str, ...], Meta(min_length=1)]
 
 
 class AgentSettings(Section, frozen=True, omit_defaults=True):
     """One table for each agent, with at most one of endpoint, preset, acp and command.
-    `agentbox agent add` writes these, and needs no restart.
+    `agentbox agent add` and `agent set` write these, and need no restart.
     """
 
     endpoint: Annotated[
@@ -31,7 +35,22 @@ class AgentSettings(Section, frozen=True, omit_defaults=True):
         ),
     ] = None
     model: Annotated[
-        str | None, Meta(description="The endpoint's or preset's model.", examples=["llama3.2"])
+        str | None,
+        Meta(
+            description="PROVIDER:MODEL, or the endpoint's or preset's model.",
+            examples=["llama3.2"],
+        ),
+    ] = None
+    fallback_model: Annotated[
+        str | None,
+        Meta(description="The model to ask when that one fails.", examples=["ollama:llama3.2"]),
+    ] = None
+    context_tokens: Annotated[
+        Annotated[int, Meta(ge=1024, le=100_000_000)] | None,
+        Meta(description="The model's window, if the box cannot find it out.", examples=[32768]),
+    ] = None
+    reasoning_effort: Annotated[
+        Effort | None, Meta(description="How long the model reasons.", examples=["low"])
     ] = None
     api_key_secret: Annotated[
         str | None,
@@ -81,9 +100,10 @@ class AgentSettings(Section, frozen=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         if self.endpoint is not None:
-            url = base_url("endpoint", self.endpoint).removesuffix("/chat/completions")
-            force_setattr(self, "endpoint", url)
-        chosen = [key for key in ("endpoint", "preset", "acp", "command") if getattr(self, key)]
+            address, mark, query = self.endpoint.strip().partition("?")
+            url = base_url("endpoint", address).removesuffix("/chat/completions")
+            force_setattr(self, "endpoint", url + mark + query)
+        chosen = [key for key in RUNTIME_KEYS if getattr(self, key)]
         if len(chosen) > 1:
             raise BadSetting(chosen[1], f"cannot stand beside {chosen[0]}; keep one of them")
         if self.api_key_secret is not None and not VARIABLE_NAME.fullmatch(self.api_key_secret):
@@ -100,14 +120,30 @@ class AgentSettings(Section, frozen=True, omit_defaults=True):
                 raise BadSetting(key, "lists full paths, which start with / or ~")
 
     @property
+    def is_model(self) -> bool:
+        names_provider = split_model(self.model or "")[0] is not ANY_ENDPOINT
+        is_program = self.preset or self.acp or self.command
+        return bool(self.endpoint or (names_provider and not is_program))
+
+    @property
     def has_runtime(self) -> bool:
-        return bool(self.endpoint or self.preset or self.acp or self.command)
+        return bool(self.is_model or self.preset or self.acp or self.command)
 
     @property
     def runtime(self) -> str:
         """What answers, in a few words."""
-        if self.endpoint:
+        if self.is_model:
             return f"model {self.model or '(none named)'}"
         if program := self.acp or self.command:
             return f"{'ACP agent' if self.acp else 'command'} {program[0].rpartition('/')[2]}"
         return self.preset or "built-in"
+
+
+def settings_from(options: dict[str, object]) -> AgentSettings:
+    """From what was given to a command, by key."""
+    try:
+        return convert(options, AgentSettings)
+    except BadSetting as bad:
+        raise Invalid(f"--{bad.key.replace('_', '-')} {bad.problem}.") from None
+    except ValidationError as error:
+        raise Invalid(f"A setting has the wrong value: {error}.") from None

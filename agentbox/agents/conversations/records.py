@@ -24,7 +24,7 @@ _CONTEXT = (
     },
 )
 
-Status = Literal["answered", "command", "unanswered"]
+Status = Literal["answered", "command", "unanswered", "summary"]
 
 
 class Message(Struct, kw_only=True, omit_defaults=True, tag_field="type", tag="Note"):
@@ -48,6 +48,17 @@ class Page(Struct, kw_only=True, tag_field="type", tag="OrderedCollectionPage"):
     audience: str
     prev: str | msgspec.UnsetType = msgspec.UNSET
     messages: list[Message] = field(name="orderedItems", default_factory=list)
+
+
+class RunningSummary(Struct, kw_only=True, tag_field="type", tag="Note"):
+    """A model's summary of the start of a long conversation, which it gets in place of that."""
+
+    context: Any = field(name="@context", default=ACTIVITY_STREAMS)
+    id: str = ""
+    agent: str = field(name="attributedTo")
+    content: str
+    through: str = field(name="inReplyTo")
+    """The last message that it covers."""
 
 
 def sessions(agent_name: str) -> str:

@@ -7,12 +7,19 @@ from dataclasses import dataclass
 import msgspec
 
 from agentbox.agents.conversations import records
-from agentbox.agents.conversations.records import Message, Page
+from agentbox.agents.conversations.records import Message, Page, RunningSummary
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.api.agents import GetConversation, Said
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
-from agentbox.errors import Conflict, Forbidden, NotFound, PreconditionFailed, StorageFull
+from agentbox.errors import (
+    AgentboxError,
+    Conflict,
+    Forbidden,
+    NotFound,
+    PreconditionFailed,
+    StorageFull,
+)
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn, event_iri
 from agentbox.mesh.outbound.publisher import Publish
@@ -22,7 +29,8 @@ from agentbox.storage.database import Transaction, Write
 
 PAGE_BYTES = 64 * 1024
 """Each turn writes its page again, so a full page is closed and the next begun."""
-CONTEXT_CHARACTERS = 24_000
+CONTEXT_PAGES = 6
+"""More than a model is given before it summarises."""
 SUMMARY_PAGES = 50
 _COLUMNS = "agent, party, sender, id, page, updated_at"
 
@@ -105,17 +113,36 @@ class Conversations(Part):
         return [message for page in found if page for message in page.messages]
 
     async def context(self, conversation: Conversation) -> list[Message]:
-        """The latest whole exchanges that fit a small model's window."""
-        answered = [
-            message for message in await self.messages(conversation) if message.status == "answered"
-        ]
-        start, room = len(answered), CONTEXT_CHARACTERS
-        while start >= 2:
-            room -= sum(len(message.content) for message in answered[start - 2 : start])
-            if room < 0:
+        """The summary of the start, if there is one, and the exchanges since."""
+        earlier = await self._summary(conversation) if conversation.updated_at else None
+        answered: list[Message] = []
+        for number in range(conversation.page, max(0, conversation.page - CONTEXT_PAGES), -1):
+            page, _ = await self._read(conversation, number)
+            messages = page.messages if page else []
+            ids = [message.id for message in messages]
+            start = ids.index(earlier.through) + 1 if earlier and earlier.through in ids else 0
+            answered[:0] = [said for said in messages[start:] if said.status == "answered"]
+            if start:
                 break
-            start -= 2
-        return answered[start:]
+        if earlier is None:
+            return answered
+        summary = Message(
+            id="", author=earlier.agent, content=earlier.content, published="", status="summary"
+        )
+        return [summary, *answered]
+
+    async def keep_summary(self, agent: str, conversation: str, text: str, through: str) -> None:
+        record = RunningSummary(agent=did(agent), content=text, through=through)
+        path = _summary_path(self.core.agent_name(agent) or "", conversation)
+        with suppress(AgentboxError):  # It is then made again in the next turn.
+            await self.pods.write(agent, self.core.operator, path, records.pretty(record))
+
+    async def _summary(self, conversation: Conversation) -> RunningSummary | None:
+        path = _summary_path(conversation.name, conversation.id)
+        with suppress(NotFound, Forbidden, ValueError, RecursionError):
+            stored = await self.pods.read(conversation.agent, self.core.operator, path)
+            return msgspec.json.decode(stored.body, type=RunningSummary)
+        return None
 
     async def end(self, conversation: Conversation) -> Write:
         """Write the summary's record, and give the writes that close the conversation."""
@@ -175,6 +202,10 @@ class Conversations(Part):
             return msgspec.json.decode(stored.body, type=Page), len(stored.body)
         except (ValueError, RecursionError):
             return None, 0
+
+
+def _summary_path(name: str, conversation: str) -> str:
+    return f"{records.sessions(name)}{conversation}-earlier.jsonld"
 
 
 def summarise(conversation: Conversation, messages: list[Message]) -> str:

@@ -9,12 +9,14 @@ from agentbox.agents.conversations.records import Message
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.turns.events import AnswerText, LogText, ToolStep, TurnEvent
 from agentbox.agents.turns.request import TurnRequest
+from agentbox.clip import clip
 from agentbox.errors import TooLarge
 from agentbox.governance.action import Action
 from agentbox.identity.did import did
 from agentbox.times import utc
 
 MAX_ANSWER_CHARACTERS = 1_000_000
+PROGRAM_CONTEXT_BYTES = 24_000
 
 
 class Answer:
@@ -78,7 +80,15 @@ class Turn:
 
     def prompt(self, instructions: str) -> str:
         """The message with all that led to it, for a program that remembers nothing."""
-        earlier = "\n\n".join(f"{self.role_of(said)}: {said.content}" for said in self.history)
+        lines: list[str] = []
+        room = PROGRAM_CONTEXT_BYTES
+        for said in reversed(self.history):
+            line = f"{self.role_of(said)}: {clip(said.content, PROGRAM_CONTEXT_BYTES // 2 - 100)}"
+            room -= len(line.encode())
+            if room < 0:
+                break
+            lines.append(line)
+        earlier = "\n\n".join(reversed(lines))
         lead = f"The conversation so far:\n\n{earlier}\n\nThe new message:" if earlier else ""
         return "\n\n".join(filter(None, [instructions, self.request.instructions, lead, self.text]))
 

@@ -1,124 +1,204 @@
-"""A model behind an OpenAI-compatible chat endpoint, with a loop over the box's tools."""
+"""A model, in a loop over the agent's tools."""
 
+import asyncio
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
-import msgspec
+from pydantic_ai.messages import ModelResponse, ToolCallPart
 
-from agentbox.agents.runtimes.base import Turn
-from agentbox.agents.runtimes.endpoint import Completion, Endpoint, Function, NoTools, TooLong
+from agentbox.agents.conversations.store import Conversations
+from agentbox.agents.models import history
+from agentbox.agents.models.client import FITS_ANY_WINDOW, Completion, Listener, ModelClient
+from agentbox.agents.models.prompt import Prompt, Round, Text, with_excerpts
+from agentbox.agents.models.route import routes
+from agentbox.agents.runtimes.base import Answer, Turn
 from agentbox.agents.runtimes.output import Output
-from agentbox.api import harness_tools
-from agentbox.api.harness import CellResult
-from agentbox.clip import clip
+from agentbox.agents.tools.toolbox import Toolbox, parse_arguments
+from agentbox.agents.usage.meter import Meter, Spender
 from agentbox.config.agents import AgentSettings
 from agentbox.core.core import Core
-from agentbox.errors import AgentboxError, Unavailable
+from agentbox.errors import Invalid, Unavailable
 
-MAX_ROUNDS = 25
-MAX_RESULT_BYTES = 16_000
-_SHORTEST_RESULT_BYTES = 1000
+MAX_REPEATS = 100
+"""A model that makes the same calls so many times in a row is stuck."""
+_CUT_SHORT = {
+    "length": "ran out of tokens",
+    "content_filter": "was stopped by its provider's content filter",
+    "error": "was stopped by an error at its provider",
+}
+_BROKE_OFF = "\n\n(The model's reply broke off here.)"
+_HALF_A_CALL = "You ran out of tokens in the middle of this call. Do it in smaller steps."
+
+
+class _Speech:
+    """A turn's answer: the text of each of its replies, as a paragraph."""
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._streamed = Answer()  # Which bounds it.
+        self._paragraphs: list[str] = []
+        self._current: list[str] = []
+
+    def say(self, piece: str) -> None:
+        if piece:
+            gap = "\n\n" if self._paragraphs and not self._current else ""
+            self._streamed.add(piece)
+            self._current.append(piece)
+            self._turn.say(gap + piece)
+
+    def broke_off(self) -> None:
+        if self._current:
+            self.say(_BROKE_OFF)
+            self.end_paragraph("".join(self._current))
+
+    def end_paragraph(self, text: str) -> None:
+        """`text` is what was said, unless that turned out to hold reasoning."""
+        if text:
+            self._paragraphs.append(text)
+        self._current = []
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(self._paragraphs)
 
 
 @dataclass
-class _Prompt:
-    system: str
-    history: list[dict[str, Any]]
-    exchange: list[dict[str, Any]]
-    """The new message, and the tool calls and results that have followed it."""
-    tools: list[dict[str, Any]]
-
-    @property
-    def messages(self) -> list[dict[str, Any]]:
-        return [{"role": "system", "content": self.system}, *self.history, *self.exchange]
-
-    def shorten(self) -> str | None:
-        """Give up what matters least, and say what that was."""
-        if self.history:
-            older_exchanges = (len(self.history) + 3) // 4
-            del self.history[: 2 * older_exchanges]
-            return "the older half of the conversation"
-        results = [said for said in self.exchange if said["role"] == "tool"]
-        if long := [said for said in results if len(said["content"]) > _SHORTEST_RESULT_BYTES]:
-            for said in long:
-                said["content"] = clip(said["content"], len(said["content"]) // 2)
-            return "the middle of long tool results"
-        if self.tools and not results:
-            self.tools = []
-            return "the tools"
-        return None
-
-
 class ModelRuntime:
-    def __init__(self, core: Core, name: str, settings: AgentSettings, log: Output) -> None:
-        self._core, self._log = core, log
-        self._endpoint = Endpoint(core, name, settings)
-        self._tools = _tool_list() if settings.tools else []
-        self._system = (
-            settings.instructions
-            or f"You are {name}, an agent in your operator's agentbox, answering in a chat."
-        )
+    core: Core
+    meter: Meter
+    conversations: Conversations
+    toolbox: Toolbox
+    name: str
+    settings: AgentSettings
+    log: Output
+
+    def __post_init__(self) -> None:
+        self._clients = [
+            ModelClient(self.core, self.meter, route, self.settings, self.log)
+            for route in routes(self.name, self.settings)
+        ]
 
     async def answer(self, turn: Turn) -> str:
-        history = [{"role": turn.role_of(said), "content": said.content} for said in turn.history]
-        exchange: list[dict[str, Any]] = [{"role": "user", "content": turn.text}]
-        prompt = _Prompt(self._system, history, exchange, self._tools)
-        for _ in range(MAX_ROUNDS):
-            said = await self._complete(prompt)
-            if not said.tool_calls:
-                turn.say(said.text)
-                if said.cut_short and not said.text.strip():
-                    raise Unavailable("its model ran out of tokens before it began to answer")
-                return said.text + ("\n\n(The model ran out of tokens.)" if said.cut_short else "")
+        spender = self.meter.spender(self.name, turn.request)
+        clients = list(self._clients)
+        prompt = await self._prompt(turn, spender)
+        speech = _Speech(turn)
+        listener = Listener(speech.say, speech.broke_off)
+        last_calls, repeats = None, 0
+        while repeats < MAX_REPEATS:
+            completion = await self._complete(clients, prompt, spender, listener)
+            prompt = completion.prompt
+            reply = completion.reply
+            speech.end_paragraph(completion.text)
+            if not reply.tool_calls or reply.finish_reason in ("content_filter", "error"):
+                _say_if_cut_short(reply, speech)
+                return speech.text
             await turn.acting()
-            exchange.append(said.message | {"role": "assistant"})
-            for call in said.tool_calls:
-                result = await self._use(turn, call.function)
-                exchange.append({"role": "tool", "tool_call_id": call.id or "", "content": result})
-        raise Unavailable(f"its model was still calling tools after {MAX_ROUNDS} rounds")
+            results = [Text(await self._use(turn, call, reply)) for call in reply.tool_calls]
+            prompt.rounds.append(Round(reply, results))
+            calls = [(call.tool_name, call.args) for call in reply.tool_calls]
+            repeats = repeats + 1 if calls == last_calls else 1
+            last_calls = calls
+        raise Unavailable(f"its model made the same call {MAX_REPEATS} times in a row")
+
+    async def check(self) -> str:
+        """Send each model a short message with the tools, and say what was found."""
+        found = []
+        for client in self._clients:
+            prompt = Prompt(self._instructions(""), Text("Reply with the word OK."))
+            prompt.tools = self.toolbox.offered(coding=False) if self.settings.tools else ()
+            spender = Spender(self.name, attended=True)
+            await client.complete(prompt, spender, Listener(), max_tries=1)
+            tools = "with" if prompt.tools else "without"
+            found.append(f"{client.route.model} answers, {tools} tools")
+        return "; ".join(found)
 
     async def forget(self, conversation: str) -> None:
-        """An endpoint holds nothing between turns."""
+        """A model holds nothing between turns."""
 
     async def close(self) -> None:
-        """Its connections belong to the box's outbound client."""
+        await asyncio.gather(*(client.close() for client in self._clients))
 
-    async def _complete(self, prompt: _Prompt) -> Completion:
-        while True:
-            try:
-                return await self._endpoint.complete(prompt.messages, prompt.tools)
-            except NoTools as refusal:
-                if not prompt.tools:
-                    raise
-                prompt.tools = self._tools = []
-                self._log.write(f"going on without tools: {refusal}\n")
-            except TooLong:
-                if (lost := prompt.shorten()) is None:
-                    raise
-                self._log.write(f"the model's context is full: leaving out {lost}\n")
+    def _instructions(self, added: str) -> str:
+        usual = f"You are {self.name}, an agent in your operator's agentbox, answering in a chat."
+        return f"{self.settings.instructions or usual}\n\n{added}".strip()
 
-    async def _use(self, turn: Turn, function: Function) -> str:
-        """The model hears of a failure as a result, so that it can correct itself."""
-        turn.did(function.name, self._log)
+    async def _prompt(self, turn: Turn, spender: Spender) -> Prompt:
+        request = turn.request
+        earlier = [said for said in turn.history if said.status != "summary"]
+        prompt = Prompt(
+            self._instructions(request.instructions),
+            Text(turn.text),
+            self.toolbox.offered(coding=bool(request.workspace)) if self.settings.tools else (),
+            Text("".join(said.content for said in turn.history if said.status == "summary")),
+            [Text(said.content, by_model=turn.role_of(said) == "assistant") for said in earlier],
+        )
+        if request.conversation is None:
+            count = history.count_to_drop(prompt.history)
+            prompt.summary = Text(with_excerpts("", prompt.history[:count]))
+            del prompt.history[:count]
+        elif prompt.tokens > FITS_ANY_WINDOW and (count := await self._summarise(prompt, spender)):
+            await self.conversations.keep_summary(
+                request.agent, turn.conversation, prompt.summary.shown, earlier[count - 1].id
+            )
+        return prompt
+
+    async def _summarise(self, prompt: Prompt, spender: Spender) -> int:
+        """Put a summary in place of the oldest messages, if it is time. Gives their number."""
         try:
-            operation = harness_tools.tool_call(function.name, function.parsed())
-            result = await self._core.operations.call(turn.agent, operation, turn.request.workspace)
-        except AgentboxError as error:
-            result = {"ok": False, "error": str(error)}
-        if isinstance(result, CellResult):  # A tool's result can only be text.
-            result = msgspec.structs.replace(result, images=[])
-        return clip(msgspec.json.encode(result).decode(), MAX_RESULT_BYTES)
+            room = await self._clients[0].room_for(prompt)
+        except Unavailable:
+            return 0  # The fallback may still answer.
+        # A third is left for the question, the summary and the results of tools.
+        room = (room - prompt.fixed_tokens) * 2 // 3
+        if not (count := history.count_to_summarise(prompt.history, room)):
+            return 0
+        dropped = prompt.history[:count]
+        asking = history.summary_prompt(prompt.summary, dropped, room)
+        try:
+            written = await self._complete(list(self._clients), asking, spender, Listener())
+        except Unavailable:
+            return 0  # The prompt is then cut to fit, and the next turn tries again.
+        summary = self.core.privacy.mask(written.text)
+        prompt.summary = Text(summary or with_excerpts(prompt.summary.shown, dropped))
+        prompt.summary.clip_to(min(history.SUMMARY_TOKENS, room // 4))
+        del prompt.history[:count]
+        self.log.write(f"summarised {count} earlier messages\n")
+        return count
+
+    async def _complete(
+        self, clients: list[ModelClient], prompt: Prompt, spender: Spender, listener: Listener
+    ) -> Completion:
+        """A model that fails is taken off the list, so that the turn waits for it only once."""
+        if len(clients) == 1:
+            return await clients[0].complete(prompt, spender, listener)
+        try:
+            return await clients[0].complete(prompt.copy(), spender, listener, max_tries=2)
+        except Unavailable as first:
+            del clients[0]
+            self.log.write(f"falling back on {clients[0].route.model}: {first}\n")
+            try:
+                return await clients[0].complete(prompt, spender, listener)
+            except Unavailable as second:
+                raise Unavailable(f"{first}. Its fallback failed too: {second}") from None
+
+    async def _use(self, turn: Turn, call: ToolCallPart, reply: ModelResponse) -> str:
+        """The model hears of a failure as a result, so that it can correct itself."""
+        try:
+            call.args = parse_arguments(call.args)
+        except Invalid as error:
+            call.args = {}  # A strict server refuses a history with broken JSON in it.
+            return _HALF_A_CALL if reply.finish_reason == "length" else str(error)
+        return await self.toolbox.use(
+            turn.request, call.tool_name, call.args, lambda name: turn.did(name, self.log)
+        )
 
 
-@cache
-def _tool_list() -> list[dict[str, Any]]:
-    functions = (
-        {
-            "name": name,
-            "description": harness_tools.description(kind),
-            "parameters": harness_tools.input_schema(kind),
-        }
-        for name, kind in harness_tools.TOOLS.items()
-    )
-    return [{"type": "function", "function": function} for function in functions]
+def _say_if_cut_short(reply: ModelResponse, speech: _Speech) -> None:
+    if cause := _CUT_SHORT.get(reply.finish_reason or ""):
+        if refusal := (reply.provider_details or {}).get("refusal"):
+            cause = f"refused: {refusal}".rstrip(".")
+        if not speech.text:
+            raise Unavailable(f"its model {cause}")
+        note = f"(The model {cause}.)"
+        speech.say(note)
+        speech.end_paragraph(note)

@@ -5,22 +5,36 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from importlib import import_module
+from typing import TYPE_CHECKING, cast
 
+from agentbox.agents.conversations.store import Conversations
 from agentbox.agents.runtimes.base import Runtime, Turn
+from agentbox.agents.runtimes.check import check_command, check_start
 from agentbox.agents.runtimes.command import CommandRuntime
-from agentbox.agents.runtimes.model import ModelRuntime
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.runtimes.presets import PRESETS, Recipe
 from agentbox.agents.runtimes.program import Program
+from agentbox.agents.tools.builtin import builtin_tools
+from agentbox.agents.tools.toolbox import Toolbox
+from agentbox.agents.usage.meter import Meter
 from agentbox.background import Changes
 from agentbox.config.agents import AgentSettings
 from agentbox.core.core import Core, Part
 
+if TYPE_CHECKING:
+    from agentbox.agents.runtimes.model import ModelRuntime
+
 
 class Runtimes(Part):
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self.settings = defaultdict(AgentSettings, core.settings.agents)
+    def __init__(
+        self,
+        core: Core,
+        settings: defaultdict[str, AgentSettings],
+        meter: Meter,
+        conversations: Conversations,
+    ) -> None:
+        self._core, self._meter, self._conversations = core, meter, conversations
+        self.settings = settings
         self.logs: defaultdict[str, Output] = defaultdict(Output)
         self._made: dict[str, Runtime] = {}
         self._stop_signals: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
@@ -37,9 +51,19 @@ class Runtimes(Part):
         return self.settings[name].has_runtime
 
     async def answer(self, name: str, turn: Turn) -> str:
-        if name not in self._made:
-            self._made.setdefault(name, await self._make(name))
-        return await self._made[name].answer(turn)
+        return await (await self._runtime(name)).answer(turn)
+
+    async def check(self, name: str) -> str:
+        """Try an agent's model or program. Says what was found, or raises what is wrong."""
+        settings = self.settings[name]
+        if not settings.has_runtime:
+            return "it has no model or program, and knows only commands"
+        runtime = await self._runtime(name)
+        if settings.is_model:
+            return await cast("ModelRuntime", runtime).check()
+        if settings.command:
+            return check_command(self._core, settings)
+        return await check_start(self._core, name, runtime)
 
     @contextmanager
     def in_use(self, name: str, stop: asyncio.Event) -> Iterator[None]:
@@ -69,13 +93,27 @@ class Runtimes(Part):
         if runtime := self._made.get(name):
             await runtime.forget(conversation)
 
-    async def _make(self, name: str) -> Runtime:
-        core, settings, log = self._core, self.settings[name], self.logs[name]
-        if settings.endpoint:
-            return ModelRuntime(core, name, settings, log)
+    async def _runtime(self, name: str) -> Runtime:
+        while name not in self._made:
+            settings = self.settings[name]
+            runtime = await self._make(name, settings)
+            if settings is self.settings[name]:  # They may have changed during an import.
+                self._made.setdefault(name, runtime)
+        return self._made[name]
+
+    async def _make(self, name: str, settings: AgentSettings) -> Runtime:
+        """The SDKs take a second to import, which the event loop must not wait for."""
+        core, log = self._core, self.logs[name]
+        if settings.is_model:
+            await asyncio.to_thread(import_module, "agentbox.agents.runtimes.model")
+            from agentbox.agents.runtimes.model import ModelRuntime
+
+            toolbox = Toolbox(builtin_tools(core) if settings.tools else ())
+            return ModelRuntime(
+                core, self._meter, self._conversations, toolbox, name, settings, log
+            )
         if settings.command:
             return CommandRuntime(Program(core, name, settings, Recipe(settings.command), log))
-        # The SDK takes half a second to import, which the event loop must not wait for.
         await asyncio.to_thread(import_module, "acp")
         from agentbox.agents.runtimes.acp import AcpRuntime
 

@@ -15,6 +15,7 @@ import msgspec
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
+from agentbox.api.agents import CheckAgent, ListAgents
 from agentbox.api.mesh import ListLinks, ListPeers
 from agentbox.api.system import GetHealth, GetStatus
 from agentbox.backup.plain_files import plain_file_faults
@@ -120,6 +121,14 @@ def jobs(home: Home) -> str:
     return "none has failed"
 
 
+def agents(home: Home) -> str:
+    client = _running(home)
+    found = {agent.name: client(CheckAgent(agent.name)) for agent in client(ListAgents())}
+    if broken := [f"{name}: {each.message}." for name, each in found.items() if not each.ok]:
+        raise Unavailable(" ".join(broken))
+    return "; ".join(f"{name}: {each.message}" for name, each in found.items()) or "there are none"
+
+
 def sandbox(home: Home) -> str:
     client = _running(home)
     deadline = time.monotonic() + ANSWER_SECONDS
@@ -180,9 +189,10 @@ def phone(home: Home) -> str:
 
 CHECKS = (
     *(config, permissions, storage, audit_chain),
-    *(box, jobs, sandbox, clock, peers, public_urls, phone),
+    *(box, jobs, sandbox, agents, clock, peers, public_urls, phone),
 )
 """Each is shown under its function's name."""
+
 
 
 def _require_database(home: Home) -> None:

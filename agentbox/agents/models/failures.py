@@ -1,0 +1,101 @@
+"""What a failed request to a model means: whether to try again, and what to tell the operator."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pydantic_ai import exceptions
+
+from agentbox.agents.models.route import Route
+from agentbox.errors import AgentboxError
+
+RETRY_SECONDS, LONGEST_RETRY_SECONDS = (0.5, 3, 12), 60
+# No API has a code for this. In the words of Ollama, llama.cpp, vLLM and OpenRouter:
+_NO_TOOLS = re.compile(
+    "not support tools|tools param requires|--enable-auto-tool-choice|support tool use"
+)
+_TOO_LONG = re.compile("context[ _](length|size|window)|too long|too many tokens", re.IGNORECASE)
+_ABOUT_THE_ACCOUNT = (exceptions.ModelAuthenticationError, exceptions.ModelQuotaExceededError)
+
+
+@dataclass(frozen=True)
+class Failure:
+    error: Exception
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        """The box's own refusals, such as a spent budget, are raised again."""
+        if isinstance(error, AgentboxError):
+            raise error
+        return cls(error)
+
+    @property
+    def status(self) -> int | None:
+        return getattr(self.error, "status_code", None)
+
+    @property
+    def words(self) -> str:
+        body = getattr(self.error, "body", None)
+        while isinstance(body, list | dict) and (inner := _inside(body)):
+            body = inner
+        return str(body or self.error.__cause__ or self.error) or type(self.error).__name__
+
+    def mentions(self, pattern: str) -> bool:
+        return self.status in (400, 422) and bool(re.search(pattern, self.words.lower()))
+
+    @property
+    def refuses_tools(self) -> bool:
+        return bool(_NO_TOOLS.search(self.words))
+
+    @property
+    def says_too_long(self) -> bool:
+        is_overflow = isinstance(self.error, exceptions.ModelContextWindowExceededError)
+        is_refusal = self.status not in (401, 403, 404, 408, 429, 504)
+        return (
+            is_overflow or self.status == 413 or bool(is_refusal and _TOO_LONG.search(self.words))
+        )
+
+    @property
+    def may_be_too_long(self) -> bool:
+        """Servers have too many words for an overflow, so any refused request may be one."""
+        is_refused = self.status in (400, 422) and not isinstance(self.error, _ABOUT_THE_ACCOUNT)
+        return is_refused or self.says_too_long
+
+    def may_hide_an_overflow(self, tries: int) -> bool:
+        """Some servers fail on a long prompt as on any fault, so the last try is a shorter one."""
+        return tries == len(RETRY_SECONDS) and self.status in (500, None)
+
+    def retry_after(self, tries: int) -> float | None:
+        """How long to wait after so many tries, if another may help."""
+        is_down = getattr(self.error, "phase", None) == "connect"
+        is_passing = self.status is None or self.status in (408, 409, 429) or self.status >= 500
+        if not is_passing or tries > (1 if is_down else len(RETRY_SECONDS)):
+            return None
+        if isinstance(self.error, (*_ABOUT_THE_ACCOUNT, exceptions.UserError)):
+            return None
+        asked: float | None = getattr(self.error, "retry_after", None)
+        wait = RETRY_SECONDS[tries - 1] if asked is None else asked
+        return wait if wait <= LONGEST_RETRY_SECONDS else None
+
+    def explain(self, route: Route, mask: Callable[[str], str]) -> str:
+        words = " ".join(mask(self.words[:16_000]).split())[:500].rstrip(".")
+        if isinstance(self.error, exceptions.ModelConnectionError):
+            return f"the connection to {route.base_url} failed: {words}. Check that it is running"
+        verb = f"answered HTTP {self.status}" if self.status else "failed"
+        cause = f"{route.base_url} {verb}: {words}"
+        if self.status in (401, 403) or isinstance(self.error, exceptions.ModelAuthenticationError):
+            if route.key_name:
+                return f"{cause}. Check the key: `agentbox secret set {route.key_name}`"
+            return f"{cause}. Store its key with `agentbox secret set`, and give --api-key-secret"
+        if self.status == 404:
+            hint = ", and that the endpoint ends in /v1" if route.provider.api == "chat" else ""
+            return f"{cause}. Check the model's name{hint}"
+        if self.says_too_long:
+            return f"{cause}. Ask for less, or give the model a larger context"
+        return cause
+
+
+def _inside(body: list[object] | dict[str, object]) -> object:
+    if isinstance(body, list):
+        return body[0] if body else None
+    return body.get("error") or body.get("message") or body.get("detail")

@@ -1,0 +1,1 @@
+"""The tools that an agent can use, wherever they come from."""
