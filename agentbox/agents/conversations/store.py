@@ -32,6 +32,8 @@ PAGE_BYTES = 64 * 1024
 CONTEXT_PAGES = 6
 """More than a model is given before it summarises."""
 SUMMARY_PAGES = 50
+_PAGES_TO_SKIP = 100
+"""A server that gives a fallback page for every path would otherwise be read for ever."""
 _COLUMNS = "agent, party, sender, id, page, updated_at"
 
 
@@ -89,12 +91,16 @@ class Conversations(Part):
             updated_at=0,
         )
         asked = event_iri(request.message_id)
-        while True:
+        for _ in range(_PAGES_TO_SKIP):
             page, size = await self._read(conversation, conversation.page)
             if page and (size < PAGE_BYTES or any(said.id == asked for said in page.messages)):
                 conversation.page_is_new = not size
                 return conversation, page
             conversation.page += 1
+        raise Conflict(
+            f"The pages before {conversation.path(conversation.page)} are not transcripts. "
+            "Check the pod's server, or move them away."
+        )
 
     async def write(self, conversation: Conversation, page: Page) -> None:
         owner, path, body = (

@@ -194,7 +194,6 @@ CHECKS = (
 """Each is shown under its function's name."""
 
 
-
 def _require_database(home: Home) -> None:
     if has_database(home):
         return

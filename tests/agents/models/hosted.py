@@ -155,7 +155,7 @@ _OPENAI_KEY = ("OPENAI_API_KEY", "Authorization")
 HOSTED = {
     "Anthropic": Hosted(
         *("anthropic:claude-sonnet-4-5", "", "/v1/messages"),
-        *("ANTHROPIC_API_KEY", "x-api-key", anthropic, anthropic_error),
+        *("ANTHROPIC_API_KEY", "Authorization", anthropic, anthropic_error),
     ),
     "OpenAI": Hosted("openai:gpt-5", "/v1", "/v1/responses", *_OPENAI_KEY, responses, openai_error),
     "OpenAI's chat": Hosted(

@@ -3,8 +3,8 @@ import json
 from msgspec.structs import replace
 
 from agentbox.agents.chat.senders import chat_request
-from agentbox.agents.turns.events import AnswerText, ToolStep
 from agentbox.agents.turns.service import Turns
+from agentbox.api.turns import AnswerText, ToolStep
 
 EVENTS = {"Content-Type": "text/event-stream"}
 

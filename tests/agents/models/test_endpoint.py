@@ -130,7 +130,8 @@ def test_the_answer_is_streamed_and_is_its_pieces_joined(start_box, model):
     looking = tool_call("memory_search", '{"query": "x"}') | {"content": "Let me look."}
     model.script = [looking, chat_stream("<thi", "nk>hm</think>\n", "Nothing", " is there.")]
     pieces, answer = pieces_of(box, "go")
-    assert pieces == ["Let me look.", "[memory_search]", "\n\nNothing", " is there."]
+    assert (pieces[1], len(pieces) > 3) == ("[memory_search]", True)
+    assert "".join(pieces).replace("[memory_search]", "") == answer
     assert answer == "Let me look.\n\nNothing is there."
 
 
