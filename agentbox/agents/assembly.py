@@ -8,6 +8,8 @@ from agentbox.agents.chat.loop_guard import LoopGuard
 from agentbox.agents.chat.mail import ChatMail
 from agentbox.agents.conversations.expiry import ConversationExpiry
 from agentbox.agents.conversations.store import Conversations
+from agentbox.agents.network.proxy import Proxy
+from agentbox.agents.network.running import RunningPrograms
 from agentbox.agents.profile import Profiles
 from agentbox.agents.registry import Registry
 from agentbox.agents.runtimes.base import Orchestrator
@@ -42,7 +44,8 @@ class Agents:
         settings = defaultdict(AgentSettings, core.settings.agents)
         self.meter = Meter(core, governance.alerts, settings)
         conversations = Conversations(core, pods)
-        runtimes = Runtimes(core, settings, self.meter, conversations)
+        programs = RunningPrograms(core)
+        runtimes = Runtimes(core, settings, self.meter, conversations, programs)
         orchestrator = choose_orchestrator(runtimes)
         self.registry = Registry(core, pods, mandates, runtimes, Profiles(core, relay))
 
@@ -56,6 +59,7 @@ class Agents:
         core.jobs.on_give_up.append(self.turns.on_job_given_up)
         self.parts: list[Part] = [
             self.meter,
+            Proxy(core, programs),
             runtimes,
             self.registry,
             conversations,

@@ -48,6 +48,7 @@ _SETTINGS = [
     _option("tools", bool, "Offer the box's tools, as by default.", "--tools/--no-tools"),
     _option("read_paths", list[Path], "A path it may read.", "--read", exists=True),
     _option("write_paths", list[Path], "A path it may change.", "--write", exists=True),
+    _option("network", list[str], "A place it may reach: HOST[:PORT], *.DOMAIN or public."),
     _option("env", list[str], "A secret or variable, by name."),
     _option("daily_budget_usd", float, "The most that its models may cost a day."),
     _option("unattended_budget_usd", float, "The same, for the turns that no person started."),

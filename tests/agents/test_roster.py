@@ -57,7 +57,15 @@ print(json.dumps([
     urllib.request.urlopen({server.url!r}).read().decode(),
 ]))"""
         line = shlex.join([sys.executable, "-c", code])
-        box.cli("agent", "add", "tool", "--command", line, "--read", tmp_path, "--env", "GIVEN")
+        given = (
+            "--read",
+            tmp_path,
+            "--env",
+            "GIVEN",
+            "--network",
+            f"127.0.0.1:{server.server_port}",
+        )
+        box.cli("agent", "add", "tool", "--command", line, *given)
         seen = json.loads(box.call(api.Chat("tool", "go")).text)
     assert seen == ["listed", None, None, "abc", None, "online"]
 

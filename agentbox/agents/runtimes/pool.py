@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
 from agentbox.agents.conversations.store import Conversations
+from agentbox.agents.network.running import RunningPrograms
 from agentbox.agents.runtimes.base import Runtime, Turn
 from agentbox.agents.runtimes.check import check_command, check_start
 from agentbox.agents.runtimes.command import CommandRuntime
@@ -32,7 +33,9 @@ class Runtimes(Part):
         settings: defaultdict[str, AgentSettings],
         meter: Meter,
         conversations: Conversations,
+        programs: RunningPrograms,
     ) -> None:
+        self._programs = programs
         self._core, self._meter, self._conversations = core, meter, conversations
         self.settings = settings
         self.logs: defaultdict[str, Output] = defaultdict(Output)
@@ -113,9 +116,10 @@ class Runtimes(Part):
                 core, self._meter, self._conversations, toolbox, name, settings, log
             )
         if settings.command:
-            return CommandRuntime(Program(core, name, settings, Recipe(settings.command), log))
+            recipe = Recipe(settings.command)
+            return CommandRuntime(Program(core, name, settings, recipe, log, self._programs))
         await asyncio.to_thread(import_module, "acp")
         from agentbox.agents.runtimes.acp import AcpRuntime
 
         recipe = PRESETS[settings.preset] if settings.preset else Recipe(settings.acp or ())
-        return AcpRuntime(Program(core, name, settings, recipe, log))
+        return AcpRuntime(Program(core, name, settings, recipe, log, self._programs))
