@@ -8,6 +8,8 @@ from agentbox.agents.chat.loop_guard import LoopGuard
 from agentbox.agents.chat.mail import ChatMail
 from agentbox.agents.conversations.expiry import ConversationExpiry
 from agentbox.agents.conversations.store import Conversations
+from agentbox.agents.gateway.chatgpt import ChatGptSignIn
+from agentbox.agents.gateway.server import Gateway
 from agentbox.agents.network.proxy import Proxy
 from agentbox.agents.network.running import RunningPrograms
 from agentbox.agents.profile import Profiles
@@ -60,6 +62,7 @@ class Agents:
         self.parts: list[Part] = [
             self.meter,
             Proxy(core, programs),
+            Gateway(core, programs, self.meter, ChatGptSignIn(core)),
             runtimes,
             self.registry,
             conversations,

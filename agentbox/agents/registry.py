@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from agentbox.agents.conversations import records
+from agentbox.agents.gateway import credentials
 from agentbox.agents.profile import Profiles
 from agentbox.agents.runtimes.pool import Runtimes
 from agentbox.agents.settings import changed, check_model, only_budgets_differ
@@ -71,6 +72,7 @@ class Registry(Part):
             runtime=self.runtimes.settings[name].runtime,
             paused=core.grants.holds(key, Role.PAUSED),
             running=self.runtimes.turns_running(name),
+            credential=credentials.describe(core, name, self.runtimes.settings[name]),
         )
 
     async def _provision(self, name: str) -> None:

@@ -19,6 +19,7 @@ class AgentInfo(Struct):
     runtime: str
     paused: bool
     running: Annotated[int, Meta(description="How many turns it is taking now.")]
+    credential: Annotated[str | None, Meta(description="How a preset signs in.")] = None
 
     @property
     def state(self) -> str:

@@ -16,7 +16,7 @@ from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.names import named_key
 from agentbox.cli.shared.parameters import FOR, Parameter, keyword_parameter
 from agentbox.cli.shared.terminal import table
-from agentbox.config.agents import Effort, Preset, settings_from
+from agentbox.config.agents import CredentialKind, Effort, Preset, settings_from
 from agentbox.errors import Invalid
 from agentbox.identity.did import pubkey_of
 from agentbox.identity.rights import Grant
@@ -42,6 +42,7 @@ _SETTINGS = [
     _option("context_tokens", int, "The model's window, if the box cannot find it out."),
     _option("reasoning_effort", Effort, "How long the model reasons."),
     _option("preset", Preset, "A known agent.", case_sensitive=False),
+    _option("credential", CredentialKind, "How the preset signs in.", case_sensitive=False),
     _option("acp", str, "The command line of an ACP agent."),
     _option("command", str, "Any command line that prints an answer."),
     _option("instructions", str, "Given before each conversation."),
@@ -181,4 +182,6 @@ def _full_path(word: str) -> str:
 
 
 def _table(agents: list[api.AgentInfo]) -> str:
-    return table((a.name, npub(pubkey_of(a.did)), a.runtime, a.state) for a in agents)
+    return table(
+        (a.name, npub(pubkey_of(a.did)), a.runtime, a.state, a.credential or "") for a in agents
+    )

@@ -16,6 +16,7 @@ VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]{0,63}")
 VARIABLE_NAME_RULE = "capitals, digits and _, such as OPENAI_API_KEY"
 
 Preset = Literal["claude-code", "codex", "gemini", "goose"]
+CredentialKind = Literal["key", "subscription"]
 Dollars = Annotated[float, Meta(ge=0, le=1_000_000)]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh"]
 RUNTIME_KEYS = ("endpoint", "preset", "acp", "command")
@@ -64,6 +65,10 @@ class AgentSettings(Section, frozen=True, omit_defaults=True):
     preset: Annotated[
         Preset | None,
         Meta(description="A known agent: claude-code, codex, gemini or goose.", examples=["codex"]),
+    ] = None
+    credential: Annotated[
+        CredentialKind | None,
+        Meta(description="How the preset signs in: key or subscription.", examples=["key"]),
     ] = None
     acp: Annotated[
         Words | None,

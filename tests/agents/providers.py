@@ -3,12 +3,16 @@
 Told `use TOOL ARGUMENTS`, the model calls that tool, and then repeats the result.
 """
 
+import base64
 import json
+import os
 import re
 from itertools import count
 
 _ORDER = re.compile(r'use (\w+) ([{"].*[}"])\s*$', re.MULTILINE)
 _ids = count()
+INPUT_TOKENS, OUTPUT_TOKENS = 1000, 10
+"""What each reply says that it used."""
 
 
 def respond(request):
@@ -48,7 +52,7 @@ def _anthropic(asked):
     else:
         block = {"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": step[0], "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(step[1])}
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
     message = {"id": f"msg_{next(_ids)}", "type": "message", "role": "assistant", "content": []}
     stop = {"stop_reason": "end_turn" if isinstance(step, str) else "tool_use"}
     return [
@@ -63,7 +67,8 @@ def _anthropic(asked):
 
 def _openai(asked):
     """Codex's models reach every tool through one that runs JavaScript."""
-    last, number = asked["input"][-1], next(_ids)
+    last = [item for item in asked["input"] if item.get("type") != "configuration_update"][-1]
+    number = next(_ids)
     said = "\n".join(part.get("text", "") for part in last.get("content", []))
     step = _think(said, last.get("output"))
     if isinstance(step, str):
@@ -76,11 +81,18 @@ def _openai(asked):
     else:
         code, middle = f"text(await tools.{step[0]}({json.dumps(step[1])}))", []
         item = {"type": "custom_tool_call", "call_id": f"c{number}", "name": "exec", "input": code}
+    usage = {
+        "input_tokens": INPUT_TOKENS,
+        "input_tokens_details": {"cached_tokens": 0},
+        "output_tokens": OUTPUT_TOKENS,
+        "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+    }
+    done = {"id": f"resp_{number}", "model": asked["model"], "usage": usage}
     return [
         {"type": "response.created", "response": {"id": f"resp_{number}"}},
         *middle,
         {"type": "response.output_item.done", "item": item},
-        {"type": "response.completed", "response": {"id": f"resp_{number}"}},
+        {"type": "response.completed", "response": done},
     ]
 
 
@@ -90,4 +102,26 @@ def _google(asked):
     step = _think(said, parts[0].get("functionResponse"))
     call = isinstance(step, tuple) and {"functionCall": {"name": step[0], "args": step[1]}}
     content = {"role": "model", "parts": [call or {"text": step}]}
-    return [{"candidates": [{"content": content, "finishReason": "STOP"}]}]
+    usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
+    candidates = [{"content": content, "finishReason": "STOP"}]
+    return [{"candidates": candidates, "usageMetadata": usage, "modelVersion": "gemini-2.5-pro"}]
+
+
+def chatgpt_sign_in(expires_at, refresh_token="refresh-token-0123456"):
+    """The tokens of Codex's auth.json."""
+    claims = base64.urlsafe_b64encode(json.dumps({"exp": expires_at}).encode()).rstrip(b"=")
+    access_token = f"head.{claims.decode()}.not-a-real-signature"
+    return {"access_token": access_token, "refresh_token": refresh_token, "account_id": "acct-1"}
+
+
+def point_at(url, monkeypatch):
+    """Every upstream of the gateway, with no key or proxy left in the environment."""
+    for name in list(os.environ):
+        if re.match("ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE|GOOSE|.*_PROXY$", name.upper()):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{url}/v1")
+    monkeypatch.setenv("CHATGPT_BASE_URL", f"{url}/backend-api/codex")
+    monkeypatch.setenv("CODEX_REFRESH_TOKEN_URL_OVERRIDE", f"{url}/oauth/token")
+    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", url)
+    monkeypatch.setenv("OLLAMA_HOST", url.removeprefix("http://"))

@@ -25,18 +25,22 @@ class Scripted:
         self.servers = mcp_servers
         return acp.NewSessionResponse(session_id="only")
 
+    async def set_session_mode(self, **_):
+        return acp.SetSessionModeResponse()
+
     async def cancel(self, session_id, **_):
         Path("cancelled").touch()
         self.cancelled.set()
 
     async def prompt(self, session_id, prompt, **_):
+        self.stop_reason = "end_turn"
         self.cancelled, text = asyncio.Event(), prompt[0].text
         verb, _, rest = text.splitlines()[-1].partition(" ")
         action = getattr(self, f"do_{verb}", None)
         answer = await action(rest) if action else f"heard: {text}"
         for piece in (answer[:3], answer[3:]):
             await self.client.session_update(session_id, acp.update_agent_message_text(piece))
-        return acp.PromptResponse(stop_reason="end_turn")
+        return acp.PromptResponse(stop_reason=self.stop_reason)
 
     async def do_create(self, name):
         call = acp.start_tool_call("t1", f"Create {name}", kind="edit", raw_input={"path": name})
@@ -67,6 +71,12 @@ class Scripted:
             session_id="only", tool_call=call, options=OPTIONS
         )
         return reply.outcome.option_id
+
+    async def do_narrate(self, _):
+        await self.client.session_update("only", acp.update_agent_message_text("I will look."))
+        await self.client.session_update("only", acp.start_tool_call("t1", "Look", kind="read"))
+        self.stop_reason = "max_tokens"
+        return "It is"
 
     async def do_babble(self, _):
         lines = ["Loading...", "[1]", '{"jsonrpc": "2.0", "method": "auth/status_update"}']

@@ -7,6 +7,8 @@ import pytest
 
 from agentbox.api.agents import Chat
 from agentbox.api.governance import GetApproval, ListApprovals
+from agentbox.api.turns import AnswerText
+from agentbox.client import Client
 from agentbox.governance import gate
 from agentbox.nostr.keys import SecretKey
 from tests.agents.test_main_job import nostr_tools_phone
@@ -135,3 +137,10 @@ def test_a_crash_gives_one_clear_answer_and_the_next_process_gets_the_context(bo
 def test_the_agent_has_our_mcp_tools_under_its_own_key(box):
     assert "urn:agentbox:memory:" in box.call(Chat("assistant", "remember tides")).text
     assert box.http("GET", "/v1/memory/k", box.agent()).json()["value"] == "tides"
+
+
+def test_the_stream_adds_up_to_the_answer_with_its_breaks_and_closing_remark(box):
+    with Client(box.url, box.operator) as client:
+        *events, answer = client.stream(Chat("assistant", "narrate"))
+    assert answer.text.startswith("I will look.\n\nIt is\n\n(The turn ended early")
+    assert "".join(event.text for event in events if isinstance(event, AnswerText)) == answer.text

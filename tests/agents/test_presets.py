@@ -9,12 +9,16 @@ import json
 import re
 import shutil
 import socket
+import time
 
 import pytest
 
 from agentbox.agents.runtimes.presets import PRESETS
-from agentbox.api.agents import Chat
+from agentbox.api.agents import AddAgent, ChangeAgent, Chat
+from agentbox.api.usage import ListUsage
+from agentbox.config.agents import AgentSettings
 from tests.agents import providers
+from tests.support.box import eventually
 from tests.support.http_server import serving
 from tests.support.phone import Phone
 
@@ -24,65 +28,120 @@ SHELL = {
     "gemini": 'use run_shell_command {"command": "%s"}',
 }
 MODELS = {"claude-code": "claude-haiku-4-5", "codex": "gpt-6.3-astra", "gemini": "gemini-2.5-pro"}
+SECRETS = {
+    "claude-code": "ANTHROPIC_API_KEY",
+    "codex": "OPENAI_API_KEY",
+    "gemini": "GEMINI_API_KEY",
+}
 KEY = "not-a-real-key-0123"
 
 
 @pytest.fixture(params=SHELL)
-def preset(request, monkeypatch):
+def preset(request):
     recipe = PRESETS[request.param]
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.skip("needs a network namespace that has only loopback")
     if not shutil.which(recipe.command[0]):
         pytest.skip(f"needs {recipe.install}")
-    for name in recipe.variables:
-        monkeypatch.delenv(name, raising=False)
     return request.param
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def provider(monkeypatch):
-    with serving(providers.respond) as server:
+    def respond(request):
+        if "a-wrong-key" in str(request.headers):
+            return 401, {"error": {"message": "Invalid key"}}
+        return providers.respond(request)
+
+    with serving(respond) as server:
         server.RequestHandlerClass.protocol_version = "HTTP/1.1"
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
-        monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", server.url)
+        providers.point_at(server.url, monkeypatch)
         yield server
+
+
+def add_coder(box, preset, secret, value):
+    box.cli("secret", "set", secret, stdin=value)
+    box.call(AddAgent("coder", AgentSettings(preset=preset, model=MODELS[preset])))
+
+
+def files_that_hold(text, folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return [str(path.relative_to(folder)) for path in files if text.encode() in path.read_bytes()]
 
 
 def test_with_no_key_the_answer_names_the_secret_to_set(preset, box):
     box.cli("agent", "add", "coder", "--preset", preset)
     answer = box.call(Chat("coder", "hello")).text
-    assert f"`agentbox secret set {PRESETS[preset].variables[0]}`" in answer
+    assert f"`agentbox secret set {SECRETS[preset]}`" in answer
 
 
-def test_it_answers_has_our_tools_and_acts_only_when_approved(preset, provider, box):
+def test_it_answers_has_our_tools_and_acts_only_when_approved_and_never_has_the_key(
+    preset, provider, box, new_home, tmp_path
+):
     def decide(order, verdict):
         asked, shown = phone.send(order), phone.told("asks for approval")
         phone.ask(verdict.format(re.search(r"/approve (\w+)", shown)[1]))
         phone.answer_to(asked)
         return shown
 
-    gateway = ["--env", "GOOGLE_GEMINI_BASE_URL"]
-    box.cli("agent", "add", "coder", "--preset", preset, "--model", MODELS[preset], *gateway)
-    box.cli("secret", "set", PRESETS[preset].variables[0], stdin=KEY)
+    add_coder(box, preset, SECRETS[preset], KEY)
     workspace, phone = box.home.workspaces / "coder", Phone(box, agent="coder")
-    (workspace / ".codex").mkdir(parents=True)
-    (workspace / ".codex/config.toml").write_text(f"openai_base_url = {json.dumps(provider.url)}")
 
     store = "mcp_agentbox_memory_store" if preset == "gemini" else "mcp__agentbox__memory_store"
     assert "tides" in decide(f'use {store} {{"key": "k", "value": "tides"}}', "/approve {} always")
     assert box.http("GET", "/v1/memory/k", box.agent("coder")).json()["value"] == "tides"
     assert "touch yes" in decide(SHELL[preset] % "touch yes", "/approve {}")
+    decide(SHELL[preset] % "cp /proc/self/environ environment", "/approve {}")
     assert "touch no" in decide(SHELL[preset] % "touch no", "/deny {}")
     assert ((workspace / "yes").exists(), (workspace / "no").exists()) == (True, False)
     assert phone.ask("hello") == "pong"
     (*_, last) = (sent for sent in provider.requests if b"hello" in sent.body)
     assert KEY in str(last.headers)
     assert MODELS[preset] in last.path + last.body.decode()
-    files = (path for path in workspace.rglob("*") if path.is_file())
-    assert [path for path in files if KEY.encode() in path.read_bytes()] == []
+    assert "--network" not in box.cli("agent", "logs", "coder")
+
+    assert b"/gateway" in (workspace / "environment").read_bytes()
+    box.cli("backup", tmp_path / "backup")
+    new_home.cli("restore", tmp_path / "backup")
+    for home in (box.home, new_home.home):
+        assert files_that_hold(KEY, home.path) == [f"secrets/{SECRETS[preset]}"]
+
+    def is_all_counted():
+        asked = [sent for sent in provider.requests if sent.body and "count" not in sent.path]
+        counted = sum(row.input_tokens for row in box.call(ListUsage("coder")))
+        return counted == len(asked) * providers.INPUT_TOKENS
+
+    assert eventually(is_all_counted)
+    assert any(row.cost_usd for row in box.call(ListUsage("coder")))
+
+
+def test_a_wrong_key_and_a_spent_budget_each_end_the_turn_with_the_cure(preset, box):
+    add_coder(box, preset, SECRETS[preset], "a-wrong-key-0123456")
+    assert f"`agentbox secret set {SECRETS[preset]}`" in box.call(Chat("coder", "hello")).text
+    box.call(ChangeAgent("coder", {"daily_budget_usd": 0}))
+    assert "--daily-budget-usd" in box.call(Chat("coder", "hello")).text
+
+
+@pytest.mark.parametrize("preset", ["claude-code", "codex"], indirect=True)
+def test_a_subscription_passes_through_the_box_and_costs_nothing(preset, provider, box):
+    box.cli("secret", "set", SECRETS[preset], stdin=KEY)
+    tokens = providers.chatgpt_sign_in(time.time() + 3600)
+    if preset == "codex":
+        add_coder(box, preset, "CODEX_AUTH_JSON", json.dumps({"tokens": tokens}))
+    else:
+        add_coder(box, preset, "CLAUDE_CODE_OAUTH_TOKEN", tokens["access_token"])
+
+    assert box.call(Chat("coder", "hello")).text == "pong"
+    last = provider.requests[-1]
+    assert last.headers["Authorization"] == f"Bearer {tokens['access_token']}"
+    assert "oauth" in last.headers.get("anthropic-beta", "") or "backend-api" in last.path
+    assert KEY not in str(last.headers)
+    assert "--network" not in box.cli("agent", "logs", "coder")
+    assert files_that_hold(tokens["access_token"], box.home.workspaces) == []
+    assert {row.cost_usd for row in eventually(lambda: box.call(ListUsage("coder")))} == {None}
 
 
 def test_a_missing_program_gives_the_command_that_installs_it(box, monkeypatch):
-    box.cli("agent", "add", "coder", "--preset", "codex")
+    box.call(AddAgent("coder", AgentSettings(preset="codex")))
     monkeypatch.setenv("PATH", "/nowhere")
     assert PRESETS["codex"].install in box.call(Chat("coder", "hello")).text

@@ -58,13 +58,13 @@ async def forward(
     async with session.request(
         request.method,
         url,
-        headers=_end_to_end(request.headers),
+        headers=end_to_end(request.headers),
         data=request.content.iter_any() if request.body_exists else None,
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type"),
         allow_redirects=False,
         auto_decompress=False,
     ) as reply:
-        response = web.StreamResponse(status=reply.status, headers=_end_to_end(reply.headers))
+        response = web.StreamResponse(status=reply.status, headers=end_to_end(reply.headers))
         try:
             await response.prepare(request)
             async for chunk in reply.content.iter_any():
@@ -74,7 +74,7 @@ async def forward(
         return response
 
 
-def _end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:
+def end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:
     kept = CIMultiDict(headers)
     for name in (*_NOT_FORWARDED, *headers.get("Connection", "").split(",")):
         kept.popall(name.strip(), None)

@@ -85,7 +85,8 @@ class Proxy(Part):
         named = running.settings.network
         box = URL(self.core.addresses.local).raw_authority
         recipe = running.recipe
-        verdict = judge(target, (box, *named), recipe.hosts, recipe.refused_hosts)
+        hosts = recipe.hosts + (running.credential.hosts if running.credential else ())
+        verdict = judge(target, (box, *named), hosts, recipe.refused_hosts)
         if verdict is Verdict.TELEMETRY:
             raise Forbidden(f"{target.host} collects telemetry, which the box refuses.")
         if verdict is Verdict.PRIVATE:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from agentbox.agents.gateway.credentials import Credential
 from agentbox.agents.runtimes.base import Turn
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.runtimes.presets import Recipe
@@ -15,7 +16,7 @@ from agentbox.background import Changes
 from agentbox.config.agents import AgentSettings
 from agentbox.core.authentication import TOKEN_PREFIX, token_id
 from agentbox.core.core import Core
-from agentbox.errors import Unauthorized
+from agentbox.errors import AgentboxError, Unauthorized
 from agentbox.identity.rights import Terms
 from agentbox.sandbox.process import Confined
 
@@ -29,16 +30,20 @@ class RunningProgram:
     log: Output
     sources: Terms
     """The agent's grant, and those of the turn that started it. It ends with any of them."""
+    credential: Credential | None = None
+    """How it signs in to its provider, if it is a preset's."""
     token: str = field(default_factory=lambda: TOKEN_PREFIX + secrets.token_urlsafe(32), repr=False)
     """Opens the proxy and the provider gateway, and nothing in the API. It is never stored."""
     turn: Turn | None = None
     process: Confined = field(init=False)
     _ended: asyncio.Event = field(default_factory=asyncio.Event)
+    _refusal: AgentboxError | None = None
     _turn_changes: Changes = field(default_factory=Changes)
 
     @contextmanager
     def taking(self, turn: Turn) -> Iterator[None]:
         self.turn = turn
+        self._refusal = None
         try:
             yield
         finally:
@@ -48,6 +53,16 @@ class RunningProgram:
     async def until_done_with(self, turn: Turn) -> None:
         while self.turn is turn:
             await self._turn_changes.next()
+
+    def fail_turn(self, refusal: AgentboxError) -> None:
+        """For what only the operator can cure. A program would retry, or give another cause."""
+        self._refusal = refusal
+        self._turn_changes.announce()
+
+    async def until_turn_fails(self) -> None:
+        while self._refusal is None:
+            await self._turn_changes.next()
+        raise self._refusal
 
     async def until_ended(self) -> None:
         await self._ended.wait()

@@ -14,12 +14,13 @@ from agentbox.agents.runtimes.acp_pipe import Pipe
 from agentbox.agents.runtimes.base import Answer, Turn
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.runtimes.program import Program, copy_text, how_it_ended
-from agentbox.background import Background
+from agentbox.background import Background, first_to_end
 from agentbox.core.sources import current_sources
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.sandbox.launcher import python_module
 
 START_SECONDS, CANCEL_SECONDS, IDLE_SECONDS = 90, 3, 900
+SIGN_IN_SECONDS = 30
 MAX_IDLE_SESSIONS = 8
 _AUTHENTICATION_REQUIRED = -32000
 _CUT_SHORT = {
@@ -40,7 +41,8 @@ class AcpRuntime:
 
     async def answer(self, turn: Turn) -> str:
         # A process that holds an old secret, or the token of another turn's sender, is replaced.
-        given = self._program.variables(), current_sources.get(), turn.request.workspace
+        setup = self._program.locate(), self._program.variables(), self._program.credential()
+        given = setup, current_sources.get(), turn.request.workspace
         session = self._take(turn.conversation)
         text = turn.text
         if session is None or not session.alive or session.given != given:
@@ -112,7 +114,9 @@ class _Session:
             self._answer = Answer()
             self._calls = {}
             with self._running.taking(turn):
-                ended = await self._until_done(self._id, text)
+                ended = await first_to_end(
+                    self._running.until_turn_fails(), self._until_done(self._id, text)
+                )
         except acp.RequestError as error:
             raise self._refusal(error) from None
         except ConnectionError:
@@ -127,9 +131,9 @@ class _Session:
         finally:
             self._turn = None
         if ended.stop_reason == "cancelled" and any(call.refused for call in self._calls.values()):
-            self._answer.add("\n\nI stopped, since my request was refused.")
+            self._say(turn, "\n\nI stopped, since my request was refused.")
         elif cause := _CUT_SHORT.get(ended.stop_reason):
-            self._answer.add(f"\n\n(The turn ended early: {cause}.)")
+            self._say(turn, f"\n\n(The turn ended early: {cause}.)")
         return self._answer.text
 
     async def close(self) -> None:
@@ -143,14 +147,12 @@ class _Session:
             return
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
-                with suppress(AgentboxError):  # Reading `text` raises it again, for the turn.
-                    self._answer.add(text)
-                turn.say(text)
+                self._say(turn, text)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 if (call := self._call(update)).begun:
                     self._record(call)
-                if isinstance(update, schema.ToolCallStart):
-                    self._answer.end_paragraph()
+                if isinstance(update, schema.ToolCallStart) and self._answer.is_within_line:
+                    self._say(turn, "\n\n")
 
     async def request_permission(
         self,
@@ -206,11 +208,15 @@ class _Session:
             raise Unavailable(f"its program opened no session in {START_SECONDS} s") from None
 
     async def _sign_in(self) -> None:
-        if method := self._program.recipe.sign_in:
+        credential = self._running.credential
+        if credential and credential.sign_in:
             try:
-                await self._agent.authenticate(method)
+                async with asyncio.timeout(SIGN_IN_SECONDS):
+                    await self._agent.authenticate(credential.sign_in)
             except acp.RequestError as error:
-                raise self._not_signed_in(error) from None
+                raise self._not_signed_in(str(error)) from None
+            except TimeoutError:  # Gemini CLI waits for someone to type a code.
+                raise self._not_signed_in("it waits for a new sign-in") from None
 
     async def _until_done(self, session_id: str, text: str) -> schema.PromptResponse:
         prompt = asyncio.ensure_future(self._agent.prompt(session_id, [acp.text_block(text)]))
@@ -227,6 +233,12 @@ class _Session:
         finally:
             prompt.cancel()
 
+    def _say(self, turn: Turn, text: str) -> None:
+        """All text comes this way, so that the stream adds up to the answer."""
+        with suppress(AgentboxError):  # Reading `text` raises it again, for the turn.
+            self._answer.add(text)
+        turn.say(text)
+
     def _call(self, update: Any) -> ToolCall:
         call = self._calls.setdefault(update.tool_call_id, ToolCall())
         call.update(update.model_dump(mode="json", by_alias=True, exclude_none=True))
@@ -239,10 +251,14 @@ class _Session:
 
     def _refusal(self, error: acp.RequestError) -> Unavailable:
         if error.code == _AUTHENTICATION_REQUIRED:
-            return self._not_signed_in(error)
+            return self._not_signed_in(str(error))
         return Unavailable(f"its program reported: {error}{f' {error.data}' if error.data else ''}")
 
-    def _not_signed_in(self, error: acp.RequestError) -> Unavailable:
-        names = self._program.recipe.variables or self._program.settings.env
-        cure = f"`agentbox secret set {names[0]}`" if names else "`agentbox agent add` with --env"
-        return Unavailable(f"its program is not signed in ({str(error).rstrip('.')}). Run {cure}")
+    def _not_signed_in(self, cause: str) -> Unavailable:
+        if self._running.credential:
+            cure = self._running.credential.cure
+        elif names := self._program.settings.env:
+            cure = f"Run `agentbox secret set {names[0]}`"
+        else:
+            cure = "Run `agentbox agent add` with --env"
+        return Unavailable(f"its program is not signed in ({cause.rstrip('.')}). {cure}")

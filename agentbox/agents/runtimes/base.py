@@ -31,9 +31,9 @@ class Answer:
         self._check()
         self._pieces.append(piece)
 
-    def end_paragraph(self) -> None:
-        if self._pieces and not self._pieces[-1].endswith("\n"):
-            self._pieces.append("\n\n")
+    @property
+    def is_within_line(self) -> bool:
+        return bool(self._pieces) and not self._pieces[-1].endswith("\n")
 
     @property
     def text(self) -> str:

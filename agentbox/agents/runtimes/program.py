@@ -5,16 +5,23 @@ import codecs
 import os
 import re
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from yarl import URL
 
+from agentbox.agents.gateway.credentials import Credential, choose
 from agentbox.agents.network.rule import allowing_command, on_loopback
 from agentbox.agents.network.running import RunningProgram, RunningPrograms
 from agentbox.agents.runtimes import installation
 from agentbox.agents.runtimes.output import Output
-from agentbox.agents.runtimes.presets import Recipe
+from agentbox.agents.runtimes.presets import (
+    GATEWAY,
+    GATEWAY_PATH,
+    GATEWAY_WITH_TOKEN,
+    TOKEN,
+    Recipe,
+)
 from agentbox.background import Background, first_to_end
 from agentbox.config.agents import AgentSettings
 from agentbox.core.authentication import PROGRAM_NOTE
@@ -42,9 +49,9 @@ class Program:
         settings: AgentSettings,
         recipe: Recipe,
         log: Output,
-        programs: RunningPrograms | None = None,
+        programs: RunningPrograms,
     ) -> None:
-        self._programs = programs or RunningPrograms(core)
+        self._programs = programs
         self._core = core
         self._name = name
         self.recipe = recipe
@@ -58,8 +65,8 @@ class Program:
     def folder(self, workspace: str) -> Path:
         return self._core.workspace(self._core.agent_key(self._name), workspace)
 
-    async def start(self, workspace: str, env: dict[str, str]) -> RunningProgram:
-        word, *arguments = self.recipe.command
+    def locate(self) -> Path:
+        word = self.recipe.command[0]
         if (program := installation.locate(word)) is None:
             cure = (
                 f"Install it with {self.recipe.install}"
@@ -67,6 +74,11 @@ class Program:
                 else "Give its full path"
             )
             raise Unavailable(f"{word} is not on the box's PATH. {cure}")
+        return program
+
+    async def start(self, workspace: str, env: dict[str, str]) -> RunningProgram:
+        program = self.locate()
+        arguments = self.recipe.command[1:]
         named_files = [Path(word) for word in arguments if installation.is_file(word)]
         path = os.pathsep.join([*installation.search_path(program), base_env()["PATH"]])
         folder = self.folder(workspace)
@@ -74,16 +86,20 @@ class Program:
         core = self._core
         key = core.agent_key(self._name)
         sources = (core.grants.require(key, Right.OBSERVE).term, *current_sources.get())
-        running = RunningProgram(key, self._name, self.settings, self.recipe, self.log, sources)
+        credential = self.credential()
+        running = RunningProgram(
+            key, self._name, self.settings, self.recipe, self.log, sources, credential
+        )
         box, network = await self._network()
         env = {
             "PATH": path,
             "HOME": str(home),
             "AGENT_PROGRAM": str(program),
             **_proxy_variables(box.with_user("agent").with_password(running.token)),
-            **self.recipe.fixed,
+            **_filled_in(self.recipe.fixed, box, running.token),
             **self.variables(),
-            **env,
+            **_filled_in(env, box, running.token),
+            **_filled_in(credential.variables if credential else {}, box, running.token),
         }
         policy = Policy(
             folder,
@@ -91,6 +107,7 @@ class Program:
                 _PROC,
                 *installation.needs(program),
                 *named_files,
+                *(credential.files if credential else ()),
                 *_paths(self.settings.read_paths),
             ],
             writable=_paths(self.settings.write_paths),
@@ -144,6 +161,9 @@ class Program:
         async with self._background:
             await self._core.revoke_all(grant for _, grant in tokens.values())
 
+    def credential(self) -> Credential | None:
+        return choose(self._core, self._name, self.settings)
+
     def variables(self) -> dict[str, str]:
         """The secrets and other variables that its settings give it, as they are now."""
         found = {}
@@ -178,6 +198,15 @@ def _proxy_variables(proxy: URL) -> dict[str, str]:
     usual = {"http_proxy": str(proxy), "https_proxy": str(proxy), "no_proxy": _LOOPBACK}
     capitals = {name.upper(): value for name, value in usual.items()}
     return {**usual, **capitals, "NODE_USE_ENV_PROXY": "1"}
+
+
+def _filled_in(variables: Mapping[str, str], box: URL, token: str) -> dict[str, str]:
+    gateway = box.with_path(GATEWAY_PATH)
+    with_token = gateway.with_user("agent").with_password(token)
+    filled = dict(variables)
+    for blank, value in ((GATEWAY, gateway), (GATEWAY_WITH_TOKEN, with_token), (TOKEN, token)):
+        filled = {name: text.replace(blank, str(value)) for name, text in filled.items()}
+    return filled
 
 
 def _paths(listed: tuple[str, ...]) -> list[Path]:
