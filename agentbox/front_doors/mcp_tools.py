@@ -16,6 +16,7 @@ from agentbox import __version__
 from agentbox.api.harness import CellResult, KernelExec, KernelInterrupt
 from agentbox.api.harness_tools import TOOLS, description, input_schema, tool_call
 from agentbox.api.operation import Operation
+from agentbox.api.tool_output import as_shown
 from agentbox.errors import AgentboxError
 
 Send = Callable[[Operation[Any]], Coroutine[Any, Any, Any]]
@@ -52,7 +53,7 @@ class Tools:
     ) -> types.CallToolResult:
         try:
             operation = tool_call(request.name, request.arguments or {})
-            result = await self._with_progress(context, operation)
+            result = as_shown(await self._with_progress(context, operation))
         except AgentboxError as error:
             failure = _text({"ok": False, "error": str(error)})
             return types.CallToolResult(content=[failure], is_error=True)

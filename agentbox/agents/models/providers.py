@@ -41,11 +41,9 @@ def _openai(route: Route, key: str, http: ModelHttp) -> Model:
     from openai import AsyncAzureOpenAI, AsyncOpenAI
     from pydantic_ai.models.ollama import OllamaModel
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
-    from pydantic_ai.models.openrouter import OpenRouterModel
     from pydantic_ai.providers.azure import AzureProvider
     from pydantic_ai.providers.ollama import OllamaProvider
     from pydantic_ai.providers.openai import OpenAIProvider
-    from pydantic_ai.providers.openrouter import OpenRouterProvider
 
     name, url = route.model, route.base_url
     options: dict[str, Any] = {"api_key": key, "http_client": http, "max_retries": 0}
@@ -61,6 +59,9 @@ def _openai(route: Route, key: str, http: ModelHttp) -> Model:
         case "responses":
             return OpenAIResponsesModel(name, provider=OpenAIProvider(openai_client=client))
         case "openrouter":
+            from pydantic_ai.models.openrouter import OpenRouterModel
+            from pydantic_ai.providers.openrouter import OpenRouterProvider
+
             router = OpenRouterProvider(openai_client=client)
             return OpenRouterModel(name, provider=router, profile=_ANY_SERVER)
         case "ollama":

@@ -1,4 +1,5 @@
 import json
+import socket
 
 import pytest
 
@@ -102,3 +103,23 @@ def test_a_new_provider_is_not_given_the_old_ones_endpoint_or_key(start_box, mod
     assert "OLD_KEY" not in box.home.config.read_text()
     with pytest.raises(Invalid, match="PROVIDER:MODEL"):
         box.call(ChangeAgent("assistant", {"model": "antropic:claude"}))
+
+
+def test_an_endpoint_that_asks_for_the_responses_api_is_given_it(start_box):
+    hosted = HOSTED["OpenAI"]
+
+    def respond(request):
+        refusal = hosted.error(400, "Function tools are not supported here. Use /v1/responses.")
+        return hosted.reply(request) if request.path == hosted.path else refusal
+
+    with serving(respond) as server:
+        box = start_box(f'[agents.assistant]\nendpoint = "{server.url}/v1"\nmodel = "gpt-5"')
+        assert box.call(Chat("assistant", "When?")).text == "At six."
+
+
+def test_a_server_that_is_down_is_named(start_box):
+    with socket.socket() as unserved:
+        unserved.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unserved.getsockname()[1]}"
+        box = start_box(f'[agents.assistant]\nendpoint = "{url}"\nmodel = "ollama:smol"')
+        assert f"the connection to {url}/v1 failed" in box.call(Chat("assistant", "hi")).text
