@@ -98,7 +98,7 @@ def test_a_long_turn_says_that_it_is_working_and_stop_ends_it(start_box, model, 
     monkeypatch.setattr(runtime_call, "FIRST_NOTICE_SECONDS", 0.05)
     phone = Phone(start_box(model.config))
     asked, queued = phone.send("hang"), phone.send("next")
-    assert "Still working" in phone.answer_to(asked)
+    assert "Still working" in phone.wait(lambda said: said.value("e") == asked.id).content
     monkeypatch.undo()  # Or the next turn, on a busy machine, would say so too.
     phone.ask("/stop")
     assert (phone.answer_to(asked), phone.answer_to(queued)) == ("Stopped.", "Stopped.")
