@@ -37,6 +37,7 @@ def type_at(key: Key) -> Any:
     return kind
 
 
+@cache
 def template() -> str:
     """The agentbox.toml of a new home: every setting, commented out, at its default."""
     lines = ["# agentbox settings, shown at their defaults. A change applies at the next start."]
