@@ -1,6 +1,7 @@
 """An HTTP server on loopback that answers as a test tells it to."""
 
 import json
+import sys
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 @contextmanager
 def serving(respond):
     """`respond(request)` gives a status, a body and optionally headers. Requests are kept."""
+    faults = []
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
@@ -32,8 +34,15 @@ def serving(respond):
     class Server(ThreadingHTTPServer):
         request_queue_size = 128
 
+        def handle_error(self, *_):
+            """To the box, a fault in `respond` looks like an outage, which a test may expect."""
+            if not isinstance(sys.exception(), ConnectionError):
+                faults.append(sys.exception())
+
     with Server(("127.0.0.1", 0), Handler) as server:
         server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()
+    if faults:
+        raise faults[0]

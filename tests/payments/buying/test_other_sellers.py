@@ -134,7 +134,8 @@ def test_a_receipt_that_is_not_the_sellers_word_on_this_purchase_settles_nothing
             return 402, {"accepts": [entry | {"sales": "/v1/pay/sales"}]}
         outcome, key = "paid" if lie == "price" else "void", "k2" if lie == "key" else "k1"
         sale = seller_receipt.Sale(event["pubkey"], key, outcome, 1, "", event["pubkey"], 1)
-        receipt = seller_receipt.attest(SecretKey.generate() if lie == "signer" else owner, sale)
+        signer = SecretKey.generate() if lie == "signer" else owner
+        receipt = seller_receipt.sign_receipt(signer, sale)
         return 200, b"", {seller_receipt.HEADER: seller_receipt.to_header(receipt)}
 
     with serving(respond) as seller:
