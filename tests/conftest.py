@@ -1,17 +1,33 @@
+import gc
 import os
+import sys
 import time
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.box import BoxHome, BoxProcess, ThreadedBox
+from tests.support.sandbox import ProbedOnce
 
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Each command would compile every module anew.
+# Without saved bytecode, each command and each sandboxed program compiles every module anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Spares every later collection a walk through the imported modules.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def probe_the_sandbox_once():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("agentbox.core.core.Sandbox", ProbedOnce)
+        yield
 
 
 @pytest.fixture
