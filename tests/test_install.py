@@ -1,6 +1,5 @@
 """The package as users install it, away from this checkout. CI runs these: they need an index."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,13 +8,11 @@ import pytest
 
 from tests.agents.test_main_job import run_main_job
 from tests.support.box import BoxProcess
+from tests.support.long import long
 
 ROOT = Path(__file__).parents[1]
 
-pytestmark = [
-    pytest.mark.skipif(not os.environ.get("AGENTBOX_REQUIRE_ALL"), reason="needs a package index"),
-    pytest.mark.timeout(600),
-]
+pytestmark = [long, pytest.mark.timeout(600)]
 
 
 def uv(*arguments, cwd):

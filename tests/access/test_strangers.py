@@ -1,7 +1,6 @@
 """What strangers cost the box is bounded, and the operator is served meanwhile."""
 
 import json
-import os
 import resource
 import secrets
 import socket
@@ -19,6 +18,7 @@ from agentbox.nostr import nip98
 from agentbox.nostr.keys import SecretKey
 from tests.relay.client import Peer
 from tests.support.box import AGENTBOX, BoxProcess, eventually
+from tests.support.long import long
 from tests.support.phone import Phone
 
 GET = b"GET /livez HTTP/1.1\r\nHost: box\r\n"
@@ -106,12 +106,16 @@ def last_words(wire):
     return said
 
 
-@pytest.mark.parametrize("shape", ["all in turn", *UNFINISHED])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        pytest.param(shape, marks=[] if shape == "small headers and a body" else long)
+        for shape in ["all in turn", *UNFINISHED]
+    ],
+)
 def test_5000_unfinished_connections_cost_under_50_mb_and_a_phone_is_answered(
     start_box, dial, shape
 ):
-    if shape != "small headers and a body" and not os.environ.get("AGENTBOX_REQUIRE_ALL"):
-        pytest.skip("each shape takes seconds; set AGENTBOX_REQUIRE_ALL to try them all")
     shapes = [UNFINISHED[shape]] if shape in UNFINISHED else UNFINISHED.values()
     box = start_box(process=True)
     phone = Phone(box)

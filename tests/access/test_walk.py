@@ -21,9 +21,9 @@ from agentbox.nostr import nip59
 from agentbox.nostr.event import encode, make_rumor, sign
 from agentbox.nostr.keys import SecretKey
 from tests.access.support import example, operation
-from tests.fuzz.support import THOROUGH
 from tests.references import operations
 from tests.relay.client import Peer
+from tests.support.long import THOROUGH
 
 HOLDERS = {
     Right.RELAY: {"operator", "agent", "device", "member"},

@@ -1,4 +1,3 @@
-import os
 from contextlib import ExitStack
 
 import pytest
@@ -21,8 +20,6 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def solid(tmp_path_factory):
-    if not os.environ.get("AGENTBOX_REQUIRE_ALL"):
-        pytest.skip("the Solid server is slow to start; set AGENTBOX_REQUIRE_ALL")
     with ExitStack() as stack:
         server = CommunitySolidServer(tmp_path_factory.mktemp("solid"))
         stack.callback(server.stop)

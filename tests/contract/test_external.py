@@ -13,6 +13,7 @@ from agentbox.identity.secrets import Secrets
 from tests.agents.test_main_job import run_main_job
 from tests.contract.support import AGENT, config, health, start_tenant, when_healthy
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.outside import missing
 
 
@@ -36,6 +37,7 @@ async def test_the_main_job_runs_with_every_slot_on_another_box(start_box):
     assert box.call(beads.ListReadyBeads()).count == 0
 
 
+@long
 async def test_the_main_job_runs_on_a_solid_server_and_postgres(start_box, solid, postgres):
     settings = {"solid_url": solid.container, "solid_issuer": solid.url, "postgres_secret": "PG"}
     secrets = solid.secrets | {"PG": postgres.url}
@@ -104,6 +106,7 @@ def test_pgvector_finds_an_entry_by_its_meaning(start_box, postgres):
     assert postgres.query("SELECT count(embedding) FROM agentbox_memory") == "2"
 
 
+@long
 def test_wrong_solid_credentials_are_named_as_the_cause(start_box, solid):
     secrets = solid.secrets | {"SOLID_CLIENT_SECRET": "not the secret"}
     settings = {"solid_url": solid.container, "solid_issuer": solid.url}

@@ -3,11 +3,12 @@ from rdflib import Graph
 
 from agentbox.api.pod import CreateMandate, ListContainer, RevokeMandate
 from agentbox.errors import Forbidden, NotFound, PreconditionFailed, Unprocessable
+from tests.support.long import long
 
 TURTLE = {"Content-Type": "text/turtle"}
 
 
-@pytest.fixture(params=["local", "box", "solid"])
+@pytest.fixture(params=["local", "box", pytest.param("solid", marks=long)])
 def box(request, box_with):
     return box_with("pods", request.param)
 

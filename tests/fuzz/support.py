@@ -6,7 +6,8 @@ import os
 from hypothesis import settings
 from hypothesis import strategies as st
 
-THOROUGH = bool(os.environ.get("AGENTBOX_REQUIRE_ALL"))
+from tests.support.long import THOROUGH
+
 EFFORT = int(os.environ.get("AGENTBOX_FUZZ_EFFORT", 10 if THOROUGH else 1))
 
 

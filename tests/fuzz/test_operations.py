@@ -18,8 +18,9 @@ from agentbox.api.system import CheckAuditChain
 from agentbox.api.work import PostTask
 from agentbox.identity.rights import Right
 from tests.access.support import Wire, example, example_of
-from tests.fuzz.support import EFFORT, NUMBERS, SHAPES, TEXTS, THOROUGH, replaced
+from tests.fuzz.support import EFFORT, NUMBERS, SHAPES, TEXTS, replaced
 from tests.references import operations
+from tests.support.long import THOROUGH, long
 
 KEY = "79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798"
 
@@ -111,10 +112,12 @@ def callers(target):
     return target.call(CreateToken("assistant")).token, target.call(StartSession()).token
 
 
-@pytest.mark.parametrize("kind", list(operations()), ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(kind, marks=long if kind.__name__ in SLOW else []) for kind in operations()],
+    ids=lambda kind: kind.__name__,
+)
 def test_no_value_in_any_field_makes_an_operation_fail_inside(target, callers, kind):
-    if kind.__name__ in SLOW and not THOROUGH:
-        pytest.skip("slow; set AGENTBOX_REQUIRE_ALL")
     agent, operator = callers
     by_agent = kind.route.right is Right.ACT and "/work/tasks/" not in kind.route.path
     stride = 1 if THOROUGH else 7
@@ -133,7 +136,7 @@ def test_every_reference_in_the_openapi_document_resolves(target):
     assert named and named <= document.json()["components"]["schemas"].keys()
 
 
-@pytest.mark.skipif(not THOROUGH, reason="slow; set AGENTBOX_REQUIRE_ALL")
+@long
 @pytest.mark.timeout(900)
 def test_schemathesis_finds_no_failure_and_no_answer_outside_the_schema(start_box, tmp_path):
     # Left out: what dials, runs or writes where its input says, and what waits as long as it says.

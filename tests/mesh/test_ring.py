@@ -1,6 +1,5 @@
 """Five processes in a ring, with links cut and boxes killed at random."""
 
-import os
 import random
 import time
 from collections import defaultdict
@@ -14,7 +13,7 @@ from agentbox.client import Client
 from agentbox.errors import Unavailable
 from tests.mesh.support import enrol, inbox
 from tests.support.box import eventually
-from tests.support.outside import missing
+from tests.support.long import long
 
 NAMES = ["a", "b", "c", "d", "e"]
 
@@ -71,10 +70,9 @@ class Ring:
         return True
 
 
+@long
 @pytest.mark.timeout(900)
 def test_a_ring_under_faults_delivers_each_envelope_once_and_in_order(start_wired):
-    if not os.environ.get("AGENTBOX_REQUIRE_ALL"):
-        missing("the ring takes minutes; set AGENTBOX_REQUIRE_ALL to run it")
     envelopes, faults = 10_000, 60
     ring = Ring({name: start_wired(process=True) for name in NAMES}, envelopes, faults)
     with ThreadPoolExecutor(len(NAMES)) as pool:

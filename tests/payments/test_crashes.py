@@ -15,7 +15,6 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from agentbox.api import payments as api
 from agentbox.errors import Unavailable
 from agentbox.identity.did import did
-from tests.fuzz.support import THOROUGH
 from tests.payments.support import (
     audit,
     buy,
@@ -31,6 +30,7 @@ from tests.payments.support import (
 )
 from tests.support.box import BoxProcess, ThreadedBox, eventually
 from tests.support.http_server import serving
+from tests.support.long import THOROUGH, long
 
 PRICE = 12
 STEPS = ("ask", "asked", "pay", "serve", "paid", "close", "closed")
@@ -90,11 +90,16 @@ def world():
         yield world
 
 
-@pytest.mark.parametrize("step", STEPS)
-@pytest.mark.parametrize("victim", ["reply", "buyer", "seller"])
+def accidents():
+    """Each kill starts a process, so most of them are long."""
+    for victim in ("reply", "buyer", "seller"):
+        for step in STEPS:
+            is_quick = victim == "reply" or step in ("serve", "paid")
+            yield pytest.param(victim, step, marks=[] if is_quick else long)
+
+
+@pytest.mark.parametrize(("victim", "step"), list(accidents()))
 def test_a_purchase_that_is_cut_off_at_any_step_is_paid_exactly_once(world, victim, step):
-    if victim != "reply" and step not in ("serve", "paid") and not THOROUGH:
-        pytest.skip("each kill starts a process; set AGENTBOX_REQUIRE_ALL")
     seller, buyer, key = world.seller, world.buyer, f"{victim}-{step}"
     before, box = held(seller, world.agent), getattr(world, victim, None)
     assert world.buy_with_accident(key, step, box.kill if box else lambda: None)

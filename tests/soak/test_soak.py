@@ -18,6 +18,7 @@ from tests.payments.support import audit
 from tests.soak.faults import ENDING, FAULTS
 from tests.soak.loads import all_loads
 from tests.soak.world import World
+from tests.support.long import long
 
 ASKED_FOR = os.environ.get("AGENTBOX_SOAK_SECONDS")
 SECONDS, SEED = float(ASKED_FOR or 0), int(os.environ.get("AGENTBOX_SOAK_SEED", 1))
@@ -26,11 +27,9 @@ SPARE_MEGABYTES, SPARE_DESCRIPTORS = 48, 16
 """For SQLite's cache of 32 MB, and for its pool of up to 8 readers."""
 EXPLAINED = (Unavailable, StorageFull, OSError, httpx.TransportError, WebSocketException)
 
+pytestmark = [] if ASKED_FOR else [long]
 
-@pytest.mark.skipif(
-    not (ASKED_FOR or os.environ.get("AGENTBOX_REQUIRE_ALL")),
-    reason="the soak takes most of a minute; set AGENTBOX_SOAK_SECONDS to run it",
-)
+
 @pytest.mark.timeout(SECONDS + 5 * RECOVERY_SECONDS)
 def test_after_any_faults_nothing_is_lost_repeated_or_leaked(tmp_path, monkeypatch):
     random = Random(SEED)

@@ -1,6 +1,5 @@
 """Any one file of a home is removed, emptied, cut or altered, by seed."""
 
-import os
 import random
 import re
 import shutil
@@ -14,8 +13,9 @@ from agentbox.backup.restoring import restore
 from agentbox.backup.saving import save
 from agentbox.errors import AgentboxError
 from tests.support.box import BoxProcess, ThreadedBox
+from tests.support.long import THOROUGH
 
-SEEDS = 200 if os.environ.get("AGENTBOX_REQUIRE_ALL") else 12
+SEEDS = 200 if THOROUGH else 12
 CURE = re.compile(r"backup|agentbox repair|Store it again|agentbox\.toml")
 BINARY = {"Content-Type": "application/octet-stream"}
 BODIES = {

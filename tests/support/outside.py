@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.long import THOROUGH
+
 
 def missing(reason):
-    if os.environ.get("AGENTBOX_REQUIRE_ALL"):
+    if THOROUGH:
         pytest.fail(reason)
     pytest.skip(reason)
 

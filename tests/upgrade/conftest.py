@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -12,8 +11,6 @@ from tests.upgrade.released_home import ReleasedHome
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
     """The released `agentbox` command, in an environment of its own."""
-    if not os.environ.get("AGENTBOX_REQUIRE_ALL"):
-        pytest.skip("needs a package index; set AGENTBOX_REQUIRE_ALL, and use --numprocesses=0")
     folder = tmp_path_factory.mktemp("release")
     source = folder / "agentbox.tar.gz"
     git(ROOT, "archive", "--prefix", "agentbox/", "--output", source, RELEASE)

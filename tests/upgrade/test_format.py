@@ -12,6 +12,7 @@ import pytest
 from tests.relay.client import Peer
 from tests.soak import clock
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.upgrade import crashes
 from tests.upgrade.boxes import CURRENT, RELEASE, ROOT, Box, git, reserve_port
 from tests.upgrade.checks import assert_whole
@@ -53,6 +54,7 @@ def test_the_released_migration_is_unchanged():
 
 
 @pytest.mark.parametrize("log", ["live", "checkpointed"])
+@long
 def test_a_migration_that_is_killed_at_any_point_loses_nothing(old, tmp_path, log):
     before = old.alice.copied(CURRENT, tmp_path / "before")
     if log == "checkpointed":  # As a clean stop leaves it.
@@ -76,6 +78,7 @@ def test_a_migration_that_is_killed_at_any_point_loses_nothing(old, tmp_path, lo
     assert sum(kills) > len(kills) / 2
 
 
+@long
 def test_each_old_conversation_ends_with_one_summary_after_a_days_silence(
     old, tmp_path, skip_ahead
 ):
@@ -100,6 +103,7 @@ def test_each_old_conversation_ends_with_one_summary_after_a_days_silence(
 
 
 @pytest.mark.parametrize("lost", ["agentbox.db-wal", "agentbox.db-*"])
+@long
 def test_the_first_upgrade_refuses_a_database_that_has_lost_its_log(release, tmp_path, lost):
     with ExitStack() as stack:
         box = Box.new(release, tmp_path / "box", reserve_port(stack))
@@ -116,6 +120,7 @@ def test_the_first_upgrade_refuses_a_database_that_has_lost_its_log(release, tmp
     box.cli("init")
 
 
+@long
 def test_the_release_refuses_a_newer_home_and_its_backup_and_changes_nothing(
     old, release, tmp_path
 ):

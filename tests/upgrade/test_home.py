@@ -12,13 +12,14 @@ from agentbox.nostr import nip59
 from agentbox.nostr.event import Event
 from tests.relay.client import Peer
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.phone import Phone
 from tests.upgrade import crashes
 from tests.upgrade.boxes import CURRENT
 from tests.upgrade.checks import assert_whole
 from tests.upgrade.released_home import BACKUP_PASSWORD, CHEAP, CREDIT, DEAR, DRAFTS, SECRET
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [long, pytest.mark.timeout(600)]
 
 
 @pytest.fixture(scope="module", params=["home", "interrupted", "backup", "encrypted"])

@@ -7,9 +7,10 @@ import pytest
 
 from tests.support.box import eventually
 from tests.support.http_server import serving
+from tests.support.long import long
 from tests.upgrade.boxes import CHECK, CURRENT, FIXER, LISTENER, Box, enrol, reserve_port, selling
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [long, pytest.mark.timeout(600)]
 
 
 @pytest.fixture(scope="module", params=["released to current", "current to released"])

@@ -8,10 +8,10 @@ import pytest
 
 from agentbox.api import payments as api
 from agentbox.nostr.keys import SecretKey
-from tests.fuzz.support import THOROUGH
 from tests.mesh.support import enrol
 from tests.payments.lightning import Fault, l402_seller
 from tests.payments.support import buy, receipts, spending, spent
+from tests.support.long import THOROUGH
 
 DAY = 86400
 UNSURE = ["pending", "expired", "no state", "NOT_FOUND", "INTERNAL", "RATE_LIMITED"]

@@ -1,4 +1,3 @@
-import os
 import random
 import threading
 from contextlib import suppress
@@ -6,8 +5,9 @@ from contextlib import suppress
 from websockets.exceptions import ConnectionClosed
 
 from tests.relay.client import make
+from tests.support.long import THOROUGH
 
-KILLS = 20 if os.environ.get("AGENTBOX_REQUIRE_ALL") else 3
+KILLS = 20 if THOROUGH else 3
 
 
 def flood(peer, notes):

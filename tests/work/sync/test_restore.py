@@ -1,6 +1,5 @@
 """A box that is restored from a backup gets the later records back from its peers."""
 
-import os
 import shutil
 
 import pytest
@@ -14,6 +13,7 @@ from agentbox.api.work_spaces import SetSpace
 from tests.mesh.support import CLIENT, connect
 from tests.payments.lightning import OPEN_RELAY, Network
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.work.support import QUICK_CHECK, RIGHT, SPENDING, WRONG, join, post_repo, scripted, until
 
 
@@ -33,12 +33,7 @@ def record_ids(box, task):
     return {step.id for step in until(box, task).steps}
 
 
-LONG = pytest.mark.skipif(
-    not os.environ.get("AGENTBOX_REQUIRE_ALL"), reason="slow; set AGENTBOX_REQUIRE_ALL"
-)
-
-
-@pytest.mark.parametrize("rail", ["ledger", pytest.param("lightning", marks=LONG)])
+@pytest.mark.parametrize("rail", ["ledger", pytest.param("lightning", marks=long)])
 def test_a_restored_requester_catches_up_and_pays_nothing_twice(start_box, repo, tmp_path, rail):
     alice, carol = start_box(CLIENT + SPENDING), start_box(CLIENT + QUICK_CHECK)
     bob = start_box(CLIENT + "[work]\ninvoice_rewards = true\n" * (rail == "lightning"))
