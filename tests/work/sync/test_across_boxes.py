@@ -19,6 +19,7 @@ from agentbox.errors import Forbidden, NotFound
 from agentbox.work.model import records
 from tests.mesh.support import CLIENT, connect
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.work.support import (
     CHEAT,
     QUICK_CHECK,
@@ -37,6 +38,7 @@ from tests.work.support import (
 )
 
 
+@long
 def test_a_wrong_patch_and_a_cheat_fail_and_a_right_one_is_verified_stamped_and_paid(
     start_box, repo, tmp_path
 ):
@@ -80,6 +82,7 @@ def test_a_wrong_patch_and_a_cheat_fail_and_a_right_one_is_verified_stamped_and_
     )
 
 
+@long
 def test_a_new_coordinator_on_a_fresh_box_prefers_the_worker_by_its_evidence_alone(
     start_box, repo, tmp_path
 ):
@@ -125,6 +128,7 @@ def test_a_new_coordinator_on_a_fresh_box_prefers_the_worker_by_its_evidence_alo
     assert by_trust["bob/coder"].score == by_trust["stranger"].score == 0
 
 
+@long
 def test_enrolment_alone_gives_a_peer_no_work_and_joining_catches_up(start_box, repo):
     alice, bob = start_box(CLIENT + QUICK_CHECK), start_box(CLIENT)
     scripted(bob, "coder", RIGHT)
@@ -147,6 +151,7 @@ def test_enrolment_alone_gives_a_peer_no_work_and_joining_catches_up(start_box, 
     assert steps(until(alice, other), "result") == []
 
 
+@long
 def test_artifacts_go_by_mail_where_the_pod_cannot_be_reached(start_box, repo):
     alice, bob = start_box(CLIENT + QUICK_CHECK), start_box(CLIENT)
     noise = "import random; open('noise', 'wb').write(random.Random(1).randbytes(100_000)); "
@@ -163,6 +168,7 @@ def test_artifacts_go_by_mail_where_the_pod_cannot_be_reached(start_box, repo):
     assert until(alice, post_repo(alice, repo, space="guild"), "accepted").patch.size > 100_000
 
 
+@long
 def test_coordinator_matcher_attestor_and_auditor_each_run_on_a_box_of_their_own(start_box, repo):
     alice = start_box(CLIENT + QUICK_CHECK)
     others = {name: start_box(CLIENT) for name in ("mayor", "broker", "notary", "clerk", "idle")}
@@ -233,6 +239,7 @@ def test_a_named_requester_posts_in_a_peers_space_whose_members_all_hear_of_it(s
     assert until(bob, bob.call(order).id, "completed").waiting_for == ["a decision by operator"]
 
 
+@long
 def test_a_worker_waits_for_the_input_when_its_own_box_assigns_the_task(start_box, repo):
     alice, bob = start_box(CLIENT), start_box(CLIENT + QUICK_CHECK)
     scripted(bob, "coder", RIGHT)

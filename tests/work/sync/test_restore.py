@@ -33,7 +33,8 @@ def record_ids(box, task):
     return {step.id for step in until(box, task).steps}
 
 
-@pytest.mark.parametrize("rail", ["ledger", pytest.param("lightning", marks=long)])
+@long
+@pytest.mark.parametrize("rail", ["ledger", "lightning"])
 def test_a_restored_requester_catches_up_and_pays_nothing_twice(start_box, repo, tmp_path, rail):
     alice, carol = start_box(CLIENT + SPENDING), start_box(CLIENT + QUICK_CHECK)
     bob = start_box(CLIENT + "[work]\ninvoice_rewards = true\n" * (rail == "lightning"))
@@ -69,6 +70,7 @@ def test_a_restored_requester_catches_up_and_pays_nothing_twice(start_box, repo,
         wallet.socket.close()
 
 
+@long
 def test_a_shared_task_waits_for_a_silent_peer_until_its_job_is_dropped(start_box, tmp_path):
     alice, bob = start_box(CLIENT), start_box(CLIENT)
     scripted(alice, "coder", "open('poem', 'w')")
