@@ -69,6 +69,7 @@ ROUTES = {
     "POST /v1/chat/completions": BY_PROTOCOL,
     "GET /v1/models": BY_PROTOCOL,
     "GET /v1/models/{name}": BY_PROTOCOL,
+    "* /gateway/{path}": BY_PROTOCOL,
     "GET /v1/pod/export": Right.OPERATE,
     "PUT /v1/pod/import": Right.OPERATE,
     "GET /v1/events.jsonl": Right.COMMAND,
