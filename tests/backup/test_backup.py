@@ -34,7 +34,7 @@ def ignore(_):
     pass
 
 
-@pytest.mark.parametrize("options", [[], ["--encrypt"]])
+@pytest.mark.parametrize("options", [[], pytest.param(["--encrypt"], marks=long)])
 def test_a_running_box_comes_back_whole_under_another_host_name(box, second, tmp_path, options):
     friend, big = box.member(), os.urandom(3 << 20)
     box.http("PUT", box.pod + "shared/big.bin", box.operator, big, BINARY)
