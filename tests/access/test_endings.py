@@ -40,6 +40,7 @@ from tests.agents.test_acp import CONFIG, exists, shown_code
 from tests.console.test_sign_in import redeem
 from tests.mesh.support import CLIENT, connect, enrol, send
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.phone import Phone
 from tests.work.support import QUICK_CHECK, join, make_repo, post_repo
 
@@ -150,6 +151,7 @@ def test_an_agent_that_is_removed_and_added_again_has_no_old_token_or_request(bo
     assert_withdrawn(box, asked)
 
 
+@long
 def test_a_phones_turn_queue_and_request_end_with_its_pairing(start_box, end_and_restore):
     box = start_box(CONFIG)
     phone = Phone(box, box.device(100))
@@ -172,6 +174,7 @@ def test_a_turn_stops_when_its_pairing_merely_runs_out(start_box, skip_ahead):
     eventually(lambda: box.call(GetRun(run)).status == "stopped")
 
 
+@long
 def test_a_turn_stops_when_its_session_ends_and_the_conversation_goes_on(start_box):
     box = start_box(CONFIG)
     token = box.call(StartSession()).token

@@ -154,6 +154,7 @@ def test_a_slow_head_is_cut_off_and_a_connection_between_requests_is_not(box, di
     assert b"HTTP/1.1 200 " in last_words(between)
 
 
+@long
 @pytest.mark.parametrize("kind", ["silence", "body", "idle WebSocket"])
 def test_newcomers_get_in_while_strangers_hold_every_place_and_it_is_logged_once(
     cramped, dial, kind
@@ -219,6 +220,7 @@ def test_a_key_with_no_grant_keeps_no_place_and_a_request_with_one_does(cramped,
     assert upload.recv(65536).startswith(b"HTTP/1.1 201 ")
 
 
+@long
 def test_strangers_signatures_are_limited_and_the_operators_are_not(cramped, dial):
     def request():
         url = f"{cramped.url}/v1/status"

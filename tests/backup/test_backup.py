@@ -20,6 +20,7 @@ from agentbox.errors import Invalid
 from agentbox.home import Home
 from tests.governance.test_gate import ask
 from tests.support.box import BoxHome, ThreadedBox
+from tests.support.long import long
 
 BINARY = {"Content-Type": "application/octet-stream"}
 
@@ -139,6 +140,7 @@ def test_approvals_in_a_backup_expire_and_the_box_holds_until_it_is_resumed(box,
     assert not second.restart().call(GetStatus()).on_hold
 
 
+@long
 def test_a_wrong_password_is_named_and_leaves_the_home_new(box, second, tmp_path):
     box.cli("backup", file := tmp_path / "box.backup", "--encrypt", stdin="right\n")
     assert "password" in second.cli("restore", file, stdin="wrong\n", fails=True)

@@ -21,6 +21,7 @@ def copies(back_end, kind):
     return back_end.http("GET", f"{EVENT_LINES}?kind={kind}", back_end.operator).text.splitlines()
 
 
+@long
 async def test_the_main_job_runs_with_every_slot_on_another_box(start_box):
     box = when_healthy(start_tenant(start_box, back_end := start_box(AGENT), process=True))
     await run_main_job(box)

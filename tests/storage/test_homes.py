@@ -16,6 +16,7 @@ import pytest
 from agentbox.api.system import GetHealth
 from agentbox.errors import AgentboxError
 from tests.support.box import AGENTBOX, ThreadedBox, eventually
+from tests.support.long import long
 
 BINARY = {"Content-Type": "application/octet-stream"}
 JSON = {"Content-Type": "application/json"}
@@ -97,6 +98,7 @@ def test_a_database_that_is_not_the_homes_own_stops_the_start_and_costs_nothing(
     assert get(box.start(), "large").content == LARGE
 
 
+@long
 @pytest.mark.parametrize("loss", ["log", "end of the log", "file under the log"])
 def test_acknowledged_writes_that_are_lost_after_a_kill_stop_the_start(start_box, tmp_path, loss):
     box = start_box(process=True)
@@ -157,6 +159,7 @@ def test_a_lost_agent_key_is_not_replaced(box, second, tmp_path):
     assert "agentbox resume" in restored.stdout
 
 
+@long
 @pytest.mark.parametrize("harm", ["zeroed", "cut", "removed"])
 def test_a_damaged_blob_is_named_and_the_rest_is_backed_up(box, second, tmp_path, harm):
     blob = put(box, "large")
@@ -203,6 +206,7 @@ def nest(folder, name, depth):
     os.close(descriptor)
 
 
+@long
 @pytest.mark.parametrize(("name", "depth"), [("copy-of-the-project", 250), ("d", 1100)])
 def test_folders_too_deep_to_restore_are_left_out_by_name(box, second, tmp_path, name, depth):
     workspace = box.parts.core.workspace(box.agent().pubkey)
@@ -241,6 +245,7 @@ def zero_a_page(box, table):
     overwrite(box.home.database, (pages[len(pages) // 2][0] - 1) * 4096, bytes(4096))
 
 
+@long
 @pytest.mark.parametrize(("table", "most_lost"), [("pod_resources", 4), ("pod_acls", 0)])
 def test_a_zeroed_page_costs_a_backup_only_its_own_rows(box, second, tmp_path, table, most_lost):
     bodies = {f"n{n}": f"{n:1000}".encode() for n in range(40)} | {"large": LARGE}
@@ -275,6 +280,7 @@ def test_the_zeroed_end_of_a_small_document_is_not_served(box):
     assert "/small is damaged" in get(box.start(), "small").text
 
 
+@long
 def test_the_zeroed_end_of_any_long_row_is_named_and_costs_only_that_row(box, second, tmp_path):
     for key, value in (("long", "a" * 40_000 + "the end"), ("other", "kept")):
         box.http("POST", "/v1/memory", box.operator, json.dumps({"key": key, "value": value}), JSON)
@@ -351,6 +357,7 @@ def test_a_backup_that_is_stopped_leaves_nothing_behind(box, tmp_path, stop, the
     assert list(box.home.path.glob(".*")) == [own]
 
 
+@long
 def test_a_restore_that_was_killed_can_be_run_again(box, second, tmp_path):
     box.cli("backup", file := tmp_path / "backup", "--encrypt", stdin="word\n")
     command = [*AGENTBOX, "restore", file]

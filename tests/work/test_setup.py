@@ -7,6 +7,7 @@ from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from agentbox.api import work as api
 from tests.support.box import AGENTBOX
+from tests.support.long import long
 from tests.work.support import FIXED, post_repo, until
 
 THEIRS = {
@@ -57,6 +58,7 @@ def test_a_settings_file_that_cannot_be_read_is_named_and_nothing_changes(box, r
     assert files(repo) == before
 
 
+@long
 async def test_the_installed_hook_and_tools_carry_a_task_to_acceptance(box, repo):
     def hook():
         command = settings["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"]

@@ -9,6 +9,7 @@ from agentbox.api.agents import AddAgent
 from agentbox.config.agents import AgentSettings
 from tests.support.box import ThreadedBox, eventually
 from tests.support.http_server import serving
+from tests.support.long import long
 
 
 def findings(box):
@@ -55,6 +56,7 @@ def test_each_fault_in_a_home_is_found_with_its_cure(box):
     assert all(cure in found[name] for name, cure in cures.items())
 
 
+@long
 def test_lost_settings_and_an_empty_secret_are_named_by_doctor_backup_and_the_log(
     start_box, tmp_path
 ):

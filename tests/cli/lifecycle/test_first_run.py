@@ -11,6 +11,7 @@ from agentbox.nostr import nip19
 from agentbox.nostr.keys import SecretKey
 from tests.governance.test_gate import ask
 from tests.support.box import BoxHome, eventually
+from tests.support.long import long
 from tests.support.phone import Phone
 
 
@@ -59,6 +60,7 @@ def test_a_bad_config_stops_the_start_with_one_message(tmp_path):
     assert "line 2" in error
 
 
+@long
 def test_an_imported_key_becomes_the_operator_and_exports_for_other_apps(new_home):
     key = SecretKey.generate()
     new_home.cli("key", "import", stdin=f"\ufeff {nip19.encode('nsec', key.secret).upper()}\r\n")

@@ -9,6 +9,7 @@ import pytest
 from agentbox.api.harness import GetTrace, KernelExec
 from tests.harness.support import Agent, is_alive, with_sandbox
 from tests.support.box import ThreadedBox, eventually
+from tests.support.long import long
 
 BACKENDS = ["landlock", "bubblewrap"]
 
@@ -81,6 +82,7 @@ def test_a_kernel_that_crashes_or_talks_nonsense_is_replaced(confined, code, cau
     assert confined.value("1 + 1") == "2"
 
 
+@long
 def test_a_cell_cannot_outlive_the_box(confined, start_box):
     box = start_box(confined.box.home.config.read_text(), process=True)
     Agent(box).value(

@@ -13,6 +13,7 @@ from agentbox.errors import Forbidden, NotFound
 from agentbox.harness.kernels import session
 from tests.harness.support import API_KEY
 from tests.support.box import eventually
+from tests.support.long import long
 
 
 def test_variables_last_between_cells_and_stay_with_their_agent(agent, other):
@@ -243,6 +244,7 @@ def test_a_spare_is_warm_once_kernels_are_in_use_and_all_end_when_idle(new_agent
     assert agent.cell("1").cell_id == 1
 
 
+@long
 def test_only_packages_among_the_operators_wheels_are_installed(agent, new_agent, tmp_path):
     assert "harness.wheelhouse" in agent(api.KernelInstallPkg("tiny-lib")).error
     (wheels := tmp_path / "wheels").mkdir()

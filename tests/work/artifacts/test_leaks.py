@@ -30,6 +30,7 @@ from agentbox.work.artifacts import secret_scan
 from agentbox.work.model import records
 from tests.mesh.support import CLIENT, connect
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.work.support import (
     FIXED,
     QUICK_CHECK,
@@ -64,6 +65,7 @@ def patch_of(repo, *options):
     return git(repo, "diff", "--cached", "--binary", *options).encode()
 
 
+@long
 @pytest.mark.parametrize(
     "content",
     [

@@ -23,6 +23,7 @@ from agentbox.sandbox.launcher import python_module
 from agentbox.work.checkout.git import TESTS, protects
 from tests.support.box import eventually
 from tests.support.http_server import serving
+from tests.support.long import long
 from tests.work.support import (
     FIXED,
     QUICK_CHECK,
@@ -44,6 +45,7 @@ def approval(box):
     return eventually(lambda: box.call(ListApprovals()).approvals)[0]
 
 
+@long
 def test_a_patch_brings_home_new_moved_binary_and_executable_files(box, repo):
     (repo / "notes.txt").write_bytes(b"one\r\n")
     (repo / ".gitattributes").write_text("* text=auto\n")
@@ -95,6 +97,7 @@ def test_nothing_that_a_repository_configures_runs_outside_the_sandbox(box, repo
     assert not (tmp_path / "escaped").exists()
 
 
+@long
 def test_running_out_of_attempts_never_accepts_and_counts_against_the_worker(box, repo):
     read_the_log = "assert 'AssertionError' in open('.agentbox/quick.log').read()\n"
     coder = scripted(box, "coder", WRONG, read_the_log + WRONG)
@@ -117,6 +120,7 @@ def test_neither_final_text_nor_a_broken_run_completes_a_task(box, repo, script)
     assert found.waiting_for == ["a decision by operator"]
 
 
+@long
 def test_a_woken_agents_tools_work_in_the_tasks_workspace(box, repo):
     tools = f"""
 import json, subprocess

@@ -16,6 +16,7 @@ from agentbox.api.work_view import TakeView
 from agentbox.errors import Forbidden, Invalid
 from agentbox.nostr.event import sign
 from agentbox.work.model import records
+from tests.support.long import long
 from tests.work.scenes import KEY, KEYS, Scene
 from tests.work.support import RIGHT, manual, post_repo, scripted, steps, until, upload
 
@@ -85,6 +86,7 @@ def test_a_forged_or_incomplete_record_is_refused(box):
             box.call(PresentRecords([event]))
 
 
+@long
 def test_three_verified_tasks_earn_the_label_that_high_risk_work_needs(box, repo):
     scripted(box, "coder", RIGHT)
     risky = post_repo(box, repo, risk="high")
