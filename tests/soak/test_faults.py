@@ -89,7 +89,8 @@ def test_a_sale_that_a_full_disk_cuts_short_is_refunded_with_no_restart(machine,
 
 def test_work_that_fails_on_a_full_disk_costs_the_worker_no_attempt(machine, filler, tmp_path):
     box = machine.start_with(QUICK_CHECK)
-    scripted(box, "coder", f"import urllib.request as web; web.urlopen('{filler.url}'); {RIGHT}")
+    attempt = f"import urllib.request as web; web.urlopen('{filler.url}'); {RIGHT}"
+    scripted(box, "coder", attempt, network=(filler.url.removeprefix("http://"),))
     task = post_repo(box, make_repo(tmp_path / "project"))
     eventually(lambda: box.call(GetHealth()).status == "degraded")
     filler.make_room()
