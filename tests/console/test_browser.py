@@ -75,9 +75,9 @@ def test_a_nip_07_extension_signs_in(box, page):
 
 
 def test_a_payment_appears_by_itself_and_is_approved(alice, page, sign_in):
-    sign_in(alice.client)
-    assistant, before = alice.as_agent("assistant"), alice.client(GetBudget()).spent_sats
-    (url,) = {r.memo.split()[-1] for r in alice.client(ListReceipts()) if r.purpose == "fetch"}
+    sign_in(alice)
+    assistant, before = alice.as_agent("assistant"), alice(GetBudget()).spent_sats
+    (url,) = {r.memo.split()[-1] for r in alice(ListReceipts()) if r.purpose == "fetch"}
     assistant(purchase := PayFetch(url, key="again", wait_seconds=0))
     assert sees(page, url)
     page.get_by_role("button", name="Approve").click()
@@ -88,7 +88,7 @@ def test_a_payment_appears_by_itself_and_is_approved(alice, page, sign_in):
 
 
 def test_a_trace_shows_its_diff_log_and_both_rankings(alice, page, sign_in):
-    sign_in(alice.client)
+    sign_in(alice)
     visit(page, "Work")
     page.get_by_text("Fix the date parser").click()
     assert sees(page, "+    day, month, year =")
@@ -104,7 +104,7 @@ def test_a_trace_shows_its_diff_log_and_both_rankings(alice, page, sign_in):
 
 def test_every_view_fits_a_phone(alice, page, sign_in):
     page.set_viewport_size({"width": 360, "height": 740})
-    sign_in(alice.client)
+    sign_in(alice)
     shown = {
         "Pod": "notes/",
         "Knowledge": "Limpet",
