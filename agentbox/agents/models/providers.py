@@ -2,6 +2,7 @@
 imported. Call these on a thread.
 """
 
+import ctypes
 from typing import Any
 
 from pydantic_ai.models import Model
@@ -16,7 +17,16 @@ _ANY_SERVER: Any = {"thinking_tags": None, "json_schema_transformer": None}
 def make_model(route: Route, key: str | None, http: ModelHttp) -> Model:
     """Its SDK makes no second tries: `client.py` does, alike for every provider."""
     makers = {"anthropic": _anthropic, "google": _google}
-    return makers.get(route.provider.api, _openai)(route, key or NO_KEY, http)
+    model = makers.get(route.provider.api, _openai)(route, key or NO_KEY, http)
+    _return_freed_memory()
+    return model
+
+
+def _return_freed_memory() -> None:
+    """Compiling an SDK that has no bytecode yet takes tens of megabytes, which glibc would keep."""
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):  # macOS and musl have none.
+        libc.malloc_trim(0)
 
 
 def _anthropic(route: Route, key: str, http: ModelHttp) -> Model:
