@@ -2,7 +2,6 @@ import json
 
 import nostr_sdk
 import pytest
-from tests.agents.test_model import tool_call
 
 from agentbox.api import knowledge as api
 from agentbox.api.governance import DecideApproval, ListAcsp, ListApprovals
@@ -11,6 +10,7 @@ from agentbox.api.memory import StoreMemory
 from agentbox.errors import Forbidden, RateLimited, Unavailable, Unprocessable
 from agentbox.identity.did import did
 from agentbox.knowledge.elevation import scoring, service
+from tests.agents.models.support import tool_call
 from tests.host.support import FakeHost, has_shape_of
 from tests.pod.support import Pod
 from tests.support.box import eventually
