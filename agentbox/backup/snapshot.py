@@ -9,7 +9,7 @@ from agentbox.backup.salvage import salvage
 from agentbox.errors import Damaged, Unavailable
 from agentbox.home import Home
 from agentbox.storage.checks import altered_blobs, altered_documents, has_database, known_blobs
-from agentbox.storage.connection import check_pages, opened
+from agentbox.storage.connection import CHECKSUM_BYTES, check_pages, opened, write_checksums
 from agentbox.storage.migrate import format_of
 
 SNAPSHOT_TRIES = 20
@@ -69,6 +69,10 @@ def _copy_with_blobs(home: Home, into: Home) -> list[str]:
 def _copy_database(live: apsw.Connection, into: Home) -> list[str]:
     into.database.touch(0o600)
     with suppress(Damaged), opened(into.database) as copy:
+        if live.reserve_bytes() == CHECKSUM_BYTES:
+            # A page from the live log has no checksum yet, so the copy must sum from its start.
+            write_checksums(copy)
+        copy.pragma("journal_mode", "off")
         with copy.backup("main", live, "main") as backup:
             backup.step()
         check_pages(copy)

@@ -62,7 +62,12 @@ def add_functions(db: apsw.Connection) -> None:
 
 
 def write_checksums(db: apsw.Connection) -> None:
-    """Write every page anew, in one transaction."""
+    """Write every page anew, in one transaction.
+
+    The VFS sums a file's pages only once it has seen a first page that says so. A checkpoint writes
+    that page first. Without a log, a database larger than the cache would have it written last.
+    """
+    db.pragma("journal_mode", "wal")
     db.reserve_bytes(reserve=CHECKSUM_BYTES)
     db.execute("VACUUM")
     db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from agentbox.api.access import ListGrants
 from agentbox.api.agents import Chat
 from agentbox.api.governance import DecideApproval, GetApproval
+from agentbox.api.memory import GetMemory, StoreMemory
 from agentbox.api.system import CheckAuditChain, GetStatus
 from agentbox.backup.restoring import restore
 from agentbox.backup.saving import save
@@ -185,3 +186,14 @@ def test_a_crafted_backup_writes_nothing_outside_the_home(tmp_path, entries):
     with pytest.raises(Invalid):
         restore(file, Home(tmp_path / "home"), str, ignore)
     assert list(tmp_path.rglob("escape")) == []
+
+
+def test_a_busy_database_that_is_larger_than_sqlites_cache_is_backed_up_whole(
+    box, second, tmp_path
+):
+    """Its latest pages are still in the log, where they have no checksums of their own."""
+    for number in range(30):
+        box.call(StoreMemory(f"key{number}", f"{number} " + "x" * 200_000))
+    box.cli("backup", file := tmp_path / "box.backup")
+    second.cli("restore", file)
+    assert second.start().call(GetMemory("key29")).value.startswith("29 x")

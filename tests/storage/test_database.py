@@ -4,8 +4,9 @@ import apsw
 import pytest
 
 from agentbox.errors import Conflict, StorageFull, Unavailable
+from agentbox.storage.connection import check_pages, opened
 from agentbox.storage.database import Database
-from agentbox.storage.migrate import FORMAT_VERSION
+from agentbox.storage.migrate import FORMAT_VERSION, migrate
 
 
 @pytest.fixture
@@ -75,3 +76,18 @@ async def test_a_file_that_is_no_database_is_named(tmp_path):
     (path := tmp_path / "broken.db").write_text("not a database, but long enough to look like one")
     with pytest.raises(Unavailable, match="backup"):
         Database(path)
+
+
+async def test_a_large_database_with_no_log_gets_a_right_checksum_on_every_page(tmp_path):
+    """A restored backup of storage format 1 is such a database."""
+    path = tmp_path / "agentbox.db"
+    path.touch()
+    with opened(path) as old:
+        migrate(old, to=1)
+        old.execute("CREATE TABLE filler (text TEXT)")
+        with old:
+            old.executemany("INSERT INTO filler (text) VALUES (?)", [("x" * 3000,)] * 3000)
+    await Database(path).close()
+    with opened(path) as upgraded:
+        check_pages(upgraded)
+        assert upgraded.pragma("checksum_verification") == "1"
