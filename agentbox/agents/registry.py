@@ -12,7 +12,7 @@ from agentbox.agents.conversations import records
 from agentbox.agents.gateway import credentials
 from agentbox.agents.profile import Profiles
 from agentbox.agents.runtimes.pool import Runtimes
-from agentbox.agents.settings import changed, check_model, only_budgets_differ
+from agentbox.agents.settings import changed, check_applies, check_model, only_budgets_differ
 from agentbox.api import agents as api
 from agentbox.api import knowledge
 from agentbox.api.pod import CreateMandate, ListMandates, RevokeMandate
@@ -120,6 +120,7 @@ class Registry(Part):
     async def _configure(self, caller: str, name: str, settings: AgentSettings) -> api.AgentInfo:
         core, before = self.core, self.runtimes.settings[name]
         check_model(settings)
+        check_applies(before, settings)
         chosen = msgspec.json.decode(msgspec.json.encode(settings))
         file.change(
             core.home.config,

@@ -9,6 +9,9 @@ from agentbox.config.agents import RUNTIME_KEYS, AgentSettings, settings_from
 from agentbox.config.providers import ANY_ENDPOINT, PROVIDERS, split_model
 from agentbox.errors import Invalid
 
+_FOR_MODELS = ("fallback_model", "context_tokens", "reasoning_effort", "api_key_secret")
+_FOR_PROGRAMS = ("read_paths", "write_paths", "env", "network")
+
 
 def changed(present: AgentSettings, changes: dict[str, Any]) -> AgentSettings:
     """`None` restores a default. What belonged to a runtime or provider that is left goes too."""
@@ -39,6 +42,21 @@ def check_model(settings: AgentSettings) -> None:
             "A model needs both --endpoint and --model, or else --model PROVIDER:MODEL "
             f"with one of these: {', '.join(PROVIDERS)}."
         )
+
+
+def check_applies(before: AgentSettings, after: AgentSettings) -> None:
+    """Only new values are checked, so that one left from another runtime blocks no change."""
+    for keys, users, applies in (
+        (_FOR_MODELS, "a model that the box asks itself", after.is_model),
+        (_FOR_PROGRAMS, "a program (--preset, --acp or --command)", not after.is_model),
+        (("credential",), "a --preset", bool(after.preset)),
+    ):
+        new = [key for key in keys if getattr(after, key) not in (None, (), getattr(before, key))]
+        if new and after.has_runtime and not applies:
+            raise Invalid(
+                f"The setting {new[0]} is only for {users}, and this agent runs on "
+                f"{after.runtime}. Leave it out."
+            )
 
 
 def only_budgets_differ(before: AgentSettings, after: AgentSettings) -> bool:

@@ -15,6 +15,7 @@ _CONTROL = re.compile(
     r"|\x1b[ -/]*[0-~]?)"
 )
 _MOVE = re.compile(r"\x1b\[([0-9]{0,4})([ABFGK])")
+_GAP = re.compile(r"\[[\d,]+ bytes left out\]\n")
 
 
 def as_shown(result: T) -> T:
@@ -31,12 +32,23 @@ def render(output: str) -> str:
     if not re.search(r"[\r\b\x1b]", output):
         return output
     screen = _Screen()
-    for position, token in enumerate(_CONTROL.split(output)):
+    for position, token in enumerate(_CONTROL.split(_without_cut_redraws(output))):
         if position % 2:
             screen.obey(token)
         else:
             screen.write(token)
     return "\n".join(screen.lines)
+
+
+def _without_cut_redraws(output: str) -> str:
+    """Where output was clipped within a line that is redrawn, the halves were never shown."""
+    if not (gap := _GAP.search(output)):
+        return output
+    start, end = output[: gap.start()], output[gap.end() :]
+    last_line = start.removesuffix("\n").rpartition("\n")[2]
+    if "\r" in last_line:
+        start = start.removesuffix(f"{last_line}\n")
+    return start + gap[0] + re.sub(r"\A[^\r\n]*\r(?!\n)", "", end)
 
 
 class _Screen:

@@ -112,7 +112,7 @@ def _configured(made: api.AgentInfo, check: bool) -> Report:
     if check:
         found = call(api.CheckAgent(made.name))
         if not found.ok:
-            problem = f"warning: {made.name} is saved, but cannot answer: {found.message}."
+            problem = f"warning: {made.name} is saved, but its check failed: {found.message}."
             return Report(made, lines[0], [problem])
         lines.append(f"Checked: {found.message}.")
     return Report(made, "\n".join([*lines, f'Try: agentbox chat {made.name} "hello"']))

@@ -6,7 +6,7 @@ from msgspec.structs import force_setattr
 
 from agentbox.config.places import PLACE_RULE, Place
 from agentbox.config.providers import ANY_ENDPOINT, split_model
-from agentbox.config.section import BadSetting, Section, base_url
+from agentbox.config.section import BadSetting, Section, base_url, out_of_bounds
 from agentbox.errors import Invalid
 
 FIRST_AGENT = "assistant"
@@ -148,7 +148,7 @@ def settings_from(options: dict[str, object]) -> AgentSettings:
     """From what was given to a command, by key."""
     try:
         return convert(options, AgentSettings)
-    except BadSetting as bad:
-        raise Invalid(f"--{bad.key.replace('_', '-')} {bad.problem}.") from None
-    except ValidationError as error:
+    except (BadSetting, ValidationError) as error:
+        if bad := error if isinstance(error, BadSetting) else out_of_bounds(error):
+            raise Invalid(f"--{bad.key.replace('_', '-')} {bad.problem}.") from None
         raise Invalid(f"A setting has the wrong value: {error}.") from None

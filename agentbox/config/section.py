@@ -1,10 +1,16 @@
 """What the sections of agentbox.toml are made of."""
 
+import re
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from agentbox.errors import Invalid
+
+_BOUND = re.compile(
+    r"Expected `(?:(?P<text>str)` of length|(?:int|float)`) (?P<side>[<>])= (?P<bound>[-\d.e+]+)"
+    r" - at `\$\.(?P<key>.+)`"
+)
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -20,6 +26,16 @@ class BadSetting(Exception):
 
     def __init__(self, key: str, problem: str) -> None:
         self.key, self.problem = key, problem
+
+
+def out_of_bounds(error: Exception) -> BadSetting | None:
+    """msgspec's error in plain words, if it is about the size of a number or a text."""
+    if not (found := _BOUND.fullmatch(str(error))):
+        return None
+    side = "at most" if found["side"] == "<" else "at least"
+    bound = f"{side} {float(found['bound']):,.16g}"
+    problem = f"must have {bound} characters" if found["text"] else f"must be {bound}"
+    return BadSetting(found["key"], problem.replace(" 1 characters", " 1 character"))
 
 
 def base_url(key: str, text: str) -> str:

@@ -105,7 +105,8 @@ class ChatCompletions(Part):
         reply = await first_to_end(self._successful(turn), until_gone(request))
         if reply is None:
             return web.Response(status=400)  # The client has left, so nobody gets this.
-        return json_response(completion.whole(reply.text, self._usage(completion.model, turn)))
+        usage = self._usage(completion.model, turn)
+        return json_response(completion.whole(reply.text, reply.finish_reason, usage))
 
     async def _answer_in_chunks(
         self,
@@ -147,7 +148,7 @@ class ChatCompletions(Part):
         reply = await self._successful(turn)
         if rest := text.rest_of(reply.text):
             await send(content=rest)
-        await stream.send(completion.chunk("stop"))
+        await stream.send(completion.chunk(reply.finish_reason))
         if asked.stream_options and asked.stream_options.include_usage:
             await stream.send(completion.usage_chunk(self._usage(completion.model, turn)))
         await stream.write(b"data: [DONE]\n\n")

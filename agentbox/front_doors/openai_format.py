@@ -87,9 +87,9 @@ class Completion(Struct):
     created: int
     model: str
 
-    def whole(self, text: str, usage: dict[str, int]) -> dict[str, Any]:
+    def whole(self, text: str, finish_reason: str, usage: dict[str, int]) -> dict[str, Any]:
         message = {"role": "assistant", "content": text, "refusal": None}
-        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}
+        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": finish_reason}
         return self._with("chat.completion", choices=[choice], usage=usage)
 
     def chunk(self, finish_reason: str | None = None, **delta: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 
 from agentbox.agents.network.proxy import Proxy
 from agentbox.api.operation import Failure, Operation
-from agentbox.config.section import BadSetting
+from agentbox.config.section import BadSetting, out_of_bounds
 from agentbox.core.connections import connection_of
 from agentbox.core.core import Core
 from agentbox.core.operations import ANONYMOUS
@@ -129,9 +129,9 @@ def parse_operation(kind: type[Operation[Any]], request: web.Request, body: byte
         fields = msgspec.json.decode(body or b"{}", type=dict[str, Any])
         path = msgspec.convert(dict(request.match_info), _path_fields(kind), strict=False)
         return msgspec.convert(fields | msgspec.structs.asdict(path), kind)
-    except BadSetting as bad:
-        raise Invalid(f"{bad.key} {bad.problem}.") from None
-    except (ValueError, RecursionError) as error:
+    except (BadSetting, ValueError, RecursionError) as error:
+        if bad := error if isinstance(error, BadSetting) else out_of_bounds(error):
+            raise Invalid(f"{bad.key} {bad.problem}.") from None
         raise Invalid(
             f"{error}. /v1/openapi.json describes the input of {kind.__name__}."
         ) from None

@@ -35,6 +35,6 @@ def test_add_and_doctor_say_at_once_that_a_model_cannot_answer(box, model):
     model.usual = lambda _: (404, {"error": {"message": "No such model."}})
     added = run("agent", "add", "coder", "--endpoint", model.url, "--model", "typo")
     assert added.returncode == 0
-    assert "coder is saved, but cannot answer" in added.stderr
+    assert "coder is saved, but its check failed" in added.stderr
     [finding] = [f for f in json.loads(run("doctor", "--json").stdout) if f["check"] == "agents"]
     assert (finding["status"], "No such model" in finding["message"]) == ("failed", True)

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, replace
 
+import msgspec
 from yarl import URL
 
 from agentbox.config.providers import PROVIDERS, Provider
@@ -80,6 +81,20 @@ OLLAMA = Api(
     free="GET /api/tags|POST /api/show|GET /v1/models",
     host_variable="OLLAMA_HOST",
 )
+
+
+class _ModelRequest(msgspec.Struct):
+    model: str
+
+
+def model_asked(path: str, body: bytes) -> str:
+    """Gemini names it in the path, and the others in the body."""
+    if named := re.search(f"/models/({_MODEL}):", path):
+        return named[1]
+    try:
+        return msgspec.json.decode(body, type=_ModelRequest).model
+    except (ValueError, RecursionError):
+        return "unknown"
 
 
 def setting(core: Core, name: str) -> str | None:

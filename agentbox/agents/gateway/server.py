@@ -11,7 +11,7 @@ from aiohttp import web
 from multidict import MultiMapping
 
 from agentbox.agents.gateway import upstream
-from agentbox.agents.gateway.apis import Api, setting
+from agentbox.agents.gateway.apis import Api, model_asked, setting
 from agentbox.agents.gateway.chatgpt import ChatGptSignIn
 from agentbox.agents.gateway.credentials import CHATGPT, Credential
 from agentbox.agents.gateway.key_mask import KeyMask
@@ -101,7 +101,8 @@ class Gateway(Part):
             finally:
                 if is_metered and reply.ok:
                     billed = credential.is_billed
-                    await asyncio.shield(self._record(spender, api, billed, body, bytes(received)))
+                    recording = self._record(spender, api, billed, path, body, bytes(received))
+                    await asyncio.shield(recording)
 
     async def _signed(self, credential: Credential) -> tuple[str, dict[str, str]]:
         """The key as it is now, and the headers that carry it."""
@@ -120,11 +121,16 @@ class Gateway(Part):
         return key, {credential.header: scheme + key}
 
     async def _record(
-        self, spender: Spender, api: Api, billed: bool, sent: bytes, received: bytes
+        self, spender: Spender, api: Api, billed: bool, path: str, sent: bytes, received: bytes
     ) -> None:
         async with self._metering:
             await self.meter.record_reply(
-                spender, received, provider=api.provider.prices, sent_bytes=len(sent), billed=billed
+                spender,
+                received,
+                provider=api.provider.prices,
+                model=model_asked(path, sent),
+                sent_bytes=len(sent),
+                billed=billed,
             )
 
 

@@ -202,6 +202,8 @@ class ModelClient:
         listener.say(text.end(is_whole=is_whole))
         if text.closed_unopened or reply.thinking:  # A server that sets it apart needs no holding.
             self._holds_text = text.closed_unopened
+        elif is_whole and not starts_in_reasoning(self.route.model):
+            self._holds_text = False  # The tag that seemed to show it was only mentioned.
         return Completion(prompt, reply, text.text)
 
     def _options(self, prompt: Prompt) -> dict[str, Any]:

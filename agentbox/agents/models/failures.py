@@ -1,6 +1,8 @@
 """What a failed request to a model means: whether to try again, and what to tell the operator."""
 
 import re
+import socket
+import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -80,19 +82,36 @@ class Failure:
     def explain(self, route: Route, mask: Callable[[str], str]) -> str:
         words = " ".join(mask(self.words[:16_000]).split())[:500].rstrip(".")
         if isinstance(self.error, exceptions.ModelConnectionError):
-            return f"the connection to {route.base_url} failed: {words}. Check that it is running"
+            return f"the connection to {route.base_url} failed: {self._connection_fault(words)}"
         verb = f"answered HTTP {self.status}" if self.status else "failed"
         cause = f"{route.base_url} {verb}: {words}"
+        if isinstance(self.error, exceptions.ModelQuotaExceededError):
+            return f"{cause}. Add credit or raise the limit at the provider, or use another model"
         if self.status in (401, 403) or isinstance(self.error, exceptions.ModelAuthenticationError):
             if route.key_name:
                 return f"{cause}. Check the key: `agentbox secret set {route.key_name}`"
             return f"{cause}. Store its key with `agentbox secret set`, and give --api-key-secret"
+        if self.status == 404 and route.provider.api == "ollama":
+            return f"{cause}. Check the model's name, or run `ollama pull {route.model}`"
         if self.status == 404:
             hint = ", and that the endpoint ends in /v1" if route.provider.api == "chat" else ""
             return f"{cause}. Check the model's name{hint}"
         if self.says_too_long:
             return f"{cause}. Ask for less, or give the model a larger context"
         return cause
+
+    def _connection_fault(self, words: str) -> str:
+        """The SDKs have the same words for all of these."""
+        inner: BaseException | None = self.error
+        while inner and not isinstance(inner, socket.gaierror | ssl.SSLCertVerificationError):
+            inner = inner.__cause__ or inner.__context__
+        if isinstance(inner, socket.gaierror):
+            return "no address was found for its name. Check the spelling, and the box's network"
+        if inner:
+            return "its certificate is not trusted. Renew it, or name its issuer in SSL_CERT_FILE"
+        if getattr(self.error, "phase", None) == "connect":
+            return f"{words}. Check that it is running, and on that port"
+        return f"it broke off before the reply ended ({words}). The server's log may say why"
 
 
 def _inside(body: list[object] | dict[str, object]) -> object:

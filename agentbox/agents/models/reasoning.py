@@ -21,6 +21,7 @@ _CLOSING = re.compile("|".join(map(re.escape, _TAGS.values())), _FLAGS)
 _PARTS_OF_TAGS = {
     tag[:length] for tag in (*_TAGS, *_TAGS.values()) for length in range(1, len(tag))
 }
+_UNFINISHED_SENTENCE = re.compile(r"(?:[^\W\d]|[,:])\s+\Z")
 _OPENED_BY_TEMPLATE = re.compile(r"deepseek-r1|qwq|qwen3.*thinking", re.IGNORECASE)
 
 
@@ -91,7 +92,8 @@ class ReasoningFilter:
         self._watching = False
         before = self.text + self._pending[: found.start()]
         is_talked_about = before.count("`") % 2 or before.endswith((" ", "'", '"'))
-        if is_talked_about or _OPENING.search(before):
+        is_in_sentence = not self._hold and _UNFINISHED_SENTENCE.search(before)
+        if is_talked_about or is_in_sentence or _OPENING.search(before):
             return None
         self.closed_unopened = True
         return found

@@ -58,6 +58,8 @@ class Turn:
     """Returns once the operator approves, and raises `Forbidden` otherwise."""
     actions: list[str] = field(default_factory=list)
     """What was done on the way, in a few words each, for the record."""
+    finish_reason: str = "stop"
+    """Or `length` or `content_filter`, if that cut the answer short."""
 
     @property
     def agent(self) -> str:

@@ -91,6 +91,8 @@ class ModelRuntime:
             speech.end_paragraph(completion.text)
             if not reply.tool_calls or reply.finish_reason in ("content_filter", "error"):
                 _say_if_cut_short(reply, speech)
+                if reply.finish_reason in ("length", "content_filter"):
+                    turn.finish_reason = reply.finish_reason
                 return speech.text
             await turn.acting()
             results = [Text(await self._use(turn, call, reply)) for call in reply.tool_calls]
@@ -102,14 +104,20 @@ class ModelRuntime:
 
     async def check(self) -> str:
         """Send each model a short message with the tools, and say what was found."""
-        found = []
-        for client in self._clients:
+        found, failures = [], []
+        for role, client in zip(("model", "fallback"), self._clients, strict=False):
             prompt = Prompt(self._instructions(""), Text("Reply with the word OK."))
             prompt.tools = self.toolbox.offered(coding=False) if self.settings.tools else ()
             spender = Spender(self.name, attended=True)
-            await client.complete(prompt, spender, Listener(), max_tries=1)
+            try:
+                await client.complete(prompt, spender, Listener(), max_tries=1)
+            except Unavailable as error:
+                failures.append(f"its {role} {client.route.model} fails: {error}")
+                continue
             tools = "with" if prompt.tools else "without"
             found.append(f"{client.route.model} answers, {tools} tools")
+        if failures:
+            raise Unavailable("; ".join(found + failures))
         return "; ".join(found)
 
     async def forget(self, conversation: str) -> None:

@@ -130,17 +130,18 @@ class TurnHandler(Part):
         return bool(self.core.restore_pause and request.reply_to)
 
     def _reason_not_to_act(self, name: str, request: TurnRequest) -> Reply | None:
+        retry = "/retry" if request.may_command else "send it again"
         if self._is_on_hold(request):
-            return unanswered(f"{restore_pause.REASON} After that, /retry.")
+            return unanswered(f"{restore_pause.REASON} After that, {retry}.")
         if self.core.grants.holds(request.agent, Role.PAUSED):
-            return unanswered(f"{name} is paused. After `agentbox agent resume {name}`, /retry.")
+            return unanswered(f"{name} is paused. After `agentbox agent resume {name}`, {retry}.")
         if not self.turns.needs_runtime(request):
             outcome: RunStatus = "completed" if request.conversation else "failed"
             return unanswered(NO_RUNTIME.format(name=name), outcome)
         if self.core.jobs.has_acted(request):
             return unanswered(
                 "The box restarted while I was working on that, so it may be partly done. "
-                "/retry starts it again."
+                f"To start it anew, {retry}."
             )
         if request.goes_stale and time.time() - request.written_at > STALE_SECONDS:
             return unanswered(

@@ -14,6 +14,7 @@ class Reply:
     actions: tuple[str, ...] = ()
     record: str | None = None
     """The path in the operator's pod of the page that holds the exchange."""
+    finish_reason: str = "stop"
 
     def as_answer(self) -> Answer:
         return Answer(self.text, self.outcome == "completed", self.record)

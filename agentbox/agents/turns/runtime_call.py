@@ -80,7 +80,7 @@ class RuntimeCalls:
         reply.actions = tuple(dict.fromkeys(turn.actions))
         return reply
 
-    def failed(self, name: str, error: Exception, cure: str = "/retry tries again.") -> Reply:
+    def failed(self, name: str, error: Exception, cure: str) -> Reply:
         if isinstance(error, AgentboxError):
             cause = str(error).rstrip(".")
         elif isinstance(error, TimeoutError):
@@ -109,9 +109,10 @@ class RuntimeCalls:
             if not text and not turn.request.workspace:
                 raise Unavailable("it ended its turn with nothing to say")
             self.core.privacy.check(text, "the answer")
-            return Reply(text or "(It said nothing.)")
+            return Reply(text or "(It said nothing.)", finish_reason=turn.finish_reason)
         except Exception as error:
-            return self.failed(name, error)
+            cure = "/retry tries again." if turn.request.may_command else "Send it again."
+            return self.failed(name, error, cure)
 
     async def _permit(self, agent: str, awaiting_approval: list[Action], action: Action) -> None:
         """A wait that is cancelled stays listed, so that its request is withdrawn."""

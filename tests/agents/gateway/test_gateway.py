@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
+from agentbox.agents.gateway.apis import model_asked
 from agentbox.api.agents import ChangeAgent, PauseAgent
 from agentbox.api.usage import ListUsage
 from agentbox.identity.secrets import Secrets
@@ -197,3 +198,11 @@ def test_a_chatgpt_sign_in_is_renewed_once_and_kept(box, provider, start):
         Secrets(box.home).set("CODEX_AUTH_JSON", broken)
         provider.script[:] = [(401, {})]
         assert "codex-acp cli login" in ask(box, token, "/v1/responses", body=RESPONSE).text
+
+
+def test_a_reply_that_names_no_model_is_priced_as_the_one_asked_for(box, provider, token):
+    provider.script = [(200, {"usage": {"input_tokens": 1000, "output_tokens": 10}})]
+    ask(box, token)
+    (row,) = usage(box)
+    assert (row.model, row.cost_usd > 0) == ("claude-haiku-4-5", True)
+    assert model_asked("/v1beta/models/gemini-2.5-pro:generateContent", b"{}") == "gemini-2.5-pro"

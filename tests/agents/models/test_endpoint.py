@@ -1,10 +1,14 @@
 import json
+import socket
 
+import openai
 import pytest
 
 from agentbox.agents.turns import runtime_call
+from agentbox.api.access import CreateToken
 from agentbox.api.agents import ChangeAgent, Chat, CheckAgent
 from agentbox.api.usage import ListUsage
+from agentbox.errors import Invalid
 from agentbox.nostr import nip19
 from tests.agents.models.support import chat_stream, pieces_of, said, tool_call
 from tests.support.box import eventually
@@ -247,3 +251,83 @@ def test_add_and_set_try_the_model_and_set_changes_one_thing(start_box, model):
     assert "Be brief" not in box.home.config.read_text()
     model.script = [(404, {"error": {"message": "No such model."}})]
     assert "No such model. Check the model's name" in box.call(CheckAgent("coder")).message
+
+
+def test_a_reply_with_no_tag_ends_the_holding_back(start_box, model):
+    box = start_box(model.config)
+    model.script = [chat_stream("reasoning</think>answer"), *[chat_stream("It ", "is.")] * 2]
+    assert pieces_of(box, "one")[1] == "answer"
+    assert pieces_of(box, "two")[0] == ["It is."]
+    assert len(pieces_of(box, "three")[0]) == 2
+
+
+@pytest.mark.parametrize(
+    ("broken", "failure", "other"),
+    [("scripted", "its model scripted", "spare"), ("spare", "its fallback spare", "scripted")],
+)
+def test_a_check_says_which_of_two_models_fails(start_box, model, broken, failure, other):
+    box = start_box(model.config + 'fallback_model = "spare"')
+    model.script = [
+        (500, b"boom") if name == broken else {"content": "OK"} for name in ("scripted", "spare")
+    ]
+    found = box.call(CheckAgent("assistant"))
+    assert not found.ok
+    assert f"{failure} fails: {model.url}/v1 answered HTTP 500: boom" in found.message
+    assert f"{other} answers" in found.message
+
+
+def test_a_model_that_ollama_lacks_is_to_be_pulled(start_box, model):
+    box = start_box(model.config.replace('"scripted"', '"ollama:llama3.2"'))
+    model.script = [(404, {"error": {"message": "model 'llama3.2' not found"}})]
+    assert "`ollama pull llama3.2`" in box.call(CheckAgent("assistant")).message
+
+
+def test_a_dropped_connection_and_an_unknown_host_are_told_apart(start_box, model, monkeypatch):
+    def resolve(host, *rest, real=socket.getaddrinfo, **options):
+        if host in ("model.invalid", b"model.invalid"):
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return real(host, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    monkeypatch.setenv("no_proxy", "*")
+    box = start_box(model.config)
+    model.script = [PASSING_FAULTS["a dropped connection"]]
+    assert "it broke off" in box.call(CheckAgent("assistant")).message
+    box.call(ChangeAgent("assistant", {"endpoint": "http://model.invalid/v1"}))
+    assert "no address was found" in box.call(CheckAgent("assistant")).message
+
+
+def test_a_value_out_of_bounds_is_refused_in_plain_words(start_box, model):
+    box = start_box(model.config)
+    with pytest.raises(Invalid, match=r"^text must have at most 262,144 characters\.$"):
+        box.call(Chat("assistant", "x" * 400_000))
+    with pytest.raises(Invalid, match=r"^--daily-budget-usd must be at least 0\.$"):
+        box.call(ChangeAgent("assistant", {"daily_budget_usd": -1}))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"credential": "key"},
+        {"network": ["a.example"]},
+        {"command": ["cat"], "context_tokens": 2048},
+    ],
+)
+def test_a_setting_that_the_runtime_would_ignore_is_refused(start_box, model, changes):
+    box = start_box(model.config + 'env = ["LEFT_OVER"]')
+    with pytest.raises(Invalid, match="is only for"):
+        box.call(ChangeAgent("assistant", changes))
+    assert box.call(ChangeAgent("assistant", {"model": "other"})).runtime == "model other"
+
+
+def test_an_openai_client_hears_of_a_cut_answer_and_of_no_slash_command(start_box, model):
+    box = start_box(model.config)
+    token = box.call(CreateToken("assistant", chat=True)).token
+    model.script = [chat_stream("It is", finish="length")] * 2 + [(404, b"gone")]
+    asked = {"model": "assistant", "messages": [{"role": "user", "content": "hi"}]}
+    with openai.OpenAI(base_url=f"{box.url}/v1", api_key=token) as client:
+        create = client.chat.completions.create
+        assert create(**asked).choices[0].finish_reason == "length"
+        assert list(create(**asked, stream=True))[-1].choices[0].finish_reason == "length"
+        with pytest.raises(openai.InternalServerError, match="Send it again"):
+            create(**asked)

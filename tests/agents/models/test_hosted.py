@@ -122,4 +122,27 @@ def test_a_server_that_is_down_is_named(start_box):
         unserved.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unserved.getsockname()[1]}"
         box = start_box(f'[agents.assistant]\nendpoint = "{url}"\nmodel = "ollama:smol"')
-        assert f"the connection to {url}/v1 failed" in box.call(Chat("assistant", "hi")).text
+        answer = box.call(Chat("assistant", "hi")).text
+    assert f"the connection to {url}/v1 failed" in answer
+    assert "Check that it is running" in answer
+
+
+NO_CREDIT = "Your credit balance is too low to access the Anthropic API."
+BAD_KEY = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "API_KEY_INVALID"}
+
+
+@pytest.mark.parametrize(
+    ("provider", "status", "fields", "cure"),
+    [
+        ("OpenAI", 429, {"code": "insufficient_quota"}, "Add credit"),
+        ("Anthropic", 400, {"message": NO_CREDIT}, "Add credit"),
+        ("OpenRouter", 402, {}, "Add credit"),
+        ("Gemini", 400, {"details": [BAD_KEY]}, "secret set GEMINI_API_KEY"),
+    ],
+    indirect=["provider"],
+)
+def test_a_fault_of_the_account_comes_with_its_cure_at_once(provider, status, fields, cure):
+    fault = provider.hosted.error(status, "No.")
+    fault[1]["error"] |= fields
+    provider.faults = [fault]
+    assert cure in provider.box.call(Chat("assistant", "When?")).text

@@ -40,3 +40,12 @@ def test_only_the_answer_is_left_however_the_text_is_split(text, answer):
         assert reader.text == answer
         assert streamed == answer or reader.closed_unopened
         assert filtered(text, seed, hold=True)[0] == answer
+
+
+@pytest.mark.parametrize("start", ["Strip all before\n", "It ends with:\n\n", "Then,\n\t"])
+def test_a_tag_within_a_sentence_ends_reasoning_only_for_a_model_known_to_start_in_it(start):
+    text = f"{start}</think>\nand keep the rest."
+    for seed in range(50):
+        streamed, reader = filtered(text, seed)
+        assert (streamed, reader.text, reader.closed_unopened) == (text, text, False)
+        assert filtered(text, seed, hold=True)[0] == "and keep the rest."

@@ -5,6 +5,7 @@ import pytest
 from agentbox.api import harness_tools
 from agentbox.api.agents import Chat
 from agentbox.api.tool_output import render
+from agentbox.clip import clip
 from agentbox.errors import Invalid
 from tests.agents.models.support import tool_call
 
@@ -59,3 +60,10 @@ def test_a_model_sees_only_the_end_of_a_progress_bar(start_box, model):
     code = r"for n in range(1001): print(f'\r\x1b[32m{n}\x1b[0m', end='')"
     model.script = [tool_call("kernel_exec", json.dumps({"code": code}))]
     assert '"stdout":"1000"' in start_box(model.config).call(Chat("assistant", "go")).text
+
+
+def test_a_clipped_progress_bar_shows_only_its_end_wherever_it_was_cut():
+    output = "start\n" + "".join(f"\r\x1b[32m{n}%\x1b[0m" for n in range(5000))
+    for limit in range(1000, 1040):
+        first, gap, last = render(clip(output, limit)).split("\n")
+        assert (first, "left out" in gap, last) == ("start", True, "4999%")
