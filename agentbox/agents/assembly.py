@@ -59,6 +59,7 @@ class Agents:
 
         mesh.inbox.handlers["chat"] = ChatMail(core, self.turns, LoopGuard(core, governance.alerts))
         core.jobs.on_give_up.append(self.turns.on_job_given_up)
+        core.jobs.on_failure.append(self.turns.on_job_failed)
         self.parts: list[Part] = [
             self.meter,
             Proxy(core, programs),

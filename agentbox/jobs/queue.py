@@ -22,6 +22,7 @@ from agentbox.handlers import HandlerTable
 from agentbox.jobs import store
 from agentbox.jobs.job import Job
 from agentbox.jobs.store import Row
+from agentbox.storage.connection import naming_damage
 from agentbox.storage.database import Database, Transaction, Write
 from agentbox.storage.disk import naming_a_full_disk
 
@@ -50,10 +51,14 @@ class JobQueue:
         self._db, self._resumed, self._mask = db, resumed, mask
         self.on_give_up: list[Callable[[Transaction, Job, str], object]] = []
         """Each gets a job that has failed for good or was dropped, and the reason."""
+        self.on_failure: list[Callable[[str, str, str], object]] = []
+        """Each gets a failed job's kind, subject and cause, even if nothing could be stored."""
         self._handlers = HandlerTable[str, tuple[type[Job], Handler]]()
         self._background = Background()
         self._started = False
         self._busy_lanes: set[str] = set()
+        self._unrecorded: set[int] = set()
+        """Failed jobs that a damaged database still shows as due."""
         self._running: dict[int, _Running] = {}
         self._next_time = inf
         self._time_changed = asyncio.Event()
@@ -108,6 +113,7 @@ class JobQueue:
         """Run a job now, whether it has failed, is backing off or waits for its time."""
 
         def wake() -> None:
+            self._unrecorded.discard(job_id)
             if running := self._running.get(job_id):
                 running.try_now.set()
             self._wake(row.lane)
@@ -159,19 +165,21 @@ class JobQueue:
     async def _run_lane(self, lane: str) -> None:
         try:
             while rows := self._next_in(lane):
-                ended, _ = await asyncio.wait([self._start(row) for row in rows])
-                if any(task.exception() for task in ended if not task.cancelled()):
-                    return  # Its failure could not be recorded, so it would run without end.
+                await asyncio.wait([self._start(row) for row in rows])
         finally:
             self._busy_lanes.remove(lane)
 
     def _next_in(self, lane: str) -> list[Row]:
-        rows = store.next_in_lane(self._db.reader, lane, 1)
+        rows = self._due(lane, 1)
         if rows and rows[0].kind in self._handlers:
             kind, _ = self._handlers[rows[0].kind]
             if kind.at_once > 1:
-                return store.next_in_lane(self._db.reader, lane, kind.at_once)
+                return self._due(lane, kind.at_once)
         return rows
+
+    def _due(self, lane: str, limit: int) -> list[Row]:
+        rows = store.next_in_lane(self._db.reader, lane, limit + len(self._unrecorded))
+        return [row for row in rows if row.id not in self._unrecorded][:limit]
 
     def _start(self, row: Row) -> asyncio.Task[None]:
         task = self._background.start(self._run(row))
@@ -188,18 +196,17 @@ class JobQueue:
             await self._write(partial(_finish, job_id=row.id, last_write=last_write))
         except AgentboxError as error:
             log.warning("job %d (%s) failed: %s", row.id, row.kind, error)
-            await self._write(partial(self._fail, row=row, cause=self._shown(error)))
+            await self._give_up(row, self._shown(error))
         except Exception:
             log.exception("job %d (%s) failed", row.id, row.kind)
-            cause = "A fault in agentbox, which the box's log shows."
-            await self._write(partial(self._fail, row=row, cause=cause))
+            await self._give_up(row, "A fault in agentbox, which the box's log shows.")
 
     async def _attempt_until_done(self, row: Row, job: Job) -> Write | None:
         _, handler = self._handlers[row.kind]
         backoff, attempts = Backoff(), row.attempts
         while True:
             try:
-                with naming_a_full_disk():
+                with naming_a_full_disk(), naming_damage():
                     return await handler(job)
             except PASSING as error:
                 attempts += 1
@@ -215,6 +222,16 @@ class JobQueue:
         note = partial(store.note_failure, job_id=row.id, error=self._shown(error), lasting=False)
         with suppress(*PASSING):  # A full disk may be the very failure.
             await self._db.write(note)
+
+    async def _give_up(self, row: Row, cause: str) -> None:
+        try:
+            await self._write(partial(self._fail, row=row, cause=cause))
+        except Exception:
+            self._unrecorded.add(row.id)
+            raise
+        finally:
+            for listener in self.on_failure:
+                listener(row.kind, row.subject, cause)
 
     def _fail(self, tx: Transaction, row: Row, cause: str) -> None:
         store.note_failure(tx, row.id, cause, lasting=True)

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from agentbox.background import Backoff
-from agentbox.errors import Invalid, Unavailable
+from agentbox.errors import Damaged, Invalid, Unavailable
 from agentbox.jobs import queue, store
 from agentbox.jobs.job import Job
 from agentbox.jobs.queue import JobQueue
@@ -142,6 +142,19 @@ async def test_a_job_that_cannot_be_read_fails_alone(world):
     await world.put(Errand("fine"))
     await until(lambda: world.done)
     assert "job drop" in world.rows()[0].error
+
+
+async def test_a_failure_that_cannot_be_stored_is_still_told_and_frees_its_lane(world, monkeypatch):
+    def refuse(*_, **__):
+        raise Damaged("a bad page")
+
+    told = []
+    monkeypatch.setattr(store, "note_failure", refuse)
+    world.jobs.on_failure.append(lambda *about: told.append(about))
+    world.failures["bad"] = [Invalid("no")]
+    await world.put(Errand("bad"), Errand("good"))
+    await until(lambda: world.done == ["good"])
+    assert told == [("errand", "bad", "no")]
 
 
 async def test_a_job_waits_for_its_time_without_holding_up_its_lane(world, skip_ahead):

@@ -155,6 +155,12 @@ class Turns(Part):
         if isinstance(job, TurnRequest):
             self.finish(tx, job, unanswered(f"That got no answer. {reason}"))
 
+    def on_job_failed(self, kind: str, turn_id: str, cause: str) -> None:
+        """A turn is still live here only if its end could not be stored. Nobody may wait on."""
+        if kind == TurnRequest.kind and (turn := self._live.get(turn_id)):
+            info = turn.info and replace(turn.info, status="failed")
+            self._retire(turn, info, unanswered(cause))
+
     def _withdraw(self, tx: Transaction, request: TurnRequest) -> None:
         self._core.jobs.cancel(tx, request)
         self.finish(tx, request, unanswered(STOPPED, "stopped"))
