@@ -55,7 +55,7 @@ async def fill(home, size):
 
         while (stored := count("work_tasks")) < size:
             await asyncio.gather(*(ten() for _ in range(min(50, (size - stored + 9) // 10))))
-        while count("outbox"):  # The copies in the pod.
+        while count("jobs WHERE kind = 'copy-to-pod'"):  # The copies in the pod.
             await asyncio.sleep(0.2)
 
 

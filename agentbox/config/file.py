@@ -68,7 +68,8 @@ def change(path: Path, values: dict[Key, Any]) -> Settings:
 
 def _changed(text: str, path: Path, values: dict[Key, Any]) -> tuple[str, dict[str, Any]]:
     """A new table goes at the end, since an edit that keeps comments is slow on a long file."""
-    if any(value is not None for value in values.values()):
+    only_removes_a_key = list(values.values()) == [None]
+    if not only_removes_a_key:
         longer = f"{text}\n{_edited('', values)}"
         with suppress(ValueError, RecursionError):  # The file has that table, or is not valid.
             table = tomllib.loads(longer)
