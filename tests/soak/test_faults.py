@@ -1,8 +1,11 @@
 """One fault at a time, at the moment when it hurts most."""
 
 import asyncio
+import subprocess
+import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -138,3 +141,16 @@ async def test_periodic_work_outlives_any_failure_and_logs_a_repeated_one_once(c
         for _ in range(5):
             await rounds.get()
     assert len(caplog.records) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_box_whose_greeting_meets_a_full_disk_serves_and_stops_cleanly(new_home):
+    command = [*new_home.command, "up", "--port", "0"]
+    with Path("/dev/full").open("w") as full:
+        process = subprocess.Popen(command, env=new_home.environment, stdout=full)
+    try:
+        eventually(new_home.home.running_url)
+        assert new_home.cli_json("status")["agents"]
+    finally:
+        process.terminate()
+    assert process.wait(30) == 0

@@ -6,6 +6,7 @@ import logging
 import os
 import resource
 import signal
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -40,7 +41,11 @@ def serve(home: Home, port: int | None, greet: Callable[[Status], None]) -> None
                 for fault in await core.db.read(partial(plain_file_faults, home, core.settings)):
                     log.warning("%s", fault)
             gc.freeze()  # Spares every later collection a walk through the imported modules.
-            greet(await _ask(running, GetStatus()))
+            status = await _ask(running, GetStatus())
+            try:
+                greet(status)
+            except OSError:  # Its output is on a full disk, which is no reason to stop serving.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             await stop.wait()
 
     uvloop.run(main())
