@@ -54,7 +54,7 @@ class Agents:
         delivery = Delivery(core, mesh.mailer)
         self.turns = Turns(core, orchestrator, delivery)
         expiry = ConversationExpiry(core, runtimes, conversations)
-        commands = Commands(core, pods, self.registry, self.turns, governance.gate, self.meter)
+        self.commands = Commands(core, pods, self.registry, self.turns, governance.gate, self.meter)
         runtime_calls = RuntimeCalls(core, runtimes, orchestrator, governance.gate, delivery)
 
         mesh.inbox.handlers["chat"] = ChatMail(core, self.turns, LoopGuard(core, governance.alerts))
@@ -69,6 +69,6 @@ class Agents:
             conversations,
             expiry,
             self.turns,
-            TurnHandler(core, self.turns, conversations, expiry, commands, runtime_calls),
+            TurnHandler(core, self.turns, conversations, expiry, self.commands, runtime_calls),
             TurnOperations(core, self.turns),
         ]

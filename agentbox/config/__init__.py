@@ -7,6 +7,7 @@ from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, AgentSettings
 from agentbox.config.federation import FederationSettings
 from agentbox.config.harness import HarnessSettings, LinkedDataSettings, PrivacyFilterSettings
 from agentbox.config.host import HostSettings
+from agentbox.config.operator import OperatorSettings
 from agentbox.config.payments import PaymentSettings
 from agentbox.config.phone import PhoneSettings
 from agentbox.config.pod import PodSettings
@@ -17,6 +18,7 @@ from agentbox.config.work import WorkSettings
 
 
 class Settings(Section, frozen=True):
+    operator: OperatorSettings = field(default_factory=OperatorSettings)
     server: ServerSettings = field(default_factory=ServerSettings)
     relay: RelaySettings = field(default_factory=RelaySettings)
     pod: PodSettings = field(default_factory=PodSettings)

@@ -2,7 +2,9 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
+from functools import cached_property
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry
@@ -59,6 +61,11 @@ class Core:
         self.urn_resolvers: list[Callable[[Urn], str | None]] = []
         self.on_side_workspace_end: list[Callable[[str, str], object]] = []
         """Each gets an agent's key and the name of a side workspace that is being removed."""
+
+    @cached_property
+    def time_zone(self) -> ZoneInfo:
+        """The operator's."""
+        return self.settings.operator.zone
 
     def agents(self) -> dict[str, str]:
         """Each agent's hex key, by name."""

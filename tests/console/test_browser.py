@@ -53,7 +53,7 @@ def test_sign_in_chat_by_keyboard_and_sign_out(box, page, sign_in):
     page.keyboard.press("Enter")
     assert sees(page, "Noted in /notes/")
     page.keyboard.type("half a thought")
-    box.call(Chat("assistant", "/status"))
+    box.call(Chat("assistant", "/help"))
     assert sees(page, "Approvals waiting")
     assert page.get_by_label("Message").input_value() == "half a thought"
     token = json.loads(page.evaluate("sessionStorage.session"))["token"]

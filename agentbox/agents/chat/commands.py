@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from agentbox.agents.chat.syntax import Command
+from agentbox.agents.chat.syntax import COMMANDS, Command
 from agentbox.agents.conversations import records
 from agentbox.agents.registry import Registry
 from agentbox.agents.turns.reply import Reply
@@ -18,21 +18,13 @@ from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, Precond
 from agentbox.governance import store
 from agentbox.governance.action import describe, quoted
 from agentbox.governance.gate import Gate
+from agentbox.handlers import HandlerTable
 from agentbox.identity.did import did
 from agentbox.identity.rights import Role
 from agentbox.times import seconds, utc
 
-HELP = """\
-/note TEXT  keep a note in the pod
-/status  how the box is
-/new  start a fresh conversation
-/stop  stop what I am doing
-/retry  try the last unanswered message again
-/approvals  what waits for you
-/approve CODE  allow it once; add "always 1d" for a standing rule
-/deny CODE [REASON]  refuse it
-/rules  standing rules; /revoke [TOOL] ends mine
-/help  this list"""
+CommandHandler = Callable[[TurnRequest, str], Awaitable[str]]
+"""Gets the request, and the text after the command's name."""
 
 CONFUSABLE_SECONDS, REPEAT_SECONDS = 300, 10
 
@@ -47,9 +39,11 @@ class Commands:
     turns: Turns
     gate: Gate
     meter: Meter
+    handlers: dict[str, CommandHandler] = field(default_factory=HandlerTable)
+    """For the commands that other parts answer."""
 
     async def obey(self, command: Command, request: TurnRequest) -> Reply:
-        handlers: dict[str, Callable[[TurnRequest, str], Awaitable[str]]] = {
+        handlers: dict[str, CommandHandler] = {
             "status": self._status,
             "note": self._note,
             "stop": self._stop,
@@ -58,9 +52,10 @@ class Commands:
             "deny": self._deny,
             "rules": self._rules,
             "revoke": self._revoke,
+            **self.handlers,
         }
         if command.name not in handlers:
-            return Reply(HELP, "command")
+            return Reply("\n".join(COMMANDS.values()), "command")
         try:
             text = await handlers[command.name](request, command.argument)
         except AgentboxError as error:

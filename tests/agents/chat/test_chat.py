@@ -86,7 +86,7 @@ def test_a_revoked_mandate_refuses_the_note_with_a_reason_and_stays_revoked(box)
 
 def test_an_exchange_that_cannot_be_recorded_is_still_answered_and_says_so(box):
     box.call(RevokeMandate(agent=box.agent().pubkey, container="/sessions/assistant/"))
-    assert "not in the pod" in Phone(box).ask("/status")
+    assert "not in the pod" in Phone(box).ask("/help")
 
 
 def test_a_conversation_is_a_record_that_other_agents_cannot_read(box):
