@@ -14,6 +14,9 @@ from agentbox.storage.database import Database, Transaction
 REMEMBER_TOKENS_SECONDS = 7 * 86400
 """Each check walks a key's grants, and tokens pile up. An older ended one is simply unknown."""
 
+SOMEONE_ELSE = "someone else"
+"""A source that never ends. It marks work that is not the operator's, where no grant shows that."""
+
 _decode = msgspec.json.Decoder(Grant).decode
 
 
@@ -21,7 +24,9 @@ class Grants:
     def __init__(self, db: Database) -> None:
         self._by_key: dict[str, dict[tuple[Role, str], Grant]] = {}
         self._by_role: dict[Role, dict[tuple[str, str], Grant]] = {role: {} for role in Role}
-        self._by_term: dict[str, Grant] = {}
+        self._by_term = {
+            SOMEONE_ELSE: Grant(key=SOMEONE_ELSE, role=Role.CALLER, issued_at=0, term=SOMEONE_ELSE)
+        }
         self._tokens: dict[str, Grant] = {}
         self.agents: dict[str, str] = {}
         """Each agent's hex key, by name. It is replaced, not changed, so a reader may keep it."""

@@ -24,6 +24,7 @@ from agentbox.core.core import Core
 from agentbox.core.rate import Bucket
 from agentbox.core.workspaces import SIDE_HOME
 from agentbox.errors import AgentboxError, Conflict, Unavailable
+from agentbox.identity.grants import SOMEONE_ELSE
 from agentbox.identity.rights import Grant, Role, Terms
 from agentbox.sandbox.supervisor.scratch import remove
 from agentbox.storage.database import Transaction, Write
@@ -127,7 +128,9 @@ class Worker(WorkPart):
             held.append(core.grants.find(task.signer, Role.AGENT, name))
             if not self._is_named(key, task):
                 held.append(self._caller(key, task))
-        return tuple(grant.term for grant in held if grant)
+        terms = tuple(grant.term for grant in held if grant)
+        # An agent may have asked in a peer's turn, and the task's record does not say.
+        return terms if task.signer == core.operator else (*terms, SOMEONE_ELSE)
 
     async def invoice(self, key: str, task: Record[wire.Task]) -> str | None:
         """For the reward, if this box asks to be paid by Lightning."""
