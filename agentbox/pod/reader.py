@@ -56,7 +56,7 @@ class Reader:
         found = self.find(where)
         if paths.is_container(where.path):
             return await self.represent(where, found, media.TURTLE)
-        stored = self._as_stored(where, found)
+        stored = self.as_stored(where, found)
         if stored.file is None:
             return stored
         with stored.file:
@@ -85,7 +85,7 @@ class Reader:
         # A page is more than its triples, so it is converted only for those who cannot take it.
         for_its_rdfa = stored_type in media.RDFA and wanted and stored_type not in wanted
         if stored_type not in media.RDF and not for_its_rdfa:
-            return self._as_stored(where, found)
+            return self.as_stored(where, found)
         if not wanted:
             raise NotAcceptable(f"This resource comes as {', '.join(media.RDF)}. Accept one.")
         try:
@@ -101,7 +101,7 @@ class Reader:
     async def _as(self, media_type: str, where: Location, found: Resource) -> Representation:
         stored_type = media.essence(found.content_type)
         if media_type == stored_type and _is_served_as_stored(where, found):
-            return self._as_stored(where, found)
+            return self.as_stored(where, found)
         suffix = "" if media_type == stored_type else f"-{media.RDF.index(media_type)}"
         etag = f'"{found.version}{suffix}"'
         key = (where, media_type)
@@ -129,7 +129,7 @@ class Reader:
 
         return await self._offload.run(syntax.convert, body, source, target, where.url)
 
-    def _as_stored(self, where: Location, found: Resource) -> Representation:
+    def as_stored(self, where: Location, found: Resource) -> Representation:
         file = self._store.blobs.open(found.blob, where.path) if found.blob else None
         etag = f'"{found.version}"'
         body = found.checked_body(where.path)

@@ -1,11 +1,13 @@
 """The `pods` slot: on this box's own pods without a trip through HTTP, or on a Solid server."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from io import BytesIO
 
 from agentbox.adapters.pods.solid import SolidDocuments
 from agentbox.api.pod import Member
-from agentbox.core.slots.pods import JSON_LD, Document
+from agentbox.core.responses import MAX_BODY_BYTES
+from agentbox.core.slots.pods import JSON_LD, Document, OpenDocument
 from agentbox.errors import NotFound
 from agentbox.identity.did import did
 from agentbox.pod import paths
@@ -53,6 +55,27 @@ class PodSlot:
         upload = Upload.of(body, content_type)
         written = await self.server.writer.put(Caller(did(caller)), where, upload, conditions)
         return written.etag
+
+    async def open(self, caller: str, owner: str, path: str) -> OpenDocument:
+        where = self.server.locate(owner, path)
+        if self.external or paths.is_container(where.path):
+            read = await self.read(caller, owner, path)
+            return OpenDocument(BytesIO(read.body), len(read.body), read.content_type, read.etag)
+        await self.server.access.admit(Caller(did(caller)), where, wac.READ)
+        found = self.server.reader.as_stored(where, self.server.reader.find(where))
+        file = found.file or BytesIO(found.body)
+        return OpenDocument(file, found.size, found.content_type, found.etag)
+
+    async def write_stream(
+        self, caller: str, owner: str, path: str, chunks: AsyncIterator[bytes], content_type: str
+    ) -> None:
+        upload = Upload(content_type, chunks)
+        if self.external:
+            body = await upload.read(MAX_BODY_BYTES, "A document in an external pod")
+            await self.write(caller, owner, path, body, content_type)
+        else:
+            where = self.server.locate(owner, path)
+            await self.server.writer.put(Caller(did(caller)), where, upload, Conditions())
 
     async def delete(self, caller: str, owner: str, path: str) -> None:
         where = self.server.locate(owner, path)

@@ -1,15 +1,20 @@
 """Who may wake an agent, and which conversation their message joins."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
-from agentbox.agents.turns.request import TextPart, TurnRequest
+from agentbox.agents.turns.request import FilePart, TextPart, TurnRequest
+from agentbox.api.files import PendingFile
 from agentbox.core.core import Core
 from agentbox.core.sources import current_sources
 from agentbox.errors import Forbidden
 from agentbox.identity.rights import Right, Role
 
 
-def chat_request(core: Core, sender: str, agent: str, text: str) -> TurnRequest:
+def chat_request(
+    core: Core, sender: str, agent: str, text: str, files: Sequence[FilePart | PendingFile] = ()
+) -> TurnRequest:
     """The turn for a message, or `Forbidden`.
 
     The operator and their devices share one conversation with each agent, and may give commands.
@@ -30,7 +35,7 @@ def chat_request(core: Core, sender: str, agent: str, text: str) -> TurnRequest:
         agent=agent,
         sender=sender,
         sources=tuple(sorted(sources)),
-        content=(TextPart(text),),
+        content=(TextPart(text), *files),
         conversation=core.operator if may_command else sender,
         may_command=may_command,
         goes_stale=may_command,  # Only they can confirm it with /retry.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from agentbox.agents.conversations.records import Status
 from agentbox.api.agents import Answer, RunStatus
+from agentbox.api.files import File
 
 
 @dataclass
@@ -15,6 +16,10 @@ class Reply:
     record: str | None = None
     """The path in the operator's pod of the page that holds the exchange."""
     finish_reason: str = "stop"
+    files: tuple[File, ...] = ()
+    """What comes with the answer. The agent may read each from the operator's pod."""
+    transcript: str = ""
+    """What was heard in the message's voice notes."""
 
     def as_answer(self) -> Answer:
         return Answer(self.text, self.outcome == "completed", self.record)

@@ -6,6 +6,7 @@ import time
 from msgspec import Struct, field
 
 from agentbox.agents.chat.syntax import URGENT, Command, parse_command
+from agentbox.api.files import File, PendingFile
 from agentbox.identity.rights import Terms
 from agentbox.jobs.job import Job
 from agentbox.mesh.protocol.message import ReplyTo
@@ -15,11 +16,18 @@ class TextPart(Struct, frozen=True, tag="text"):
     text: str
 
 
+class FilePart(Struct, frozen=True, tag="file"):
+    """A file that is in the pod already."""
+
+    file: File
+
+
 class Earlier(Struct, frozen=True):
     """A message that came before, in a conversation that the sender keeps itself."""
 
     by_agent: bool
     text: str
+    files: tuple[File, ...] = ()
 
 
 def conversation_lane(agent: str, conversation: str) -> str:
@@ -35,7 +43,7 @@ class TurnRequest(Job, frozen=True, kw_only=True):
     """The key of whoever really asks."""
     sources: Terms
     """The grants that let the sender ask. The turn ends with any of them."""
-    content: tuple[TextPart, ...]
+    content: tuple[TextPart | FilePart | PendingFile, ...]
     conversation: str | None = None
     """The key whose standing conversation it continues. With none, the turn has one to itself."""
     history: tuple[Earlier, ...] | None = None
@@ -54,7 +62,8 @@ class TurnRequest(Job, frozen=True, kw_only=True):
 
     @property
     def text(self) -> str:
-        return "\n\n".join(part.text for part in self.content)
+        """What the sender typed. What it said in a voice note is not in here."""
+        return "\n\n".join(part.text for part in self.content if isinstance(part, TextPart))
 
     @property
     def command(self) -> Command | None:

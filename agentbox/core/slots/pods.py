@@ -1,4 +1,5 @@
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from io import BufferedIOBase
 from typing import Protocol
 
 from msgspec import Struct
@@ -8,6 +9,14 @@ JSON_LD = "application/ld+json"
 
 class Document(Struct, frozen=True):
     body: bytes
+    content_type: str
+    etag: str
+
+
+class OpenDocument(Struct, frozen=True):
+    file: BufferedIOBase
+    """Whoever is given it closes it. Reads block, so use `storage.blobs.chunks_of`."""
+    size: int
     content_type: str
     etag: str
 
@@ -35,6 +44,14 @@ class Pods(Protocol):
         create_only: bool = False,
     ) -> str:
         """Give the new ETag once the write is synced, or raise `PreconditionFailed`."""
+
+    async def open(self, caller: str, owner: str, path: str) -> OpenDocument:
+        """As `read`, for a document of any size."""
+
+    async def write_stream(
+        self, caller: str, owner: str, path: str, chunks: AsyncIterator[bytes], content_type: str
+    ) -> None:
+        """As `write`, for a document of any size. The privacy filter does not see it."""
 
     async def delete(self, caller: str, owner: str, path: str) -> None: ...
 
