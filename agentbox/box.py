@@ -53,7 +53,7 @@ class Box:
         agents = Agents(core, records, mandates, relay, mesh, governance, slots.orchestrator)
         payments = Payments(core, gate, mesh.peers, pod_server)
         host = Host(core, mesh.inbox, agents.turns, memory)
-        self.work = work = Work(core, records, gate, mesh, mandates, payments.payouts, agents)
+        self.work = work = Work(core, records, governance, mesh, mandates, payments.payouts, agents)
 
         self.parts: Sequence[Part] = [
             System(core, slots.health),

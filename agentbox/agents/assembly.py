@@ -57,6 +57,7 @@ class Agents:
         self.commands = Commands(core, pods, self.registry, self.turns, governance.gate, self.meter)
         runtime_calls = RuntimeCalls(core, runtimes, orchestrator, governance.gate, delivery)
 
+        self.commands.handlers["usage"] = self.meter.list_in_chat
         mesh.inbox.handlers["chat"] = ChatMail(core, self.turns, LoopGuard(core, governance.alerts))
         core.jobs.on_give_up.append(self.turns.on_job_given_up)
         core.jobs.on_failure.append(self.turns.on_job_failed)

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from agentbox.api import harness, knowledge, memory, mesh, payments, work_view
+from agentbox.api import harness, knowledge, memory, mesh, notices, payments, work_view
 from agentbox.api import harness_learning as learning
 from agentbox.api.operation import Operation
 from agentbox.errors import Invalid, NotFound
@@ -39,6 +39,7 @@ TOOLS: dict[str, type[Operation[Any]]] = {
     "work_read": work_view.ReadArtifact,
     "mesh_send": mesh.Send,
     "mesh_inbox": mesh.ListInbox,
+    "notify": notices.Notify,
 }
 
 CELL_CALLS: dict[str, type[Operation[Any]]] = {
@@ -59,6 +60,7 @@ CELL_CALLS: dict[str, type[Operation[Any]]] = {
     "mesh.sent": mesh.GetSent,
     "mesh.inbox": mesh.ListInbox,
     "mesh.peers": mesh.ListPeers,
+    "notify": notices.Notify,
     "traces.get": harness.GetTrace,
     "kg.add": knowledge.AddConcept,
     "kg.remove": knowledge.RemoveConcept,

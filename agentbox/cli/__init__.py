@@ -16,6 +16,7 @@ MODULES = {
     "jobs": ["job"],
     "console": ["open"],
     "chat": ["chat"],
+    "notices": ["notify", "notices"],
     "phone": ["pair", "unpair"],
     "approvals": ["approvals", "approve", "deny", "rule"],
     "agents": ["agent", "usage"],

@@ -29,7 +29,7 @@ class Mesh:
         self.inbox = inbox = Inbox(core)
         self.peers = peers = Peers(core)
         peers.load()
-        archive = Archive(core, pods, peers)
+        self.archive = archive = Archive(core, pods, peers)
         admission = Admission(core, peers, inbox, archive)
         sent = SentMail(core, peers, admission)
         self.mailer = mailer = Mailer(core, sent)

@@ -5,7 +5,7 @@ from functools import partial
 from agentbox.agents.assembly import Agents
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
-from agentbox.governance.gate import Gate
+from agentbox.governance.assembly import Governance
 from agentbox.mesh.assembly import Mesh
 from agentbox.payments.buying.payouts import Payouts
 from agentbox.pod.access.mandates import Mandates
@@ -20,6 +20,7 @@ from agentbox.work.automation.verifier import Verifier
 from agentbox.work.automation.worker import Worker, can_wake
 from agentbox.work.checkout.sandboxed import Checkouts
 from agentbox.work.names import Names
+from agentbox.work.notices import TaskNotices
 from agentbox.work.operations.beads import Beads
 from agentbox.work.operations.intents import Intents
 from agentbox.work.operations.spaces import Spaces
@@ -42,7 +43,7 @@ class Work:
         self,
         core: Core,
         pods: Pods,
-        gate: Gate,
+        governance: Governance,
         mesh: Mesh,
         mandates: Mandates,
         payouts: Payouts,
@@ -66,7 +67,8 @@ class Work:
         checkouts = Checkouts(core, artifacts)
         worker = Worker(*common, actions, artifacts, checkouts, steps, agents.turns)
         services = Services(*common, actions)
-        acceptance = Acceptance(*common, actions, gate, payouts)
+        acceptance = Acceptance(*common, actions, governance.gate, payouts)
+        notices = TaskNotices(*common, governance.alerts)
         by_move: ByMove = {
             "bid": worker.bid,
             "rank": services.take,
@@ -82,6 +84,9 @@ class Work:
         log.on_record += [artifacts.note_use, PodRecords(*common).queue]
         log.on_record += [receiver.ask_for_input, acceptance.on_record]
         log.on_change.append(TaskIndex(*common, [sender.share, steps.update]).update)
+        steps.on_opened.append(notices.on_step_opened)
+        steps.on_closed.append(notices.on_step_closed)
+        agents.commands.handlers["tasks"] = notices.list_in_chat
         mesh.inbox.handlers["record"] = receiver
         mesh.peers.on_removal += [spaces.on_peer_removed, catch_up.on_peer_removed]
         core.jobs.on_give_up.append(steps.on_job_given_up)

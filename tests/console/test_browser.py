@@ -54,7 +54,7 @@ def test_sign_in_chat_by_keyboard_and_sign_out(box, page, sign_in):
     assert sees(page, "Noted in /notes/")
     page.keyboard.type("half a thought")
     box.call(Chat("assistant", "/help"))
-    assert sees(page, "Approvals waiting")
+    assert sees(page, "keep a note in the pod")
     assert page.get_by_label("Message").input_value() == "half a thought"
     token = json.loads(page.evaluate("sessionStorage.session"))["token"]
     page.get_by_role("button", name="Sign out").click()
@@ -183,3 +183,34 @@ def test_neither_another_origin_nor_a_stored_page_can_use_the_login(box, page, s
             assert page.title() != "ran"
             assert page.evaluate(attempt, f"{box.url}/v1/approvals/{asked.code}/decide") is None
     assert box.call(GetApproval(asked.code)).status == "pending"
+
+
+def test_a_double_click_on_approve_does_not_approve_the_next_request(box, page, sign_in):
+    asked = [ask(box, title, title) for title in ("Read the news", "Wire the savings")]
+    sign_in(box.call)
+    approve = page.get_by_role("button", name="Approve").first
+    approve.click(trial=True)
+    spot = approve.bounding_box()
+    # The second click comes at the very moment when the next request takes the place of the first.
+    page.evaluate(
+        """([x, y]) => new MutationObserver((_, observer) => {
+            if (document.querySelectorAll('article.attention').length > 1) return
+            observer.disconnect()
+            window.clicked = document.elementFromPoint(x, y)
+            clicked.click()
+        }).observe(document.body, { childList: true, subtree: true })""",
+        [spot["x"] + 5, spot["y"] + 5],
+    )
+    approve.click()
+    page.wait_for_function("() => window.clicked?.textContent === 'Approve'")
+    page.get_by_role("button", name="Deny").click()
+    assert sees(page, "Nothing waits for you")
+    ended = sorted(box.call(GetApproval(each.request_event_id)).status for each in asked)
+    assert ended == ["approved", "rejected"]
+
+
+def test_a_notice_appears_by_itself_as_text(box, page, sign_in):
+    sign_in(box.call)
+    box.cli("notify", MARKUP)
+    assert sees(page, MARKUP)
+    assert page.evaluate("window.hacked") is None

@@ -1,6 +1,6 @@
 """Conversations: a row says which is open, and the operator's pod holds what was said."""
 
-import textwrap
+import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ import msgspec
 
 from agentbox.agents.conversations import records
 from agentbox.agents.conversations.records import Message, Page, RunningSummary
+from agentbox.agents.conversations.summary import Summary
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.api.agents import GetConversation, Said
 from agentbox.core.core import Core, Part
@@ -31,7 +32,6 @@ PAGE_BYTES = 64 * 1024
 """Each turn writes its page again, so a full page is closed and the next begun."""
 CONTEXT_PAGES = 6
 """More than a model is given before it summarises."""
-SUMMARY_PAGES = 50
 _PAGES_TO_SKIP = 100
 """A server that gives a fallback page for every path would otherwise be read for ever."""
 _COLUMNS = "agent, party, sender, id, page, updated_at"
@@ -161,7 +161,7 @@ class Conversations(Part):
             )
             self.core.jobs.put(tx, Publish(event))
 
-        text = summarise(conversation, await self.messages(conversation, SUMMARY_PAGES))
+        text = await self._summarise(conversation)
         tags = [["d", conversation.id], ["p", conversation.agent]]
         # Dated by the last turn, so that a second try signs the same event.
         event = sign(
@@ -182,6 +182,15 @@ class Conversations(Part):
                 create_only=True,
             )
         return close
+
+    async def _summarise(self, conversation: Conversation) -> str:
+        summary = Summary()
+        for number in range(1, conversation.page + 1):
+            page, _ = await self._read(conversation, number)
+            for message in page.messages if page else ():
+                summary.add(message)
+            await asyncio.sleep(0)  # A local pod's reads would not let other work run.
+        return summary.text(conversation.id, did(conversation.sender), str(conversation.urn))
 
     @GetConversation.handler
     async def _show(self, caller: str, asked: GetConversation) -> list[Said]:
@@ -212,26 +221,3 @@ class Conversations(Part):
 
 def _summary_path(name: str, conversation: str) -> str:
     return f"{records.sessions(name)}{conversation}-earlier.jsonld"
-
-
-def summarise(conversation: Conversation, messages: list[Message]) -> str:
-    """Taken from the transcript's own words; no model is asked."""
-
-    def brief(text: str) -> str:
-        return textwrap.shorten(text[:1000], 240, placeholder="…")
-
-    spoken = [message for message in messages if message.status != "command"] or messages
-    lines = [f"{len(messages)} messages with {did(conversation.sender)}."]
-    lines += [f"It began: {brief(first.content)}" for first in spoken[:1]]
-    lines += [f"It ended: {brief(last.content)}" for last in spoken[-1:]]
-    closing = [line for last in spoken[-1:] for line in last.content.splitlines()]
-    blocks = {
-        "ACTIONS": list(dict.fromkeys(action for said in messages for action in said.actions)),
-        "ACTIONABLE QUESTIONS": [line for line in closing if line.rstrip().endswith("?")],
-        "PROVENANCE": [f"activity: {conversation.urn}"],
-    }
-    lines = [f"Session {conversation.id}", "", "SUMMARY", *lines]
-    for title, items in blocks.items():
-        if items:
-            lines += ["", title, *(f"- {brief(item)}" for item in items[:50])]
-    return "\n".join([*lines, ""])

@@ -13,7 +13,7 @@ from agentbox.clip import clip
 from agentbox.errors import AgentboxError, Invalid, NotFound
 
 MAX_RESULT_BYTES = 16_000
-CORE = ("kernel_exec", "memory_store", "memory_search")
+CORE = ("kernel_exec", "memory_store", "memory_search", "notify")
 """Always offered. Each costs its tokens in every request."""
 FOR_CODING = ("aci_view_file", "aci_edit_file", "aci_search_repo", "aci_run_tests")
 """Offered too in a task's workspace."""

@@ -22,15 +22,18 @@ from agentbox.agents.turns.events import EventStream, LogText, TurnEvent
 from agentbox.agents.turns.reply import Reply, unanswered
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.api.agents import RunInfo
+from agentbox.api.turns import ToolStep
 from agentbox.background import retry
 from agentbox.core.core import Core, Part
 from agentbox.errors import AgentboxError, NotFound, Unavailable
 from agentbox.jobs.job import Job
+from agentbox.jobs.store import next_in_lane
 from agentbox.storage.database import Transaction
 
 REMEMBERED_TURNS = 100
 """So many ended turns keep their latest output."""
 STOPPED = "Stopped."
+WAITING = "This waits until I have answered your last message."
 _EXIT_CODES = {"completed": 0, "failed": 1}
 
 
@@ -67,7 +70,18 @@ class Turns(Part):
 
     def submit(self, tx: Transaction, request: TurnRequest) -> None:
         tx.after_commit(partial(self.live, request))
+        if self._is_first_to_wait(tx, request):
+            text = f"{WAITING} /stop stops both." if request.may_command else WAITING
+            tx.after_commit(lambda: self.live(request).events.add(ToolStep(text)))
+            if request.reply_to and not request.reply_to.numbered:
+                self._delivery.say_progress(tx, request, text)
         self._core.jobs.put(tx, request)
+
+    def _is_first_to_wait(self, tx: Transaction, request: TurnRequest) -> bool:
+        """Behind a runtime's turn. The rest of a burst needs no word of its own."""
+        ahead = next_in_lane(tx, request.lane, 2) if request.conversation else []
+        running = self._live.get(ahead[0].subject) if len(ahead) == 1 else None
+        return bool(running and running.info and not running.stopping.is_set())
 
     async def wait(self, turn_id: str) -> Reply:
         turn = self._known(turn_id)

@@ -118,12 +118,18 @@ class Meter(Part):
     async def today(self, name: str) -> str:
         """An agent's usage in a few words, for /status."""
         rows = await self._list(self.core.operator, ListUsage(name, days=1))
-        tokens = sum(row.input_tokens + row.output_tokens for row in rows)
-        cost = sum(row.cost_usd or 0 for row in rows)
-        words = f"{tokens:,} tokens and ${cost:,.2f} today"
+        words = f"{_total(rows)} today"
         if budget := spent_budget(self.settings[name], self._spent(name), attended=False):
             words += f"; its budget of ${budget.usd:g}{budget.covers} is used up"
         return words
+
+    async def list_in_chat(self, _request: TurnRequest, _argument: str) -> str:
+        """Each agent's day and week, for /usage."""
+        lines = []
+        for name in sorted(self.core.agents()):
+            if week := await self._list(self.core.operator, ListUsage(name, days=7)):
+                lines.append(f"{name}: {await self.today(name)}. In 7 days: {_total(week)}.")
+        return "\n".join(lines) or "No model was used in the last 7 days."
 
     @ListUsage.handler
     async def _list(self, _: str, wanted: ListUsage) -> list[UsageRow]:
@@ -148,6 +154,12 @@ class Meter(Part):
     def _tell_once(self, tx: Transaction, name: str, budget: Budget) -> None:
         if tx.execute(_NOTE_IF_NEW, (name, budget.setting, _day(), budget.usd)).get:
             self.alerts.tell(tx, self.core.agent_key(name), budget.explain(name), reason="budget")
+
+
+def _total(rows: list[UsageRow]) -> str:
+    tokens = sum(row.input_tokens + row.output_tokens for row in rows)
+    cost = sum(row.cost_usd or 0 for row in rows)
+    return f"{tokens:,} tokens and ${cost:,.2f}"
 
 
 def _day(days_ago: int = 0) -> str:

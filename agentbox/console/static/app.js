@@ -1,6 +1,7 @@
 // The frame: signing in, choosing a view, and drawing it again whenever the box changes.
 
 import { get, session, signInByExtension, signInByLink, signOut } from './api.js'
+import { noteMoves } from './clicks.js'
 import { h, update } from './dom.js'
 import { button, empty, hex, href, notify } from './parts.js'
 import chat from './views/chat.js'
@@ -65,7 +66,7 @@ async function draw() {
   const fresh = h('div', { id: 'app' }, session() ? await page() : signIn())
   if (turn < shown || hash !== location.hash) return // A slow answer must not undo a later one.
   shown = turn
-  update(document.getElementById('app'), fresh)
+  noteMoves(() => update(document.getElementById('app'), fresh))
 }
 
 async function arrive() {

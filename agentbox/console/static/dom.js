@@ -30,7 +30,7 @@ export function update(live, fresh) {
   }
   for (const name of new Set([...live.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name)
-    if (name === 'open' || value === live.getAttribute(name)) continue
+    if (name === 'open' || name === 'aria-disabled' || value === live.getAttribute(name)) continue
     value === null ? live.removeAttribute(name) : live.setAttribute(name, value)
   }
   for (const handler of ['onclick', 'onsubmit', 'onkeydown', 'ontoggle']) live[handler] = fresh[handler]

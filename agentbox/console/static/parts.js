@@ -1,6 +1,7 @@
 // What the views are made of.
 
 import { h } from './dom.js'
+import { isMeant } from './clicks.js'
 
 const TONES = {
   good: 'up ready ok paid verified accepted passed admitted approved sent active healthy',
@@ -30,7 +31,7 @@ export const act = action => async event => {
 }
 
 export const button = (label, action, style = 'secondary') =>
-  h(`button.${style}`, { type: 'button', onclick: act(action) }, label)
+  h(`button.${style}`, { type: 'button', onclick: act(event => isMeant(event) && action(event)) }, label)
 
 export const link = (route, ...label) => h('a', { href: href(route) }, ...label)
 export const href = route => `#/${route.map(encodeURIComponent).join('/')}`

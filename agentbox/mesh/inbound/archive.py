@@ -83,6 +83,7 @@ class Archive:
     peers: Peers
     on_reply: list[Callable[[str], object]] = field(default_factory=list)
     """Each gets the id of a message that has been answered."""
+    on_mail: list[Callable[[Transaction, Mail], object]] = field(default_factory=list)
 
     def add(self, tx: Transaction, mail: Mail, rumor: Rumor, gift: Event | None) -> None:
         outer = gift or rumor
@@ -95,6 +96,8 @@ class Archive:
             f"INSERT INTO mesh_received ({_COLUMNS}, size) VALUES (NULL{', ?' * 9})",
             (*about, thread and thread[:64], outer.id, continued, len(text)),
         )
+        for hear in self.on_mail:
+            hear(tx, mail)
         if thread:
             for listener in self.on_reply:
                 tx.after_commit(partial(listener, thread))

@@ -74,10 +74,6 @@ class Mailer:
         rumor = make_rumor(author, RECORD_MESSAGE, encode(record).decode(), [["p", recipient]])
         return self.sent.put(tx, rumor, recipient, RECORD, rumor.created_at + WRAP_SECONDS)
 
-    def tell_devices(self, tx: Transaction, author: str, text: str) -> None:
-        for device in self.core.grants.active(Role.DEVICE):
-            self.send(tx, author, device.key, text, notice=True)
-
     def _is_numbered(self, recipient: str, reply_to: ReplyTo | None) -> bool:
         """An operator's key may also be in an app, so an answer goes the way its question came."""
         holds = self.core.grants.holds

@@ -5,7 +5,7 @@ A person or an agent leases one through a View. One that the box takes by itself
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from apsw import Connection
@@ -38,6 +38,7 @@ class Handling(NamedTuple):
 
 
 _COLUMNS = ", ".join(Handling._fields)
+StepListener = Callable[[Transaction, TaskState, Handling], object]
 
 
 class TaskStep(Job, frozen=True):
@@ -60,6 +61,8 @@ class TaskStep(Job, frozen=True):
 class PendingSteps(WorkPart):
     can_wake: Callable[[str], bool]
     """Whether a key is that of an agent which has a runtime, and is not paused."""
+    on_opened: list[StepListener] = field(default_factory=list)
+    on_closed: list[StepListener] = field(default_factory=list)
 
     def update(self, tx: Transaction, state: TaskState, held_back: bool) -> None:
         """Open the steps that a task now calls for, and end the others."""
@@ -76,6 +79,8 @@ class PendingSteps(WorkPart):
                 # An agent that has handed in its work is left to end its turn.
                 if move.kind != "work" or move.cue not in answered or step.set_aside:
                     self.core.jobs.cancel(tx, TaskStep.of(step))
+                for listener in self.on_closed:
+                    listener(tx, state, step)
         for move in dict.fromkeys(move for move in due if move not in known):
             row = tx.execute(
                 "INSERT INTO work_handlings (task, participant, move, cue, priority) "
@@ -84,7 +89,10 @@ class PendingSteps(WorkPart):
             ).get
             awaits_bids = move.kind == "rank" and state.yet_to_bid and not state.attempts
             at = time.time() + state.policy.bid_seconds if awaits_bids else AT_ONCE
-            self.queue(tx, Handling(*row), at)
+            step = Handling(*row)
+            self.queue(tx, step, at)
+            for listener in self.on_opened:
+                listener(tx, state, step)
 
     def is_automatic(self, step: Handling) -> bool:
         if step.move in ("bid", "work"):

@@ -95,6 +95,13 @@ def latest(
     return _page(db, {"space = ?": space, "status = ?": status, older: before}, "seq DESC", limit)
 
 
+def unfinished(db: Connection, limit: int) -> tuple[list[TaskSummary], int]:
+    """The latest tasks that have not ended, and how many there are in all."""
+    not_ended = f"status NOT IN {tuple(ENDINGS.values())}"
+    count = db.execute(f"SELECT count(*) FROM work_tasks WHERE {not_ended}").get
+    return _page(db, {}, "seq DESC", limit, not_ended), count
+
+
 def worked_on(db: Connection, worker: str, limit: int) -> list[str]:
     query = "SELECT id FROM work_history h JOIN work_tasks ON seq = task WHERE h.worker = ?"
     return queries.column(db, f"{query} ORDER BY task DESC LIMIT ?", worker, limit)

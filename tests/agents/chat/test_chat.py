@@ -287,3 +287,32 @@ def test_an_agent_that_may_write_but_not_read_its_transcript_does_not_wipe_it(bo
     box.call(CreateMandate(box.agent().pubkey, "/sessions/assistant/", ("write",)))
     assert "not in the pod" in box.call(Chat("assistant", "/note two")).text
     assert record(box, path)["orderedItems"][0]["content"] == "/note one"
+
+
+def test_a_correction_is_seen_to_wait_and_stop_stops_both(start_box, model):
+    phone = Phone(start_box(model.config))
+    first = phone.send("hang")
+    eventually(lambda: model.asked)
+    second = phone.send("no, the other one")
+    assert "/stop stops both" in phone.told("This waits")
+    assert "assistant" in phone.ask("/status")
+    phone.ask("/stop")
+    assert [phone.answer_to(first), phone.answer_to(second)] == ["Stopped."] * 2
+    assert len(model.asked) == 1
+
+
+def test_a_summary_counts_the_whole_of_a_long_conversation(box, monkeypatch):
+    monkeypatch.setattr(store, "PAGE_BYTES", 1)
+    for number in range(60):
+        box.call(Chat("assistant", f"/note {number}"))
+    box.call(Chat("assistant", "/new"))
+    peer = Peer(box.relay, box.operator)
+    text = eventually(lambda: peer.query({"kinds": [30840]}))[0]["content"]
+    assert "120 messages" in text and "It began: /note 0\n" in text and "and 10 more" in text
+
+
+def test_usage_is_shown_in_chat(start_box, model):
+    phone = Phone(start_box(model.config))
+    assert "No model was used" in phone.ask("/usage")
+    phone.ask("hello")
+    assert re.fullmatch(r"assistant: [1-9].* today\. In 7 days: [1-9].*", phone.ask("/usage"))

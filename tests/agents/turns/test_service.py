@@ -113,8 +113,8 @@ def test_a_phone_hears_once_that_its_message_waits_for_the_pod(box, monkeypatch)
     with monkeypatch.context() as patch:
         patch.setattr(Conversations, "open", read)
         phone = Phone(box)
-        asked = phone.send("/status")
+        asked = phone.send("/help")
         assert "I have your message" in phone.told("The pod is down")
         eventually(lambda: len(attempts) > 1)
-    assert "assistant: built-in" in phone.answer_to(asked)
+    assert "/note TEXT" in phone.answer_to(asked)
     assert sum("pod is down" in message.content for message in phone.everything()) == 1

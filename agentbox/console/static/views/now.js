@@ -1,11 +1,13 @@
-// What needs the operator now: approvals, and the agents' panels.
+// What needs the operator now: approvals, notices, and the agents' panels.
 
 import { get, send } from '../api.js'
 import { h } from '../dom.js'
 import { badge, button, empty, hex, json, muted, section, table, visible, when, who } from '../parts.js'
 
+const NOTICES = 20
+
 export default async function now({ approvals, status, names }) {
-  const panels = await get('v1/acsp/panels')
+  const [panels, notices] = await Promise.all([get('v1/acsp/panels'), get('v1/notices', { limit: NOTICES })])
   return [
     h('h1', 'Now'),
     status.on_hold && h('div.card.attention', h('h3', 'On hold after a restore'),
@@ -13,6 +15,8 @@ export default async function now({ approvals, status, names }) {
       button('Resume', () => send('POST', 'v1/system/resume'), 'primary')),
     section('Approvals', approvals.length ? approvals.map(approval)
       : empty('Nothing waits for you. When an agent needs permission, its exact action shows here.')),
+    section('Notices', notices.length ? notices.map(notice) : empty('Agents, tasks and scripts tell you things here.', 'agentbox notify hello'),
+      notices.length === NOTICES && empty(`These are the latest ${NOTICES}.`, `agentbox notices --before ${notices.at(-1).id}`)),
     section('Panels', panels.length ? h('div.grid', panels.map(each => panel(each, names)))
       : empty('No agent has published a panel.', 'agentbox agent add NAME')),
   ]
@@ -30,6 +34,9 @@ export function approval(asked) {
     h('div.row', button('Approve', decide('approve'), 'primary'), button('Deny', decide('reject'), 'destructive'),
       button('Allow this tool for a day', decide('approve', 86400), 'quiet')))
 }
+
+const notice = ({ id, at, agent, reason, text }) =>
+  h('article.card', { 'data-key': id }, h('p', muted(agent, ' · ', reason, ' · ', when(at))), h('p.prose', visible(text)))
 
 function panel({ id, author, definition, state }, names) {
   const { title, description, fields, actions, layout } = definition
