@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from agentbox.api import access as api
-from agentbox.cli.shared.group import Group
+from agentbox.api.blossom import ListSharedFiles, RemoveSharedFile, SharedFileInfo
+from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.parameters import KEY
 from agentbox.cli.shared.reachability import phone_problem
 from agentbox.cli.shared.terminal import AsJson, report, say, table, warn
@@ -19,12 +20,13 @@ from agentbox.nostr.nip19 import npub
 from agentbox.times import seconds, utc
 
 commands = Group()
+blossom = commands.group("blossom", "See and delete the files that the box shares in chats.")
 
 
 @commands.command()
 def pair(
     key: Annotated[str | None, typer.Argument(help="Without it, pair by a one-time code.")] = None,
-    duration: Annotated[str, typer.Option("--for", help="Such as 12h or 30d.")] = "7d",
+    duration: Annotated[str, typer.Option("--for", help="Use renews 7d or more.")] = "7d",
     agent: Annotated[str | None, typer.Option(help="The agent that takes the code.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -46,8 +48,24 @@ def unpair(grant: Grant) -> str:
     return f"{npub(grant.key)} is no longer paired."
 
 
+@blossom.calls("list", ListSharedFiles, "--after --limit")
+def list_files(files: list[SharedFileInfo], request: ListSharedFiles) -> Report:
+    rows = [
+        (str(f.id), "to" if f.sent else "from", npub(f.holder), str(f.size), utc(f.expires_at))
+        for f in files
+    ]
+    text = table([("ID", "", "KEY", "BYTES", "UNTIL"), *rows]) if files else "There are none."
+    is_cut = len(files) == request.limit
+    return Report(files, text, [f"More may follow: add --after {files[-1].id}."] if is_cut else [])
+
+
+@blossom.calls("rm", RemoveSharedFile, "id")
+def remove_file(file: SharedFileInfo) -> str:
+    return f"File {file.id} is deleted, and its link no longer works."
+
+
 def _invite(box: Client, request: api.InviteDevice, as_json: bool) -> None:
-    before = set(box(api.ListGrants(Role.DEVICE)))
+    before = _pairings(box)
     invitation = box(request)
     if not as_json:
         import segno
@@ -63,12 +81,17 @@ def _invite(box: Client, request: api.InviteDevice, as_json: bool) -> None:
     _warn_about(invitation.relay)
     if as_json or not sys.stdout.isatty():
         return
-    while not (paired := set(box(api.ListGrants(Role.DEVICE))) - before):
+    while not (paired := _pairings(box).keys() - before):
         if time.time() > invitation.expires_at:
             raise Unavailable("The code ran out unused. Run `agentbox pair` for a new one.")
         time.sleep(1)
-    grant = paired.pop()
+    grant = _pairings(box)[paired.pop()]
     say(f"Paired {npub(grant.key)} until {utc(grant.ends_at)}.")
+
+
+def _pairings(box: Client) -> dict[tuple[str, int], Grant]:
+    """A renewal by use keeps its date, so it is not taken for a new pairing."""
+    return {(grant.key, grant.issued_at): grant for grant in box(api.ListGrants(Role.DEVICE))}
 
 
 def _warn_about(relay: str) -> None:

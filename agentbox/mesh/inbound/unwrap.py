@@ -19,6 +19,7 @@ from agentbox.nostr import nip59
 from agentbox.nostr.event import Event, Rumor, encode
 from agentbox.nostr.kinds import CHAT_MESSAGE
 from agentbox.relay.server import Relay
+from agentbox.storage.database import Transaction
 
 _MAY_WRITE_TO_THE_OPERATOR = (Role.PEER, Role.DEVICE, Role.MODERATOR)
 
@@ -65,7 +66,14 @@ class Unwrapper:
         mail, delegation = message.read(rumor, recipient, int(time.time()))
         if delegation and not self.core.grants.allows(mail.sender, Right.COMMAND):
             await self.pairings.adopt(mail.sender, delegation)
-        await self.core.db.write(lambda tx: self.admission.admit(tx, mail, rumor, gift))
+
+        def admit(tx: Transaction) -> None:
+            is_new = self.admission.inbox.verdict(tx, recipient, mail.id) is None
+            self.admission.admit(tx, mail, rumor, gift)
+            if is_new:  # Anyone who has kept a wrap can offer it again.
+                self.pairings.renew(tx, mail.sender)
+
+        await self.core.db.write(admit)
 
     def _open(self, gift: Event, recipient: str) -> Rumor | None:
         """`None` for what is only to be stored: the operator's key may be in an app, too."""

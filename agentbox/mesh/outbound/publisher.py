@@ -11,16 +11,15 @@ from agentbox.errors import AgentboxError, Forbidden, Unavailable
 from agentbox.identity.rights import Role
 from agentbox.jobs import store
 from agentbox.jobs.job import Job
+from agentbox.mesh.phone.inbox_relays import InboxRelays
 from agentbox.nostr.event import Event
-from agentbox.nostr.kinds import GIFT_WRAP, INBOX_RELAYS
+from agentbox.nostr.kinds import GIFT_WRAP
 from agentbox.nostr.wire import may_pass
 from agentbox.relay.server import Relay
 from agentbox.storage.database import Transaction, Write, together
 
 if TYPE_CHECKING:
     from agentbox.relay.client import RelayClient
-
-MAX_INBOX_RELAYS = 5
 
 
 class Publish(Job, frozen=True):
@@ -56,6 +55,17 @@ class DeliverWrap(Publish, frozen=True):
         return not self.despite_hold
 
 
+class FindInbox(DeliverWrap, frozen=True):
+    """To inbox relays that must be looked up first. Waiting for that holds up no other wrap."""
+
+    kind = "find-inbox"
+    at_once = 1
+
+    @property
+    def lane(self) -> str:
+        return f"find-inbox {self.recipient} {'hold notice' if self.despite_hold else 'wraps'}"
+
+
 class Forward(Job, frozen=True):
     """To another relay, authenticating as one of the box's keys if it asks."""
 
@@ -82,10 +92,11 @@ class Forward(Job, frozen=True):
 class Publisher(Part):
     core: Core
     relay: Relay
+    inboxes: InboxRelays
 
     def on_job_given_up(self, tx: Transaction, job: Job, _: str) -> None:
         """A relay that takes nothing would leave a failure for each message. Keep the latest."""
-        if isinstance(job, Forward):
+        if isinstance(job, Forward | FindInbox):
             for row in store.page(tx, only_failed=True, after=0, limit=-1):
                 if row.lane == job.lane and row.subject != job.subject:
                     self.core.jobs.drop(tx, row.id)
@@ -95,15 +106,24 @@ class Publisher(Part):
         await self.relay.publish(job.event)
 
     @DeliverWrap.handler
-    async def _deliver(self, job: DeliverWrap) -> Write:
+    async def _deliver(self, job: DeliverWrap) -> Write | None:
         await self.relay.publish(job.event)
-        elsewhere = await self._inbox_relays(job.recipient)
+        if not self._is_device(job.recipient):
+            return None
+        if (urls := await self.inboxes.known(job.recipient)) is None:
+            lookup = FindInbox(job.event, job.author, job.recipient, job.despite_hold)
+            return partial(self.core.jobs.put, job=lookup)
+        return self._forward_to(urls, job)
 
-        def forward(tx: Transaction) -> None:
-            for url in elsewhere:
-                self.core.jobs.put(tx, Forward(job.event, url, job.author, job.despite_hold))
+    @FindInbox.handler
+    async def _find_inbox(self, job: FindInbox) -> Write | None:
+        if not self._is_device(job.recipient):
+            return None
+        return self._forward_to(await self.inboxes.find(job.recipient), job)
 
-        return forward
+    def _forward_to(self, urls: list[str], job: DeliverWrap) -> Write:
+        forwards = [Forward(job.event, url, job.author, job.despite_hold) for url in urls]
+        return together(*(partial(self.core.jobs.put, job=forward) for forward in forwards))
 
     @Forward.handler
     async def _forward(self, job: Forward) -> Write:
@@ -123,22 +143,16 @@ class Publisher(Part):
         return together(*also_done)
 
     async def _offer(self, link: "RelayClient", event: Event) -> None:
-        holds = self.core.grants.holds
-        if event.kind == GIFT_WRAP and not holds(event.value("p") or "", Role.DEVICE):
+        if event.kind == GIFT_WRAP and not self._is_device(event.value("p") or ""):
             return  # The device was unpaired while this waited.
         [(accepted, reason)] = await link.publish([event])
         if not accepted:
             failure = Unavailable if may_pass(reason) else Forbidden
             raise failure(f"{link.url} refused an event: {reason!r:.200}")
 
-    async def _inbox_relays(self, key: str) -> list[str]:
+    def _is_device(self, key: str) -> bool:
         """Only a paired device can have the box dial the relays of its choice."""
-        if not self.core.grants.holds(key, Role.DEVICE):
-            return []
-        lists = await self.relay.query({"kinds": [INBOX_RELAYS], "authors": [key]})
-        urls = dict.fromkeys(url.strip() for event in lists for url in event.values("relay"))
-        relays = [url for url in urls if url.lower().startswith(("ws://", "wss://"))]
-        return [url for url in relays if not self.core.addresses.is_relay(url)][:MAX_INBOX_RELAYS]
+        return self.core.grants.holds(key, Role.DEVICE)
 
     def _is_named(self, url: str) -> bool:
         settings = self.core.settings

@@ -10,6 +10,7 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 
 from agentbox.api import access as api
 from agentbox.core.core import Core, Part
@@ -17,8 +18,10 @@ from agentbox.core.sources import current_sources
 from agentbox.errors import Conflict, Forbidden, RateLimited
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Grant, Role, Terms
-from agentbox.jobs.job import Job
+from agentbox.jobs.job import DAY_SECONDS, Job
 from agentbox.mesh.outbound.mailer import Mailer
+from agentbox.mesh.phone.inbox_relays import InboxRelays
+from agentbox.mesh.protocol.invisible import visible_start
 from agentbox.nostr import nip19, nip59
 from agentbox.nostr.event import Event, Rumor
 from agentbox.nostr.kinds import CHAT_MESSAGE, GIFT_WRAP
@@ -33,6 +36,8 @@ CODE_LENGTH = 12  # 59 bits.
 TRIES_PER_KEY = 5
 TRIES_PER_CODE = 1000
 WARN_SECONDS = 86400
+RENEWAL_SECONDS = api.PAIRING_SECONDS
+SIGNED_ELSEWHERE = "signed elsewhere"
 LATEST_TIME = 253_402_300_799  # The end of the year 9999, past which no date can be shown.
 
 
@@ -60,6 +65,7 @@ class Pairings(Part):
     core: Core
     relay: Relay
     mailer: Mailer
+    inboxes: InboxRelays
     _invitation: _Invitation | None = None
 
     def _on_guest_wrap(self, gift: Event) -> Awaitable[object] | None:
@@ -81,7 +87,7 @@ class Pairings(Part):
         invitation = self._live_invitation()
         if invitation is None or invitation.agent != agent or rumor.kind != CHAT_MESSAGE:
             return False
-        typed = re.sub(r"[\W_]", "", rumor.content[:100]).upper()
+        typed = re.sub(r"[\W_]", "", rumor.content[visible_start(rumor.content) :][:100]).upper()
         return hmac.compare_digest(typed.encode(), invitation.code.encode())
 
     def redeem(self, rumor: Rumor, agent: str) -> Awaitable[object]:
@@ -106,12 +112,34 @@ class Pairings(Part):
             raise Forbidden(f"delegation-invalid: this key's pairing {earlier.how_it_ended()}")
         if earlier and _start(delegation.conditions) < _start(_conditions(earlier)):
             raise Forbidden("delegation-invalid: a later pairing of this key has replaced it")
-        await core.db.write(lambda tx: self._store(tx, core.operator, _grant(key, delegation)))
+        grant = replace(_grant(key, delegation), note=SIGNED_ELSEWHERE)
+        await core.db.write(lambda tx: self._store(tx, core.operator, grant))
+
+    def renew(self, tx: Transaction, key: str) -> None:
+        """A device has sent a new message, so its pairing lasts a week from now."""
+        core = self.core
+        grant = core.grants.in_force(key, Role.DEVICE)
+        if grant is None or core.restore_pause:
+            return
+        latest = self._latest_end(grant)
+        until = min(int(time.time()) + RENEWAL_SECONDS, latest)
+        # Once a day is enough, and keeps the activity log short.
+        is_due = until >= grant.ends_at + DAY_SECONDS or grant.ends_at < until == latest
+        if is_due and core.grants.is_unchanged(tx, grant):
+            longer = _grant(key, self._delegation(key, grant.issued_at, until))
+            self._store(tx, core.operator, replace(longer, issued_at=grant.issued_at))
+
+    def _latest_end(self, grant: Grant) -> int:
+        """A pairing that is shorter than a week, or signed elsewhere, is meant to end on time."""
+        if grant.note == SIGNED_ELSEWHERE or grant.ends_at - grant.issued_at < RENEWAL_SECONDS - 1:
+            return 0
+        return grant.issued_at + self.core.settings.phone.renew_days * DAY_SECONDS
 
     @api.PairDevice.handler
     async def _pair(self, caller: str, device: api.PairDevice) -> api.Pairing:
         grant = self._issue(parse_key(device.key), device.seconds)
         await self.core.db.write(lambda tx: self._store(tx, caller, grant))
+        await self.inboxes.keep_held(grant.key)
         relay = self.core.addresses.relay
         tag = msgspec.json.decode(grant.proof)
         agents = {name: nip19.nprofile(key, [relay]) for name, key in self.core.agents().items()}
@@ -147,9 +175,10 @@ class Pairings(Part):
         if grant is None or not self.core.agents():
             return None
         agent = self.core.default_agent()
+        by_use = "send me any message, or " if self._latest_end(grant) > grant.ends_at else ""
         text = (
             f"This device's pairing ends at {utc(grant.ends_at)}. "
-            f"To renew it, run this on the box: agentbox pair {nip19.npub(grant.key)}"
+            f"To renew it, {by_use}run this on the box: agentbox pair {nip19.npub(grant.key)}"
         )
         return lambda tx: self.mailer.send(tx, agent, grant.key, text, notice=True)
 
@@ -157,9 +186,11 @@ class Pairings(Part):
         if key == self.core.operator or self.core.agent_name(key):
             raise Conflict("That key is one of the box's own, and needs no pairing.")
         now = int(time.time())
+        return _grant(key, self._delegation(key, now, now + seconds))
+
+    def _delegation(self, key: str, start: int, end: int) -> Delegation:
         kinds = (CHAT_MESSAGE, GIFT_WRAP)
-        operator = self.core.signers.operator
-        return _grant(key, Delegation.issue(operator, key, kinds, now - 1, now + seconds))
+        return Delegation.issue(self.core.signers.operator, key, kinds, start - 1, end)
 
     def _store(self, tx: Transaction, actor: str, grant: Grant) -> None:
         self.core.grant(tx, actor, grant)

@@ -1,0 +1,1 @@
+"""The box as a Blossom server, so that files in a chat need no third party."""

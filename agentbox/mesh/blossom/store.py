@@ -1,0 +1,177 @@
+"""Shared files: each has one holder, a secret link, a place in the holder's quota, and an end.
+
+Phone apps download with no signature, and a digest is no credential: others may know it, or guess
+it. So a file's link holds a random secret, which works for as long as the holder's grant does.
+"""
+
+import re
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import msgspec
+from apsw import Connection
+from msgspec import Struct
+
+from agentbox.api import blossom as api
+from agentbox.core.core import Core, Part
+from agentbox.errors import NotFound, TooLarge
+from agentbox.identity.rights import Grant
+from agentbox.jobs.job import DAY_SECONDS, Job
+from agentbox.storage.blobs import Blob
+from agentbox.storage.database import Transaction, Write
+
+LEAST_BYTES = 64 * 1024
+"""A file counts as at least this much, so that a quota bounds their number too."""
+LINK_PATH = re.compile(r"(?:/files/(?P<secret>[\w-]{22}))?/(?P<sha256>[0-9a-f]{64})(?:\.[\w.]+)?")
+_COLUMNS = "id, holder, sha256, size, media_type, sent, secret, term, stored_at, expires_at"
+
+
+class SharedFile(Struct, frozen=True):
+    id: int
+    holder: str
+    sha256: str
+    size: int
+    media_type: str
+    sent: int
+    secret: str
+    term: str
+    stored_at: int
+    expires_at: int
+
+    @property
+    def name(self) -> str:
+        """Apps tell how to show a link from its ending (BUD-02)."""
+        import mimetypes
+
+        ending = mimetypes.guess_extension(self.media_type.partition(";")[0])
+        return self.sha256 + (ending or ".bin")
+
+    def link(self, base: str) -> str:
+        return f"{base}/files/{self.secret}/{self.name}"
+
+
+class ExpireSharedFiles(Job, frozen=True):
+    kind = "expire-shared-files"
+
+
+@dataclass
+class SharedFiles(Part):
+    core: Core
+    _arriving: Counter[str] = field(default_factory=Counter)
+
+    def by_link(self, secret: str, sha256: str) -> SharedFile | None:
+        return self._live("(secret, sha256) = (?, ?)", secret, sha256)
+
+    def by_digest(self, holder: str, sha256: str) -> SharedFile | None:
+        return self._live("(holder, sha256) = (?, ?)", holder, sha256)
+
+    def held_by(self, holder: str) -> list[SharedFile]:
+        """Newest first."""
+        held = _select(self.core.db.reader, "holder = ? ORDER BY id DESC", holder)
+        return list(filter(self._is_live, held))
+
+    def check_room(self, holder: str, size: int, sha256: str = "") -> None:
+        """Uploads under way count too, or together they could fill the disk."""
+        used = _used(self.core.db.reader, holder, sent=False, apart_from=sha256)
+        quota = self.core.settings.blossom.quota_bytes
+        if used + self._arriving[holder] + max(size, LEAST_BYTES) > quota:
+            raise TooLarge(
+                f"This key's uploads may take {quota} bytes, and {used} are in use. Delete some, "
+                "or ask the operator to raise blossom.quota_bytes."
+            )
+
+    @contextmanager
+    def room_for(self, holder: str, size: int, sha256: str) -> Iterator[None]:
+        self.check_room(holder, size, sha256)
+        charge = Counter({holder: max(size, LEAST_BYTES)})
+        self._arriving += charge
+        try:
+            yield
+        finally:
+            self._arriving -= charge
+
+    def add(
+        self, tx: Transaction, holder: Grant, blob: Blob, media_type: str, *, sent: bool
+    ) -> SharedFile:
+        """The same bytes again keep their link, and their time starts anew."""
+        now = int(time.time())
+        until = now + self.core.settings.blossom.keep_days * DAY_SECONDS
+        secret = secrets.token_urlsafe(16)
+        self.core.blobs.keep(tx, blob.sha256)
+        for earlier in _select(tx, "(holder, sha256) = (?, ?)", holder.key, blob.sha256):
+            secret = earlier.secret if self._is_live(earlier) else secret
+            self.remove(tx, earlier)
+        if sent:
+            self._make_room(tx, holder.key, blob.size)
+        row = (holder.key, blob.sha256, blob.size, media_type, int(sent), secret, holder.term)
+        tx.execute(
+            f"INSERT INTO shared_files ({_COLUMNS}) VALUES (NULL{', ?' * 9})", (*row, now, until)
+        )
+        added = SharedFile(tx.last_insert_rowid(), *row, now, until)
+        self._plan_expiry(tx)
+        return added
+
+    def remove(self, tx: Transaction, file: SharedFile) -> None:
+        tx.execute("DELETE FROM shared_files WHERE id = ?", (file.id,))
+        if tx.changes():
+            self.core.blobs.release(tx, file.sha256)
+
+    def _make_room(self, tx: Transaction, holder: str, size: int) -> None:
+        """What the box sent is only a copy, so the oldest gives way to a new answer."""
+        excess = _used(tx, holder, sent=True) + size - self.core.settings.blossom.quota_bytes
+        for file in _select(tx, "holder = ? AND sent ORDER BY id", holder) if excess > 0 else ():
+            if excess > 0:
+                self.remove(tx, file)
+                excess -= max(file.size, LEAST_BYTES)
+
+    def _live(self, where: str, *values: str) -> SharedFile | None:
+        return next(filter(self._is_live, _select(self.core.db.reader, where, *values)), None)
+
+    def _is_live(self, file: SharedFile) -> bool:
+        return file.expires_at > time.time() and self.core.grants.stand((file.term,))
+
+    def _plan_expiry(self, tx: Transaction) -> None:
+        if first := tx.execute("SELECT min(expires_at) FROM shared_files").get:
+            self.core.jobs.put(tx, ExpireSharedFiles(), at=first)
+
+    @ExpireSharedFiles.handler
+    async def _expire(self, _: ExpireSharedFiles) -> Write:
+        def expire(tx: Transaction) -> None:
+            for file in _select(tx, "expires_at <= ? LIMIT 200", int(time.time())):
+                self.remove(tx, file)
+            self._plan_expiry(tx)
+
+        return expire
+
+    @api.ListSharedFiles.handler
+    async def _list(self, _: str, asked: api.ListSharedFiles) -> list[api.SharedFileInfo]:
+        page = _select(self.core.db.reader, "id > ? ORDER BY id LIMIT ?", asked.after, asked.limit)
+        return list(map(_info, page))
+
+    @api.RemoveSharedFile.handler
+    async def _remove(self, _: str, order: api.RemoveSharedFile) -> api.SharedFileInfo:
+        def remove(tx: Transaction) -> api.SharedFileInfo:
+            if not (found := _select(tx, "id = ?", order.id)):
+                raise NotFound("No shared file has that id. `agentbox blossom list` shows them.")
+            self.remove(tx, found[0])
+            return _info(found[0])
+
+        return await self.core.db.write(remove)
+
+
+def _select(db: Connection, clauses: str, *values: str | int) -> list[SharedFile]:
+    rows = db.execute(f"SELECT {_COLUMNS} FROM shared_files WHERE {clauses}", values)
+    return [SharedFile(*row) for row in rows]
+
+
+def _used(db: Connection, holder: str, *, sent: bool, apart_from: str = "") -> int:
+    total = "SELECT total(max(size, ?)) FROM shared_files WHERE holder = ? AND sent = ?"
+    return int(db.execute(f"{total} AND sha256 != ?", (LEAST_BYTES, holder, sent, apart_from)).get)
+
+
+def _info(file: SharedFile) -> api.SharedFileInfo:
+    return msgspec.convert(file, api.SharedFileInfo, strict=False, from_attributes=True)
