@@ -17,7 +17,7 @@ MODULES = {
     "console": ["open"],
     "chat": ["chat"],
     "notices": ["notify", "notices"],
-    "phone": ["pair", "unpair"],
+    "phone": ["pair", "unpair", "blossom"],
     "approvals": ["approvals", "approve", "deny", "rule"],
     "agents": ["agent", "usage"],
     "secrets": ["secret"],

@@ -4,6 +4,7 @@ from msgspec import field
 
 from agentbox.config.adapters import AdapterSettings
 from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, AgentSettings
+from agentbox.config.blossom import BlossomSettings
 from agentbox.config.federation import FederationSettings
 from agentbox.config.harness import HarnessSettings, LinkedDataSettings, PrivacyFilterSettings
 from agentbox.config.host import HostSettings
@@ -25,6 +26,7 @@ class Settings(Section, frozen=True):
     federation: FederationSettings = field(default_factory=FederationSettings)
     adapters: AdapterSettings = field(default_factory=AdapterSettings)
     phone: PhoneSettings = field(default_factory=PhoneSettings)
+    blossom: BlossomSettings = field(default_factory=BlossomSettings)
     payments: PaymentSettings = field(default_factory=PaymentSettings)
     harness: HarnessSettings = field(default_factory=HarnessSettings)
     privacy_filter: PrivacyFilterSettings = field(default_factory=PrivacyFilterSettings)

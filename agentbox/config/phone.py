@@ -22,6 +22,15 @@ class PhoneSettings(Section, frozen=True):
     mirror: Annotated[
         bool, Meta(description="Send a copy of every other conversation to each paired device.")
     ] = False
+    renew_days: Annotated[
+        int,
+        Meta(
+            ge=0,
+            le=36500,
+            description="Use renews a pairing of a week or more, until this many days after "
+            "`agentbox pair`. With 0, it does not.",
+        ),
+    ] = 90
     indexers: Annotated[
         tuple[str, ...],
         Meta(

@@ -104,6 +104,10 @@ class Grants:
         term = last.term if last and last.active(time.time()) else _new_term()
         return self._write(tx, replace(grant, term=term))
 
+    def is_unchanged(self, tx: Transaction, grant: Grant) -> bool:
+        """The mirror does not yet show what earlier writes of the same batch have done."""
+        return _stored(tx, grant.key, grant.role, grant.scope) == grant
+
     def revoke(self, tx: Transaction, key: str, role: Role, scope: str = "") -> Grant | None:
         """End a grant now. Gives `None` if there is none, or if it was revoked before."""
         grant = _stored(tx, key, role, scope)

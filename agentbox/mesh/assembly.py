@@ -2,6 +2,8 @@
 
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
+from agentbox.mesh.blossom.server import BlossomServer
+from agentbox.mesh.blossom.store import SharedFiles
 from agentbox.mesh.inbound.admit import Admission
 from agentbox.mesh.inbound.archive import Archive
 from agentbox.mesh.inbound.envelopes import EnvelopeHandler, KnowledgeLinks, Moderation, Pings
@@ -17,10 +19,11 @@ from agentbox.mesh.outbound.publisher import Publisher
 from agentbox.mesh.outbound.routes import Routes
 from agentbox.mesh.outbound.sent_store import SentMail
 from agentbox.mesh.peers import Peers
-from agentbox.mesh.phone.indexers import Indexers
+from agentbox.mesh.phone.inbox_relays import InboxRelays
+from agentbox.mesh.phone.old_apps import OldApps
 from agentbox.mesh.phone.pairing import Pairings
 from agentbox.mesh.relays.connections import RelayConnections
-from agentbox.nostr.kinds import GIFT_WRAP
+from agentbox.nostr.kinds import GIFT_WRAP, OLD_MESSAGE
 from agentbox.relay.server import Relay
 
 
@@ -33,19 +36,22 @@ class Mesh:
         admission = Admission(core, peers, inbox, archive)
         sent = SentMail(core, peers, admission)
         self.mailer = mailer = Mailer(core, sent)
-        publisher = Publisher(core, relay)
+        inboxes = InboxRelays(core, relay)
+        publisher = Publisher(core, relay, inboxes)
         drafts = PodDrafts(core, relay, pods, peers, sent)
         connections = RelayConnections(core, relay, peers)
         routes = Routes(relay, connections)
         channels = PeerChannels(core, peers, admission, sent, routes)
-        pairings = Pairings(core, relay, mailer)
-        indexers = Indexers(core, relay)
+        self.pairings = pairings = Pairings(core, relay, mailer, inboxes)
+        shared = SharedFiles(core)
         shares = PeerShares(core, pods, peers)
         unwrapper = Unwrapper(core, relay, peers, pairings, admission, channels, shares)
         tool_calls = ToolCalls(core, peers, mailer)
         moderation = Moderation(core, peers, mailer)
 
         relay.hooks[GIFT_WRAP] = unwrapper.on_wrap
+        relay.hooks[OLD_MESSAGE] = OldApps(core, inbox).on_message
+        relay.on_guest_inbox_list.append(inboxes.hold)
         inbox.handlers |= {
             "tool_invoke": tool_calls,
             "tool_result": EnvelopeHandler(core, peers, mailer),
@@ -55,7 +61,7 @@ class Mesh:
         }
         pods.watch(DRAFTS, drafts.on_written)
         core.jobs.on_give_up.append(publisher.on_job_given_up)
-        core.grants.listeners += [connections.on_grant, channels.on_grant, indexers.on_grant]
+        core.grants.listeners += [connections.on_grant, channels.on_grant, inboxes.on_grant]
         peers.listeners += [connections.replan, channels.follow_peers]
         peers.on_removal += [admission.forget_senders, sent.give_up_on]
         archive.on_reply.append(sent.announce)
@@ -66,6 +72,7 @@ class Mesh:
         operations = MailOperations(core, peers, mailer, sent, archive, routes)
         self.sending: list[Part] = [peers, inbox, tool_calls, moderation, publisher, sent]
         """These start ahead of the features that send."""
-        self.sending += [channels, pairings, indexers, operations, drafts]
+        self.sending += [channels, pairings, inboxes, operations, drafts]
+        self.sending += [shared, BlossomServer(core, shared)]
         self.receiving: list[Part] = [connections]
         """These start last, since mail calls on every feature."""

@@ -1,4 +1,4 @@
-"""NIP-04 encryption. It is deprecated, and only wallets that know nothing newer get it."""
+"""NIP-04 encryption. It is deprecated, and only wallets and apps that know nothing newer get it."""
 
 import secrets
 from base64 import b64decode, b64encode

@@ -65,6 +65,7 @@ class Hub:
         self.hooks = HandlerTable[int, Hook]()
         self.watchers: list[Callable[[Event], object]] = []
         self.guest_hook: Hook | None = None
+        self.on_guest_inbox_list: list[Callable[[Event], object]] = []
         self.refusals: dict[tuple[str, str], Refusal] = {}
         self._peer_rates: defaultdict[str, Bucket] = defaultdict(
             lambda: Bucket(limits.PEER_BURST_BYTES, limits.PEER_BYTES_PER_SECOND)

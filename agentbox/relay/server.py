@@ -45,6 +45,8 @@ class Relay(Part):
         self.parts: list[Part] = [self, self._management, Transfer(hub)]
         self.replica = Replica(hub)
         self.charge_peer = hub.charge_peer
+        self.on_guest_inbox_list = hub.on_guest_inbox_list
+        """Each gets a kind 10050, unverified, that is refused because its sender has no grant."""
         self.hooks = hub.hooks
         """By kind: called with each verified, admitted event from a socket, before it is stored.
 

@@ -51,7 +51,7 @@ INTERNAL = {
     "mesh.protocol.card:MAX_URLS",
     "mesh.protocol.compose:MAX_CLOCK_LEAD_SECONDS",
     "mesh.protocol.sequence:MAX_REASON_CHARS",
-    "mesh.outbound.publisher:MAX_INBOX_RELAYS",
+    "mesh.phone.inbox_relays:MAX_INBOX_RELAYS",
     "nostr.nip19:MAX_LENGTH",
     "payments.lightning.bolt11:MAX_LENGTH",
     "pod.access.lookups:MAX_REMEMBERED",

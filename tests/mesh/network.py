@@ -123,6 +123,8 @@ class PlainRelay(Service):
     `verdict` gives the refusal of an event, if any, and `keeps` says whether an OK is honest.
     """
 
+    wants_auth = True
+
     def __init__(self, cap=20):
         self.cap, self.events, self.filters, self.offers = cap, {}, [], []
         self.verdict, self.keeps = lambda event: "", lambda event: True
@@ -152,7 +154,7 @@ class PlainRelay(Service):
                     case ["AUTH", proof]:
                         known = ["challenge", "prove"] in proof["tags"]
                         await _send(client, "OK", proof["id"], known, "")
-                    case ["REQ", name, _] if not known:
+                    case ["REQ", name, _] if self.wants_auth and not known:
                         await _send(client, "CLOSED", name, "auth-required: who is this?")
                         if not challenged:
                             challenged = True

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from agentbox.mesh.protocol.invisible import visible_start
+
 COMMANDS = {
     "note": "/note TEXT  keep a note in the pod",
     "status": "/status  how the box is",
@@ -22,7 +24,7 @@ COMMANDS = {
 URGENT = frozenset(COMMANDS) - {"note", "new", "retry", "help"}
 """These do not queue behind a turn, which may be waiting for them. No transcript has them."""
 
-_COMMAND = re.compile(r"[\s\ufeff]*/([A-Za-z]+)(?:\s+|$)")
+_COMMAND = re.compile(r"/([A-Za-z]+)(?:\s+|$)")
 
 
 class Command(NamedTuple):
@@ -32,7 +34,7 @@ class Command(NamedTuple):
 
 def parse_command(text: str) -> Command | None:
     """A slash command that the box does not know is left for the agent's runtime."""
-    found = _COMMAND.match(text)
+    found = _COMMAND.match(text, visible_start(text))
     if found is None or found[1].lower() not in COMMANDS:
         return None
     return Command(found[1].lower(), text[found.end() :].strip().replace("\r\n", "\n"))

@@ -148,7 +148,7 @@ class Resources:
             part = _requested_part(exchange, chosen)
             if chosen.file:
                 held.pop_all()
-                return _Streamed(exchange, chosen.file, part or range(chosen.size), bool(part))
+                return Streamed(answer, chosen.file, part or range(chosen.size), bool(part))
             if part:
                 return exchange.answer(206, chosen.body[part.start : part.stop])
             return exchange.answer(200, chosen.body)
@@ -191,11 +191,11 @@ def _requested_part(exchange: PodRequest, chosen: Representation) -> range | Non
     return part
 
 
-class _Streamed(web.StreamResponse):
+class Streamed(web.StreamResponse):
     """Sends its file only after the handler has returned it, so a sale can be stored first."""
 
-    def __init__(self, exchange: PodRequest, file: BlobFile, part: range, is_part: bool) -> None:
-        super().__init__(status=206 if is_part else 200, headers=exchange.headers)
+    def __init__(self, answer: dict[str, str], file: BlobFile, part: range, is_part: bool) -> None:
+        super().__init__(status=206 if is_part else 200, headers=answer)
         self._file = file
         self._part = part
         self.content_length = len(part)

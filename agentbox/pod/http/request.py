@@ -67,7 +67,7 @@ class PodRequest:
         if "Content-Range" in sent:  # RFC 9110, Partial PUT.
             raise Invalid("A pod takes whole bodies only. Drop Content-Range.")
         length = self.request.content_length
-        chunks = self._chunks()
+        chunks = body_chunks(self.request)
         if self.proof and self._core.agent_name(self.proof.key):
             chunks = self._filtered(chunks)
         release = connection_of(self.request).release
@@ -96,17 +96,6 @@ class PodRequest:
         if self.proof and self.proof.event:
             nip98.check_body(self.proof.event, body_sha256)
 
-    async def _chunks(self) -> AsyncIterator[bytes]:
-        content = self.request.content
-        try:
-            while not content.is_eof():
-                async with asyncio.timeout(STALLED_SECONDS):  # An upload holds quota meanwhile.
-                    chunk = await content.readany()
-                yield chunk
-            yield content.read_nowait()
-        except (web.RequestPayloadError, ConnectionError, TimeoutError):
-            raise Invalid("The body broke off, and nothing was stored. Send it again.") from None
-
     async def _filtered(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         seen = b""
         async for chunk in chunks:
@@ -129,6 +118,18 @@ class PodRequest:
         return await oidc.authenticate(
             self._core, self._lookups, token.strip(), proofs[0], request.method, urls
         )
+
+
+async def body_chunks(request: web.BaseRequest) -> AsyncIterator[bytes]:
+    content = request.content
+    try:
+        while not content.is_eof():
+            async with asyncio.timeout(STALLED_SECONDS):  # An upload holds quota meanwhile.
+                chunk = await content.readany()
+            yield chunk
+        yield content.read_nowait()
+    except (web.RequestPayloadError, ConnectionError, TimeoutError):
+        raise Invalid("The body broke off, and nothing was stored. Send it again.") from None
 
 
 def handler(

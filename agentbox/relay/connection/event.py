@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable
 from functools import partial
 
-from agentbox.errors import AgentboxError, RateLimited
+from agentbox.errors import AgentboxError, Forbidden, RateLimited
 from agentbox.nostr import kinds
 from agentbox.nostr.event import Event
 from agentbox.relay import limits, write_policy
@@ -67,6 +67,11 @@ class EventHandler:
             return True
         if event.kind in WALLET_KINDS and event.pubkey in hub.settings.wallet_keys:
             return True
+        if event.kind == kinds.INBOX_RELAYS:
+            for listener in hub.on_guest_inbox_list:
+                listener(event)
+            if rights.keys:
+                raise Forbidden("this list will be used once its key is paired (`agentbox pair`)")
         if not (rights.keys and event.kind == kinds.GIFT_WRAP and hub.guest_hook):
             raise rights.refusal()
         self._guest_wraps += 1
