@@ -6,10 +6,8 @@ FTS5 finds a bounded shortlist, and only that is scored.
 
 import heapq
 import math
-import re
-from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import apsw
 import msgspec
@@ -25,9 +23,6 @@ WHOLE_SHORTLIST = 300
 K1, B = 1.2, 0.75
 MEANING_SHARE = 0.7
 """The embedding model's share of a score, where there is one."""
-
-# These scripts put no spaces between words, so each character is a term.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 
 
 class Namespace(NamedTuple):
@@ -48,53 +43,24 @@ def id_range(namespace: int) -> tuple[int, int]:
     return namespace << ID_BITS, ((namespace + 1) << ID_BITS) - 1
 
 
-def text_of(key: str, value: Any) -> str:
-    return " ".join([key, *_leaves(value)])
-
-
-def _leaves(value: Any) -> Iterator[str]:
-    waiting = [value]
-    while waiting:
-        match waiting.pop():
-            case dict() as fields:
-                waiting += reversed([part for pair in fields.items() for part in pair])
-            case list() as items:
-                waiting += reversed(items)
-            case leaf if leaf is not None:
-                yield str(leaf)
-
-
-@cache
-def _tokenizer() -> Callable[..., Any]:
-    return apsw.Connection("").fts5_tokenizer("porter", ["unicode61", "remove_diacritics", "2"])
-
-
-def stems(text: str) -> list[str]:
-    spaced = text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
-    reason = apsw.FTS5_TOKENIZE_DOCUMENT
-    return list(
-        _tokenizer()(spaced.encode(), reason, None, include_offsets=False, include_colocated=False)
-    )
-
-
-def spaced(stems: list[str]) -> str:
-    """A form in which a plain search finds how often a stem occurs."""
-    return f" {'  '.join(stems)} "
-
-
 def best(scores: dict[int, float], count: int) -> list[int]:
     """The newer entry wins a tie."""
     return [entry for _, entry in heapq.nlargest(count, zip(scores.values(), scores, strict=True))]
+
+
+def weighed(reader: apsw.Connection, namespace: Namespace, query: list[str]) -> list[Term]:
+    """The rarest of a query's stems that any entry holds, rarest first."""
+    distinct = list(dict.fromkeys(query))[:MAX_QUERY_STEMS]
+    postings = _holding(reader, namespace, [[stem] for stem in distinct], POSTINGS)
+    found = (_term(namespace, *pair) for pair in zip(distinct, postings, strict=True))
+    return sorted((term for term in found if term.newest), reverse=True)[:MAX_USED_STEMS]
 
 
 def scores(
     reader: apsw.Connection, namespace: Namespace, query: list[str], wanted: int
 ) -> dict[int, float]:
     """The BM25 scores of the entries most likely to be among the `wanted` best."""
-    distinct = list(dict.fromkeys(query))[:MAX_QUERY_STEMS]
-    postings = _holding(reader, namespace, [[stem] for stem in distinct], POSTINGS)
-    found = (_term(namespace, *pair) for pair in zip(distinct, postings, strict=True))
-    terms = sorted((term for term in found if term.newest), reverse=True)[:MAX_USED_STEMS]
+    terms = weighed(reader, namespace, query)
     rare = [term for term in terms if len(term.newest) < POSTINGS]
     common = [term for term in terms if len(term.newest) == POSTINGS]
     holders = {entry for term in rare for entry in term.newest}

@@ -8,10 +8,11 @@ import apsw
 import msgspec
 
 from agentbox.adapters.memory import keywords
-from agentbox.adapters.memory.keywords import ID_BITS, Namespace, text_of
+from agentbox.adapters.memory.keywords import ID_BITS, Namespace
 from agentbox.api.memory import Entry, Match, Stored
 from agentbox.core.core import Core
 from agentbox.core.slots.memory import memory_urn
+from agentbox.storage import terms
 from agentbox.storage.database import Transaction
 from agentbox.times import timestamp
 
@@ -29,9 +30,9 @@ class LocalMemory:
 
     async def store(self, owner: str, namespace: str, key: str, value: Any) -> Stored:
         stored = Stored(key, namespace, timestamp(time.time()), memory_urn(owner, namespace, key))
-        stems = keywords.stems(text_of(key, value))
+        stems = terms.stems(terms.text_of(key, value))
         encoded = msgspec.json.encode(value)
-        row = (key, stored.stored_at, len(stems), keywords.spaced(stems), encoded)
+        row = (key, stored.stored_at, len(stems), terms.spaced(stems), encoded)
 
         def store(tx: Transaction) -> int:
             namespace_id, write = tx.execute(
@@ -69,7 +70,7 @@ class LocalMemory:
         if not row or not row[1] or not query.strip():
             return []
         totals = Namespace(*row)
-        stems = keywords.stems(query)
+        stems = terms.stems(query)
         blend = self.semantic and await self.semantic.blender(totals, query)
 
         def search(reader: apsw.Connection) -> list[Match]:

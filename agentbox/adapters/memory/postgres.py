@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
@@ -16,12 +16,15 @@ from agentbox.adapters.memory import keywords
 from agentbox.api.memory import Entry, Match, Stored
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.memory import memory_urn
+from agentbox.storage.terms import stems, text_of
 from agentbox.times import timestamp
 
 if TYPE_CHECKING:
     from agentbox.adapters.memory.embedding_model import LazyModel
 
 CONNECTIONS = 8
+_SPLIT_ANEW = 2
+"""A term that marks a row as split into words as now. Older rows differ outside ASCII."""
 
 # Names and values are bytes, because PostgreSQL's text cannot hold a NUL.
 _SCHEMA = """
@@ -41,6 +44,11 @@ INSERT INTO agentbox_memory (owner, namespace, key, stored_at, value, terms, mod
 VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text::vector)
 ON CONFLICT (owner, namespace, key) DO UPDATE SET (stored_at, value, terms, model, embedding) =
     (excluded.stored_at, excluded.value, excluded.terms, excluded.model, excluded.embedding)
+"""
+_SPLIT_OTHERWISE = rf"""
+SELECT key, value FROM agentbox_memory WHERE {_IN_NAMESPACE} AND key > $3
+    AND {_SPLIT_ANEW} != ALL (terms) AND encode(key || value, 'escape') ~ '\\[23]'
+ORDER BY key LIMIT 100
 """
 _SEARCH = f"""
 WITH hits AS (
@@ -74,6 +82,7 @@ class PostgresMemory(Part):
     secret: str
     model: "LazyModel | None"
     _pool: Any = None
+    _resplit: set[tuple[str, str]] = field(default_factory=set)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -89,9 +98,10 @@ class PostgresMemory(Part):
         await self._fetch("SELECT FROM agentbox_memory LIMIT 0")
 
     async def store(self, owner: str, namespace: str, key: str, value: Any) -> Stored:
-        text = keywords.text_of(key, value)
+        text = text_of(key, value)
         now = timestamp(time.time())
-        row = (key.encode(), now, msgspec.json.encode(value), _terms(owner, namespace, text))
+        terms = [*_terms(owner, namespace, text), _SPLIT_ANEW]
+        row = (key.encode(), now, msgspec.json.encode(value), terms)
         await self._fetch(_STORE, owner, namespace.encode(), *row, *await self._meaning(text))
         return Stored(key, namespace, now, memory_urn(owner, namespace, key))
 
@@ -105,6 +115,8 @@ class PostgresMemory(Part):
     async def search(self, owner: str, namespace: str, query: str, limit: int) -> list[Match]:
         if not query.strip():
             return []
+        if (owner, namespace) not in self._resplit:
+            await self._split_anew(owner, namespace)
         terms = _terms(owner, namespace, query)[: keywords.MAX_QUERY_STEMS]
         rows = await self._fetch(
             _SEARCH, owner, namespace.encode(), terms, *await self._meaning(query), limit
@@ -123,6 +135,19 @@ class PostgresMemory(Part):
         )
         named = ((key.decode(), at) for key, at in rows)
         return [Stored(key, namespace, at, memory_urn(owner, namespace, key)) for key, at in named]
+
+    async def _split_anew(self, owner: str, namespace: str) -> None:
+        update = (
+            f"UPDATE agentbox_memory SET terms = $5 WHERE {_IN_NAMESPACE} "
+            "AND (key, value) = ($3, $4)"
+        )
+        where = (owner, namespace.encode())
+        key = b""
+        while rows := await self._fetch(_SPLIT_OTHERWISE, *where, key):
+            for key, value in rows:
+                terms = _terms(owner, namespace, text_of(key.decode(), msgspec.json.decode(value)))
+                await self._fetch(update, *where, key, value, [*terms, _SPLIT_ANEW])
+        self._resplit.add((owner, namespace))
 
     async def _meaning(self, text: str) -> tuple[str | None, str | None]:
         """The model's name, and the text's vector as pgvector reads it."""
@@ -163,6 +188,6 @@ async def _keep_session(_: object) -> None:
 
 def _terms(owner: str, namespace: str, text: str) -> list[int]:
     """A number for each stem. They differ by namespace, so a search reads no other's postings."""
-    stems = dict.fromkeys(keywords.stems(text))
-    digests = (blake2b(f"{owner} {stem} {namespace}".encode(), digest_size=8) for stem in stems)
+    distinct = dict.fromkeys(stems(text))
+    digests = (blake2b(f"{owner} {stem} {namespace}".encode(), digest_size=8) for stem in distinct)
     return [int.from_bytes(digest.digest(), signed=True) for digest in digests]

@@ -17,11 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentbox.adapters.memory.embedding_model import LazyModel
-from agentbox.adapters.memory.keywords import MEANING_SHARE, Namespace, id_range, text_of
+from agentbox.adapters.memory.keywords import MEANING_SHARE, Namespace, id_range
 from agentbox.background import Background
 from agentbox.core.core import Part
 from agentbox.errors import Unavailable
 from agentbox.storage.database import Database, Transaction
+from agentbox.storage.terms import text_of
 
 BATCH = 32
 SHORTLIST = 200
