@@ -9,6 +9,7 @@ import apsw
 from apsw import sqlite_extra
 
 from agentbox.errors import Damaged
+from agentbox.storage.terms import stored_terms
 from agentbox.storage.zeroed import tables_with_zeroed_rows
 
 CHECKSUM_BYTES = 8
@@ -59,6 +60,7 @@ def opened(path: Path) -> Iterator[apsw.Connection]:
 
 def add_functions(db: apsw.Connection) -> None:
     db.create_scalar_function("crc32", zlib.crc32, 1, deterministic=True)  # type: ignore[arg-type]
+    db.create_scalar_function("memory_terms", stored_terms, 2)  # type: ignore[arg-type]
 
 
 def write_checksums(db: apsw.Connection) -> None:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from agentbox.adapters.memory import keywords
 from agentbox.api import memory as api
 from agentbox.errors import Forbidden, Invalid, NotFound, TooLarge, Unavailable, Unprocessable
+from agentbox.storage.terms import stems
 from tests.harness.support import API_KEY, Agent
 from tests.support.outside import missing
 
@@ -69,7 +70,7 @@ def test_words_match_as_people_type_them(agent, value, query):
 def test_any_key_comes_back_and_any_query_is_plain_words(agent, key, query):
     agent(api.StoreMemory(key, query, "any"))
     assert agent(api.GetMemory(key, "any")).value == query
-    assert key in found(agent, query, "any", 100) or not keywords.stems(query)
+    assert key in found(agent, query, "any", 100) or not stems(query)
     assert agent(api.DeleteMemory(key, "any")).deleted
 
 
