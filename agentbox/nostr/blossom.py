@@ -1,16 +1,27 @@
 """Blossom's authorization tokens (BUD-11)."""
 
-from base64 import b64decode
+import time
+from base64 import b64decode, urlsafe_b64encode
 from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from agentbox.errors import Unauthorized
 from agentbox.nostr import kinds
-from agentbox.nostr.event import Event, decode, verify
+from agentbox.nostr.event import Event, decode, encode, sign, verify
+from agentbox.nostr.keys import Signer
 
 BLOSSOM_AUTH = 24242
+TOKEN_SECONDS = 60
 CLOCK_LEAD_SECONDS = 60
 """The specification wants a date in the past, but a phone's clock may be a little ahead."""
+
+
+def authorization(key: Signer, verb: str, sha256: str, host: str) -> str:
+    """The value of an Authorization header, for one action on one blob at one server."""
+    until = str(int(time.time()) + TOKEN_SECONDS)
+    tags = [["t", verb], ["x", sha256], ["server", host], ["expiration", until]]
+    token = sign(key, BLOSSOM_AUTH, f"{verb.capitalize()} a file", tags)
+    return "Nostr " + urlsafe_b64encode(encode(token)).decode().rstrip("=")
 
 
 def check(header: str, verb: str, hosts: Collection[str], now: float) -> Event:

@@ -120,11 +120,11 @@ class BlossomServer(Part):
                 is_new = self.files.by_digest(grant.key, blob.sha256) is None
 
                 def add(tx: Transaction) -> SharedFile:
-                    holder = self.core.grants.require(grant.key, Right.RELAY)
-                    return self.files.add(tx, holder, blob, media_type, sent=False)
+                    sources = (self.core.grants.require(grant.key, Right.RELAY).term,)
+                    return self.files.add(tx, grant.key, sources, blob, media_type, sent=False)
 
                 file = await self.core.db.write(add)
-        link = file.link(self.core.addresses.base_for(request.host))
+        link = file.link(self._base(request))
         return json_response(_descriptor(file, link), 201 if is_new else 200)
 
     async def _list(self, request: web.Request) -> web.Response:
@@ -139,7 +139,7 @@ class BlossomServer(Part):
                 raise Invalid("The cursor is none of this key's files. Start again without it.")
             files = files[digests.index(cursor) + 1 :]
         limit = _number(request.query.get("limit", str(MAX_LISTED)), "limit")
-        base = self.core.addresses.base_for(request.host)
+        base = self._base(request)
         page = files[: min(limit, MAX_LISTED)]
         return json_response([_descriptor(file, f"{base}/{file.name}") for file in page])
 
@@ -148,6 +148,11 @@ class BlossomServer(Part):
             raise NotFound(_GONE)
         await self.core.db.write(partial(self.files.remove, file=file))
         return web.Response(status=204)
+
+    def _base(self, request: web.Request) -> str:
+        """A link is for passing on, so one made on the box's own machine has its public address."""
+        base = self.core.addresses.base_for(request.host)
+        return base if base in self.core.settings.server.public_urls else self.core.addresses.public
 
     def _own_file(self, request: web.Request, verb: str) -> SharedFile | None:
         """Another key's file looks absent, so that nobody can ask whether the box has one."""

@@ -19,7 +19,7 @@ from msgspec import Struct
 from agentbox.api import blossom as api
 from agentbox.core.core import Core, Part
 from agentbox.errors import NotFound, TooLarge
-from agentbox.identity.rights import Grant
+from agentbox.identity.rights import Terms
 from agentbox.jobs.job import DAY_SECONDS, Job
 from agentbox.storage.blobs import Blob
 from agentbox.storage.database import Transaction, Write
@@ -27,7 +27,7 @@ from agentbox.storage.database import Transaction, Write
 LEAST_BYTES = 64 * 1024
 """A file counts as at least this much, so that a quota bounds their number too."""
 LINK_PATH = re.compile(r"(?:/files/(?P<secret>[\w-]{22}))?/(?P<sha256>[0-9a-f]{64})(?:\.[\w.]+)?")
-_COLUMNS = "id, holder, sha256, size, media_type, sent, secret, term, stored_at, expires_at"
+_COLUMNS = "id, holder, sha256, size, media_type, sent, secret, sources, stored_at, expires_at"
 
 
 class SharedFile(Struct, frozen=True):
@@ -38,7 +38,7 @@ class SharedFile(Struct, frozen=True):
     media_type: str
     sent: int
     secret: str
-    term: str
+    sources: str
     stored_at: int
     expires_at: int
 
@@ -95,19 +95,26 @@ class SharedFiles(Part):
             self._arriving -= charge
 
     def add(
-        self, tx: Transaction, holder: Grant, blob: Blob, media_type: str, *, sent: bool
+        self,
+        tx: Transaction,
+        holder: str,
+        sources: Terms,
+        blob: Blob,
+        media_type: str,
+        *,
+        sent: bool,
     ) -> SharedFile:
         """The same bytes again keep their link, and their time starts anew."""
         now = int(time.time())
         until = now + self.core.settings.blossom.keep_days * DAY_SECONDS
         secret = secrets.token_urlsafe(16)
         self.core.blobs.keep(tx, blob.sha256)
-        for earlier in _select(tx, "(holder, sha256) = (?, ?)", holder.key, blob.sha256):
+        for earlier in _select(tx, "(holder, sha256) = (?, ?)", holder, blob.sha256):
             secret = earlier.secret if self._is_live(earlier) else secret
             self.remove(tx, earlier)
         if sent:
-            self._make_room(tx, holder.key, blob.size)
-        row = (holder.key, blob.sha256, blob.size, media_type, int(sent), secret, holder.term)
+            self._make_room(tx, holder, blob.size)
+        row = (holder, blob.sha256, blob.size, media_type, int(sent), secret, " ".join(sources))
         tx.execute(
             f"INSERT INTO shared_files ({_COLUMNS}) VALUES (NULL{', ?' * 9})", (*row, now, until)
         )
@@ -132,7 +139,8 @@ class SharedFiles(Part):
         return next(filter(self._is_live, _select(self.core.db.reader, where, *values)), None)
 
     def _is_live(self, file: SharedFile) -> bool:
-        return file.expires_at > time.time() and self.core.grants.stand((file.term,))
+        is_due = file.expires_at <= time.time()
+        return not is_due and self.core.grants.stand(tuple(file.sources.split()))
 
     def _plan_expiry(self, tx: Transaction) -> None:
         if first := tx.execute("SELECT min(expires_at) FROM shared_files").get:

@@ -16,7 +16,7 @@ from agentbox.mesh.inbound.archive import Archive
 from agentbox.mesh.inbound.inbox import Inbox
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.protocol import message
-from agentbox.mesh.protocol.message import RECORD, Mail
+from agentbox.mesh.protocol.message import DELETED, REACTED, RECORD, Mail
 from agentbox.mesh.protocol.sequence import MAX_REASON_CHARS, Stream
 from agentbox.nostr.event import Event, Rumor, decode, encode
 from agentbox.storage.database import Transaction
@@ -45,7 +45,7 @@ class Admission:
         # What the operator or a device says to an agent is kept under /sessions/ instead.
         to_agent = mail.kind == "chat" and mail.recipient != self.core.operator
         is_conversation = to_agent and self.core.grants.allows(mail.sender, Right.COMMAND)
-        if mail.kind != RECORD and not is_conversation:
+        if mail.kind not in (RECORD, REACTED, DELETED) and not is_conversation:
             self.archive.add(tx, mail, rumor, gift)
 
     def judge(self, tx: Transaction, rumor: Rumor, recipient: str, gift: Event | None) -> str:

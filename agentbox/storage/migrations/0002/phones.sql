@@ -7,7 +7,7 @@ CREATE TABLE shared_files (
     media_type TEXT NOT NULL,
     sent INTEGER NOT NULL,  -- Whether the box sent it. The pod then has the original.
     secret TEXT NOT NULL UNIQUE,  -- The part of its link that opens it.
-    term TEXT NOT NULL,  -- The holder's grant, with which the link ends.
+    sources TEXT NOT NULL,  -- The grants with which the link ends, with spaces between them.
     stored_at INTEGER NOT NULL,
     expires_at INTEGER NOT NULL,
     UNIQUE (holder, sha256)
