@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from agentbox.agents.chat.commands import Commands
+from agentbox.agents.chat.deletions import Deletions
 from agentbox.agents.chat.loop_guard import LoopGuard
 from agentbox.agents.chat.mail import ChatMail
+from agentbox.agents.chat.reactions import Reactions
 from agentbox.agents.conversations.expiry import ConversationExpiry
 from agentbox.agents.conversations.store import Conversations
 from agentbox.agents.gateway.chatgpt import ChatGptSignIn
@@ -27,6 +29,8 @@ from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
 from agentbox.governance.assembly import Governance
 from agentbox.mesh.assembly import Mesh
+from agentbox.mesh.protocol.message import DELETED, REACTED
+from agentbox.nostr.kinds import DELETION
 from agentbox.pod.access.mandates import Mandates
 from agentbox.relay.server import Relay
 
@@ -58,7 +62,14 @@ class Agents:
         runtime_calls = RuntimeCalls(core, runtimes, orchestrator, governance.gate, delivery)
 
         self.commands.handlers["usage"] = self.meter.list_in_chat
-        mesh.inbox.handlers["chat"] = ChatMail(core, self.turns, LoopGuard(core, governance.alerts))
+        guard, log = LoopGuard(core, governance.alerts), mesh.mailer.log
+        deletions = Deletions(
+            core, relay, mesh.inbox, log, guard, self.turns, conversations, runtimes
+        )
+        mesh.inbox.handlers["chat"] = ChatMail(core, self.turns, guard, log)
+        mesh.inbox.handlers[REACTED] = Reactions(core, mesh.mailer, governance.gate, guard)
+        mesh.inbox.handlers[DELETED] = deletions
+        relay.hooks[DELETION] = deletions.on_open_deletion
         core.jobs.on_give_up.append(self.turns.on_job_given_up)
         core.jobs.on_failure.append(self.turns.on_job_failed)
         self.parts: list[Part] = [
@@ -69,6 +80,7 @@ class Agents:
             self.registry,
             conversations,
             expiry,
+            deletions,
             self.turns,
             TurnHandler(core, self.turns, conversations, expiry, self.commands, runtime_calls),
             TurnOperations(core, self.turns),

@@ -1,6 +1,7 @@
 """Mail between boxes."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,6 +11,10 @@ from agentbox.cli.peers import Address
 from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.parameters import Parameter
 from agentbox.cli.shared.terminal import json_object, normalized, read_input, table, warn
+from agentbox.client import Client
+from agentbox.client.blossom import attachment
+from agentbox.errors import Invalid
+from agentbox.mesh.protocol import attachments
 from agentbox.nostr.nip19 import npub
 from agentbox.times import seconds, utc
 
@@ -35,6 +40,9 @@ def send(
     wait: Annotated[
         float | None, typer.Option(min=0, max=3600, help="Seconds: 5, or 120 with --reply.")
     ] = None,
+    attach: Annotated[
+        list[Path] | None, typer.Option(exists=True, dir_okay=False, help="A file to send along.")
+    ] = None,
 ) -> Report:
     """Send TEXT, or standard input, to a peer's operator or agent, and show how far it got."""
     text = " ".join(words or ())
@@ -43,6 +51,10 @@ def send(
     body: str | dict[str, Any] = text
     if kind != "chat":
         body = json_object(text or "{}", f"The body of a {kind} is a JSON object: {{error}}.")
+    if attach:
+        if kind != "chat":
+            raise Invalid("Only a chat message can have files. Leave out --kind or --attach.")
+        body = {"text": text, "attachments": [attachment(Client.local(), path) for path in attach]}
     if wait is None:
         wait = 120 if reply else 5
     if reply and sys.stderr.isatty():
@@ -92,4 +104,6 @@ def _message(mail: api.Received) -> str:
     sender = mail.sender_name or npub(mail.sender)
     recipient = mail.recipient_name or npub(mail.recipient)
     heading = f"{utc(mail.arrived_at)}  {sender} -> {recipient}  {mail.kind}  {mail.id}"
-    return "\n    ".join([heading, *mail.text.splitlines()])
+    files = attachments.of_envelope(mail.body) if mail.kind == "chat" else ()
+    text = "\n".join([mail.text, *(f"Attached: {f.name} {f.source['url']}" for f in files)])
+    return "\n    ".join([heading, *text.splitlines()])

@@ -3,7 +3,8 @@
 import asyncio
 import ipaddress
 import socket
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager
 from typing import Any
 
 import aiohappyeyeballs
@@ -16,6 +17,7 @@ from agentbox.errors import Forbidden, Invalid, TooLarge, Unavailable
 MAX_REDIRECTS = 5
 DIAL_SECONDS = 30
 REDIRECTS = (301, 302, 303, 307, 308)
+_NO_TIME_LIMIT = aiohttp.ClientTimeout()
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -82,30 +84,54 @@ class Outbound:
         For a status in `cut_at`, reading stops once the body is over that many bytes.
         Without `resend`, a request whose connection drops is not sent a second time.
         """
+        opening = self.stream(
+            method, url, headers=headers, body=body, trusted=trusted, follow=follow, resend=resend
+        )
+        try:
+            async with asyncio.timeout(seconds), opening as response:
+                enough = (cut_at or {}).get(response.status, max_bytes)
+                content = await _read(response, max_bytes, enough)
+                return Reply(str(response.real_url), response.status, response.headers, content)
+        except TimeoutError:
+            raise Unavailable(f"{http_url(url).origin()} did not answer in {seconds:g} s") from None
+
+    @asynccontextmanager
+    async def stream(
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | None = None,
+        trusted: Collection[str] = (),
+        follow: bool = True,
+        resend: bool = True,
+        limits: aiohttp.ClientTimeout = _NO_TIME_LIMIT,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """As `request`, with the body unread. Past its time `limits`, it raises `TimeoutError`."""
         origins = {http_url(t).origin() for t in trusted}
         sent = dict(headers or {})
         target = http_url(url)
         try:
-            async with asyncio.timeout(seconds):
-                for _ in range(MAX_REDIRECTS + 1):
-                    async with self.session(target.origin() in origins).request(
-                        method,
-                        target,
-                        headers=sent,
-                        data=body,
-                        allow_redirects=False,
-                        middlewares=() if resend else (_only_once,),
-                    ) as response:
-                        location = response.headers.get("Location")
-                        moves = follow and method == "GET" and response.status in REDIRECTS
-                        if not (moves and location):
-                            enough = (cut_at or {}).get(response.status, max_bytes)
-                            content = await _read(response, max_bytes, enough)
-                            return Reply(str(target), response.status, response.headers, content)
-                    target = http_url(location, target)
-                    sent = {k: v for k, v in sent.items() if k.lower() != "authorization"}
-        except TimeoutError:
-            raise Unavailable(f"{target.origin()} did not answer in {seconds:g} s") from None
+            for _ in range(MAX_REDIRECTS + 1):
+                async with self.session(target.origin() in origins).request(
+                    method,
+                    target,
+                    headers=sent,
+                    data=body,
+                    allow_redirects=False,
+                    middlewares=() if resend else (_only_once,),
+                    timeout=limits,
+                ) as response:
+                    location = response.headers.get("Location")
+                    moves = follow and method == "GET" and response.status in REDIRECTS
+                    if not (moves and location):
+                        yield response
+                        return
+                target = http_url(location, target)
+                sent = {k: v for k, v in sent.items() if k.lower() != "authorization"}
+        except TimeoutError:  # Some of aiohttp's are ClientErrors too.
+            raise
         except aiohttp.ClientResponseError:  # Its text would repeat the URL with its query.
             raise Unavailable(f"{target.origin()} did not answer in HTTP") from None
         except aiohttp.ClientError as error:

@@ -2,6 +2,8 @@
 
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
+from agentbox.mesh.blossom.download import Downloads
+from agentbox.mesh.blossom.sending import FileSender
 from agentbox.mesh.blossom.server import BlossomServer
 from agentbox.mesh.blossom.store import SharedFiles
 from agentbox.mesh.inbound.admit import Admission
@@ -19,6 +21,7 @@ from agentbox.mesh.outbound.publisher import Publisher
 from agentbox.mesh.outbound.routes import Routes
 from agentbox.mesh.outbound.sent_store import SentMail
 from agentbox.mesh.peers import Peers
+from agentbox.mesh.phone.chat_log import ChatLog
 from agentbox.mesh.phone.inbox_relays import InboxRelays
 from agentbox.mesh.phone.old_apps import OldApps
 from agentbox.mesh.phone.pairing import Pairings
@@ -35,7 +38,7 @@ class Mesh:
         self.archive = archive = Archive(core, pods, peers)
         admission = Admission(core, peers, inbox, archive)
         sent = SentMail(core, peers, admission)
-        self.mailer = mailer = Mailer(core, sent)
+        self.mailer = mailer = Mailer(core, sent, ChatLog(core))
         inboxes = InboxRelays(core, relay)
         publisher = Publisher(core, relay, inboxes)
         drafts = PodDrafts(core, relay, pods, peers, sent)
@@ -44,6 +47,7 @@ class Mesh:
         channels = PeerChannels(core, peers, admission, sent, routes)
         self.pairings = pairings = Pairings(core, relay, mailer, inboxes)
         shared = SharedFiles(core)
+        self.download = Downloads(core, shared, peers).download
         shares = PeerShares(core, pods, peers)
         unwrapper = Unwrapper(core, relay, peers, pairings, admission, channels, shares)
         tool_calls = ToolCalls(core, peers, mailer)
@@ -73,6 +77,10 @@ class Mesh:
         self.sending: list[Part] = [peers, inbox, tool_calls, moderation, publisher, sent]
         """These start ahead of the features that send."""
         self.sending += [channels, pairings, inboxes, operations, drafts]
-        self.sending += [shared, BlossomServer(core, shared)]
+        self.sending += [
+            shared,
+            BlossomServer(core, shared),
+            FileSender(core, pods, shared, mailer),
+        ]
         self.receiving: list[Part] = [connections]
         """These start last, since mail calls on every feature."""

@@ -24,7 +24,7 @@ from agentbox.errors import (
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn, event_iri
 from agentbox.mesh.outbound.publisher import Publish
-from agentbox.nostr.event import sign
+from agentbox.nostr.event import Event, sign
 from agentbox.nostr.kinds import SESSION_SUMMARY
 from agentbox.storage.database import Transaction, Write
 
@@ -139,12 +139,12 @@ class Conversations(Part):
 
     async def keep_summary(self, agent: str, conversation: str, text: str, through: str) -> None:
         record = RunningSummary(agent=did(agent), content=text, through=through)
-        path = _summary_path(self.core.agent_name(agent) or "", conversation)
+        path = summary_path(self.core.agent_name(agent) or "", conversation)
         with suppress(AgentboxError):  # It is then made again in the next turn.
             await self.pods.write(agent, self.core.operator, path, records.pretty(record))
 
     async def _summary(self, conversation: Conversation) -> RunningSummary | None:
-        path = _summary_path(conversation.name, conversation.id)
+        path = summary_path(conversation.name, conversation.id)
         with suppress(NotFound, Forbidden, ValueError, RecursionError):
             stored = await self.pods.read(conversation.agent, self.core.operator, path)
             return msgspec.json.decode(stored.body, type=RunningSummary)
@@ -161,6 +161,10 @@ class Conversations(Part):
             )
             self.core.jobs.put(tx, Publish(event))
 
+        event = await self.write_summary(conversation)
+        return close
+
+    async def write_summary(self, conversation: Conversation) -> Event:
         text = await self._summarise(conversation)
         tags = [["d", conversation.id], ["p", conversation.agent]]
         # Dated by the last turn, so that a second try signs the same event.
@@ -181,7 +185,7 @@ class Conversations(Part):
                 records.summary(event),
                 create_only=True,
             )
-        return close
+        return event
 
     async def _summarise(self, conversation: Conversation) -> str:
         summary = Summary()
@@ -219,5 +223,5 @@ class Conversations(Part):
             return None, 0
 
 
-def _summary_path(name: str, conversation: str) -> str:
+def summary_path(name: str, conversation: str) -> str:
     return f"{records.sessions(name)}{conversation}-earlier.jsonld"

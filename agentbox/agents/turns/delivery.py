@@ -9,6 +9,7 @@ from agentbox.core.core import Core
 from agentbox.identity.did import did
 from agentbox.identity.rights import Role
 from agentbox.identity.urn import event_iri
+from agentbox.mesh.blossom.sending import SendWithFiles
 from agentbox.mesh.outbound.mailer import Mailer
 from agentbox.mesh.protocol.message import PROGRESS_TAG
 from agentbox.nostr.nip19 import npub
@@ -25,7 +26,18 @@ class Delivery:
     def deliver(self, tx: Transaction, request: TurnRequest, reply: Reply) -> None:
         """A sender whose grant has ended is no longer owed an answer."""
         is_owed = self.core.grants.stand(request.sources)
-        if is_owed and request.reply_to:
+        if is_owed and request.reply_to and reply.files:
+            sending = SendWithFiles(
+                author=request.agent,
+                recipient=request.sender,
+                reply_to=request.reply_to,
+                sources=request.sources,
+                text=reply.text,
+                files=reply.files,
+                notice=reply.status != "answered",
+            )
+            self.core.jobs.put(tx, sending)
+        elif is_owed and request.reply_to:
             self.mailer.send(
                 tx,
                 request.agent,
@@ -35,6 +47,9 @@ class Delivery:
                 notice=reply.status != "answered",
                 despite_hold=bool(self.core.restore_pause),  # Then it says only that.
             )
+        if reply.record and request.reply_to:
+            message = (request.message_id, request.sender, request.agent)
+            self.mailer.log.note_page(tx, *message, reply.record)
         if reply.record and self.core.settings.phone.mirror:
             self._mirror(tx, request, reply)
         outcome: Literal["ok", "error"] = "ok" if reply.outcome == "completed" else "error"

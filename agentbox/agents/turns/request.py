@@ -44,6 +44,8 @@ class TurnRequest(Job, frozen=True, kw_only=True):
     sources: Terms
     """The grants that let the sender ask. The turn ends with any of them."""
     content: tuple[TextPart | FilePart | PendingFile, ...]
+    quoted: str = ""
+    """What it replies to, for the runtime. The sender did not write it, and no record has it."""
     conversation: str | None = None
     """The key whose standing conversation it continues. With none, the turn has one to itself."""
     history: tuple[Earlier, ...] | None = None

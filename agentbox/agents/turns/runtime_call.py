@@ -58,7 +58,7 @@ class RuntimeCalls:
             request=request,
             conversation=conversation.id,
             history=history,
-            text=text,
+            text=f"{request.quoted}\n\n{text}" if request.quoted else text,
             emit=partial(self._emit, live, answer_filter),
             acting=partial(self.core.db.write, partial(self.core.jobs.mark_acted, job=request)),
             permit=partial(self._permit, request.agent, awaiting_approval),

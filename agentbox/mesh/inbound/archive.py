@@ -127,7 +127,9 @@ class Archive:
         last = next((at for at, (*_, continued) in enumerate(rows) if not continued), -1)
         parts = [part for row in rows[: last + 1] if (part := await self._read(row))]
         if len(parts) > 1:
-            parts[0].body = parts[0].text = "".join(part.text for part in parts)
+            parts[0].text = text = "".join(part.text for part in parts)
+            body = parts[0].body
+            parts[0].body = body | {"text": text} if isinstance(body, dict) else text
         return next(iter(parts), None)
 
     async def _read(self, row: Any) -> Received | None:

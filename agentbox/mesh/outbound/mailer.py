@@ -10,10 +10,11 @@ from agentbox.core.core import Core
 from agentbox.identity.rights import Role
 from agentbox.mesh.outbound.publisher import DeliverWrap
 from agentbox.mesh.outbound.sent_store import SentMail
+from agentbox.mesh.phone.chat_log import ChatLog
 from agentbox.mesh.protocol import compose, envelope
 from agentbox.mesh.protocol.envelope import DEFAULT_TTL_SECONDS
 from agentbox.mesh.protocol.message import RECORD, RECORD_MESSAGE, ReplyTo
-from agentbox.nostr.event import Event, Rumor, encode, make_rumor
+from agentbox.nostr.event import Event, Rumor, Tags, encode, make_rumor
 from agentbox.nostr.kinds import CHAT_MESSAGE
 from agentbox.storage.database import Transaction
 
@@ -25,6 +26,7 @@ WRAP_SECONDS = 30 * 86400
 class Mailer:
     core: Core
     sent: SentMail
+    log: ChatLog
 
     def send(
         self,
@@ -36,17 +38,43 @@ class Mailer:
         reply_to: ReplyTo | None = None,
         notice: bool = False,
         tags: Sequence[list[str]] = (),
+        attachments: Sequence[dict[str, str]] = (),
         despite_hold: bool = False,
     ) -> None:
         """Send a NIP-17 message from one of the box's keys. A notice wakes no agent."""
         now = int(time.time())
         for rumor in compose.compose(
-            author, recipient, text, now, reply_to=reply_to, notice=notice, tags=tags
+            author,
+            recipient,
+            text,
+            now,
+            reply_to=reply_to,
+            notice=notice,
+            tags=tags,
+            attachments=attachments,
         ):
-            if self._is_numbered(recipient, reply_to):
-                self.sent.put(tx, rumor, recipient, "chat", now + DEFAULT_TTL_SECONDS)
-            else:
-                self._send_to_app(tx, rumor, recipient, despite_hold=despite_hold)
+            self._post(tx, rumor, recipient, reply_to, despite_hold=despite_hold)
+
+    def send_file(
+        self, tx: Transaction, author: str, recipient: str, url: str, tags: Tags, reply_to: ReplyTo
+    ) -> None:
+        rumor = compose.compose_file(author, recipient, url, tags, reply_to, int(time.time()))
+        self._post(tx, rumor, recipient, reply_to)
+
+    def _post(
+        self,
+        tx: Transaction,
+        rumor: Rumor,
+        recipient: str,
+        reply_to: ReplyTo | None,
+        *,
+        despite_hold: bool = False,
+    ) -> None:
+        if self._is_numbered(recipient, reply_to):
+            self.sent.put(tx, rumor, recipient, "chat", int(time.time()) + DEFAULT_TTL_SECONDS)
+        else:
+            self.log.sent(tx, rumor, recipient)
+            self._send_to_app(tx, rumor, recipient, despite_hold=despite_hold)
 
     def send_envelope(
         self,

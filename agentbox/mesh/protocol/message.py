@@ -5,18 +5,20 @@ from functools import partial
 import msgspec
 from msgspec import Struct
 
+from agentbox.api.files import PendingFile
 from agentbox.errors import Invalid
 from agentbox.identity import did
 from agentbox.identity.rights import Terms
+from agentbox.mesh.protocol import attachments
 from agentbox.mesh.protocol import envelope as envelopes
 from agentbox.mesh.protocol.envelope import DEFAULT_TTL_SECONDS, Envelope
 from agentbox.nostr.event import Event, Rumor, decode, verify
-from agentbox.nostr.kinds import CHAT_MESSAGE
+from agentbox.nostr.kinds import CHAT_MESSAGE, DELETION, FILE_MESSAGE, REACTION
 from agentbox.nostr.nip26 import Delegation
 
 RECORD_MESSAGE = 8631
 """The kind of a rumor whose content is a signed event. It makes mail of the kind `RECORD`."""
-RECORD = "record"
+RECORD, REACTED, DELETED = "record", "reaction", "deletion"
 HOPS_TAG, NOTICE_TAG, PART_TAG, PROGRESS_TAG = "hops", "notice", "part", "progress"
 
 
@@ -41,6 +43,9 @@ class Mail(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """By the sender's own clock, or choice."""
     arrived_at: int
     text: str
+    files: tuple[PendingFile, ...] = ()
+    about: tuple[str, ...] = ()
+    """The ids of the message that it replies or reacts to, or of those that it deletes."""
     envelope: Envelope | None = None
     record: Event | None = None
     """The nested event, verified. Its signer need not be the sender."""
@@ -72,22 +77,38 @@ def read(rumor: Rumor, recipient: str, now: int) -> tuple[Mail, Delegation | Non
         record = decode(rumor.content)
         verify(record)
         return arrived(kind=RECORD, text="", record=record), None
-    if rumor.kind != CHAT_MESSAGE:
-        raise Invalid(f"agents read text messages (kind 14), and this is kind {rumor.kind}")
+    if rumor.kind == DELETION:
+        return arrived(kind=DELETED, text="", about=tuple(rumor.values("e"))), None
+    if rumor.kind == REACTION:
+        return arrived(kind=REACTED, text=rumor.content, about=_parent(rumor)), None
+    if rumor.kind not in (CHAT_MESSAGE, FILE_MESSAGE):
+        raise Invalid(f"agents read kinds 14, 15, 7 and 5, and this is kind {rumor.kind}")
     envelope = envelopes.parse(rumor.content)
     delegation = _delegation(rumor, envelope, now)
     if envelope:
         author = delegation.delegator if delegation and envelope.delegation else rumor.pubkey
         _check_envelope(envelope, author, recipient, rumor.created_at, now)
     hops = rumor.value(HOPS_TAG) or ""
+    if envelope:
+        text, files = envelope.text, attachments.of_envelope(envelope.body)
+    else:
+        text, files = attachments.of_message(rumor)
     mail = arrived(
         kind=envelope.kind if envelope else "chat",
-        text=envelope.text if envelope else rumor.content,
+        text=text,
+        files=files,
+        about=_parent(rumor),
         envelope=envelope,
         hops=int(hops[:6]) if hops.isdecimal() else 0,
         notice=any(tag[:1] == [NOTICE_TAG] for tag in rumor.tags),
     )
     return mail, delegation
+
+
+def _parent(rumor: Rumor) -> tuple[str, ...]:
+    """The `e` tag that is marked as the reply, or else the last (NIP-10, NIP-25)."""
+    marked = [tag[1] for tag in rumor.tags if tag[:1] == ["e"] and tag[3:4] == ["reply"]]
+    return tuple(id[:64] for id in (marked or rumor.values("e"))[-1:])
 
 
 def _check_envelope(envelope: Envelope, author: str, recipient: str, sent: int, now: int) -> None:
