@@ -12,7 +12,8 @@ from agentbox.core.core import Core
 from agentbox.core.outbound import DIAL_SECONDS, http_url
 from agentbox.errors import Forbidden, Invalid, NotFound, TooLarge, Unavailable
 from agentbox.identity.rights import Right
-from agentbox.mesh.blossom.store import LINK_PATH, SharedFile, SharedFiles
+from agentbox.mesh.blossom.links import blossom_link
+from agentbox.mesh.blossom.store import SharedFile, SharedFiles
 from agentbox.mesh.peers import Peers
 from agentbox.nostr.file_cipher import ALGORITHM, TAG_BYTES, FileCipher
 from agentbox.storage.blobs import chunks_of
@@ -40,20 +41,18 @@ class Downloads:
 
     def _stored_bytes(self, sender: str, link: str) -> AsyncGenerator[bytes, None]:
         """The box never dials itself, since its own address may well be a private one."""
-        url = str(http_url(link).with_query(None).with_fragment(None))
-        for base in self.core.addresses.bases:
-            if found := LINK_PATH.fullmatch(url.removeprefix(base)):
-                if found["secret"]:
-                    return self._read(self.files.by_link(found["secret"], found["sha256"]))
-                return self._read(self.files.by_digest(sender, found["sha256"]))
-        return self._fetch(link, self._trusted(sender, url))
+        if (own := blossom_link(self.core.addresses.bases, link)) is None:
+            return self._fetch(link, self._trusted(sender, link))
+        if own["secret"]:
+            return self._read(self.files.by_link(own["secret"], own["sha256"]))
+        return self._read(self.files.by_digest(sender, own["sha256"]))
 
-    def _trusted(self, sender: str, url: str) -> list[str]:
+    def _trusted(self, sender: str, link: str) -> list[str]:
         """A peer chooses its own URLs, so they are good for Blossom links and nothing else."""
         if self.core.grants.allows(sender, Right.COMMAND):
             return list(self.core.settings.blossom.trusted_servers)
         bases = peer.urls if (peer := self.peers.of(sender)) else []
-        return [base for base in bases if LINK_PATH.fullmatch(url.removeprefix(base))]
+        return [base for base in bases if blossom_link([base], link)]
 
     async def _read(self, file: SharedFile | None) -> AsyncGenerator[bytes, None]:
         if file is None:

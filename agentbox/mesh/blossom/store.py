@@ -4,7 +4,6 @@ Phone apps download with no signature, and a digest is no credential: others may
 it. So a file's link holds a random secret, which works for as long as the holder's grant does.
 """
 
-import re
 import secrets
 import time
 from collections import Counter
@@ -26,7 +25,6 @@ from agentbox.storage.database import Transaction, Write
 
 LEAST_BYTES = 64 * 1024
 """A file counts as at least this much, so that a quota bounds their number too."""
-LINK_PATH = re.compile(r"(?:/files/(?P<secret>[\w-]{22}))?/(?P<sha256>[0-9a-f]{64})(?:\.[\w.]+)?")
 _COLUMNS = "id, holder, sha256, size, media_type, sent, secret, sources, stored_at, expires_at"
 
 
