@@ -15,6 +15,7 @@ from agentbox.api.mesh import Sent, State
 from agentbox.background import BackgroundWork, every
 from agentbox.core.core import Core, Part
 from agentbox.errors import NotFound, TooLarge
+from agentbox.mesh.blossom.links import check_attachments
 from agentbox.mesh.inbound.admit import Admission
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.protocol.sequence import MAX_REASON_CHARS, Floor, numbered
@@ -63,6 +64,7 @@ class SentMail(Part):
             )
         if (size := len(encode(draft))) > MAX_RUMOR_BYTES:
             raise TooLarge(f"The message takes {size} bytes, and the limit is {MAX_RUMOR_BYTES}.")
+        check_attachments(self.core, draft)
         stream, number = tx.execute(
             "INSERT INTO mesh_streams_out (sender, recipient, stream, last) VALUES (?, ?, ?, 1) "
             "ON CONFLICT DO UPDATE SET last = last + 1 RETURNING stream, last",
