@@ -14,16 +14,19 @@ import sys
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import chain
 
+from agentbox.api.work_limits import MAX_TREE_BYTES
 from agentbox.api.work_records import MAX_ARTIFACT_BYTES
 from agentbox.errors import TooLarge, Unprocessable
-from agentbox.work.checkout.git import MAX_TREE_BYTES
 
 Piece = tuple[str, bytes]
 """A file's name, if it has one, and its next bytes."""
+Runs = dict[str, Sequence[str]]
+"""Stretches of a snapshot's pieces that hold whole files, each by the digest of its first."""
 
 MAX_NESTING = 6
 """Of archives within archives."""
@@ -38,14 +41,75 @@ _UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, *_UNPACKERS_ERRORS)
 """What cannot be unpacked here cannot be read by whoever gets it either."""
 _FILE_IN_PATCH = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _BINARY_HUNK = re.compile(rb"^(literal|delta) \d+\r?\n((?:[A-Za-z]\S+\r?\n)++)", re.MULTILINE)
+_NOT_IN_PIECES = (
+    "A snapshot's first piece is a bare gzip header, and each other one is up to 1 MiB of tar, "
+    "deflated alone and flushed. Upload any other tar.gz whole, as an artifact."
+)
 _LONG_NAME = re.compile(rb"^\d+ path=(.*)$", re.MULTILINE)
 
 
 def screen(data: bytes, find: Callable[[bytes], str | None], what: str) -> None:
     """Refuse an artifact in which `find` finds a secret. `what` names the artifact."""
+    _screen(_pieces(data), find, what)
+
+
+def screen_snapshot(
+    digests: Sequence[str],
+    read: Callable[[str], bytes],
+    clean: Runs,
+    find: Callable[[bytes], str | None],
+    what: str,
+) -> None:
+    """The same for a snapshot in pieces. It passes over the `clean` runs, and adds to them."""
+
+    def files() -> Iterator[Piece]:
+        at = 1
+        while at < len(digests):
+            run = clean.get(digests[at])
+            if run is None or run != digests[at : at + len(run)]:
+                reader = _RunReader(digests, read, at)
+                yield from _tar("", reader.read, 1, reader.is_between_pieces)
+                run = clean[digests[at]] = digests[at : reader.next]
+            at += len(run)
+
+    if not digests or len(header := read(digests[0])) != 10 or header[:4] != b"\x1f\x8b\x08\0":
+        raise Unprocessable(_NOT_IN_PIECES)
+    _screen(files(), find, what)
+
+
+@dataclass
+class _RunReader:
+    """The tar in a snapshot's pieces, from the one that is `next`."""
+
+    digests: Sequence[str]
+    read_piece: Callable[[str], bytes]
+    next: int
+    _unread: bytearray = field(default_factory=bytearray)
+
+    def is_between_pieces(self) -> bool:
+        return not self._unread
+
+    def read(self, size: int) -> bytes:
+        while len(self._unread) < size and self.next < len(self.digests):
+            stream = zlib.decompressobj(-zlib.MAX_WBITS)
+            try:
+                piece = self.read_piece(self.digests[self.next])
+                self._unread += stream.decompress(piece, _PIECE_BYTES)
+            except zlib.error:
+                raise Unprocessable(_NOT_IN_PIECES) from None
+            is_flushed = piece.endswith(b"\0\0\xff\xff") and not stream.unconsumed_tail
+            if not (len(stream.unused_data) == 8 if stream.eof else is_flushed):
+                raise Unprocessable(_NOT_IN_PIECES)
+            self.next += 1
+        data = bytes(self._unread[:size])
+        del self._unread[:size]
+        return data
+
+
+def _screen(pieces: Iterable[Piece], find: Callable[[bytes], str | None], what: str) -> None:
     size = 0
     tail = b""
-    for name, piece in _pieces(data):
+    for name, piece in pieces:
         size += len(piece)
         if size > 2 * MAX_TREE_BYTES:
             raise TooLarge(f"An artifact may unpack to {MAX_TREE_BYTES >> 30} GiB. Send less.")
@@ -56,11 +120,6 @@ def screen(data: bytes, find: Callable[[bytes], str | None], what: str) -> None:
                 "Leave the secret out, and try again."
             )
         tail = piece[-_OVERLAP_BYTES:] if len(piece) == _PIECE_BYTES else b""
-
-
-def has_delta(patch: bytes) -> bool:
-    """A delta copies runs of bytes from the old file, so it may show only part of a secret."""
-    return b"GIT binary patch\ndelta " in patch
 
 
 def _pieces(data: bytes) -> Iterator[Piece]:
@@ -113,7 +172,9 @@ def _zip(name: str, archive: zipfile.ZipFile, depth: int) -> Iterator[Piece]:
                 yield from _file(name or member.filename, _chunks(file.read), depth)
 
 
-def _tar(outer: str, read: Callable[[int], bytes], depth: int) -> Iterator[Piece]:
+def _tar(
+    outer: str, read: Callable[[int], bytes], depth: int, may_stop: Callable[[], bool] = bool
+) -> Iterator[Piece]:
     """`tarfile.open` would hold an extended header in memory, however large it claims to be."""
     long_name = None
     while header := read(tarfile.BLOCKSIZE):
@@ -127,8 +188,12 @@ def _tar(outer: str, read: Callable[[int], bytes], depth: int) -> Iterator[Piece
         for piece in _file(name, _chunks(read, member.size), depth):
             if member.type == tarfile.XHDTYPE and (found := _LONG_NAME.search(piece[1])):
                 long_name = found[1].decode(errors="replace")
+            elif member.type == tarfile.GNUTYPE_LONGNAME:
+                long_name = piece[1].rstrip(b"\0").decode(errors="replace")
             yield piece
         yield outer, read(-member.size % tarfile.BLOCKSIZE)
+        if may_stop() and long_name is None:
+            return
     # The padding at an archive's end, or all of what is no archive.
     start = header + read(_PIECE_BYTES - len(header))
     yield from _file(outer, chain([start], _chunks(read)), depth)

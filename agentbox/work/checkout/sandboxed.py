@@ -1,27 +1,30 @@
-"""All that touches a task's files, run in the sandbox."""
+"""The trees of a box's tasks, made from its artifacts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agentbox.api import work_records as wire
-from agentbox.api.work_records import Artifact
-from agentbox.clip import Clip
+from agentbox.api.work_records import MAX_ARTIFACT_BYTES, Artifact, Task
 from agentbox.core.core import Core
-from agentbox.errors import Unavailable, Unprocessable
-from agentbox.sandbox.launcher import Policy, python_module
-from agentbox.sandbox.process import Child, drain
-from agentbox.work.artifacts import secret_scan
-from agentbox.work.artifacts.store import Artifacts, read_limited
-from agentbox.work.checkout import git
-from agentbox.work.model.state import first
+from agentbox.errors import TooLarge
+from agentbox.work.artifacts import readers
+from agentbox.work.artifacts.store import Artifacts
+from agentbox.work.checkout import trees
+from agentbox.work.checkout.paths import Change
+from agentbox.work.model.state import TaskState, first
 
-GIT_SECONDS = 600
 
-Spawn = Callable[[Sequence[str], Policy], Awaitable[Child]]
+class Input(NamedTuple):
+    """What an attempt starts from."""
+
+    snapshot: Artifact | None
+    inherited: Artifact | None
+    """A patch to the snapshot, with the accepted results of the task's blockers."""
 
 
 @dataclass
@@ -29,53 +32,84 @@ class Checkouts:
     core: Core
     artifacts: Artifacts
 
-    async def unpack(self, task: wire.Task, folder: Path) -> None:
-        await self._run("unpack", folder, first(task.artifacts, "snapshot"))
+    def input(self, state: TaskState) -> Input:
+        """That of the latest attempt. Raises unless it was sent to this box with the task."""
+        found = Input(first(state.task.body.artifacts, "snapshot"), state.inherited)
+        readers.require_in_task(self.core.db.reader, state.task.id, filter(None, found))
+        return found
 
-    async def check_out(self, task: wire.Task, folder: Path) -> None:
-        await self._run("check-out", folder, first(task.artifacts, "snapshot"))
+    async def unpack(self, state: TaskState | Task, folder: Path) -> None:
+        snapshot, inherited = (
+            (first(state.artifacts, "snapshot"), None)
+            if isinstance(state, Task)
+            else self.input(state)
+        )
+        await trees.unpack(self.core.sandbox.spawn, folder, self._stream(snapshot))
+        if inherited:
+            await self.apply_patch(inherited, folder)
+
+    async def check_out(self, state: TaskState, folder: Path) -> None:
+        await trees.check_out(self.core.sandbox.spawn, folder, *await self._opened(state))
 
     async def apply(self, patch: Artifact, folder: Path) -> list[str]:
-        """The paths that it changed. Raises `Unprocessable` if it does not apply."""
-        changed = await self._run("apply", folder, patch)
-        return changed.decode(errors="replace").split("\0")[:-1]
+        return [change.path for change in await self.apply_patch(patch, folder)]
+
+    async def apply_patch(
+        self, patch: Artifact, folder: Path, only: Collection[str] | None = None
+    ) -> list[Change]:
+        """Gives all of its changes. Raises `Unprocessable` if it does not apply."""
+        data = await self.artifacts.read(patch.sha256)
+        return await trees.apply(self.core.sandbox.spawn, folder, data, only)
 
     async def patch(
-        self, task: wire.Task, folder: Path, worker: str, *, since: int = 0
+        self, state: TaskState, folder: Path, worker: str, *, since: int = 0
     ) -> Artifact | None:
         """How a folder differs from the task's input, in the files changed `since` that time."""
-        snapshot = first(task.artifacts, "snapshot")
-        if not (changes := await self._run("diff", folder, snapshot, str(since))):
+        snapshot, inherited = await self._opened(state)
+        patch, files = await trees.diff(self.core.sandbox.spawn, folder, snapshot, inherited, since)
+        if not patch:
             return None
-        if secret_scan.has_delta(changes):
-            files = await run_git(self.core.sandbox.spawn, "pack-touched", folder, changes)
-            await self.artifacts.screen(files, "that artifact")
-        return replace(await self.artifacts.put(changes, worker), name="work.patch", role="patch")
+        await self.artifacts.screen(files, "that artifact")
+        stored = await self.artifacts.put(_within_limit(patch), worker)
+        return replace(stored, name="work.patch", role="patch")
 
-    async def _run(self, verb: str, folder: Path, given: Artifact | None, *more: str) -> bytes:
-        data = await self.artifacts.read(given.sha256) if given else b""
-        return await run_git(self.core.sandbox.spawn, verb, folder, data, *more)
+    async def merged(self, state: TaskState, blockers: Sequence[TaskState]) -> bytes:
+        """The blockers' results, as one patch to a task's snapshot."""
+        scratch = ExitStack()
+        try:
+            folder = scratch.enter_context(self.core.sandbox.scratch_workspace())
+            return _within_limit(await self._merged(state, blockers, Path(folder)))
+        finally:
+            await asyncio.to_thread(scratch.close)
+
+    async def _merged(self, state: TaskState, blockers: Sequence[TaskState], folder: Path) -> bytes:
+        async def versions(task: TaskState, patches: Sequence[bytes]) -> list[Path]:
+            snapshot = self._stream(self.input(task).snapshot)
+            return await trees.versions(spawn, folder / task.task.id, snapshot, names, patches)
+
+        spawn = self.core.sandbox.spawn
+        results = [await self._patches(blocker) for blocker in blockers]
+        names = await trees.touched(spawn, folder, [one for patches in results for one in patches])
+        histories = [await versions(*pair) for pair in zip(blockers, results, strict=True)]
+        (ours,) = await versions(state, [])
+        merged = await trees.merge(spawn, folder, ours, histories)
+        return await trees.compare(spawn, folder, ours, merged)
+
+    async def _patches(self, state: TaskState) -> list[bytes]:
+        """Those that lead from a task's snapshot to its latest result."""
+        found = state.inherited, state.latest.patch if state.latest else None
+        return [await self.artifacts.read_in(state.task.id, one) for one in found if one]
+
+    async def _opened(self, state: TaskState) -> tuple[trees.Snapshot, bytes]:
+        snapshot, inherited = self.input(state)
+        patch = await self.artifacts.read(inherited.sha256) if inherited else b""
+        return self._stream(snapshot), patch
+
+    def _stream(self, snapshot: Artifact | None) -> trees.Snapshot:
+        return self.artifacts.stream(snapshot.sha256) if snapshot else None
 
 
-async def run_git(spawn: Spawn, verb: str, folder: Path, data: bytes, *more: str) -> bytes:
-    """Run one of git.py's verbs on a folder. Raises `Unprocessable` if the data is at fault."""
-
-    errors = Clip(2000)
-    process = await spawn(python_module(git.__name__, verb, *more), Policy(folder, memory_mb=2048))
-    try:
-        async with asyncio.timeout(GIT_SECONDS):
-            if not process.stdin.is_closing():
-                process.stdin.write(data)
-                process.stdin.close()
-            found, _ = await asyncio.gather(
-                read_limited(process.stdout.read), drain(process.stderr, errors)
-            )
-            code = await process.wait()
-    except TimeoutError:
-        raise Unavailable(f"`{verb}` took more than {GIT_SECONDS} s") from None
-    finally:
-        await process.close()
-    if code:
-        why = process.stopped or " ".join(errors.text().split())
-        raise (Unprocessable if code == git.REFUSED else Unavailable)(why)
-    return found
+def _within_limit(patch: bytes) -> bytes:
+    if len(patch) > MAX_ARTIFACT_BYTES:
+        raise TooLarge(f"A patch may hold {MAX_ARTIFACT_BYTES >> 20} MiB, and this one is larger.")
+    return patch
