@@ -66,6 +66,9 @@ class TaskDetail(TaskSummary, kw_only=True):
     task: wire.Task
     blocked_by: list[str]
     patch: Annotated[Artifact | None, Meta(description="That of the latest result.")]
+    inherited: Annotated[
+        Artifact | None, Meta(description="Its blockers' results, as a patch to its snapshot.")
+    ] = None
     waiting_for: list[str]
     steps: list[Step]
     names: Annotated[dict[str, str], Meta(description="For the keys and the space above.")]

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta, Struct
 
 MAX_ARTIFACT_BYTES = 64 << 20
+MAX_SNAPSHOT_BYTES = 2 << 30
 MAX_ARTIFACTS = 8
 SPACE_KIND = 38641
 
@@ -58,9 +59,13 @@ class Value(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class Artifact(Value, frozen=True, kw_only=True):
     sha256: Hex
-    size: Annotated[int, Meta(ge=0, le=MAX_ARTIFACT_BYTES)]
+    size: Annotated[int, Meta(ge=0, le=MAX_SNAPSHOT_BYTES)]
     name: Line = ""
     role: Literal["snapshot", "patch", "log", "file"] = "file"
+
+    def __post_init__(self) -> None:
+        if self.size > MAX_ARTIFACT_BYTES and self.role != "snapshot":
+            raise ValueError(f"only a snapshot may be over {MAX_ARTIFACT_BYTES >> 20} MiB")
 
 
 Artifacts = Annotated[tuple[Artifact, ...], Meta(max_length=MAX_ARTIFACTS)]
@@ -132,6 +137,17 @@ class Link(Body, frozen=True, kw_only=True):
     other: Hex
 
 
+class Inheritance(Body, frozen=True, kw_only=True):
+    """The accepted results of a task's blockers, as one patch to its snapshot."""
+
+    kind, role, links = 8657, "requester", ("task",)
+    task: Hex
+    blockers: Annotated[tuple[Hex, ...], Meta(max_length=250)]
+    """Like links, those tasks stay on the requester's box, so they are not among its causes."""
+    text: Line = ""
+    artifacts: Annotated[tuple[Artifact, ...], Meta(max_length=1)] = ()
+
+
 class Bid(Body, frozen=True, kw_only=True):
     kind, role, links = 8642, "worker", ("task",)
     task: Hex
@@ -162,7 +178,7 @@ class Recommendation(Body, frozen=True, kw_only=True):
 
 class Assignment(Body, frozen=True, kw_only=True):
     kind, role = 8644, "coordinator"
-    links = ("task", "bid", "recommendation", "after", "delegation")
+    links = ("task", "bid", "recommendation", "after", "delegation", "inheritance")
     task: Hex
     worker: Hex
     attempt: Count
@@ -173,6 +189,8 @@ class Assignment(Body, frozen=True, kw_only=True):
     delegation: Hex | None = None
     taken_as: Line | None = None
     """Set when the worker took the task itself: the name under which it did."""
+    inheritance: Hex | None = None
+    """The work starts from the snapshot with that record's patch."""
 
 
 class Note(Body, frozen=True, kw_only=True):
@@ -203,7 +221,7 @@ class Verification(Body, frozen=True, kw_only=True):
     verdict: Verdict
     reason: Line
     checked: Ids
-    """The digests of the task's artifacts, then of the result's."""
+    """The digests of the task's artifacts, of its inheritance's, and then of the result's."""
     artifacts: Artifacts = ()
 
 

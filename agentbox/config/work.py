@@ -43,6 +43,9 @@ class WorkSettings(Section, frozen=True):
             "wallet. Otherwise a reward is a credit on the peer's ledger."
         ),
     ] = False
+    peer_bytes: Annotated[
+        int, Meta(gt=0, description="How much each peer's snapshots and other artifacts may take.")
+    ] = 5 << 30
     checks: dict[str, CheckSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -18,7 +18,7 @@ from agentbox.work.model.state import TaskState
 from agentbox.work.names import checked_name
 from agentbox.work.operations.spaces import Spaces
 from agentbox.work.part import WorkPart
-from agentbox.work.store import task_index
+from agentbox.work.store import inheritance, task_index
 from agentbox.work.trust import ranking
 
 
@@ -125,6 +125,7 @@ class Actions(WorkPart):
             after=last.ending.id if last and last.ending else None,
             delegation=None if signer == policy.coordinator else delegation,
             taken_as=taken_as,
+            inheritance=state.inheritance.id if state.inheritance else None,
         )
         return self.log.write(tx, signer, body)
 
@@ -242,6 +243,8 @@ class Actions(WorkPart):
             raise Conflict(f"The task is {state.status}, not open.")
         if waiting := task_index.blockers(tx, state):
             raise Conflict(f"The task is blocked by {', '.join(map(short, waiting))}.")
+        if inheritance.is_due(tx, state):
+            raise Conflict("The results of its blockers are not merged yet. See `task show`.")
 
     def _link(
         self,

@@ -11,10 +11,13 @@ from agentbox.payments.buying.payouts import Payouts
 from agentbox.pod.access.mandates import Mandates
 from agentbox.work.access import Access
 from agentbox.work.actions import Actions
+from agentbox.work.artifacts.pieces import Pieces
 from agentbox.work.artifacts.store import Artifacts
+from agentbox.work.artifacts.uploads import SnapshotUploads
 from agentbox.work.automation.acceptance import Acceptance
 from agentbox.work.automation.assignment import Services
 from agentbox.work.automation.checks import Checks
+from agentbox.work.automation.heir import Heir
 from agentbox.work.automation.step_job import ByMove, StepHandler
 from agentbox.work.automation.verifier import Verifier
 from agentbox.work.automation.worker import Worker, can_wake
@@ -54,7 +57,7 @@ class Work:
         log = WorkLog(core, keys)
         common = core, mesh.peers, keys, access, Names(core, mesh.peers, keys, access), log
 
-        artifacts = Artifacts(*common)
+        artifacts = Artifacts(*common, Pieces(core))
         sender = Sender(*common, mesh.mailer)
         catch_up = CatchUp(*common, sender)
         transfer = Transfer(*common, sender, artifacts, pods, mandates)
@@ -70,6 +73,7 @@ class Work:
         acceptance = Acceptance(*common, actions, governance.gate, payouts)
         notices = TaskNotices(*common, governance.alerts)
         by_move: ByMove = {
+            "inherit": Heir(*common, artifacts, checkouts).inherit,
             "bid": worker.bid,
             "rank": services.take,
             "assign": services.take,
@@ -88,6 +92,7 @@ class Work:
         steps.on_closed.append(notices.on_step_closed)
         agents.commands.handlers["tasks"] = notices.list_in_chat
         mesh.inbox.handlers["record"] = receiver
+        mesh.mailer.sent.on_refused.append(sender.on_mail_refused)
         mesh.peers.on_removal += [spaces.on_peer_removed, catch_up.on_peer_removed]
         core.jobs.on_give_up.append(steps.on_job_given_up)
         core.grants.listeners.append(worker.on_grant_changed)
@@ -95,6 +100,8 @@ class Work:
         self.beads = Beads(*common, actions)
         self.parts: list[Part] = [
             artifacts,
+            SnapshotUploads(core, artifacts),
+            transfer,
             catch_up,
             spaces,
             checks,

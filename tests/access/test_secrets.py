@@ -23,7 +23,7 @@ from agentbox.identity.rights import Right
 from agentbox.identity.secrets import Secrets
 from agentbox.nostr import nip19
 from agentbox.nostr.keys import SecretKey
-from agentbox.work.checkout import git
+from agentbox.work.checkout.repository import Repository
 from tests.access.support import Wire, example, example_of
 from tests.harness.support import API_KEY
 from tests.support.box import BoxProcess
@@ -110,6 +110,6 @@ def test_a_secret_in_any_field_of_an_agents_call_stays_out_of_the_activity_log(w
 
 def test_git_is_not_given_the_boxs_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("UNLISTED_KEY", "for the box alone")
-    seen = git.git(tmp_path, tmp_path / "repository", "-c", "alias.env=!env", "env")
+    seen = Repository(tmp_path / "repository", tmp_path).git("-c", "alias.env=!env", "env")
     names = {line.partition(b"=")[0] for line in seen.splitlines()}
     assert b"GIT_DIR" in names and b"UNLISTED_KEY" not in names

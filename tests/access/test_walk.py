@@ -61,6 +61,8 @@ ROUTES = {
     "GET /v1/agent-events/stream": Right.OBSERVE,
     "GET /v1/work/artifacts/{sha256}": Right.OBSERVE,
     "POST /v1/work/artifacts": Right.ACT,
+    "POST /v1/work/pieces": Right.ACT,
+    "POST /v1/work/transfers": BY_PROTOCOL,
     "GET /v1/work/traces/{id}/packet": Right.COMMAND,
     "GET /v1/tasks/{id}/logs/stream": Right.COMMAND,
     "GET /v1/tasks/{id}/stream": Right.COMMAND,

@@ -6,9 +6,10 @@ import sys
 from agentbox.api import work as api
 from agentbox.api.agents import AddAgent
 from agentbox.api.work_spaces import JoinSpace, ListSpaces
-from agentbox.cli.work import files
+from agentbox.cli.work import files, snapshot
 from agentbox.client import Client
 from agentbox.config.agents import AgentSettings
+from agentbox.work.checkout import archive
 from tests.support.box import eventually
 
 BROKEN = 'def parse(text):\n    month, day, year = text.split(".")\n    return year, month, day\n'
@@ -70,10 +71,16 @@ def download(box, artifact):
         return files.download(client, artifact.sha256)
 
 
+def packed(repo):
+    """A snapshot as one tar.gz."""
+    return b"".join(archive.pack(repo, snapshot.contents(repo).names))
+
+
 def post_repo(box, repo, **terms):
-    snapshot = upload(box, files.snapshot(repo), "snapshot")
+    with Client(box.url, box.operator) as client:
+        taken, _ = snapshot.take(client, repo)
     terms = {"checks": ("quick",), "domain": "python", **terms}
-    return box.call(api.PostTask("Fix the date parser", artifacts=(snapshot,), **terms)).id
+    return box.call(api.PostTask("Fix the date parser", artifacts=(taken,), **terms)).id
 
 
 def hand_in(box, worker, **terms):

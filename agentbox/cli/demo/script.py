@@ -16,7 +16,7 @@ from agentbox.api.work_spaces import JoinSpace, ListSpaces, SetSpace
 from agentbox.cli.demo import fixtures
 from agentbox.cli.demo.boxes import DemoBox, until
 from agentbox.cli.shared.terminal import say
-from agentbox.cli.work import files
+from agentbox.cli.work import files, snapshot
 from agentbox.config.agents import AgentSettings
 from agentbox.governance.action import describe
 from agentbox.identity.did import pubkey_of
@@ -98,12 +98,12 @@ def _patch(alice: DemoBox, bob: DemoBox) -> str:
     alice(SetSpace("guild", workers=("bob/coder",)))
     until(lambda: "alice/guild" in [s.name for s in bob(ListSpaces())], "the space to reach Bob")
     bob(JoinSpace("alice/guild"))
-    project = files.snapshot(fixtures.make_project(alice.home.path.with_name("project")))
+    project, _ = snapshot.take(alice, fixtures.make_project(alice.home.path.with_name("project")))
     order = work.PostTask(
         "Fix the date parser",
         space="guild",
         domain="python",
-        artifacts=(files.upload(alice, project, "project", "snapshot"),),
+        artifacts=(project,),
         checks=("tests",),
         reward_sats=21,
     )

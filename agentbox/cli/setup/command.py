@@ -26,6 +26,7 @@ def setup(
     undo: Annotated[bool, typer.Option("--undo", help="Remove what it added.")] = False,
 ) -> Report:
     """Give a project its own space, and its coding agent the tools, the skill and the hook."""
+    from agentbox.cli.setup import excludes
     from agentbox.cli.setup.files import Changes
     from agentbox.cli.setup.runtimes import PLANS
 
@@ -59,6 +60,7 @@ def setup(
     changes.texts[str(PROJECT_FILE)] = json_text(project) if project.runtimes else None
     changes.texts[_IGNORE_FILE] = "*\n" if project.runtimes else None
     changes.save()
+    excludes.update(root, project)
     result = {"root": str(root), "space": project.space, "runtimes": list(project.runtimes)}
     return Report(result, text)
 

@@ -35,6 +35,9 @@ def post(
     repo: Annotated[
         Path | None, typer.Option(exists=True, file_okay=False, help="Snapshot its tracked files.")
     ] = None,
+    leave_out: Annotated[
+        Several, typer.Option(metavar="PATH", help="Keep it out of the snapshot. It may hold *.")
+    ] = None,
     file: Files = None,
     check: Annotated[Several, typer.Option(help="A verifier's check: NAME or NAME@PEER.")] = None,
     protect: Annotated[
@@ -59,12 +62,16 @@ def post(
     """Post a task. With --repo, --check or --reward, it is offered to the space's workers."""
     box = client(actor)
     artifacts = []
+    warnings: list[str] = []
+    if leave_out and not repo:
+        raise Invalid("--leave-out needs --repo.")
     if repo or file:
-        from agentbox.cli.work import files
+        from agentbox.cli.work import files, snapshot
 
         artifacts = [files.upload_file(box, path) for path in file or ()]
         if repo:
-            artifacts.append(files.upload(box, files.snapshot(repo), "input.tar.gz", "snapshot"))
+            taken, warnings = snapshot.take(box, repo, leave_out or ())
+            artifacts.append(taken)
     request = api.PostTask(
         title=title,
         description=text_or_input(description),
@@ -85,7 +92,6 @@ def post(
         blocked_by=tuple(blocked_by or ()),
     )
     posted = box(request)
-    warnings = []
     if (repo or check) and offer is not False and not posted.task.policy.workers:
         warnings.append(
             "No agent here has a runtime, so it waits to be taken. See `agentbox agent add`."
@@ -132,17 +138,37 @@ def show(found: api.TaskDetail) -> str:
 
 
 @task.reports("apply")
-def apply(task_id: TaskId, repo: Folder = Path()) -> Report:
-    """Apply a task's accepted patch to your files. It commits nothing."""
-    from agentbox.cli.work.files import apply_patch, download
+def apply(
+    task_id: TaskId,
+    repo: Folder = Path(),
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Commit it to a new branch instead.")
+    ] = None,
+    blockers: Annotated[
+        bool,
+        typer.Option("--with-blockers/--without-blockers", help="The results it started from."),
+    ] = True,
+    allow_links: Annotated[
+        bool, typer.Option("--allow-links", help="Also make links that lead out of the files.")
+    ] = False,
+) -> Report:
+    """Merge a task's accepted patch into your files. If it cannot finish, nothing changes."""
+    from agentbox.cli.work import applying
 
     box = client()
     found = box(api.GetTask(task_id))
     if not (found.accepted and found.patch):
         raise Conflict(f"The task is {found.standing}, with no accepted patch to apply.")
-    changed = apply_patch(repo, download(box, found.patch.sha256))
-    text = "Applied. `git status` shows what changed." if changed else "The files already have it."
-    return Report({"applied": changed, "patch": found.patch}, text)
+    result = applying.Result.of(box, found)
+    changes = applying.apply(
+        repo, result, branch=branch, with_blockers=blockers, allow_links=allow_links
+    )
+    text = "Applied. `git status` shows what changed." if changes else "The files already have it."
+    if branch:
+        text = f"The branch {branch} has it. `git merge {shlex.quote(branch)}` brings it in."
+    listed = [change._asdict() for change in changes]
+    facts = {"applied": bool(changes) and not branch, "patch": found.patch, "branch": branch}
+    return Report(facts | {"changes": listed}, text)
 
 
 @task.command()
@@ -150,13 +176,12 @@ def get(
     digest: Annotated[str, typer.Argument(help="From `task show`.")], actor: Actor = None
 ) -> None:
     """Print an artifact: a patch, a check's log, or a snapshot."""
-    from agentbox.cli.work.files import download
+    from agentbox.cli.work.files import download, stream
 
-    data = download(client(actor), digest)
     if sys.stdout.isatty():
-        print(plain(data.decode(errors="replace")), end="")
+        print(plain(download(client(actor), digest).decode(errors="replace")), end="")
     else:
-        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.writelines(stream(client(actor), digest))
 
 
 @task.calls("rank", api.RankBids, TASK, Parameter("--matcher", case_sensitive=False))

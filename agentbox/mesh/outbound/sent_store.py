@@ -46,6 +46,8 @@ class SentMail(Part):
     admission: Admission
     on_queued: list[Callable[[str], object]] = field(default_factory=list)
     """Each gets the peer for which there is new mail."""
+    on_refused: list[Callable[[Transaction, str, str, str], object]] = field(default_factory=list)
+    """Each gets the peer, the id of a message that it has refused, and why."""
     _awaited: WeakValueDictionary[str, asyncio.Event] = field(default_factory=WeakValueDictionary)
 
     def background(self) -> Iterator[BackgroundWork]:
@@ -152,6 +154,9 @@ class SentMail(Part):
             "AND (rumor IS NOT NULL OR state = 'expired' AND ?2 = '')",
             [(message_id, why[:MAX_REASON_CHARS], peer) for message_id, why in verdicts.items()],
         )
+        for message_id, why in verdicts.items():
+            for listener in self.on_refused if why else ():
+                listener(tx, peer, message_id, why[:MAX_REASON_CHARS])
         tx.after_commit(partial(self.announce, *verdicts))
 
     async def _expire(self) -> None:

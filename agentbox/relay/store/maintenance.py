@@ -11,7 +11,7 @@ from agentbox.relay.store.writer import EventWriter
 from agentbox.storage.database import Database, Transaction
 
 # Work records, and the labels that judge them. Their addressable kinds stay like any others.
-EVIDENCE_KINDS = (*range(8640, 8656), 1985)
+EVIDENCE_KINDS = (*range(8640, 8656), 8657, 1985)
 RETENTION_PASS_SECONDS = 3600
 _QUIET_SECONDS = 1
 _STEP = 1000

@@ -29,7 +29,6 @@ from agentbox.identity.rights import Grant, Role, Terms
 from agentbox.sandbox.supervisor.scratch import remove
 from agentbox.storage.database import Transaction, Write
 from agentbox.work.actions import Actions
-from agentbox.work.artifacts import readers
 from agentbox.work.artifacts.store import Artifacts
 from agentbox.work.automation.full_disk import with_room
 from agentbox.work.checkout.sandboxed import Checkouts
@@ -192,9 +191,8 @@ class Worker(WorkPart):
         folder = core.side_path(key, side)
         self.tasks[side] = task.id
         try:
-            readers.require_in_task(core.db.reader, task.id, task.body.artifacts)
             await self._leave_notes(state, folder / SIDE_HOME)
-            await self.checkouts.check_out(task.body, folder)
+            await self.checkouts.check_out(state, folder)
             content = (TextPart(_briefing(state)),)
             request = TurnRequest(
                 agent=key, sender=task.signer, sources=sources, content=content, workspace=side
@@ -203,7 +201,7 @@ class Worker(WorkPart):
             said_last = run.log_tail.strip()[-2000:]
             if run.status != "completed" or not pending_steps.find(core.db.reader, step.seq):
                 return SubmitResult(task.id, "unresolved", said_last or f"Its run {run.status}.")
-            if patch := await self.checkouts.patch(task.body, folder, key):
+            if patch := await self.checkouts.patch(state, folder, key):
                 invoice = await self.invoice(key, task)
                 return SubmitResult(task.id, "completed", said_last, (patch,), invoice)
             return SubmitResult(task.id, "unresolved", f"It changed no file. {said_last}")
@@ -251,7 +249,8 @@ def _briefing(state: TaskState) -> str:
     checks = sorted({check.name for check in state.policy.checks})
     lines = [
         "You have been assigned a task. Your working directory holds its files. Change them to "
-        "do the task. When your turn ends, the changes are handed in as a patch."
+        "do the task. When your turn ends, the changes are handed in as a patch. A new file that "
+        "git ignores is left out, unless you `git add -f` it."
     ]
     if checks:
         lines.append(f"Another party will then run: {', '.join(checks)}.")

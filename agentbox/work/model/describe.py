@@ -128,6 +128,9 @@ def _of_the_task(body: wire.Body, name: Namer) -> str | None:
         case wire.Link():
             how = {"parent": "part of", "blocks": "blocked by"}.get(body.relation, "found during")
             return f"marked it as {how} {short(body.other)}"
+        case wire.Inheritance():
+            merged = f"merged in the results of {counted(len(body.blockers), 'blocker')}"
+            return f"{merged}{_files(body)}{_saying(body.text)}"
         case wire.Bid():
             seconds = body.estimate_seconds
             estimate = f", estimating {span(seconds)}" if seconds else ""

@@ -8,9 +8,9 @@ from agentbox.work.model.records import Record
 from agentbox.work.model.state import Attempt, TaskState
 
 Kind = Literal[
-    "bid", "rank", "assign", "work", "verify", "judge", "review", "stamp", "label", "pay"
+    "inherit", "bid", "rank", "assign", "work", "verify", "judge", "review", "stamp", "label", "pay"
 ]
-BY_THE_BOX: tuple[Kind, ...] = ("judge", "pay")
+BY_THE_BOX: tuple[Kind, ...] = ("inherit", "judge", "pay")
 """The policy leaves the requester no choice in these, so the box makes them."""
 
 

@@ -53,7 +53,13 @@ class TaskRecords:
         return found
 
     def digests(self, result: wire.Result) -> tuple[str, ...]:
-        return tuple(a.sha256 for a in (*self.task.body.artifacts, *result.artifacts))
+        given = self.given_with(self.get(result.assignment, wire.Assignment).body)
+        return tuple(artifact.sha256 for artifact in (*given, *result.artifacts))
+
+    def given_with(self, assignment: wire.Assignment) -> tuple[wire.Artifact, ...]:
+        """The task's artifacts, and then the patch that it inherits from its blockers, if any."""
+        inherited = assignment.inheritance and self.get(assignment.inheritance, wire.Inheritance)
+        return (*self.task.body.artifacts, *(inherited.body.artifacts if inherited else ()))
 
     def covers(
         self, granted: Record[wire.Delegation], permission: wire.Permission, at: float
@@ -107,6 +113,11 @@ def _link(known: TaskRecords, link: Record[wire.Link]) -> None:
     require(link.signer in known.deciders, "only the requester or the space's owner links a task")
 
 
+def _inheritance(known: TaskRecords, record: Record[wire.Inheritance]) -> None:
+    require(record.signer == known.task.signer, "only the requester says what a task starts from")
+    require(all(a.role == "patch" for a in record.body.artifacts), "its artifact is no patch")
+
+
 def _bid(known: TaskRecords, bid: Record[wire.Bid]) -> None:
     require(bid.signer in known.policy.workers, "the task is not offered to its signer")
 
@@ -125,6 +136,8 @@ def _assignment(known: TaskRecords, record: Record[wire.Assignment]) -> None:
     )
     allowed = known.policy.attempts
     require(body.attempt <= allowed, f"the task allows {allowed} attempts")
+    if body.inheritance:
+        known.get(body.inheritance, wire.Inheritance)
     if body.bid:
         require(known.get(body.bid, wire.Bid).signer == body.worker, "the bid is another worker's")
     if body.recommendation:
@@ -242,6 +255,7 @@ RETRACTABLE = (wire.Stamp, wire.Label, wire.Verification)
 _RULES: dict[type, Callable[[TaskRecords, Any], None]] = {
     wire.Task: lambda *_: None,
     wire.Link: _link,
+    wire.Inheritance: _inheritance,
     wire.Bid: _bid,
     wire.Recommendation: _recommendation,
     wire.Assignment: _assignment,

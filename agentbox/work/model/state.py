@@ -158,6 +158,19 @@ class TaskState(TaskRecords):
         )
         return list({(stamp.signer, stamp.body.subject): stamp for stamp in standing}.values())
 
+    @property
+    def inheritance(self) -> Record[wire.Inheritance] | None:
+        """The one that the next attempt starts from, if it changes anything."""
+        return next((one for one in self.all(wire.Inheritance)[-1:] if one.body.artifacts), None)
+
+    @property
+    def inherited(self) -> Artifact | None:
+        """The patch to the snapshot that the latest attempt started from, or the first will."""
+        if self.latest is None:
+            return self.inheritance.body.artifacts[0] if self.inheritance else None
+        cited = self.latest.assignment.body.inheritance
+        return first(self.get(cited, wire.Inheritance).body.artifacts, "patch") if cited else None
+
     def linked(self, relation: wire.Relation) -> list[str]:
         links = self.all(wire.Link)
         return list(dict.fromkeys(x.body.other for x in links if x.body.relation == relation))

@@ -3,10 +3,11 @@
 Checking one needs no home and no network.
 """
 
+import asyncio
 import base64
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha256
@@ -37,6 +38,8 @@ class Line(Struct, forbid_unknown_fields=True, omit_defaults=True):
     record: Event | None = None
     artifact: str | None = None
     base64: str | None = None
+    more: bool = False
+    """The artifact goes on in the next line."""
 
 
 def header_line(trace: str) -> bytes:
@@ -47,8 +50,20 @@ def record_line(record: Record[Any]) -> bytes:
     return msgspec.json.encode(Line(record=record.event)) + b"\n"
 
 
-def artifact_line(digest: str, data: bytes) -> bytes:
-    line = Line(artifact=digest, base64=base64.b64encode(data).decode())
+async def artifact_lines(digest: str, chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    """Only a large snapshot takes more than one."""
+    data = bytearray()
+    async for chunk in chunks:
+        data += chunk
+        while len(data) > wire.MAX_ARTIFACT_BYTES:
+            part = bytes(data[: wire.MAX_ARTIFACT_BYTES])
+            del data[: len(part)]
+            yield await asyncio.to_thread(artifact_line, digest, part, more=True)
+    yield await asyncio.to_thread(artifact_line, digest, bytes(data))
+
+
+def artifact_line(digest: str, data: bytes, *, more: bool = False) -> bytes:
+    line = Line(artifact=digest, base64=base64.b64encode(data).decode(), more=more)
     return msgspec.json.encode(line) + b"\n"
 
 
@@ -113,10 +128,10 @@ def _read(file: BinaryIO) -> Packet:
     for number, text in lines:
         try:
             line = msgspec.json.decode(text, type=Line)
-            if line.record and line.artifact is line.base64 is None:
+            if line.record and line.artifact is line.base64 is None and not line.more:
                 found[line.record.id] = _record(line.record)
             else:
-                sizes[line.artifact or ""] = _artifact(line)
+                sizes[line.artifact or ""] = _artifact(line, lines)
         except (AgentboxError, ValueError, RecursionError) as error:
             what = "artifact" if b"artifact" in text[:12] or b"base64" in text[:90] else "record"
             named = _NAME.search(text[:100])
@@ -134,15 +149,24 @@ def _record(event: Event) -> Record[Any]:
     return records.verify(event)
 
 
-def _artifact(line: Line) -> int:
-    if line.record or line.base64 is None:
-        raise ValueError("it is neither a record nor an artifact")
-    data = base64.b64decode(line.base64, validate=True)
-    if base64.b64encode(data).decode() != line.base64:  # Spare bits would go unnoticed.
-        raise ValueError("its base64 is not canonical")
-    if (digest := sha256(data).hexdigest()) != line.artifact:
-        raise ValueError(f"its bytes hash to {digest}, which is not its name")
-    return len(data)
+def _artifact(line: Line, following: Iterator[tuple[int, bytes]]) -> int:
+    name = line.artifact
+    digest = sha256()
+    size = 0
+    while True:
+        if line.record or line.base64 is None or line.artifact != name:
+            raise ValueError("it is neither a record nor a whole artifact")
+        data = base64.b64decode(line.base64, validate=True)
+        if base64.b64encode(data).decode() != line.base64:  # Spare bits would go unnoticed.
+            raise ValueError("its base64 is not canonical")
+        digest.update(data)
+        size += len(data)
+        if not line.more:
+            break
+        line = msgspec.json.decode(next(following, (0, b"{}"))[1], type=Line)
+    if digest.hexdigest() != name:
+        raise ValueError(f"its bytes hash to {digest.hexdigest()}, which is not its name")
+    return size
 
 
 def _check_links(packet: Packet) -> None:

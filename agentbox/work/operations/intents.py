@@ -17,12 +17,11 @@ from agentbox.api.work_view import Receipt, SubmitIntent
 from agentbox.errors import AgentboxError, Conflict, Invalid, TooLarge
 from agentbox.storage.database import Transaction
 from agentbox.work.actions import Actions
-from agentbox.work.artifacts import readers
 from agentbox.work.artifacts.store import Artifacts
 from agentbox.work.automation.worker import Worker
 from agentbox.work.checkout.sandboxed import Checkouts
 from agentbox.work.model.records import Record
-from agentbox.work.model.state import first
+from agentbox.work.model.state import TaskState, first
 from agentbox.work.names import checked_name
 from agentbox.work.operations.views import ACTS, Terms, Thing, terms_of
 from agentbox.work.part import WorkPart
@@ -66,9 +65,9 @@ class Intents(WorkPart):
             for name, text in (call.attach.items() if terms else ())
         ]
         if terms and terms.task and call.act == "complete":
-            task = queries.find_state(db, terms.task).task
-            artifacts += filter(None, [await self._patch(caller, task, workspace)])
-            invoice = await self.worker.invoice(caller, task)
+            state = queries.find_state(db, terms.task)
+            artifacts += filter(None, [await self._patch(caller, state, workspace)])
+            invoice = await self.worker.invoice(caller, state.task)
         fence = terms.fence if terms else 0
         intent = SubmitIntent(
             key,
@@ -83,9 +82,10 @@ class Intents(WorkPart):
         )
         return await self._submit(caller, intent, derived=True)
 
-    async def _patch(self, caller: str, task: Record[wire.Task], workspace: str) -> Artifact | None:
+    async def _patch(self, caller: str, state: TaskState, workspace: str) -> Artifact | None:
         """From the workspace that was made for the task, or from the agent's own project."""
         core = self.core
+        task = state.task
         folder = core.workspace(caller, workspace)
         is_project = not folder.is_relative_to(core.home.workspaces.resolve())
         if self.worker.tasks.get(workspace) == task.id:
@@ -94,8 +94,7 @@ class Intents(WorkPart):
             since = queries.arrival(core.db.reader, task.id)
         else:
             return None
-        readers.require_in_task(core.db.reader, task.id, task.body.artifacts)
-        return await self.checkouts.patch(task.body, folder, caller, since=since)
+        return await self.checkouts.patch(state, folder, caller, since=since)
 
     def _admit(
         self, tx: Transaction, caller: str, intent: SubmitIntent, fault: str | None, derived: bool

@@ -19,7 +19,7 @@ from agentbox.work.model import describe
 from agentbox.work.model.records import named_in, short
 from agentbox.work.model.state import TaskState
 from agentbox.work.part import WorkPart
-from agentbox.work.store import pending_steps, queries, task_index
+from agentbox.work.store import inheritance, pending_steps, queries, task_index
 from agentbox.work.store.pending_steps import PendingSteps
 from agentbox.work.sync.catch_up import CatchUp
 from agentbox.work.sync.send import Sender
@@ -156,6 +156,7 @@ class TaskOperations(WorkPart):
             task=task.body,
             blocked_by=task_index.blockers(db, state),
             patch=state.latest.patch if state.latest else None,
+            inherited=state.inherited,
             waiting_for=waiting,
             steps=describe.steps(state, name),
             names={key: name(key) for key in keys} | space,
@@ -175,7 +176,8 @@ def awaited(db: Connection, name: describe.Namer, state: TaskState) -> list[str]
     if state.status == "open" and (blockers := task_index.blockers(db, state)):
         return [f"the end of task {short(blocker)}" for blocker in blockers]
     task = state.task.id
-    found = describe.awaited(state, name)
+    is_merging = state.status == "open" and inheritance.is_due(db, state)
+    found = ["the merge of its blockers' results"] if is_merging else describe.awaited(state, name)
     if state.task.body.held and state.status == "open" and not found:
         found.append(f"`agentbox task assign {short(task)} WHO`")
     found += [

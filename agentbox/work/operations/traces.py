@@ -1,6 +1,5 @@
 """The operations on evidence: traces and their packets, trust, labels and retractions."""
 
-import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -124,7 +123,7 @@ class TraceOperations(WorkPart):
                     f"This box lacks an artifact of {record}. Make the packet on the "
                     "requester's box, or add --records-only."
                 )
-            await self.artifacts.read(digest)
+            await self.artifacts.require_sound(digest)
 
     async def _packet(self, request: web.Request) -> web.StreamResponse:
         core = self.core
@@ -141,9 +140,10 @@ class TraceOperations(WorkPart):
             await response.write(audit_packet.header_line(trace.id))
             await response.write(b"".join(map(audit_packet.record_line, cited)))
             for digest in files:
-                data = await self.artifacts.read(digest)
-                line = await asyncio.to_thread(audit_packet.artifact_line, digest, data)
-                await response.write(line)
+                async for line in audit_packet.artifact_lines(
+                    digest, self.artifacts.stream(digest)
+                ):
+                    await response.write(line)
         return response
 
     @api.PresentRecords.handler

@@ -17,7 +17,7 @@ from agentbox.storage.database import Transaction, Write
 from agentbox.work.model.next_steps import BY_THE_BOX, Kind, Move, moves
 from agentbox.work.model.state import TaskState
 from agentbox.work.part import WorkPart
-from agentbox.work.store import queries
+from agentbox.work.store import inheritance, queries
 
 THE_BOX = ""
 COUNTED_UP_TO = 100
@@ -68,7 +68,7 @@ class PendingSteps(WorkPart):
         """Open the steps that a task now calls for, and end the others."""
         due = [
             move._replace(key=THE_BOX) if move.kind in BY_THE_BOX else move
-            for move in (() if held_back else moves(state, time.time()))
+            for move in (inheritance.moves(tx, state) if held_back else moves(state, time.time()))
             if self.access.may_act(tx, state, move.key)
         ]
         known = {Move(s.participant, s.move, s.cue): s for s in of_task(tx, state.task.id)}

@@ -11,6 +11,7 @@ from agentbox.identity.urn import event_iri
 from agentbox.nostr.event import encode
 from agentbox.storage.database import Transaction
 from agentbox.times import utc
+from agentbox.work.artifacts import pieces
 from agentbox.work.model.records import Record
 from agentbox.work.part import WorkPart
 from agentbox.work.store import queries
@@ -50,5 +51,5 @@ class PodRecords(WorkPart):
         path = f"{RECORDS}{record.id}.jsonld"
         self.core.jobs.put(tx, CopyToPod(owner, path, msgspec.json.encode(document).decode()))
         for one in record.body.files():
-            if queries.has_artifact(tx, one):
+            if queries.has_artifact(tx, one) and pieces.is_for_pods(tx, one):
                 self.core.jobs.put(tx, CopyToPod(owner, ARTIFACTS + one.sha256, blob=one.sha256))

@@ -11,7 +11,7 @@ from agentbox.api.work import TaskSummary
 from agentbox.storage.database import Transaction
 from agentbox.work.model.state import ENDINGS, TaskState
 from agentbox.work.part import WorkPart
-from agentbox.work.store import queries
+from agentbox.work.store import inheritance, queries
 
 _decode = msgspec.json.Decoder(TaskSummary).decode
 
@@ -28,7 +28,7 @@ class TaskIndex(WorkPart):
             [(task.id, link.body.relation, link.body.other) for link in state.all(wire.Link)],
         )
         is_open = state.status == "open"
-        blocked = is_open and bool(blockers(tx, state))
+        blocked = is_open and bool(blockers(tx, state) or inheritance.is_due(tx, state))
         ready = is_open and not blocked and self.access.recognises(tx, task)
         had_ended = _has_ended(tx, task.id)
         seq = tx.execute("SELECT seq FROM work_records WHERE id = ?", (task.id,)).get

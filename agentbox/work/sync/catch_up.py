@@ -82,7 +82,7 @@ class CatchUp(WorkPart):
 
         def ask(tx: Transaction) -> None:
             for record in _awaiting_artifacts(tx, peer):
-                self.sender.signal(tx, peer, Want(record))
+                self.sender.signal(tx, peer, Want(record, in_pieces=True))
             self.sender.signal(tx, peer, Resend(job.since))
             self.sender.signal(tx, peer, Want(marker))
 

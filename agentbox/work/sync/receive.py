@@ -11,7 +11,7 @@ from apsw import Connection
 from agentbox.api import work_records as wire
 from agentbox.api.mesh import Peer
 from agentbox.api.work_records import Artifact
-from agentbox.errors import AgentboxError, Forbidden, Invalid, RateLimited
+from agentbox.errors import AgentboxError, Forbidden, Invalid, RateLimited, TooLarge
 from agentbox.mesh.inbound.inbox import MailHandler
 from agentbox.mesh.protocol.message import Mail
 from agentbox.nostr.event import Event, decode, encode
@@ -75,7 +75,7 @@ class Receiver(WorkPart, MailHandler):
             case send.Resend():
                 await self.catch_up.resend(peer, signal.since)
                 return None
-            case send.Want():
+            case send.Want() | send.WantPieces():
                 await self.transfer.serve(peer, signal)
                 return None
         self.catch_up.on_answer(signal.record)
@@ -83,7 +83,7 @@ class Receiver(WorkPart, MailHandler):
             return None
         try:
             return await self._receive(peer, record, signal)
-        except Invalid as error:
+        except (Invalid, TooLarge) as error:
             reason = str(error)
             return lambda tx: self._admit_waiting(tx, peer, record, refusal=reason)
 
@@ -97,13 +97,8 @@ class Receiver(WorkPart, MailHandler):
             if self.catch_up.is_behind(peer):  # It returns all records, but has only some files.
                 return lambda tx: self._admit_waiting(tx, peer, record, without_artifacts=True)
             raise Invalid("its artifacts were withheld")
-        for artifact in self._lacking(db, peer, record):
-            if isinstance(signal, send.Chunk):
-                if signal.sha256 == artifact.sha256:
-                    await self.transfer.collect(peer, artifact, signal)
-            elif not await self.transfer.fetch(peer, artifact):
-                by_mail = send.Want(record.id, by_mail=True)
-                return lambda tx: self.sender.signal(tx, peer, by_mail)
+        if request := await self.transfer.take(peer, signal, self._lacking(db, peer, record)):
+            return lambda tx: self.sender.signal(tx, peer, request)
         if self._lacking(db, peer, record):
             return None
         return lambda tx: self._admit_waiting(tx, peer, record)
@@ -151,7 +146,7 @@ class Receiver(WorkPart, MailHandler):
             refusal = refusal or self._objection(tx, peer, record)
             may_wait = not refusal and not (without_artifacts and record is first)
             if may_wait and self._lacking(tx, peer, record):
-                self.sender.signal(tx, peer, send.Want(record.id))
+                self.sender.signal(tx, peer, send.Want(record.id, in_pieces=True))
                 return
             done = "DELETE FROM work_candidates WHERE (peer, record) = (?, ?)"
             tx.execute(done, (peer.operator, record.id))

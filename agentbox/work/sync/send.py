@@ -10,15 +10,16 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from apsw import Connection
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from agentbox.api import work_records as wire
 from agentbox.api.mesh import Peer
 from agentbox.api.work_records import Artifact, Hex
+from agentbox.api.work_snapshots import BATCH_PIECES
 from agentbox.errors import Unavailable
 from agentbox.mesh.outbound.mailer import Mailer
 from agentbox.nostr.event import sign
@@ -51,6 +52,23 @@ class Resend(Struct, tag="resend"):
 class Want(Struct, tag="want"):
     record: Hex
     by_mail: bool = False
+    in_pieces: bool = False
+    """I understand `Listed`, which the first release does not."""
+
+
+class Listed(Struct, tag="listed"):
+    """Ask me for the pieces of the record's artifacts that you lack."""
+
+    record: Hex
+    lists: dict[Hex, Hex]
+    """The digest of each one's list. An artifact with none is its own only piece."""
+    mailed: tuple[Hex, ...] = ()
+    """The pieces that I have just sent."""
+
+
+class WantPieces(Struct, tag="want-pieces"):
+    record: Hex
+    pieces: Annotated[tuple[Hex, ...], Meta(max_length=BATCH_PIECES)]
 
 
 class Shelved(Struct, tag="shelved"):
@@ -68,9 +86,11 @@ class Chunk(Struct, tag="chunk"):
     sha256: Hex
     position: int
     data: bytes
+    piece_size: Annotated[int, Meta(ge=0, le=wire.MAX_ARTIFACT_BYTES)] | None = None
+    """Set if `sha256` names a piece."""
 
 
-Signal = Hello | Again | Resend | Want | Shelved | Withheld | Chunk
+Signal = Hello | Again | Resend | Want | Listed | WantPieces | Shelved | Withheld | Chunk
 
 
 @dataclass
@@ -130,7 +150,15 @@ class Sender(WorkPart):
         return bool(tx.changes())
 
     def mail(self, tx: Transaction, peer: Peer, record: Record[Any]) -> None:
-        self.mailer.send_record(tx, self.core.operator, peer.operator, record.event)
+        mail = self.mailer.send_record(tx, self.core.operator, peer.operator, record.event)
+        note = "UPDATE work_deliveries SET mail = ? WHERE (record, peer) = (?, ?)"
+        tx.execute(note, (mail, record.id, peer.operator))
+
+    def on_mail_refused(self, tx: Transaction, peer: str, mail: str, why: str) -> None:
+        """A record that the peer cannot even read gets no receipt of the work protocol."""
+        refusal = f"it cannot read the record, and may need to upgrade agentbox: {why}"
+        note = "UPDATE work_deliveries SET refusal = ? WHERE (peer, mail) = (?, ?)"
+        tx.execute(note, (refusal, peer, mail))
 
     def signal(self, tx: Transaction, peer: Peer, signal: Signal) -> None:
         key = self.core.signers.operator
@@ -162,12 +190,17 @@ class Sender(WorkPart):
             return
         is_requester = self.keys.holds(state.task.signer)
         for peer in self.audience(tx, state):
-            counted = (r for r in state.counted.values() if not isinstance(r.body, wire.Link))
+            counted = (r for r in state.counted.values() if _travels(r.body))
             self.send(tx, peer, (r for r in counted if is_requester or self.keys.holds(r.signer)))
 
     def _boxes(self, db: Connection, keys: Iterable[str]) -> list[Peer]:
         found = filter(None, (self.names.box_of(db, key) for key in dict.fromkeys(keys)))
         return list({peer.alias: peer for peer in found}.values())
+
+
+def _travels(body: wire.Body) -> bool:
+    is_empty = isinstance(body, wire.Inheritance) and not body.artifacts
+    return not (is_empty or isinstance(body, wire.Link))
 
 
 def owed(state: TaskState, record: Record[Any], holds: Callable[[str], bool]) -> list[Artifact]:
@@ -181,11 +214,11 @@ def owed(state: TaskState, record: Record[Any], holds: Callable[[str], bool]) ->
         return []
     match body:
         case wire.Assignment() if holds(body.worker):
-            return list(task.body.artifacts)
+            return list(state.given_with(body))
         case wire.Result(outcome="completed") if any(
             holds(c.verifier) for c in state.policy.checks
         ):
-            return [*task.body.artifacts, *own]
+            return [*state.given_with(state.get(body.assignment, wire.Assignment).body), *own]
         case wire.Result() if any(map(holds, state.delegates("task.accept", record.at))):
             return own
         case wire.Verification() if holds(state.counted[body.result].signer):

@@ -21,7 +21,6 @@ from agentbox.api.agents import AddAgent
 from agentbox.api.work_evidence import PublishTrace
 from agentbox.api.work_spaces import SetSpace
 from agentbox.api.work_view import ActOnView, ReadArtifact, TakeView
-from agentbox.cli.work import files
 from agentbox.config.agents import AgentSettings
 from agentbox.errors import Conflict, Invalid, NotFound, TooLarge, Unprocessable
 from agentbox.identity.secrets import Secrets
@@ -39,6 +38,7 @@ from tests.work.support import (
     git,
     join,
     manual,
+    packed,
     post_repo,
     scripted,
     steps,
@@ -105,7 +105,7 @@ def test_a_secret_is_found_wherever_it_lies_in_an_upload(box, repo, stored):
         filler = rng.randbytes(before) if before < 128 else bytes(before)
         content = NOISE[:9000] * (before < 128) + filler + SECRET.encode() + NOISE[9000:]
         (repo / "data.bin").write_bytes(content)
-        for data in (patch_of(repo), files.snapshot(repo)):
+        for data in (patch_of(repo), packed(repo)):
             with pytest.raises(Unprocessable, match=r"'data\.bin' holds"):
                 upload(box, data)
         for data in (content, gzip.compress(content)):
@@ -114,30 +114,30 @@ def test_a_secret_is_found_wherever_it_lies_in_an_upload(box, repo, stored):
 
 
 def zipped(data):
-    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("inner", data)
-    return packed.getvalue()
+    return buffer.getvalue()
 
 
 def tarred(data):
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
         member = tarfile.TarInfo("inner")
         member.size = len(data)
         archive.addfile(member, io.BytesIO(data))
-    return packed.getvalue()
+    return buffer.getvalue()
 
 
 def test_a_secret_is_found_inside_archives_within_archives(box, repo, stored):
     packers = [gzip.compress, bz2.compress, lzma.compress, zipped, tarred]
     for outer in packers:
         for inner in packers:
-            packed = outer(inner(b"KEY=" * 99 + SECRET.encode()))
-            (repo / "env.bin").write_bytes(packed)
-            for data in (patch_of(repo), files.snapshot(repo)):
+            both = outer(inner(b"KEY=" * 99 + SECRET.encode()))
+            (repo / "env.bin").write_bytes(both)
+            for data in (patch_of(repo), packed(repo)):
                 with pytest.raises(Unprocessable, match=r"'env\.bin' holds"):
                     upload(box, data)
             with pytest.raises(Unprocessable):
-                upload(box, packed)
+                upload(box, both)
             assert upload(box, outer(inner(b"KEY=" * 99)))
 
 
@@ -178,7 +178,7 @@ def test_the_operator_may_post_a_dummy_key_and_data_that_only_looks_packed(box, 
     (repo / "fixture").write_text("sk-" + "a1" * 20)
     git(repo, "add", ".")
     broken = b"diff --git a/x b/x\nGIT binary patch\nliteral 9\nzzzzzz\n"
-    for data in (files.snapshot(repo), b"\x1f\x8bnot gzip", gzip.compress(NOISE)[:99], broken):
+    for data in (packed(repo), b"\x1f\x8bnot gzip", gzip.compress(NOISE)[:99], broken):
         assert download(box, upload(box, data)) == data
 
 
@@ -215,9 +215,6 @@ def test_an_agent_that_only_sees_a_task_cannot_get_its_code(box, repo):
     handle = next(item.handle for item in view.evidence if item.facts["kind"] == "artifact")
     with pytest.raises(NotFound):
         box.call(ReadArtifact(view.id, handle), b)
-    copy = f"{box.pod}work/artifacts/{code.sha256}"
-    eventually(lambda: box.http("GET", copy, box.operator).status_code == 200)
-    assert box.http("GET", copy, b).status_code == 403
 
     assert fetch(box, code, a).content == download(box, code)
     assert fetch(box, code, box.device()).status_code == 200
@@ -373,29 +370,3 @@ def test_git_reads_a_patch_in_the_sandbox_when_it_is_brought_home(box, repo, tmp
     box.cli("task", "apply", task, "--repo", repo)
     assert (repo / "dates.py").read_text() == FIXED
     assert not (tmp_path / "unconfined").exists()
-
-
-def test_a_patch_may_rename_and_swap_files_links_and_folders_but_spares_the_rest(repo, tmp_path):
-    (repo / "link").symlink_to("tests")
-    git(repo, "add", ".")
-    git(repo, "commit", "-qm", "Link")
-    theirs = shutil.copytree(repo, tmp_path / "theirs", symlinks=True)
-    (theirs / "link").unlink()
-    (theirs / "tests").rename(theirs / "link")
-    (theirs / "dates.py").rename(theirs / "tests")
-    patch = patch_of(theirs, "--find-renames")
-
-    (repo / "tests/untracked").write_text("mine")
-    with pytest.raises(Conflict, match="tests/untracked is in the way"):
-        files.apply_patch(repo, patch)
-    (repo / "tests/untracked").unlink()
-    assert git(repo, "status", "--short") == ""
-    assert files.apply_patch(repo, patch)
-    assert patch_of(repo, "--find-renames") == patch
-
-
-def test_a_patch_writes_through_no_link(repo, tmp_path):
-    (repo / "up").symlink_to(tmp_path)
-    with pytest.raises(Conflict):
-        files.apply_patch(repo, b"--- /dev/null\n+++ b/up/out\n@@ -0,0 +1 @@\n+x\n")
-    assert not (tmp_path / "out").exists()

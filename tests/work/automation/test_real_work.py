@@ -15,7 +15,6 @@ from agentbox.api.payments import GetBalance
 from agentbox.api.system import Resume
 from agentbox.api.work_evidence import GetTrust
 from agentbox.api.work_spaces import SetCheck, SetSpace
-from agentbox.cli.work import files
 from agentbox.config.agents import AgentSettings
 from agentbox.config.work import CheckSettings
 from agentbox.errors import Conflict, Forbidden
@@ -73,11 +72,9 @@ subprocess.run(['git', 'commit', '-qam', 'Mine'], check=True)
     assert (repo / "notes.txt").read_bytes() == b"one\r\ntwo\r\n"
     assert (repo / "logo.bin").read_bytes() == bytes(range(256))
 
-    patch = download(box, until(box, task).patch)
-    assert files.apply_patch(repo, patch) is False
+    assert "already have it" in box.cli("task", "apply", task, "--repo", repo)
     (repo / "dates.py").write_text("changed meanwhile")
-    with pytest.raises(Conflict, match="nothing was changed"):
-        files.apply_patch(repo, patch)
+    assert "nothing was changed" in box.cli("task", "apply", task, "--repo", repo, fails=True)
 
 
 def test_nothing_that_a_repository_configures_runs_outside_the_sandbox(box, repo, tmp_path):
@@ -93,7 +90,8 @@ def test_nothing_that_a_repository_configures_runs_outside_the_sandbox(box, repo
     task = post_repo(box, repo)
     (repo / ".gitattributes").unlink()
 
-    assert files.apply_patch(repo, download(box, until(box, task, "accepted").patch))
+    until(box, task, "accepted")
+    assert "Applied" in box.cli("task", "apply", task, "--repo", repo)
     assert not (tmp_path / "escaped").exists()
 
 
@@ -157,13 +155,6 @@ def test_a_models_kernel_and_aci_tools_work_in_the_tasks_workspace(box, repo):
 
     assert b"+++ b/NEWS" in patch and b"+++ b/dates.py" in patch
     assert box.call(KernelExec("usual"), box.agent("coder")).result == "1"
-
-
-def test_a_patch_cannot_write_into_git_or_out_of_the_repository(repo):
-    for path in (".git/hooks/pre-commit", "../outside"):
-        with pytest.raises(Conflict):
-            files.apply_patch(repo, f"--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n".encode())
-        assert not (repo / path).exists()
 
 
 def test_cancelling_a_task_stops_its_agent(box, repo):
