@@ -5,7 +5,7 @@ CREATE TABLE shared_files (
     sha256 TEXT NOT NULL,
     size INTEGER NOT NULL,
     media_type TEXT NOT NULL,
-    sent INTEGER NOT NULL,  -- Whether the box sent it. The pod then has the original.
+    answers TEXT NOT NULL,  -- The message with whose answer the box sent it. Empty for an upload.
     secret TEXT NOT NULL UNIQUE,  -- The part of its link that opens it.
     sources TEXT NOT NULL,  -- The grants with which the link ends, with spaces between them.
     stored_at INTEGER NOT NULL,
