@@ -8,6 +8,7 @@ from agentbox.agents.chat.deletions import Deletions
 from agentbox.agents.chat.loop_guard import LoopGuard
 from agentbox.agents.chat.mail import ChatMail
 from agentbox.agents.chat.reactions import Reactions
+from agentbox.agents.conversations.erasure import Erasure
 from agentbox.agents.conversations.expiry import ConversationExpiry
 from agentbox.agents.conversations.store import Conversations
 from agentbox.agents.gateway.chatgpt import ChatGptSignIn
@@ -63,9 +64,8 @@ class Agents:
 
         self.commands.handlers["usage"] = self.meter.list_in_chat
         guard, log = LoopGuard(core, governance.alerts), mesh.mailer.log
-        deletions = Deletions(
-            core, relay, mesh.inbox, log, guard, self.turns, conversations, runtimes
-        )
+        erasure = Erasure(core, relay, conversations, runtimes)
+        deletions = Deletions(core, mesh.inbox, log, guard, self.turns, erasure, mesh.shared)
         mesh.inbox.handlers["chat"] = ChatMail(core, self.turns, guard, log)
         mesh.inbox.handlers[REACTED] = Reactions(core, mesh.mailer, governance.gate, guard)
         mesh.inbox.handlers[DELETED] = deletions

@@ -46,7 +46,7 @@ class Mesh:
         routes = Routes(relay, connections)
         channels = PeerChannels(core, peers, admission, sent, routes)
         self.pairings = pairings = Pairings(core, relay, mailer, inboxes)
-        shared = SharedFiles(core)
+        self.shared = shared = SharedFiles(core)
         self.download = Downloads(core, shared, peers).download
         shares = PeerShares(core, pods, peers)
         unwrapper = Unwrapper(core, relay, peers, pairings, admission, channels, shares)
