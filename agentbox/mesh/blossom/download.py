@@ -76,8 +76,11 @@ class Downloads:
                     raise Unavailable(f"{server} answered HTTP {response.status}")
                 if (response.content_length or 0) > MAX_FILE_BYTES + TAG_BYTES:
                     raise TooLarge(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-                async for chunk in response.content.iter_any():
-                    yield chunk
+                try:
+                    async for chunk in response.content.iter_any():
+                        yield chunk
+                except aiohttp.ClientPayloadError:
+                    raise Unavailable(f"the download from {server} broke off") from None
         except TimeoutError:
             raise Unavailable(f"{server} is too slow") from None
         except Forbidden:

@@ -107,7 +107,9 @@ class FileSender(Part):
 
     def _post(self, tx: Transaction, job: SendWithFiles, text: str, copies: list[_Copies]) -> None:
         def share(blob: Blob, media_type: str) -> str:
-            shared = self.files.add(tx, job.recipient, job.sources, blob, media_type, sent=True)
+            shared = self.files.add(
+                tx, job.recipient, job.sources, blob, media_type, job.reply_to.id
+            )
             return shared.link(self.core.addresses.public)
 
         self.core.jobs.mark_acted(tx, job)

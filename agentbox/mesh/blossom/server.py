@@ -121,7 +121,7 @@ class BlossomServer(Part):
 
                 def add(tx: Transaction) -> SharedFile:
                     sources = (self.core.grants.require(grant.key, Right.RELAY).term,)
-                    return self.files.add(tx, grant.key, sources, blob, media_type, sent=False)
+                    return self.files.add(tx, grant.key, sources, blob, media_type)
 
                 file = await self.core.db.write(add)
         link = file.link(self._base(request))

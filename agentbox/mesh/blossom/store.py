@@ -25,7 +25,7 @@ from agentbox.storage.database import Transaction, Write
 
 LEAST_BYTES = 64 * 1024
 """A file counts as at least this much, so that a quota bounds their number too."""
-_COLUMNS = "id, holder, sha256, size, media_type, sent, secret, sources, stored_at, expires_at"
+_COLUMNS = "id, holder, sha256, size, media_type, answers, secret, sources, stored_at, expires_at"
 
 
 class SharedFile(Struct, frozen=True):
@@ -34,11 +34,15 @@ class SharedFile(Struct, frozen=True):
     sha256: str
     size: int
     media_type: str
-    sent: int
+    answers: str
     secret: str
     sources: str
     stored_at: int
     expires_at: int
+
+    @property
+    def sent(self) -> bool:
+        return bool(self.answers)
 
     @property
     def name(self) -> str:
@@ -99,8 +103,7 @@ class SharedFiles(Part):
         sources: Terms,
         blob: Blob,
         media_type: str,
-        *,
-        sent: bool,
+        answers: str = "",
     ) -> SharedFile:
         """The same bytes again keep their link, and their time starts anew."""
         now = int(time.time())
@@ -110,9 +113,9 @@ class SharedFiles(Part):
         for earlier in _select(tx, "(holder, sha256) = (?, ?)", holder, blob.sha256):
             secret = earlier.secret if self._is_live(earlier) else secret
             self.remove(tx, earlier)
-        if sent:
+        if answers:
             self._make_room(tx, holder, blob.size)
-        row = (holder, blob.sha256, blob.size, media_type, int(sent), secret, " ".join(sources))
+        row = (holder, blob.sha256, blob.size, media_type, answers, secret, " ".join(sources))
         tx.execute(
             f"INSERT INTO shared_files ({_COLUMNS}) VALUES (NULL{', ?' * 9})", (*row, now, until)
         )
@@ -125,10 +128,16 @@ class SharedFiles(Part):
         if tx.changes():
             self.core.blobs.release(tx, file.sha256)
 
+    def remove_answer(self, tx: Transaction, holder: str, message_id: str) -> None:
+        for file in _select(tx, "(holder, answers) = (?, ?)", holder, message_id):
+            self.remove(tx, file)
+
     def _make_room(self, tx: Transaction, holder: str, size: int) -> None:
         """What the box sent is only a copy, so the oldest gives way to a new answer."""
         excess = _used(tx, holder, sent=True) + size - self.core.settings.blossom.quota_bytes
-        for file in _select(tx, "holder = ? AND sent ORDER BY id", holder) if excess > 0 else ():
+        for file in (
+            _select(tx, "holder = ? AND answers != '' ORDER BY id", holder) if excess > 0 else ()
+        ):
             if excess > 0:
                 self.remove(tx, file)
                 excess -= max(file.size, LEAST_BYTES)
@@ -175,9 +184,9 @@ def _select(db: Connection, clauses: str, *values: str | int) -> list[SharedFile
 
 
 def _used(db: Connection, holder: str, *, sent: bool, apart_from: str = "") -> int:
-    total = "SELECT total(max(size, ?)) FROM shared_files WHERE holder = ? AND sent = ?"
+    total = "SELECT total(max(size, ?)) FROM shared_files WHERE holder = ? AND (answers != '') = ?"
     return int(db.execute(f"{total} AND sha256 != ?", (LEAST_BYTES, holder, sent, apart_from)).get)
 
 
 def _info(file: SharedFile) -> api.SharedFileInfo:
-    return msgspec.convert(file, api.SharedFileInfo, strict=False, from_attributes=True)
+    return msgspec.convert(file, api.SharedFileInfo, from_attributes=True)
