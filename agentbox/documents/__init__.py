@@ -1,0 +1,1 @@
+"""Pages, PDFs and other documents, as text that a model can read."""

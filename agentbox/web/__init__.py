@@ -1,0 +1,1 @@
+"""Reading and searching the web, without letting a URL carry the operator's data out."""
