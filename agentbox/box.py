@@ -5,12 +5,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from agentbox.adapters.assembly import Slots
 from agentbox.agents.assembly import Agents
+from agentbox.agents.tools.pod import PodTools
 from agentbox.config import Settings
 from agentbox.config.file import ensure, load
 from agentbox.console.server import Console
 from agentbox.core.addresses import Addresses
 from agentbox.core.core import Core, Part
 from agentbox.core.pod_copies import PodCopies
+from agentbox.documents.reader import Documents
 from agentbox.errors import Conflict
 from agentbox.front_doors.assembly import front_door_parts
 from agentbox.governance.assembly import Governance
@@ -35,6 +37,7 @@ from agentbox.relay.server import Relay
 from agentbox.storage.checks import check_database
 from agentbox.storage.connection import naming_damage, opened
 from agentbox.storage.database import Database
+from agentbox.web.assembly import Web
 from agentbox.work.assembly import Work
 
 
@@ -46,6 +49,7 @@ class Box:
         self.pods = pods = slots.pods
         records, memory = slots.records, slots.memory
         mandates = pod_server.mandates
+        documents = Documents(core)
 
         self.mesh = mesh = Mesh(core, relay, records)
         governance = Governance(core, relay, mesh)
@@ -54,6 +58,9 @@ class Box:
         payments = Payments(core, gate, mesh.peers, pod_server)
         host = Host(core, mesh.inbox, agents.turns, memory)
         self.work = work = Work(core, records, governance, mesh, mandates, payments.payouts, agents)
+        web = Web(core, agents, documents)
+        pod_tools = PodTools(core, pods, mandates, documents, agents.asking)
+        gate.listeners.append(pod_tools.on_approval)
 
         self.parts: Sequence[Part] = [
             System(core, slots.health),
@@ -71,6 +78,9 @@ class Box:
             *host.parts,
             *knowledge_parts(core, pods, memory, host, gate),
             *Harness(core, pods, host.memory).parts,
+            documents,
+            pod_tools,
+            *web.parts,
             *agents.parts,
             *front_door_parts(core, agents),
             *work.parts,

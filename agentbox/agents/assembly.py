@@ -19,6 +19,7 @@ from agentbox.agents.profile import Profiles
 from agentbox.agents.registry import Registry
 from agentbox.agents.runtimes.base import Orchestrator
 from agentbox.agents.runtimes.pool import Runtimes
+from agentbox.agents.tools.asking import Asking
 from agentbox.agents.turns.delivery import Delivery
 from agentbox.agents.turns.handler import TurnHandler
 from agentbox.agents.turns.operations import TurnOperations
@@ -58,6 +59,7 @@ class Agents:
 
         delivery = Delivery(core, mesh.mailer)
         self.turns = Turns(core, orchestrator, delivery)
+        self.asking = Asking(core, governance.gate, self.turns)
         expiry = ConversationExpiry(core, runtimes, conversations)
         self.commands = Commands(core, pods, self.registry, self.turns, governance.gate, self.meter)
         runtime_calls = RuntimeCalls(core, runtimes, orchestrator, governance.gate, delivery)
@@ -81,6 +83,7 @@ class Agents:
             conversations,
             expiry,
             deletions,
+            self.asking,
             self.turns,
             TurnHandler(core, self.turns, conversations, expiry, self.commands, runtime_calls),
             TurnOperations(core, self.turns),

@@ -10,7 +10,7 @@ from agentbox.config.providers import ANY_ENDPOINT, PROVIDERS, split_model
 from agentbox.errors import Invalid
 
 _FOR_MODELS = ("fallback_model", "context_tokens", "reasoning_effort", "api_key_secret")
-_FOR_PROGRAMS = ("read_paths", "write_paths", "env", "network")
+_FOR_PROGRAMS = ("read_paths", "write_paths", "env")
 
 
 def changed(present: AgentSettings, changes: dict[str, Any]) -> AgentSettings:

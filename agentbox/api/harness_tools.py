@@ -7,7 +7,17 @@ from typing import Any
 
 import msgspec
 
-from agentbox.api import harness, knowledge, memory, mesh, notices, payments, work_view
+from agentbox.api import (
+    harness,
+    knowledge,
+    memory,
+    mesh,
+    notices,
+    payments,
+    pod_tools,
+    web,
+    work_view,
+)
 from agentbox.api import harness_learning as learning
 from agentbox.api.operation import Operation
 from agentbox.errors import Invalid, NotFound
@@ -31,6 +41,12 @@ TOOLS: dict[str, type[Operation[Any]]] = {
     "lesson_submit": learning.SubmitLesson,
     "skill_store": learning.StoreSkill,
     "skill_search": learning.SearchSkills,
+    "pod_read": pod_tools.PodRead,
+    "pod_write": pod_tools.PodWrite,
+    "pod_list": pod_tools.PodList,
+    "pod_ask": pod_tools.PodAsk,
+    "web_fetch": web.WebFetch,
+    "web_search": web.WebSearch,
     "kg_add": knowledge.AddConcept,
     "kg_query": knowledge.QueryGraph,
     "pay_fetch": payments.PayFetch,
@@ -61,6 +77,9 @@ CELL_CALLS: dict[str, type[Operation[Any]]] = {
     "mesh.inbox": mesh.ListInbox,
     "mesh.peers": mesh.ListPeers,
     "notify": notices.Notify,
+    "pod.ask": pod_tools.PodAsk,
+    "web.fetch": web.WebFetch,
+    "web.search": web.WebSearch,
     "traces.get": harness.GetTrace,
     "kg.add": knowledge.AddConcept,
     "kg.remove": knowledge.RemoveConcept,

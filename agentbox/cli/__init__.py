@@ -23,6 +23,7 @@ MODULES = {
     "secrets": ["secret"],
     "work.tasks": ["task"],
     "pod": ["pod"],
+    "web": ["web"],
     "harness": ["run", "mcp"],
     "peers": ["peer", "moderator"],
     "mail": ["send", "outbox", "inbox"],

@@ -15,6 +15,7 @@ from agentbox.config.pod import PodSettings
 from agentbox.config.relay import RelaySettings
 from agentbox.config.section import BadSetting, Section
 from agentbox.config.server import ServerSettings
+from agentbox.config.web import WebSettings
 from agentbox.config.work import WorkSettings
 
 
@@ -33,6 +34,7 @@ class Settings(Section, frozen=True):
     linked_data: LinkedDataSettings = field(default_factory=LinkedDataSettings)
     host: HostSettings = field(default_factory=HostSettings)
     work: WorkSettings = field(default_factory=WorkSettings)
+    web: WebSettings = field(default_factory=WebSettings)
     agents: dict[str, AgentSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -23,7 +23,10 @@ Send = Callable[[Operation[Any]], Coroutine[Any, Any, Any]]
 """Calls an operation as the agent."""
 
 PROGRESS_SECONDS = 2
-READ_ONLY = ("_list_vars", "_inspect", "_view_file", "_search", "_search_repo", "_query")
+READ_ONLY = (
+    *("_list_vars", "_inspect", "_view_file", "_search", "_search_repo", "_query"),
+    *("pod_read", "pod_list"),
+)
 INSTRUCTIONS = (
     "You are an agent of an agentbox. Act by running Python with kernel_exec: one cell can read "
     "and write the pod and your memory through `box`, in place of many tool calls. Search your "

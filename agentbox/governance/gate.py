@@ -31,6 +31,11 @@ class AlreadyDecided(Conflict):
     code = "already_decided"
 
 
+def refusal(ended: Approval) -> Forbidden:
+    reason = f" ({ended.reasoning})" if ended.reasoning else ""
+    return Forbidden(f"The request {quoted(ended.title)} was {ended.status}{reason}.")
+
+
 @dataclass
 class Gate(Part):
     core: Core
@@ -55,8 +60,7 @@ class Gate(Part):
             asked = await write(lambda tx: self.ask(tx, agent, action))
             ended = await self.outcome(asked.request_event_id)
             if ended.status not in ("approved", "spent"):
-                reason = f" ({ended.reasoning})" if ended.reasoning else ""
-                raise Forbidden(f"The request {quoted(action.title)} was {ended.status}{reason}.")
+                raise refusal(ended)
 
     def spend(self, tx: Transaction, agent: str, action: Action) -> bool:
         """Whether the action may go ahead: by an approval, which is used up, or a standing rule."""

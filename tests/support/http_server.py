@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 
 @contextmanager
-def serving(respond):
+def serving(respond, host="127.0.0.1"):
     """`respond(request)` gives a status, a body and optionally headers. Requests are kept."""
     faults = []
 
@@ -39,8 +39,8 @@ def serving(respond):
             if not isinstance(sys.exception(), ConnectionError):
                 faults.append(sys.exception())
 
-    with Server(("127.0.0.1", 0), Handler) as server:
-        server.url, server.requests = f"http://127.0.0.1:{server.server_port}", []
+    with Server((host, 0), Handler) as server:
+        server.url, server.requests = f"http://{host}:{server.server_port}", []
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()

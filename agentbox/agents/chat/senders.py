@@ -35,7 +35,7 @@ def chat_request(
         agent=agent,
         sender=sender,
         sources=tuple(sorted(sources)),
-        content=(TextPart(text), *files),
+        content=(TextPart(text, by_operator=may_command), *files),
         conversation=core.operator if may_command else sender,
         may_command=may_command,
         goes_stale=may_command,  # Only they can confirm it with /retry.

@@ -43,7 +43,7 @@ class HostApprovals:
         return answer
 
     def _by_rule(self, agent: str, host: str) -> Lapse | None:
-        rule = self.grants.in_force(agent, Role.RULE, _action(host).tool)
+        rule = self.grants.in_force(agent, Role.RULE, host_tool(host))
         return partial(until_ended, self.grants, (rule.term,)) if rule else None
 
     async def _keep_answer(self, running: RunningProgram, turn: Turn, host: str) -> None:
@@ -70,5 +70,10 @@ class HostApprovals:
         await lapse()
 
 
+def host_tool(host: str) -> str:
+    """What a standing rule for a host is called."""
+    return f"network:{host}"
+
+
 def _action(host: str) -> Action:
-    return Action(f"network:{host}", f"Connect to {host}", {"host": host})
+    return Action(host_tool(host), f"Connect to {host}", {"host": host})

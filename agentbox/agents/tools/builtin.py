@@ -15,6 +15,7 @@ def builtin_tools(core: Core) -> list[Tool]:
     return [
         Tool(name, description(kind), input_schema(kind), partial(_run, core, name))
         for name, kind in TOOLS.items()
+        if name != "web_search" or core.settings.web.search_base
     ]
 
 

@@ -13,7 +13,10 @@ from agentbox.clip import clip
 from agentbox.errors import AgentboxError, Invalid, NotFound
 
 MAX_RESULT_BYTES = 16_000
-CORE = ("kernel_exec", "memory_store", "memory_search", "notify")
+CORE = (
+    *("kernel_exec", "memory_store", "memory_search", "notify"),
+    *("pod_read", "pod_write", "web_fetch", "web_search"),
+)
 """Always offered. Each costs its tokens in every request."""
 FOR_CODING = ("aci_view_file", "aci_edit_file", "aci_search_repo", "aci_run_tests")
 """Offered too in a task's workspace."""

@@ -14,6 +14,8 @@ from agentbox.mesh.protocol.message import ReplyTo
 
 class TextPart(Struct, frozen=True, tag="text"):
     text: str
+    by_operator: bool = False
+    """The operator wrote all of it, so its URLs are fetched without asking."""
 
 
 class FilePart(Struct, frozen=True, tag="file"):

@@ -7,7 +7,7 @@ import asyncio
 import dataclasses
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -54,6 +54,7 @@ class LiveTurn:
 class Turns(Part):
     def __init__(self, core: Core, orchestrator: Orchestrator, delivery: Delivery) -> None:
         self._core, self._orchestrator, self._delivery = core, orchestrator, delivery
+        self.on_submitted: list[Callable[[Transaction, TurnRequest], None]] = []
         self._live: dict[str, LiveTurn] = {}
         self._ended: OrderedDict[str, LiveTurn] = OrderedDict()
 
@@ -75,6 +76,8 @@ class Turns(Part):
             tx.after_commit(lambda: self.live(request).events.add(ToolStep(text)))
             if request.reply_to and not request.reply_to.numbered:
                 self._delivery.say_progress(tx, request, text)
+        for listener in self.on_submitted:
+            listener(tx, request)
         self._core.jobs.put(tx, request)
 
     def _is_first_to_wait(self, tx: Transaction, request: TurnRequest) -> bool:

@@ -13,11 +13,14 @@ from agentbox.core.core import Core
 from agentbox.core.slots.pods import Pods
 from agentbox.core.sources import current_sources, require_standing
 from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, TooLarge
+from agentbox.governance.patience import waiting_at_most
 from agentbox.harness import wire
 from agentbox.identity.rights import Right, Role
 
 T = TypeVar("T")
 MAX_DOCUMENT_BYTES = 10 << 20
+APPROVAL_SECONDS = 20
+"""A cell has a time limit, and a call that outlasted it would hold up the next cell's calls."""
 
 
 class PodCall(Struct):
@@ -44,11 +47,12 @@ class BoxCalls:
             require_standing(self.core.grants, current_sources.get())
             if self.core.grants.holds(caller, Role.PAUSED):  # Its kernels may run on.
                 raise Forbidden("This agent is paused. Its operator can resume it.")
-            if call.name in CELL_CALLS:
-                operation = _arguments(call, CELL_CALLS[call.name])
-                result = await self.core.operations.call(caller, operation, workspace)
-                return wire.Reply(call.id, result)
-            return wire.Reply(call.id, await self._pod(caller, call))
+            with waiting_at_most(APPROVAL_SECONDS):
+                if call.name in CELL_CALLS:
+                    operation = _arguments(call, CELL_CALLS[call.name])
+                    result = await self.core.operations.call(caller, operation, workspace)
+                    return wire.Reply(call.id, result)
+                return wire.Reply(call.id, await self._pod(caller, call))
         except AgentboxError as error:
             return wire.Reply(call.id, str(error), error.status)
 

@@ -11,7 +11,7 @@ from agentbox.errors import Forbidden, Invalid, NotFound
 from agentbox.identity import mandate
 from agentbox.identity.did import parse_key, pubkey_of
 from agentbox.identity.mandate import Mandate
-from agentbox.identity.rights import Grant, Role
+from agentbox.identity.rights import Grant, Role, Terms
 from agentbox.identity.urn import Urn
 from agentbox.nostr import event
 from agentbox.pod import paths
@@ -34,17 +34,17 @@ class Mandates(Part):
         if asked.issuer is not None and parse_key(asked.issuer) != caller:
             raise Forbidden("A mandate's issuer is whoever asks for it. Leave `issuer` out.")
         agent = parse_key(asked.agent)
-        where = self._resolve(asked.container)
+        where = self.resolve(asked.container)
         now = int(time.time())
         record = Mandate.issue(caller, agent, where.path, asked.modes, now, asked.expires_at)
-
-        def create(tx: Transaction) -> event.Event:
-            # The agent can then POST to its container at once.
-            self._writer.provide(tx, where.at(where.path[: where.path.rfind("/") + 1]))
-            return self._sign_and_store(tx, record, "grant")
-
-        signed = await self._core.db.write(create)
+        signed = await self._core.db.write(lambda tx: self.give(tx, record))
         return api.IssuedMandate(record.urn, record, True, signed, record.as_acl())
+
+    def give(self, tx: Transaction, record: Mandate, sources: Terms = ()) -> event.Event:
+        path = record.container
+        # The agent can then POST to its container at once.
+        self._writer.provide(tx, self._root.at(path[: path.rfind("/") + 1]))
+        return self._sign_and_store(tx, record, "grant", sources)
 
     @api.RevokeMandate.handler
     async def revoke(self, _: str, asked: api.RevokeMandate) -> api.SignedMandate:
@@ -66,7 +66,9 @@ class Mandates(Part):
     async def _list(self, *_: object) -> list[Mandate]:
         return [Mandate.behind(grant) for grant in self._core.grants.active(Role.MANDATE)]
 
-    def _sign_and_store(self, tx: Transaction, record: Mandate, verb: str) -> event.Event:
+    def _sign_and_store(
+        self, tx: Transaction, record: Mandate, verb: str, sources: Terms = ()
+    ) -> event.Event:
         core = self._core
         now = int(time.time())
         scope = mandate.scope(core.operator, record.container)
@@ -74,13 +76,13 @@ class Mandates(Part):
         # Peers honour the newest event, so a revocation must not tie with what it revokes.
         created_at = max(now, event.decode(last.proof).created_at + 1) if last else now
         signed = record.signed(core.signers.operator, created_at)
-        core.grants.put(tx, record.as_grant(signed, now))
+        core.grants.put(tx, replace(record.as_grant(signed, now), sources=sources))
         core.activity.record(
             tx, core.operator, verb, record.agent, role=Role.MANDATE, scope=scope, urn=record.urn
         )
         return signed
 
-    def _resolve(self, typed: str) -> Location:
+    def resolve(self, typed: str) -> Location:
         """Without a final slash, a path means what is there, or else what its ending suggests."""
         if not typed.strip():
             raise Invalid("A mandate needs a path. Give / for the whole pod.")

@@ -114,7 +114,8 @@ class Access:
         now = time.time()
         if not mandates or self._grants.holds(mandates[0].key, Role.BANNED):
             return wac.NOTHING
-        return wac.implied(frozenset(mode for m in mandates if m.active(now) for mode in m.modes))
+        in_force = [m for m in mandates if m.active(now) and self._grants.stand(m.sources)]
+        return wac.implied(frozenset(mode for m in in_force for mode in m.modes))
 
     def _mandates(self, caller: Caller, where: Location) -> list[Grant]:
         if not (grants := self._grants.of(caller.key or "")):

@@ -119,6 +119,7 @@ class Worker(WorkPart):
         core = self.core
         address = task.body.space
         held = [core.grants.find(owner_of(address), Role.SPACE, address)]
+        held.append(core.grants.held(key, Role.AGENT))
         if owner_of(address) == core.operator:
             requester = queries.operator_of(core.db.reader, task.signer)
             enrolments = [grant for grant in core.grants.of(requester) if grant.role is Role.PEER]
