@@ -19,6 +19,11 @@ class Clock:
         with path.open("r+b") as file:
             self.path, self._shared = path, mmap.mmap(file.fileno(), 0)
 
+    @property
+    def command(self):
+        """In place of `agentbox`."""
+        return [sys.executable, "-P", __file__, str(self.path)]
+
     def now(self):
         return _true_time() + _OFFSET.unpack(self._shared)[0]
 

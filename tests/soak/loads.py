@@ -3,21 +3,28 @@
 `step` may fail in any way that a fault explains. `check` is repeated until it passes or time is up.
 """
 
+import re
+import time
 from collections import Counter
 from contextlib import closing
 from hashlib import sha256
 from itertools import count
+from urllib.parse import urlsplit
 
+from agentbox.api.agents import AddAgent
 from agentbox.api.harness import KernelExec
 from agentbox.api.mesh import ListPeers
 from agentbox.api.operation import failure
+from agentbox.api.triggers import GetTrigger, ListTriggers, ResumeTrigger
 from agentbox.api.work import GetTask, ListTasks
+from agentbox.config.agents import AgentSettings
 from agentbox.errors import Unavailable
 from tests.mesh.support import send, texts
 from tests.payments.support import buy, held, receipts
 from tests.relay.client import Peer, make
-from tests.soak.world import FUNDS, PRICE
+from tests.soak.world import FUNDS, PRICE, SCRIBE
 from tests.support.phone import Phone
+from tests.triggers.support import add, notices
 from tests.work.support import post_repo, steps
 
 
@@ -189,6 +196,64 @@ class Tasks(Load):
         assert held(self.box, self.world.coder) == self.REWARD * len(tasks)
 
 
+class Reminders(Load):
+    """Reminders for a moment later, beside one that repeats every five seconds."""
+
+    pause = 0.5
+
+    def __init__(self, *given):
+        super().__init__(*given)
+        self.beat = add(self.box, "beat", every="5s", plain=True)
+
+    def step(self):
+        made = add(self.box, f"errand-{next(self.numbers)}", at="in 1s", plain=True)
+        self.acknowledged.append(made.text)
+
+    def check(self):
+        beat = self.box.call(GetTrigger(self.beat.id))
+        assert beat.last_run and abs(beat.last_run.at - time.time()) < 15, "it has stalled"
+        sent = Counter(re.findall(r"Reminder: (errand-\d+)", "\n".join(notices(self.box))))
+        # One that was set before a clock went back is not due for hours.
+        owed = [one for one in self.box.call(ListTriggers(limit=1000)) if one.kind == "at"]
+        assert all(one.next_at > time.time() + 5 for one in owed)
+        once = sent + Counter(one.text for one in owed)
+        assert set(once.values()) == {1} and once.keys() >= set(self.acknowledged)
+
+
+class Webhooks(Load):
+    """A service that repeats each delivery until it is taken, to an agent that notes the call."""
+
+    pause, unsent = 1.5, None
+
+    def __init__(self, *given):
+        super().__init__(*given)
+        self.box.call(AddAgent("porter", AgentSettings(command=SCRIBE)))
+        self.trigger = add(self.box, "Note it.", "porter", webhook=True)
+
+    def step(self):
+        word = self.unsent = self.unsent or f"word-{next(self.numbers)}"
+        path = urlsplit(self.trigger.url).path
+        answer = self.box.http("POST", path, content=word, headers={"Idempotency-Key": word})
+        if answer.is_error:
+            raise failure(answer.status_code, answer.content)
+        self.acknowledged.append(word)
+        self.unsent = None
+
+    def check(self):
+        """A run that a fault broke off is not repeated unasked. The operator is told of it."""
+        if self.unsent:
+            self.step()
+        if self.box.call(GetTrigger(self.trigger.id)).state == "paused":
+            self.box.call(ResumeTrigger(self.trigger.id))
+        told = notices(self.box)
+        answers = [text for text in told if text.startswith("word-")]
+        failures = [text for text in told if text.startswith(f"Trigger {self.trigger.id} ")]
+        assert len(set(answers)) == len(answers)
+        assert len(answers) + len(failures) == len(self.acknowledged), failures
+        heard = Counter((self.box.home.workspaces / "porter/heard").read_text().split())
+        assert set(heard.values()) == {1}, heard
+
+
 def _signed_in(box, key):
     peer = Peer(box.relay)
     if not (verdict := peer.authenticate(key))[0]:
@@ -213,6 +278,7 @@ def _require(accepted, reason):
 
 
 def all_loads(world, new_random):
-    everywhere = [(kind, box) for kind in (Notes, Files, Chat, Cells, Mail) for box in world.boxes]
+    kinds = (Notes, Files, Chat, Cells, Mail, Reminders, Webhooks)
+    everywhere = [(kind, box) for kind in kinds for box in world.boxes]
     trade = [(Purchases, world.bob), (Purchases, world.carol), (Tasks, world.alice)]
     return [kind(world, box, new_random()) for kind, box in everywhere + trade]

@@ -3,7 +3,6 @@
 import os
 import resource
 import subprocess
-import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +24,7 @@ class Machine(BoxProcess):
     def __init__(self, stack, path):
         super().__init__(path)
         self.name, self.clock = path.name, clock.Clock(path.with_suffix(".clock"))
-        self.command = [sys.executable, "-P", clock.__file__, str(self.clock.path)]
+        self.command = self.clock.command
         self.cable = stack.enter_context(Cable())
         self.public_url, self.cable.box = f"http://127.0.0.1:{self.cable.port}", self
         self.has_own_disk = stack.enter_context(_small_disk(path))

@@ -1,0 +1,1 @@
+"""What lets an agent speak first: schedules, reminders, webhooks and changes in the pod."""
