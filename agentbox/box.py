@@ -37,6 +37,7 @@ from agentbox.relay.server import Relay
 from agentbox.storage.checks import check_database
 from agentbox.storage.connection import naming_damage, opened
 from agentbox.storage.database import Database
+from agentbox.triggers.assembly import trigger_parts
 from agentbox.web.assembly import Web
 from agentbox.work.assembly import Work
 
@@ -82,6 +83,7 @@ class Box:
             pod_tools,
             *web.parts,
             *agents.parts,
+            *trigger_parts(core, records, mesh.mailer, governance.alerts, agents),
             *front_door_parts(core, agents),
             *work.parts,
             *slots.serve_beads(work.beads, agents.turns),

@@ -20,6 +20,7 @@ FEATURES = {
     "interfaces": ["interfaces"],
     "chat": ["chat NAMED_RELAYS", "neighbours"],
     "turns": ["turns"],
+    "triggers": ["triggers"],
     "relay": ["relay --events 5000 RELAYS", "relay --events 50000 RELAYS"],
     "pod": ["pod --seconds 0.5 --requests 2000 POD_URLS", "pod_scale 100 10000"],
     "kernel": ["kernel --cells 200 --starts 3"],

@@ -54,13 +54,13 @@ class Agents:
         conversations = Conversations(core, pods)
         programs = RunningPrograms(core)
         runtimes = Runtimes(core, settings, self.meter, conversations, programs)
-        orchestrator = choose_orchestrator(runtimes)
+        self.orchestrator = orchestrator = choose_orchestrator(runtimes)
         self.registry = Registry(core, pods, mandates, runtimes, Profiles(core, relay))
 
         delivery = Delivery(core, mesh.mailer)
         self.turns = Turns(core, orchestrator, delivery)
         self.asking = Asking(core, governance.gate, self.turns)
-        expiry = ConversationExpiry(core, runtimes, conversations)
+        self.expiry = expiry = ConversationExpiry(core, runtimes, conversations)
         self.commands = Commands(core, pods, self.registry, self.turns, governance.gate, self.meter)
         runtime_calls = RuntimeCalls(core, runtimes, orchestrator, governance.gate, delivery)
 

@@ -15,6 +15,7 @@ from agentbox.api import (
     notices,
     payments,
     pod_tools,
+    triggers,
     web,
     work_view,
 )
@@ -55,6 +56,10 @@ TOOLS: dict[str, type[Operation[Any]]] = {
     "work_read": work_view.ReadArtifact,
     "mesh_send": mesh.Send,
     "mesh_inbox": mesh.ListInbox,
+    "remind": triggers.Remind,
+    "trigger_add": triggers.AddOwnTrigger,
+    "trigger_list": triggers.ListOwnTriggers,
+    "trigger_remove": triggers.RemoveOwnTrigger,
     "notify": notices.Notify,
 }
 

@@ -17,6 +17,7 @@ MODULES = {
     "console": ["open"],
     "chat": ["chat"],
     "notices": ["notify", "notices"],
+    "triggers": ["trigger"],
     "phone": ["pair", "unpair", "blossom"],
     "approvals": ["approvals", "approve", "deny", "rule"],
     "agents": ["agent", "usage"],

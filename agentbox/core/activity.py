@@ -17,7 +17,7 @@ from agentbox.storage.database import Database, Transaction
 from agentbox.times import timestamp
 
 Entry = dict[str, Any]
-Follower = Literal["host", "events"]
+Follower = Literal["host", "events", "triggers"]
 
 PAGE_ENTRIES = 100
 GENESIS = "0" * 64

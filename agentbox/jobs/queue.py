@@ -53,6 +53,7 @@ class JobQueue:
         """Each gets a job that has failed for good or was dropped, and the reason."""
         self.on_failure: list[Callable[[str, str, str], object]] = []
         """Each gets a failed job's kind, subject and cause, even if nothing could be stored."""
+        self.on_clock_set_back: list[Callable[[], object]] = []
         self._handlers = HandlerTable[str, tuple[type[Job], Handler]]()
         self._background = Background()
         self._started = False
@@ -150,6 +151,9 @@ class JobQueue:
         now = inf
         while True:
             before, now = now, time.time()
+            if now < before:
+                for listener in self.on_clock_set_back:
+                    listener()
             if self._next_time <= now or now < before:
                 for lane in store.due_lanes(self._db.reader, now):
                     self._wake(lane)

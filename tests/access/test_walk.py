@@ -71,6 +71,7 @@ ROUTES = {
     "POST /v1/chat/completions": BY_PROTOCOL,
     "GET /v1/models": BY_PROTOCOL,
     "GET /v1/models/{name}": BY_PROTOCOL,
+    "POST /v1/hooks/{token}": BY_PROTOCOL,
     "* /gateway/{path}": BY_PROTOCOL,
     "GET /v1/pod/export": Right.OPERATE,
     "PUT /v1/pod/import": Right.OPERATE,

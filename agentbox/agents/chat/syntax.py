@@ -7,6 +7,8 @@ from agentbox.mesh.protocol.invisible import visible_start
 
 COMMANDS = {
     "note": "/note TEXT  keep a note in the pod",
+    "remind": "/remind WHEN TEXT  such as: /remind tomorrow 9am call mum",
+    "triggers": "/triggers  reminders and schedules, and how to change them",
     "status": "/status  how the box is",
     "usage": "/usage  tokens and cost of the last week",
     "tasks": "/tasks  the tasks that have not ended",

@@ -8,6 +8,7 @@ import acp
 from acp import schema
 
 from agentbox import __version__
+from agentbox.agents.conversations.records import answer_id
 from agentbox.agents.network.running import RunningProgram
 from agentbox.agents.runtimes.acp_calls import ToolCall
 from agentbox.agents.runtimes.acp_pipe import Pipe
@@ -44,7 +45,6 @@ class AcpRuntime:
         setup = self._program.locate(), self._program.variables(), self._program.credential()
         given = setup, current_sources.get(), turn.request.workspace
         session = self._take(turn.conversation)
-        text = turn.text
         if session is None or not session.alive or session.given != given:
             if session:
                 await session.close()
@@ -53,6 +53,9 @@ class AcpRuntime:
             running = await self._program.start(turn.request.workspace, variables)
             session = _Session(self._program, running, given)
             text = turn.prompt(self._program.settings.instructions)
+        else:
+            text = turn.prompt_after(session.last_answer)
+        session.last_answer = answer_id(turn.request.message_id)
         try:
             answer = await session.prompt(turn, text)
         except BaseException:
@@ -92,6 +95,7 @@ class _Session:
         self._running = running
         self._process = process = running.process
         self.given = given
+        self.last_answer = ""
         self._agent = acp.connect_to_agent(cast(acp.Client, self), Pipe(process, program.log))
         self._errors = Output()
         self._watcher = asyncio.create_task(

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from agentbox.agents.conversations.records import Message
@@ -79,6 +79,12 @@ class Turn:
 
     def role_of(self, message: Message) -> str:
         return "assistant" if message.author == did(self.agent) else "user"
+
+    def prompt_after(self, message_id: str) -> str:
+        """For a program that remembers up to that message. A trigger may have spoken since."""
+        ids = [said.id for said in self.history]
+        missed = self.history[ids.index(message_id) + 1 :] if message_id in ids else []
+        return replace(self, history=missed).prompt("") if missed else self.text
 
     def prompt(self, instructions: str) -> str:
         """The message with all that led to it, for a program that remembers nothing."""

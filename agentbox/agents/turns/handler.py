@@ -74,6 +74,10 @@ class TurnHandler(Part):
             return together(ending, await self._finish(request, reply))
 
         conversation, page = await self.conversations.open(name, request)
+        if request.trigger:  # A run with nothing to say leaves no transcript.
+            reply = await self._ask_runtime(conversation, request, request.text)
+            await self.expiry.runtimes.forget(name, conversation.id)
+            return await self._finish(request, reply)
         reply = _recorded_reply(page, request) or await self._exchange(conversation, page, request)
         reply.record = conversation.path(conversation.page)
         conversation.updated_at = request.arrived_at

@@ -62,6 +62,8 @@ class TurnRequest(Job, frozen=True, kw_only=True):
     """Whether a slash command in it is obeyed."""
     goes_stale: bool = False
     """Whether it needs confirming with /retry once it is old."""
+    trigger: int = 0
+    """The trigger that started it, if any. Its answer is then for `triggers/` to pass on."""
     arrived_at: int = field(default_factory=lambda: int(time.time()))
 
     @property

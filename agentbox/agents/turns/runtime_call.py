@@ -32,7 +32,7 @@ FIRST_NOTICE_SECONDS, NEXT_NOTICE_SECONDS = 20, 600
 STILL_WORKING = "Still working. /stop stops me."
 LONGEST_TURN_SECONDS = 6 * 3600
 TURNS_AT_ONCE = 16
-"""For each agent. Further conversations wait."""
+"""For each agent, and as many again for its triggers. Further conversations wait."""
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class RuntimeCalls:
     orchestrator: Orchestrator
     gate: Gate
     delivery: Delivery
-    _limits: defaultdict[str, asyncio.Semaphore] = field(
+    _limits: defaultdict[tuple[str, bool], asyncio.Semaphore] = field(
         default_factory=lambda: defaultdict(partial(asyncio.Semaphore, TURNS_AT_ONCE))
     )
 
@@ -102,9 +102,12 @@ class RuntimeCalls:
 
     async def _answer(self, name: str, turn: Turn) -> Reply:
         try:
-            async with self._limits[name], asyncio.timeout(LONGEST_TURN_SECONDS):
+            limit = self._limits[name, bool(turn.request.trigger)]
+            async with limit, asyncio.timeout(LONGEST_TURN_SECONDS):
                 with naming_a_full_disk():
                     text = (await self.orchestrator.answer(name, turn)).strip()
+            if not text and turn.request.trigger:
+                return Reply("")
             # In a task's workspace, the files are the result.
             if not text and not turn.request.workspace:
                 raise Unavailable("it ended its turn with nothing to say")

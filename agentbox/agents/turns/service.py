@@ -57,6 +57,7 @@ class Turns(Part):
         self.on_submitted: list[Callable[[Transaction, TurnRequest], None]] = []
         self._live: dict[str, LiveTurn] = {}
         self._ended: OrderedDict[str, LiveTurn] = OrderedDict()
+        self.on_finish: list[Callable[[Transaction, TurnRequest, Reply], object]] = []
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -166,6 +167,8 @@ class Turns(Part):
             row = (request.id, msgspec.json.encode(info))
             tx.execute("INSERT OR REPLACE INTO runs (id, record) VALUES (?, ?)", row)
         self._delivery.deliver(tx, request, reply)
+        for listener in self.on_finish:
+            listener(tx, request, reply)
         tx.after_commit(partial(self._retire, turn, info, reply))
 
     def on_job_given_up(self, tx: Transaction, job: Job, reason: str) -> None:

@@ -64,7 +64,9 @@ class Meter(Part):
         is_person = request.sender == self.core.operator or self.core.grants.holds(
             request.sender, Role.DEVICE
         )
-        return Spender(name, request.id, attended=is_person and not request.workspace)
+        return Spender(
+            name, request.id, attended=is_person and not (request.workspace or request.trigger)
+        )
 
     async def check(self, spender: Spender) -> None:
         """Raises `OverBudget`, and tells the operator the first time."""
