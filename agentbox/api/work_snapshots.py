@@ -25,7 +25,7 @@ class StoreSnapshot(Operation[StoredSnapshot]):
     """Join the pieces that you have uploaded into a snapshot, or learn which are missing."""
 
     route = Route("POST", "/v1/work/snapshots", Right.ACT)
-    sha256: Annotated[str, Meta(description="Of the whole tar.gz, in lowercase hex.")]
+    sha256: Annotated[Hex, Meta(description="Of the whole tar.gz.")]
     pieces: Annotated[
         list[Hex], Meta(max_length=MAX_PIECES, description="The SHA-256 of each, in order.")
     ]

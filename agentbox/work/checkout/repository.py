@@ -1,6 +1,7 @@
 """Running git on a tree of files, with a repository of our own, which the tree cannot configure."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,8 @@ AUTHOR = "agentbox"
 EMAIL = "agentbox@localhost"
 _SETTINGS = f"[user]\nname = {AUTHOR}\nemail = {EMAIL}\n[core]\nprotectNTFS = false\n"
 _BYTES_AS_THEY_ARE = "* -text -ident -filter !diff !merge !working-tree-encoding\n"
+_MISREAD = re.compile(rb"^diff --git a/(?=.* /)(.*) b/\1$", re.MULTILINE)
+"""If a folder's name ends in a space, `git apply` 2.39 can read the header only with quotes."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ class Repository:
         return self.git("write-tree").decode().strip()
 
     def patch_since(self, tree: str) -> bytes:
-        return self.git("diff", "--cached", "--binary", "--no-renames", tree)
+        patch = self.git("diff", "--cached", "--binary", "--no-renames", tree)
+        return _MISREAD.sub(rb'diff --git "a/\1" "b/\1"', patch)
 
 
 @contextmanager

@@ -176,10 +176,21 @@ def _work(
     # Whatever the rules say of its new name, a patch never holds just half of a move.
     if removed and since:
         written |= _copies(repository.tree, found.keys() - known, removed, originals)
-    elif moved := {(originals[name].inode, originals[name].modified) for name in removed}:
-        everything = found | _walk(repository.tree, passed_over, frozenset(), set())[0]
-        written |= {n for n, at in everything.items() if (at.st_ino, at.st_mtime_ns) in moved}
+    elif removed:
+        others = found | _walk(repository.tree, passed_over, frozenset(), set())[0]
+        written |= _moved(others, removed, originals)
     return written, removed
+
+
+def _moved(others: dict[str, os.stat_result], removed: set[str], originals: Originals) -> set[str]:
+    """A move keeps a file's inode. As a new file may get that too, its time or name must agree."""
+    by_inode = {originals[name].inode: name for name in removed}
+    return {
+        name
+        for name, status in others.items()
+        if (old := by_inode.get(status.st_ino))
+        and (originals[old].modified == status.st_mtime_ns or Path(old).name == Path(name).name)
+    }
 
 
 def _copies(tree: Path, others: set[str], removed: set[str], originals: Originals) -> set[str]:
