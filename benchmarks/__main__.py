@@ -28,7 +28,7 @@ FEATURES = {
     "knowledge": ["knowledge 100000"],
     "mesh": ["mesh NAMED_RELAYS", "mesh_catch_up 10000"],
     "payments": ["payments 5000"],
-    "work": ["work FOLDER 10000"],
+    "work": ["work FOLDER 10000", "snapshots"],
     "adapters": ["adapters"],
 }
 

@@ -123,4 +123,4 @@ def example_of(kind):
             return ""
         case inspect.DictType():
             return {}
-    return "x"
+    return "a" * 64 if getattr(kind, "pattern", None) == "^[0-9a-f]{64}$" else "x"
