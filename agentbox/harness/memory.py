@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 from agentbox.api import memory as api
+from agentbox.api.memory import RESERVED
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.memory import Memory, check_size
 from agentbox.errors import Forbidden, NotFound
 from agentbox.identity.did import parse_key
 from agentbox.identity.urn import Urn
-
-RESERVED = "code-harness-"
 
 
 @dataclass

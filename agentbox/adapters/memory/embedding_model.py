@@ -39,18 +39,20 @@ class Model:
 class LazyModel:
     def __init__(self, name: str) -> None:
         self.name = name
+        self.ready: Model | None = None
         self._loading: asyncio.Task[Model] | None = None
 
     async def loaded(self) -> Model:
         self._loading = self._loading or asyncio.create_task(asyncio.to_thread(Model, self.name))
         try:
-            return await asyncio.shield(self._loading)
+            self.ready = await asyncio.shield(self._loading)
         except Exception as error:  # The three libraries share no class of error.
             self._loading = None
             raise Unavailable(
                 f"Cannot load the embedding model {self.name}: {error!s:.300}. Check that "
                 "harness.embedding_model has tokenizer.json and onnx/model.onnx."
             ) from None
+        return self.ready
 
 
 def _file(model: str, name: str) -> str:

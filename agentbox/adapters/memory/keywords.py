@@ -6,6 +6,7 @@ FTS5 finds a bounded shortlist, and only that is scored.
 
 import heapq
 import math
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import NamedTuple
 
@@ -20,9 +21,14 @@ POSTINGS = 1000
 SHORTLIST = 100
 WHOLE_SHORTLIST = 300
 """Scoring this many holders of rare words costs less than choosing among them."""
+TOGETHER = 4
 K1, B = 1.2, 0.75
 MEANING_SHARE = 0.7
 """The embedding model's share of a score, where there is one."""
+
+Scores = dict[int, float]
+Cosines = Callable[[apsw.Connection, Collection[int]], Scores]
+"""Gives the cosine similarity to a query of these entries, and of the nearest others."""
 
 
 class Namespace(NamedTuple):
@@ -48,6 +54,15 @@ def best(scores: dict[int, float], count: int) -> list[int]:
     return [entry for _, entry in heapq.nlargest(count, zip(scores.values(), scores, strict=True))]
 
 
+def blended(words: Scores, cosines: Scores) -> Scores:
+    top = max(words.values(), default=1)
+    return {
+        entry: (1 - MEANING_SHARE) * words.get(entry, 0) / top
+        + MEANING_SHARE * cosines.get(entry, 0)
+        for entry in words.keys() | cosines.keys()
+    }
+
+
 def weighed(reader: apsw.Connection, namespace: Namespace, query: list[str]) -> list[Term]:
     """The rarest of a query's stems that any entry holds, rarest first."""
     distinct = list(dict.fromkeys(query))[:MAX_QUERY_STEMS]
@@ -66,7 +81,7 @@ def scores(
     holders = {entry for term in rare for entry in term.newest}
     # A rare word may be just the asker's own way of putting things, so look without those too.
     if len(holders) > WHOLE_SHORTLIST:
-        shortlist = _weightiest(rare)
+        shortlist = _weightiest(rare, SHORTLIST)
         if common:
             shortlist |= _together(reader, namespace, terms) | _together(reader, namespace, common)
         return _score(reader, namespace, terms, shortlist)
@@ -75,6 +90,16 @@ def scores(
     if sum(score > ceiling for score in scored.values()) < wanted:
         scored |= _score(reader, namespace, terms, _together(reader, namespace, common) - holders)
     return scored
+
+
+def likeliest(
+    reader: apsw.Connection, namespace: Namespace, terms: list[Term], count: int
+) -> set[int]:
+    """About so many of the entries that hold the weightiest share of the terms."""
+    found = _weightiest(terms, count)
+    if any(len(term.newest) == POSTINGS for term in terms):  # Older entries are not in its list.
+        found |= _together(reader, namespace, terms[:TOGETHER], count // 3)
+    return found
 
 
 def _score(
@@ -115,22 +140,22 @@ def _term(namespace: Namespace, stem: str, newest: list[int]) -> Term:
     return Term(weight, stem, newest)
 
 
-def _weightiest(rare: list[Term]) -> set[int]:
+def _weightiest(rare: list[Term], count: int) -> set[int]:
     weights: dict[int, float] = {}
     for term in rare:
         for entry in term.newest:
             weights[entry] = weights.get(entry, 0) + term.weight
-    return set(best(weights, SHORTLIST))
+    return set(best(weights, count))
 
 
-def _together(reader: apsw.Connection, namespace: Namespace, terms: list[Term]) -> set[int]:
+def _together(
+    reader: apsw.Connection, namespace: Namespace, terms: list[Term], enough: int = SHORTLIST
+) -> set[int]:
     """A common word's list is cut short, so ask for it with as many others as find enough."""
     found: set[int] = set()
     for count in range(len(terms), 0, -1):
-        found.update(
-            *_holding(reader, namespace, [[term.stem for term in terms[:count]]], SHORTLIST)
-        )
-        if len(found) >= SHORTLIST:
+        found.update(*_holding(reader, namespace, [[term.stem for term in terms[:count]]], enough))
+        if len(found) >= enough:
             break
     return found
 

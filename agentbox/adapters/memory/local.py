@@ -71,13 +71,13 @@ class LocalMemory:
             return []
         totals = Namespace(*row)
         stems = terms.stems(query)
-        blend = self.semantic and await self.semantic.blender(totals, query)
+        cosines = self.semantic and await self.semantic.cosines(totals, query)
 
         def search(reader: apsw.Connection) -> list[Match]:
             # Meaning can lift an entry that words alone would leave out.
-            scores = keywords.scores(reader, totals, stems, totals.entries if blend else limit)
-            if blend:
-                scores = blend(reader, scores)
+            scores = keywords.scores(reader, totals, stems, totals.entries if cosines else limit)
+            if cosines:
+                scores = keywords.blended(scores, cosines(reader, scores))
             rows = reader.execute(
                 "SELECT e.id, e.key, e.value FROM json_each(?) j "
                 "JOIN memory_entries e ON e.id = j.value ORDER BY j.key",

@@ -1,4 +1,4 @@
-"""Search by meaning, blended with the keyword scores.
+"""Search by meaning.
 
 Entries are embedded in the background, so a write never waits for the model. Only the signs of
 each vector stay in memory; they pick a shortlist, whose full vectors are then read.
@@ -6,7 +6,8 @@ each vector stay in memory; they pick a shortlist, whose full vectors are then r
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable
+import time
+from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -16,8 +17,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from agentbox.adapters.memory.embedding_model import LazyModel
-from agentbox.adapters.memory.keywords import MEANING_SHARE, Namespace, id_range
+from agentbox.adapters.memory.embedding_model import LazyModel, Model
+from agentbox.adapters.memory.keywords import Cosines, Namespace, Scores, id_range
 from agentbox.background import Background
 from agentbox.core.core import Part
 from agentbox.errors import Unavailable
@@ -27,9 +28,9 @@ from agentbox.storage.terms import text_of
 BATCH = 32
 SHORTLIST = 200
 CATCH_UP_SECONDS = 2
+LOAD_AGAIN_SECONDS = 300
 
 Vector = NDArray[np.float32]
-Scores = dict[int, float]
 Signs = tuple[NDArray[np.int64], NDArray[np.uint64]]
 """Entries' ids, and their signs with one row for each 64 dimensions."""
 
@@ -39,16 +40,17 @@ log = logging.getLogger(__name__)
 class SemanticIndex(Part):
     def __init__(self, db: Database, model: LazyModel) -> None:
         self._db = db
-        self._model = model
+        self.model = model
         self._background = Background()
         self._workers: dict[int, asyncio.Task[None]] = {}
         self._signs: dict[int, Signs] = {}
+        self._load_again_at = 0.0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         reader = self._db.reader
         is_of_another_model = "SELECT model != ? FROM memory_vectors LIMIT 1"
-        if reader.execute(is_of_another_model, (self._model.name,)).get:
+        if reader.execute(is_of_another_model, (self.model.name,)).get:
             await self._db.write(lambda tx: tx.execute("DELETE FROM memory_vectors"), heavy=True)
         async with self._background:
             for (namespace,) in reader.execute("SELECT id FROM memory_namespaces"):
@@ -60,24 +62,39 @@ class SemanticIndex(Part):
             self._workers[namespace] = self._background.start(self._embed_new(namespace))
         return self._workers[namespace]
 
-    async def blender(
-        self, namespace: Namespace, query: str
-    ) -> Callable[[apsw.Connection, Scores], Scores]:
-        """What turns this query's keyword scores into hybrid ones."""
-        model = await self._model.loaded()
+    async def cosines(self, namespace: Namespace, query: str) -> Cosines:
+        model = await self.model.loaded()
         # A new entry is found at once. A long backlog is found by its words meanwhile.
         await asyncio.wait([self.catch_up(namespace.id)], timeout=CATCH_UP_SECONDS)
-        return partial(self._blend, namespace, await asyncio.to_thread(model.embed, query))
+        return await self._comparing(model, namespace, query)
+
+    async def cosines_if_ready(self, namespace: Namespace, query: str) -> Cosines | None:
+        """The same for a turn, which waits neither for a download nor for a backlog."""
+        if not self.model.ready and time.monotonic() > self._load_again_at:
+            self._load_again_at = time.monotonic() + LOAD_AGAIN_SECONDS
+            await asyncio.wait(
+                [self._background.start(self.model.loaded())], timeout=CATCH_UP_SECONDS
+            )
+        if (model := self.model.ready) is None:
+            return None
+        self.catch_up(namespace.id)
+        return await self._comparing(model, namespace, query)
+
+    async def _comparing(self, model: Model, namespace: Namespace, query: str) -> Cosines:
+        return partial(self._cosines, namespace, await asyncio.to_thread(model.embed, query))
 
     async def _embed_new(self, namespace: int) -> None:
         while rows := _rows(
             self._db.reader,
-            "SELECT id, key, value FROM memory_entries WHERE id <= ?2 AND id > coalesce("
-            "(SELECT max(id) FROM memory_vectors WHERE id BETWEEN ?1 AND ?2), ?1) LIMIT ?3",
+            # The key of a passage that recall keeps is only a number.
+            "SELECT id, iif(kind IS NULL, key, ''), value FROM memory_entries "
+            "LEFT JOIN recall_passages USING (id) WHERE id <= ?2 AND id > coalesce("
+            "(SELECT max(id) FROM memory_vectors WHERE id BETWEEN ?1 AND ?2), ?1) "
+            "ORDER BY id LIMIT ?3",
             (*id_range(namespace), BATCH),
         ):
             try:
-                model = await self._model.loaded()
+                model = await self.model.loaded()
             except Unavailable as error:
                 log.warning("%s", error)
                 return
@@ -91,24 +108,20 @@ class SemanticIndex(Part):
             tx.execute(
                 "INSERT INTO memory_vectors (id, model, signs, vector) "
                 "SELECT id, ?, ?, ? FROM memory_entries WHERE id = ?",
-                (self._model.name, signs, vector.astype("<f2").tobytes(), entry),
+                (self.model.name, signs, vector.astype("<f2").tobytes(), entry),
             )
 
-    def _blend(
-        self, namespace: Namespace, query: Vector, reader: apsw.Connection, words: Scores
+    def _cosines(
+        self, namespace: Namespace, query: Vector, reader: apsw.Connection, entries: Collection[int]
     ) -> Scores:
-        top = max(words.values(), default=1)
-        blended = {entry: (1 - MEANING_SHARE) * score / top for entry, score in words.items()}
-        shortlist = {*words, *self._nearest(reader, namespace, _signs_of(query))}
+        shortlist = {*entries, *self._nearest(reader, namespace, _signs_of(query))}
         rows = _rows(
             reader,
             "SELECT v.id, vector FROM json_each(?) j JOIN memory_vectors v ON v.id = j.value",
             (msgspec.json.encode(shortlist).decode(),),
         )
         vectors = np.frombuffer(b"".join(row[1] for row in rows), "<f2").reshape(-1, len(query))
-        for (entry, _), cosine in zip(rows, (vectors @ query).tolist(), strict=True):
-            blended[entry] = blended.get(entry, 0) + MEANING_SHARE * cosine
-        return blended
+        return dict(zip((row[0] for row in rows), (vectors @ query).tolist(), strict=True))
 
     def _nearest(
         self, reader: apsw.Connection, namespace: Namespace, query: NDArray[np.uint64]

@@ -1,0 +1,50 @@
+"""Seeing and correcting what an agent remembers."""
+
+import json
+
+from agentbox.api import memory as api
+from agentbox.cli.shared.group import Group, Report
+from agentbox.cli.shared.terminal import table
+
+SHOWN_CHARACTERS = 100
+
+commands = Group()
+memory = commands.group("memory", "See and correct what an agent remembers.")
+
+
+@memory.calls("ls", api.ListRemembered, "--agent --kind --limit --skip")
+def list_remembered(found: api.Recollection, request: api.ListRemembered) -> Report:
+    is_cut = len(found.results) == request.limit
+    more = [f"More may follow: add --skip {request.skip + request.limit}."] if is_cut else []
+    return _report(found, "There is nothing.", more)
+
+
+@memory.calls("search", api.SearchRemembered, "query --agent --limit")
+def search(found: api.Recollection) -> Report:
+    return _report(found, "Nothing matches.", [])
+
+
+@memory.calls("rm", api.Forget, "key --agent --namespace")
+def forget(gone: api.Forgotten) -> str:
+    what = "exchange" if gone.kind == "message" else gone.kind
+    return f"The {what} {gone.key} is deleted, and is no longer recalled."
+
+
+def _report(found: api.Recollection, if_none: str, warnings: list[str]) -> Report:
+    rows = [((one.date or "")[:10], _origin(one), one.key, _text(one)) for one in found.results]
+    text = table([("DATE", "FROM", "KEY", "TEXT"), *rows]) if rows else if_none
+    return Report(found.results, text, [*filter(None, [found.incomplete]), *warnings])
+
+
+def _origin(shown: api.Remembered) -> str:
+    if shown.namespace not in (None, api.DEFAULT_NAMESPACE):
+        return f"memory in {shown.namespace}"
+    return shown.speaker or shown.kind
+
+
+def _text(shown: api.Remembered) -> str:
+    value = shown.value
+    text = " ".join(
+        (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split()
+    )
+    return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}…"
