@@ -111,3 +111,13 @@ def test_a_cache_entry_is_asked_for_where_the_next_turn_still_agrees(provider): 
     messages = json.loads(provider.requests[-1].body)["messages"]
     first = next(message for message in messages if message["role"] == "user")
     assert (first["content"][0]["text"], "cache_control" in first["content"][0]) == ("First?", True)
+
+
+@long
+def test_a_programs_own_slash_command_stands_at_the_start_of_its_prompt(start_box):
+    box = start_box()
+    box.call(AddAgent("assistant", AgentSettings(acp=tuple(COMMAND))))
+    say(box, "Hello.")
+    put(box, PROFILE, "Call me Ada.")
+    assert say(box, "/compact") == "heard: /compact"
+    assert "Call me Ada." in say(box, "Hello again.")
