@@ -33,6 +33,7 @@ from agentbox.management_api.system import System
 from agentbox.mesh.assembly import Mesh
 from agentbox.payments.assembly import Payments
 from agentbox.pod.server import PodServer
+from agentbox.recall.assembly import Recall
 from agentbox.relay.server import Relay
 from agentbox.storage.checks import check_database
 from agentbox.storage.connection import naming_damage, opened
@@ -55,7 +56,17 @@ class Box:
         self.mesh = mesh = Mesh(core, relay, records)
         governance = Governance(core, relay, mesh)
         gate = governance.gate
-        agents = Agents(core, records, mandates, relay, mesh, governance, slots.orchestrator)
+        recall = Recall(core, slots)
+        agents = Agents(
+            core,
+            records,
+            mandates,
+            relay,
+            mesh,
+            governance,
+            slots.orchestrator,
+            recall.context.add_to,
+        )
         payments = Payments(core, gate, mesh.peers, pod_server)
         host = Host(core, mesh.inbox, agents.turns, memory)
         self.work = work = Work(core, records, governance, mesh, mandates, payments.payouts, agents)
@@ -82,6 +93,7 @@ class Box:
             documents,
             pod_tools,
             *web.parts,
+            *recall.parts,
             *agents.parts,
             *trigger_parts(core, records, mesh.mailer, governance.alerts, agents),
             *front_door_parts(core, agents),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from agentbox.adapters.backend import Backend, RemoteBox
 from agentbox.adapters.beads import BeadOperations
@@ -9,6 +10,7 @@ from agentbox.adapters.dispatch import Dispatcher
 from agentbox.adapters.events import EventCopies, EventRoutes, Events, EventSink
 from agentbox.adapters.health import Health
 from agentbox.adapters.hosting.operations import Tenants
+from agentbox.adapters.memory.by_guest import MemoryByGuest
 from agentbox.adapters.memory.external import ExternalMemory
 from agentbox.adapters.memory.local import LocalMemory
 from agentbox.adapters.orchestrator import ExternalOrchestrator, RemoteRuns
@@ -18,6 +20,7 @@ from agentbox.adapters.pods.solid import SolidDocuments
 from agentbox.agents.runtimes.base import Orchestrator
 from agentbox.agents.turns.service import Turns
 from agentbox.config.adapters import Slot
+from agentbox.core.behalf import for_operator
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.beads import Beads
 from agentbox.core.slots.memory import Memory
@@ -25,6 +28,9 @@ from agentbox.core.slots.pods import Pods
 from agentbox.errors import Unavailable
 from agentbox.pod.server import PodServer
 from agentbox.work.operations import beads as work
+
+if TYPE_CHECKING:
+    from agentbox.adapters.memory.semantic import SemanticIndex
 
 _BEAD_WRITES = {"create_epic": 1, "create_child": 2, "claim": 2, "close": 2}
 
@@ -44,12 +50,15 @@ class Slots:
             documents = self._wrap("pods", SolidDocuments, solid, {"write": 2})
             gateway = PodGateway(pod_server, documents)
             pod_server.use_external_store(gateway)
-        pods = PodSlot(pod_server, solid)
+        pods = PodSlot(pod_server, solid, lambda: not for_operator(core.grants))
+        records = PodSlot(pod_server, solid)
         self.pods: Pods = self._wrap("pods", Pods, pods, {"write": 3}, even_off=["create"])
-        self.records: Pods = self._wrap("pods", Pods, pods, {}, even_off=["create"])
+        self.records: Pods = self._wrap("pods", Pods, records, {}, even_off=["create"])
         """Unfiltered, for the box's own copies of mail, conversations and signed work."""
 
-        self.memory: Memory = self._wrap("memory", Memory, self._memory(), {"store": 3})
+        self.semantic = self._semantic()
+        self.all_memory: Memory = self._wrap("memory", Memory, self._memory(), {"store": 3})
+        self.memory = MemoryByGuest(core.grants, self.all_memory)
 
         events = self._wrap("events", Events, Events(core), {"dispatch": 1}, even_off=["dispatch"])
         if self._settings.events == "external":
@@ -62,7 +71,7 @@ class Slots:
         adapter: Beads = self._remote_box("beads").proxy(Beads) if external else local
         return [
             BeadOperations(self._wrap("beads", Beads, adapter, _BEAD_WRITES), external),
-            Tenants(self._core, local.within, self.memory, turns, self.records),
+            Tenants(self._core, local.within, self.all_memory, turns, self.records),
         ]
 
     def orchestrator(self, local: Orchestrator) -> Orchestrator:
@@ -101,23 +110,23 @@ class Slots:
         secret = self._settings.postgres_secret
         if external and not secret:
             return ExternalMemory(core, self._remote_box("memory").proxy(Memory))
-        model = None
-        if name := core.settings.harness.embedding_model:
-            with _needs_extra("semantic", "harness.embedding_model"):
-                from agentbox.adapters.memory.embedding_model import LazyModel
-                from agentbox.adapters.memory.semantic import SemanticIndex
-            model = LazyModel(name)
         if external and secret:
             with _needs_extra("postgres", "adapters.postgres_secret"):
                 from agentbox.adapters.memory.postgres import PostgresMemory
-            postgres = PostgresMemory(core, secret, model)
+            postgres = PostgresMemory(core, secret, self.semantic.model if self.semantic else None)
             self.parts.append(postgres)
             self.health.probes["memory"] = postgres.probe
             return ExternalMemory(core, postgres)
-        semantic = SemanticIndex(core.db, model) if model else None
-        if semantic:
-            self.parts.append(semantic)
-        return LocalMemory(core, semantic)
+        return LocalMemory(core, self.semantic)
+
+    def _semantic(self) -> "SemanticIndex | None":
+        if not (name := self._core.settings.harness.embedding_model):
+            return None
+        with _needs_extra("semantic", "harness.embedding_model"):
+            from agentbox.adapters.memory.embedding_model import LazyModel
+            from agentbox.adapters.memory.semantic import SemanticIndex
+        self.parts.append(semantic := SemanticIndex(self._core.db, LazyModel(name)))
+        return semantic
 
 
 @contextmanager

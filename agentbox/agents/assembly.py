@@ -23,7 +23,7 @@ from agentbox.agents.tools.asking import Asking
 from agentbox.agents.turns.delivery import Delivery
 from agentbox.agents.turns.handler import TurnHandler
 from agentbox.agents.turns.operations import TurnOperations
-from agentbox.agents.turns.runtime_call import RuntimeCalls
+from agentbox.agents.turns.runtime_call import AddContext, RuntimeCalls
 from agentbox.agents.turns.service import Turns
 from agentbox.agents.usage.meter import Meter
 from agentbox.config.agents import AgentSettings
@@ -47,6 +47,7 @@ class Agents:
         mesh: Mesh,
         governance: Governance,
         choose_orchestrator: Callable[[Orchestrator], Orchestrator],
+        add_context: AddContext,
     ) -> None:
         """`choose_orchestrator` is given the local one, and gives the one to use."""
         settings = defaultdict(AgentSettings, core.settings.agents)
@@ -62,7 +63,9 @@ class Agents:
         self.asking = Asking(core, governance.gate, self.turns)
         self.expiry = expiry = ConversationExpiry(core, runtimes, conversations)
         self.commands = Commands(core, pods, self.registry, self.turns, governance.gate, self.meter)
-        runtime_calls = RuntimeCalls(core, runtimes, orchestrator, governance.gate, delivery)
+        runtime_calls = RuntimeCalls(
+            core, runtimes, orchestrator, governance.gate, delivery, add_context
+        )
 
         self.commands.handlers["usage"] = self.meter.list_in_chat
         guard, log = LoopGuard(core, governance.alerts), mesh.mailer.log

@@ -72,7 +72,7 @@ class KernelExec(Operation[CellResult]):
     in the working directory, which is your workspace. On timeout the cell is interrupted, and
     `state_survived` says whether variables remain. The object `box` is predefined:
     box.pod.read(path), .write(path, data), .list(path), .delete(path) for the operator's pod
-    (box.own_pod for yours); box.memory.store/get/search/list/delete; box.skills.load(name);
+    (box.own_pod for yours); box.memory.store/get/recall/list/delete; box.skills.load(name);
     box.lessons.search/contradict. print(box) lists every call.
     """
 

@@ -25,6 +25,7 @@ MODULES = {
     "work.tasks": ["task"],
     "pod": ["pod"],
     "web": ["web"],
+    "memory": ["memory"],
     "harness": ["run", "mcp"],
     "peers": ["peer", "moderator"],
     "mail": ["send", "outbox", "inbox"],

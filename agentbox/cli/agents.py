@@ -47,6 +47,7 @@ _SETTINGS = [
     _option("command", str, "Any command line that prints an answer."),
     _option("instructions", str, "Given before each conversation."),
     _option("tools", bool, "Offer the box's tools, as by default.", "--tools/--no-tools"),
+    _option("recall_tokens", int, "How much it recalls in a turn. With 0, not even the date."),
     _option("read_paths", list[Path], "A path it may read.", "--read", exists=True),
     _option("write_paths", list[Path], "A path it may change.", "--write", exists=True),
     _option("network", list[str], "A place it may reach: HOST[:PORT], *.DOMAIN or public."),

@@ -95,6 +95,14 @@ class AgentSettings(Section, frozen=True, omit_defaults=True):
         tuple[str, ...],
         Meta(description="What it may reach unasked: HOST, HOST:PORT, *.DOMAIN, or public."),
     ] = ()
+    recall_tokens: Annotated[
+        int,
+        Meta(
+            ge=0,
+            le=100_000,
+            description="How much it recalls in a turn. With 0 it gets no profile or date either.",
+        ),
+    ] = 600
     daily_budget_usd: Annotated[
         Dollars | None, Meta(description="The most that its models may cost a day.", examples=[20])
     ] = None

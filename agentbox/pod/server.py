@@ -7,6 +7,7 @@ from functools import partial
 from aiohttp import web
 
 from agentbox.api import pod as api
+from agentbox.core.behalf import for_operator
 from agentbox.core.core import Core, Part
 from agentbox.identity.did import did
 from agentbox.pod import paths, template
@@ -106,6 +107,5 @@ class PodServer(Part):
     async def _list(self, caller: str, asked: api.ListContainer) -> list[api.Member]:
         owner = self._store.owner(self._core.operator if asked.owner is None else asked.owner)
         container = self.locate(owner, paths.as_container(asked.path))
-        return await (self.resources.external or self.reader).members(
-            Caller(did(caller)), container
-        )
+        asker = Caller(did(caller), for_guest=not for_operator(self._core.grants))
+        return await (self.resources.external or self.reader).members(asker, container)

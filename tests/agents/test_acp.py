@@ -128,8 +128,8 @@ def test_stop_cancels_the_turn_and_withdraws_its_request(box):
 
 
 def test_a_crash_gives_one_clear_answer_and_the_next_process_gets_the_context(box):
-    assert box.call(Chat("assistant", "my name is Ada")).text == "heard: my name is Ada"
-    assert box.call(Chat("assistant", "again")).text == "heard: again"
+    assert box.call(Chat("assistant", "my name is Ada")).text.endswith("\nmy name is Ada")
+    assert "Ada" not in box.call(Chat("assistant", "again")).text
     assert "exited with code 3: out of cheese" in box.call(Chat("assistant", "crash")).text
     assert "user: my name is Ada" in box.call(Chat("assistant", "who am I?")).text
 

@@ -46,7 +46,9 @@ def test_the_clients_messages_are_the_whole_context(box):
         {"role": "user", "content": "/note who am I?"},
     ]
     reply = client(box, token).chat.completions.create(model="Assistant", messages=messages)
-    assert reply.choices[0].message.content.split("\n\n") == [
+    given = reply.choices[0].message.content.split("\n\n")
+    assert "It is now" in given.pop(-3)
+    assert given == [
         "Be kind.",
         "Be brief.",
         "The conversation so far:",

@@ -23,6 +23,7 @@ from agentbox.pod.upload import Upload
 class PodSlot:
     server: PodServer
     external: SolidDocuments | None
+    is_for_guest: Callable[[], bool] = lambda: False
 
     async def create(self, owner: str) -> None:
         await self.server.create(owner)
@@ -30,9 +31,9 @@ class PodSlot:
     async def read(self, caller: str, owner: str, path: str) -> Document:
         where = self.server.locate(owner, path)
         if self.external and not stays_local(where.path):
-            await self.server.access.admit(Caller(did(caller)), where, wac.READ)
+            await self.server.access.admit(self._caller(caller), where, wac.READ)
             return await self.external.read(where)
-        found = await self.server.reader.whole(Caller(did(caller)), where)
+        found = await self.server.reader.whole(self._caller(caller), where)
         return Document(found.body, found.content_type, found.etag)
 
     async def write(
@@ -49,11 +50,11 @@ class PodSlot:
         where = self.server.locate(owner, path)
         conditions = Conditions(if_match, "*" if create_only else None)
         if self.external and not stays_local(where.path):
-            await self.server.access.admit(Caller(did(caller)), where, wac.WRITE)
+            await self.server.access.admit(self._caller(caller), where, wac.WRITE)
             etag, _ = await self.external.write(caller, where, body, content_type, conditions)
             return etag
         upload = Upload.of(body, content_type)
-        written = await self.server.writer.put(Caller(did(caller)), where, upload, conditions)
+        written = await self.server.writer.put(self._caller(caller), where, upload, conditions)
         return written.etag
 
     async def open(self, caller: str, owner: str, path: str) -> OpenDocument:
@@ -61,7 +62,7 @@ class PodSlot:
         if self.external or paths.is_container(where.path):
             read = await self.read(caller, owner, path)
             return OpenDocument(BytesIO(read.body), len(read.body), read.content_type, read.etag)
-        await self.server.access.admit(Caller(did(caller)), where, wac.READ)
+        await self.server.access.admit(self._caller(caller), where, wac.READ)
         found = self.server.reader.as_stored(where, self.server.reader.find(where))
         file = found.file or BytesIO(found.body)
         return OpenDocument(file, found.size, found.content_type, found.etag)
@@ -75,27 +76,27 @@ class PodSlot:
             await self.write(caller, owner, path, body, content_type)
         else:
             where = self.server.locate(owner, path)
-            await self.server.writer.put(Caller(did(caller)), where, upload, Conditions())
+            await self.server.writer.put(self._caller(caller), where, upload, Conditions())
 
     async def delete(self, caller: str, owner: str, path: str) -> None:
         where = self.server.locate(owner, path)
         if self.external and not stays_local(where.path):
-            await admit_deletion(self.server, Caller(did(caller)), where)
+            await admit_deletion(self.server, self._caller(caller), where)
             await self.external.delete(caller, where)
         else:
-            await self.server.writer.delete(Caller(did(caller)), where, Conditions())
+            await self.server.writer.delete(self._caller(caller), where, Conditions())
 
     async def members(self, caller: str, owner: str, container: str) -> list[str]:
         where = self.server.locate(owner, paths.as_container(container))
         if self.external:
-            found = await list_external(self.server, self.external, Caller(did(caller)), where)
+            found = await list_external(self.server, self.external, self._caller(caller), where)
         else:
-            found = await self.server.reader.members(Caller(did(caller)), where)
+            found = await self.server.reader.members(self._caller(caller), where)
         return [member.path for member in found]
 
     async def readable(self, caller: str, owner: str, container: str) -> dict[str, bool]:
         where = self.server.locate(owner, container)
-        return await self.server.reader.readable(Caller(did(caller)), where)
+        return await self.server.reader.readable(self._caller(caller), where)
 
     def watch(
         self, container: str, listener: Callable[[str, str], object], *, deletions: bool = False
@@ -107,6 +108,9 @@ class PodSlot:
         self.server.listeners.append(lambda change: hear(change.where, change.kind == "Delete"))
         if self.external:
             self.external.listeners.append(hear)
+
+    def _caller(self, key: str) -> Caller:
+        return Caller(did(key), for_guest=self.is_for_guest())
 
 
 def stays_local(path: str) -> bool:

@@ -1,5 +1,6 @@
 """The JSON-LD records that agents write to the operator's pod."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -12,6 +13,7 @@ from agentbox.nostr.event import Event
 from agentbox.times import utc
 
 NOTES = "/notes/"
+SESSIONS = "/sessions/"
 RETRY_REACH = 5
 """/retry looks back over so many messages, so that it never revives a forgotten order."""
 ACTIVITY_STREAMS = "https://www.w3.org/ns/activitystreams"
@@ -21,6 +23,7 @@ _CONTEXT = (
         "owner_did": {"@id": TERMS + "owner_did", "@type": "@id"},
         "status": TERMS + "status",
         "actions": TERMS + "actions",
+        "recalled": TERMS + "recalled",
     },
 )
 
@@ -35,6 +38,8 @@ class Message(Struct, kw_only=True, omit_defaults=True, tag_field="type", tag="N
     status: Status = "answered"
     """Only an answered message and its answer are context for a model."""
     actions: tuple[str, ...] = ()
+    recalled: bool = True
+    """Whether it may come back in the operator's later conversations."""
 
 
 class Page(Struct, kw_only=True, tag_field="type", tag="OrderedCollectionPage"):
@@ -62,7 +67,12 @@ class RunningSummary(Struct, kw_only=True, tag_field="type", tag="Note"):
 
 
 def sessions(agent_name: str) -> str:
-    return f"/sessions/{agent_name}/"
+    return f"{SESSIONS}{agent_name}/"
+
+
+def summary_beside(page: str) -> str:
+    """The path of the running summary of the conversation that has this page."""
+    return re.sub(r"(-[0-9]{1,9})?\.jsonld$", "-earlier.jsonld", page)
 
 
 def name_after(request: TurnRequest) -> str:

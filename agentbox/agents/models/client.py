@@ -42,6 +42,7 @@ FITS_ANY_WINDOW = 2000
 """A prompt of so few tokens is sent without asking the server for its window."""
 # Only these have a price wherever they are served. Any other may be running on the operator's own.
 _HOSTED_ONLY = re.compile(r"gpt-\d|o\d|claude|gemini")
+_CACHE_WHEN_ASKED = ("anthropic", "openrouter", "responses")
 _CHAT_APIS = ("chat", "ollama", "openrouter")
 
 
@@ -186,7 +187,8 @@ class ModelClient:
         await self._meter.check(spender)
         options = self._options(prompt)
         text = ReasoningFilter(hold=self._holds_text)
-        async with model_request_stream(model, prompt.messages(), **options) as stream:
+        messages = prompt.messages(mark_cache=self.route.provider.api in _CACHE_WHEN_ASKED)
+        async with model_request_stream(model, messages, **options) as stream:
             try:
                 async for event in stream:
                     listener.say(text.feed(_new_text(event)))
@@ -209,7 +211,7 @@ class ModelClient:
     def _options(self, prompt: Prompt) -> dict[str, Any]:
         api = self.route.provider.api
         settings: dict[str, Any] = {}
-        if api in ("anthropic", "openrouter", "responses"):
+        if api in _CACHE_WHEN_ASKED:
             settings["cache"] = True
         if api in ("azure", "responses"):
             settings["openai_store"] = False  # The conversation is kept in the pod, and only there.

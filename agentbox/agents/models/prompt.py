@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 
 from pydantic_ai.messages import (
+    CachePoint,
     ModelMessage,
     ModelRequest,
     ModelResponse,
@@ -102,6 +103,7 @@ class Prompt:
     history: list[Text] = field(default_factory=list)
     rounds: list[Round] = field(default_factory=list)
     forgotten_calls: str = ""
+    context: Text = field(default_factory=lambda: Text(""))
 
     @property
     def fixed_tokens(self) -> int:
@@ -111,7 +113,7 @@ class Prompt:
 
     @property
     def tokens(self) -> int:
-        said = tokens_of([self.summary, *self.history, self.question])
+        said = tokens_of([self.summary, *self.history, self.context, self.question])
         rounds = count_tokens(self.forgotten_calls) + sum(each.tokens for each in self.rounds)
         return self.fixed_tokens + said + rounds
 
@@ -124,15 +126,18 @@ class Prompt:
             self,
             question=copy(self.question),
             summary=copy(self.summary),
+            context=copy(self.context),
             history=[copy(text) for text in self.history],
             rounds=rounds,
         )
 
-    def messages(self) -> list[ModelMessage]:
+    def messages(self, *, mark_cache: bool = False) -> list[ModelMessage]:
         said = [(text.by_model, text.shown) for text in self.history if text.shown.strip()]
         if self.summary.shown:  # With a reply, since some templates insist on taking turns.
             earlier = f"Earlier in this conversation:\n{self.summary.shown}"
             said[:0] = [(False, earlier), (True, "Noted.")]
+        if self.context.shown:  # Apart from the question, so that it cannot pass for the sender's.
+            said += [(False, self.context.shown), (True, "Noted.")]
         question = self.question.shown
         if self.forgotten_calls:
             question += f"\n\n[You have already made these calls for this:{self.forgotten_calls}]"
@@ -140,6 +145,8 @@ class Prompt:
             ModelResponse([TextPart(words)]) if by_model else ModelRequest([UserPromptPart(words)])
             for by_model, words in [*said, (False, question)]
         ]
+        if mark_cache and self.context.shown:
+            _mark_cache(messages[:-3])
         return messages + [message for each in self.rounds for message in each.messages()]
 
     def fit(self, room: int) -> list[str]:
@@ -157,6 +164,9 @@ class Prompt:
             return "the middle of long messages and tool results"
         if _clip_all([result for result in results if result not in latest], SHORT_TOKENS):
             return "the middle of earlier tool results"
+        if "\n" in self.context.shown:
+            self.context = Text(self.context.shown.partition("\n")[0])
+            return "what was recalled"
         if self.history:
             count = older_half(self.history)
             self.summary = Text(with_excerpts(self.summary.shown, self.history[:count]))
@@ -180,6 +190,15 @@ class Prompt:
                 self.forgotten_calls += f"\n- {call.tool_name} {call.args_as_json_str()[:80]}"
         self.forgotten_calls = clip(self.forgotten_calls, _EXCERPTS_BYTES // 2)
         del self.rounds[:count]
+
+
+def _mark_cache(lasting: list[ModelMessage]) -> None:
+    """The next turn has another context, so an entry that ended after this one's would not hit."""
+    for part in (part for message in reversed(lasting) for part in message.parts):
+        if isinstance(part, UserPromptPart):
+            content = [part.content] if isinstance(part.content, str) else part.content
+            part.content = [*content, CachePoint()]
+            return
 
 
 def _clip_all(texts: Iterable[Text], tokens: int) -> bool:

@@ -54,8 +54,10 @@ class AcpRuntime:
             session = _Session(self._program, running, given)
             text = turn.prompt(self._program.settings.instructions)
         else:
-            text = turn.prompt_after(session.last_answer)
+            text = turn.prompt_after(session.last_answer, session.profile)
         session.last_answer = answer_id(turn.request.message_id)
+        if text != turn.text:
+            session.profile = turn.profile
         try:
             answer = await session.prompt(turn, text)
         except BaseException:
@@ -96,6 +98,7 @@ class _Session:
         self._process = process = running.process
         self.given = given
         self.last_answer = ""
+        self.profile = ""
         self._agent = acp.connect_to_agent(cast(acp.Client, self), Pipe(process, program.log))
         self._errors = Output()
         self._watcher = asyncio.create_task(

@@ -17,6 +17,7 @@ from agentbox.times import utc
 
 MAX_ANSWER_CHARACTERS = 1_000_000
 PROGRAM_CONTEXT_BYTES = 24_000
+_NO_PROFILE = "Your operator's profile has been deleted."
 
 
 class Answer:
@@ -60,6 +61,15 @@ class Turn:
     """What was done on the way, in a few words each, for the record."""
     finish_reason: str = "stop"
     """Or `length` or `content_filter`, if that cut the answer short."""
+    profile: str = ""
+    """What stands about the operator. It seldom changes, so it follows the instructions."""
+    now: str = ""
+    recalled: str = ""
+
+    @property
+    def context(self) -> str:
+        """It differs in each turn, so it goes just before `text`. The time is its first line."""
+        return f"{self.now}\n{self.recalled}".strip()
 
     @property
     def agent(self) -> str:
@@ -80,11 +90,12 @@ class Turn:
     def role_of(self, message: Message) -> str:
         return "assistant" if message.author == did(self.agent) else "user"
 
-    def prompt_after(self, message_id: str) -> str:
+    def prompt_after(self, message_id: str, known_profile: str) -> str:
         """For a program that remembers up to that message. A trigger may have spoken since."""
         ids = [said.id for said in self.history]
         missed = self.history[ids.index(message_id) + 1 :] if message_id in ids else []
-        return replace(self, history=missed).prompt("") if missed else self.text
+        profile = "" if self.profile == known_profile else self.profile or _NO_PROFILE
+        return replace(self, history=missed, profile=profile).prompt("")
 
     def prompt(self, instructions: str) -> str:
         """The message with all that led to it, for a program that remembers nothing."""
@@ -97,8 +108,13 @@ class Turn:
                 break
             lines.append(line)
         earlier = "\n\n".join(reversed(lines))
-        lead = f"The conversation so far:\n\n{earlier}\n\nThe new message:" if earlier else ""
-        return "\n\n".join(filter(None, [instructions, self.request.instructions, lead, self.text]))
+        lead = f"The conversation so far:\n\n{earlier}" if earlier else ""
+        told = [instructions, self.request.instructions]
+        if self.text.startswith("/") and not any([*told, lead]):
+            return self.text  # A program looks for its own commands at the very start.
+        heading = "The new message:" if lead or self.profile or self.context else ""
+        parts = [*told, self.profile, lead, self.context, heading, self.text]
+        return "\n\n".join(filter(None, parts))
 
 
 class Runtime(Protocol):

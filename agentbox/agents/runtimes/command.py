@@ -23,7 +23,7 @@ class CommandRuntime:
             with running.taking(turn):
                 await turn.acting()
                 if not process.stdin.is_closing():
-                    process.stdin.write(turn.prompt(program.settings.instructions).encode())
+                    process.stdin.write(_input(turn, program.settings.instructions).encode())
                     process.stdin.close()
                 await asyncio.gather(
                     copy_text(process.stdout, answer.add, turn.say),
@@ -40,3 +40,9 @@ class CommandRuntime:
 
     async def close(self) -> None:
         await self._program.close()
+
+
+def _input(turn: Turn, instructions: str) -> str:
+    """With only the time to add, the message goes bare, so that a plain filter can answer it."""
+    told = (instructions, turn.request.instructions, turn.history, turn.profile, turn.recalled)
+    return turn.prompt(instructions) if any(told) else turn.text

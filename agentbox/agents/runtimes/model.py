@@ -106,7 +106,7 @@ class ModelRuntime:
         """Send each model a short message with the tools, and say what was found."""
         found, failures = [], []
         for role, client in zip(("model", "fallback"), self._clients, strict=False):
-            prompt = Prompt(self._instructions(""), Text("Reply with the word OK."))
+            prompt = Prompt(self._instructions(), Text("Reply with the word OK."))
             prompt.tools = self.toolbox.offered(coding=False) if self.settings.tools else ()
             spender = Spender(self.name, attended=True)
             try:
@@ -126,19 +126,20 @@ class ModelRuntime:
     async def close(self) -> None:
         await asyncio.gather(*(client.close() for client in self._clients))
 
-    def _instructions(self, added: str) -> str:
+    def _instructions(self, *added: str) -> str:
         usual = f"You are {self.name}, an agent in your operator's agentbox, answering in a chat."
-        return f"{self.settings.instructions or usual}\n\n{added}".strip()
+        return "\n\n".join(filter(None, [self.settings.instructions or usual, *added])).strip()
 
     async def _prompt(self, turn: Turn, spender: Spender) -> Prompt:
         request = turn.request
         earlier = [said for said in turn.history if said.status != "summary"]
         prompt = Prompt(
-            self._instructions(request.instructions),
+            self._instructions(request.instructions, turn.profile),
             Text(turn.text),
             self.toolbox.offered(coding=bool(request.workspace)) if self.settings.tools else (),
             Text("".join(said.content for said in turn.history if said.status == "summary")),
             [Text(said.content, by_model=turn.role_of(said) == "assistant") for said in earlier],
+            context=Text(turn.context),
         )
         if request.conversation is None:
             count = history.count_to_drop(prompt.history)

@@ -15,6 +15,7 @@ from agentbox.agents.turns.runtime_call import RuntimeCalls
 from agentbox.agents.turns.service import LiveTurn, Turns
 from agentbox.api.agents import RunStatus
 from agentbox.core import restore_pause
+from agentbox.core.behalf import for_operator
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.errors import AdapterDisabled
 from agentbox.core.sources import ENDED, coming_from
@@ -157,12 +158,14 @@ class TurnHandler(Part):
     async def _record(
         self, conversation: Conversation, page: Page, request: TurnRequest, text: str, reply: Reply
     ) -> None:
+        recalled = for_operator(self.core.grants, request.sources) and not request.workspace
         question = Message(
             id=event_iri(request.message_id),
             author=did(request.sender),
             content=self._without_secrets(text),
             published=utc(request.arrived_at),
             status=reply.status,
+            recalled=recalled,
         )
         answer = Message(
             id=records.answer_id(request.message_id),
@@ -170,6 +173,7 @@ class TurnHandler(Part):
             content=reply.text,
             published=utc(time.time()),
             status=reply.status,
+            recalled=recalled,
             actions=tuple(map(self.core.privacy.mask, reply.actions)),
         )
         page.messages += [question, answer]

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -34,6 +35,9 @@ LONGEST_TURN_SECONDS = 6 * 3600
 TURNS_AT_ONCE = 16
 """For each agent, and as many again for its triggers. Further conversations wait."""
 
+AddContext = Callable[[Turn, int], Awaitable[None]]
+"""Gives a turn the profile, the time and so many tokens of what is recalled."""
+
 log = logging.getLogger(__name__)
 
 
@@ -44,6 +48,7 @@ class RuntimeCalls:
     orchestrator: Orchestrator
     gate: Gate
     delivery: Delivery
+    add_context: AddContext
     _limits: defaultdict[tuple[str, bool], asyncio.Semaphore] = field(
         default_factory=lambda: defaultdict(partial(asyncio.Semaphore, TURNS_AT_ONCE))
     )
@@ -105,6 +110,7 @@ class RuntimeCalls:
             limit = self._limits[name, bool(turn.request.trigger)]
             async with limit, asyncio.timeout(LONGEST_TURN_SECONDS):
                 with naming_a_full_disk():
+                    await self.add_context(turn, self.runtimes.settings[name].recall_tokens)
                     text = (await self.orchestrator.answer(name, turn)).strip()
             if not text and turn.request.trigger:
                 return Reply("")

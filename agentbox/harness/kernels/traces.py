@@ -8,6 +8,7 @@ from hashlib import sha256
 import msgspec
 
 from agentbox.api.harness import ExecutionTrace, GetTrace, Outcome
+from agentbox.core.behalf import guest
 from agentbox.core.core import Core, Part
 from agentbox.errors import NotFound, StorageFull
 from agentbox.identity.did import did
@@ -80,8 +81,8 @@ class Traces(Part):
         )
 
         def store(tx: Transaction) -> None:
-            row = (name, msgspec.json.encode(trace))
-            tx.execute("INSERT INTO traces (name, record) VALUES (?, ?)", row)
+            row = (name, guest(self.core.grants), msgspec.json.encode(trace))
+            tx.execute("INSERT INTO traces (name, guest, record) VALUES (?, ?, ?)", row)
             self.core.activity.record(
                 tx,
                 owner,
@@ -99,7 +100,8 @@ class Traces(Part):
         return trace
 
     def find(self, urn: Urn) -> ExecutionTrace | None:
-        trace = self._load(urn.local)
+        """A trace holds what a cell printed, so a guest finds only those of its own turns."""
+        trace = self._load(urn.local, guest(self.core.grants))
         return trace if trace and trace.trace_urn == str(urn) else None
 
     def of(self, owner: str | None, name: str) -> ExecutionTrace:
@@ -109,9 +111,9 @@ class Traces(Part):
             return trace
         raise NotFound(f"You have no trace {urn}. Use the trace_urn that a cell returned.")
 
-    def _load(self, name: str) -> ExecutionTrace | None:
-        sql = "SELECT record FROM traces WHERE name = ?"
-        record = self.core.db.reader.execute(sql, (name,)).get
+    def _load(self, name: str, only_for: str = "") -> ExecutionTrace | None:
+        sql = "SELECT record FROM traces WHERE name = ? AND ? IN ('', guest)"
+        record = self.core.db.reader.execute(sql, (name, only_for)).get
         return msgspec.json.decode(record, type=ExecutionTrace) if record else None
 
     def _short(self, text: str) -> str:

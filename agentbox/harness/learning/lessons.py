@@ -13,13 +13,14 @@ import msgspec
 from agentbox.api import harness_learning as api
 from agentbox.api.harness import Advice, ExecutionTrace
 from agentbox.api.harness_learning import DistilledLesson
+from agentbox.api.memory import RESERVED
+from agentbox.core.behalf import for_operator
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.memory import Memory
 from agentbox.errors import AgentboxError, Invalid, NotFound
 from agentbox.harness.kernels.session import Cell
 from agentbox.harness.kernels.traces import Traces, readable_by
 from agentbox.harness.learning import find_repairs, pod_events
-from agentbox.harness.memory import RESERVED
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
 from agentbox.storage.database import Transaction
@@ -160,17 +161,20 @@ class Lessons(Part):
 
     @api.GetLesson.handler
     async def _get(self, caller: str, wanted: api.GetLesson) -> DistilledLesson:
-        return self._of(readable_by(self.core, caller), wanted.lesson_urn)
+        return await self._of(readable_by(self.core, caller), wanted.lesson_urn)
 
-    def _of(self, owner: str | None, name: str) -> DistilledLesson:
+    async def _of(self, owner: str | None, name: str) -> DistilledLesson:
         urn = Urn.parse(name.strip())
-        if owner in (None, urn.scope) and (lesson := self.find(str(urn))):
+        lesson = self.find(str(urn)) if owner in (None, urn.scope) else None
+        # A lesson quotes a cell, so a guest gets only those in its own part of the memory.
+        is_open = for_operator(self.core.grants)
+        if lesson and (is_open or await self.memory.retrieve(owner or "", NAMESPACE, urn.local)):
             return lesson
         raise NotFound(f"You have no lesson {urn}. Search your lessons for its lesson_urn.")
 
     @api.ContradictLesson.handler
     async def _contradict(self, caller: str, wanted: api.ContradictLesson) -> DistilledLesson:
-        lesson = self._of(caller, wanted.lesson_urn)
+        lesson = await self._of(caller, wanted.lesson_urn)
         trace = self.traces.of(caller, wanted.trace_urn)
         return await self._weaken(caller, lesson.lesson_urn, trace.trace_urn)
 

@@ -7,15 +7,16 @@ import msgspec
 
 from agentbox.api import harness_learning as api
 from agentbox.api.harness_learning import VerifiedSkill
+from agentbox.api.memory import RESERVED
+from agentbox.core.behalf import for_operator
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.memory import Memory
-from agentbox.errors import Invalid, NotFound
+from agentbox.errors import Forbidden, Invalid, NotFound
 from agentbox.harness.kernels.pool import Kernels
 from agentbox.harness.kernels.session import Cell, Session
 from agentbox.harness.kernels.traces import Traces, readable_by
 from agentbox.harness.learning import pod_events, skill_checks
 from agentbox.harness.learning.skill_checks import Rejected
-from agentbox.harness.memory import RESERVED
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
 from agentbox.storage.database import Transaction
@@ -57,6 +58,8 @@ class Skills(Part):
         core = self.core
         core.privacy.check(msgspec.json.encode([draft, peer]), "this skill")
         draft.body_python = draft.body_python.removeprefix("\ufeff")
+        if not for_operator(core.grants):  # The operator's turns would load it.
+            raise Forbidden("A skill can be stored only in the operator's own turn.")
         try:
             checks = skill_checks.examine(draft)
             cited = draft.verified_by and self._fresh_trace(caller, draft.verified_by)

@@ -15,6 +15,9 @@ from agentbox.pod.access.wac import Caller, Modes
 from agentbox.pod.paths import Location
 from agentbox.pod.store import Store
 
+PERSONAL = ("/notes/", "/sessions/")
+"""What agents recall of their operator. Work for a guest can neither read nor add to it."""
+
 
 class Access:
     def __init__(self, core: Core, store: Store, lookups: Lookups) -> None:
@@ -102,12 +105,17 @@ class Access:
     def _on(self, caller: Caller, where: Location) -> Modes:
         if caller.unrestricted:
             return wac.EVERYTHING
+        if self._is_kept_from(caller, where):
+            return wac.NOTHING
         modes = wac.allowed(wac.effective_rules(self._store.acls(where.pod), where.path), caller)
         if caller.agent is None or modes == wac.EVERYTHING:
             return modes
         if self.owns(caller, where.pod):  # WAC, Loss of Control Mitigation.
             modes |= {wac.CONTROL}
         return modes | self._mandated(caller, where)
+
+    def _is_kept_from(self, caller: Caller, where: Location) -> bool:
+        return caller.for_guest and where.pod == self._operator and where.path.startswith(PERSONAL)
 
     def _mandated(self, caller: Caller, where: Location) -> Modes:
         mandates = self._mandates(caller, where)
@@ -129,6 +137,10 @@ class Access:
             return Unauthorized(
                 f"The public has no {needed} access to {where.path}. "
                 "Sign the request with NIP-98, or log in with Solid-OIDC."
+            )
+        if self._is_kept_from(caller, where):
+            return Forbidden(
+                f"{where.path} is the operator's own, and this is someone else's turn."
             )
         cause = ""
         cure = "Ask the pod's owner for it."

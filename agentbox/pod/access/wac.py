@@ -28,6 +28,8 @@ class Caller(msgspec.Struct, frozen=True):
     """The box itself, importing for its operator."""
     paid: int = 0
     """The sats that this request has paid."""
+    for_guest: bool = False
+    """An agent, working for someone other than the operator."""
 
     @property
     def key(self) -> str | None:

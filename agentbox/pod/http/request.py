@@ -9,6 +9,7 @@ from aiohttp.typedefs import Handler
 
 from agentbox.api.operation import Failure
 from agentbox.core.authentication import Proof
+from agentbox.core.behalf import for_operator
 from agentbox.core.connections import connection_of
 from agentbox.core.core import Core
 from agentbox.errors import AgentboxError, Invalid, Unauthorized, UnsupportedMediaType
@@ -53,7 +54,8 @@ class PodRequest:
             self._verify(nip98.EMPTY_BODY)
             if wait:
                 await self.settled()
-        return Caller(did(proof.key), origin)
+        for_guest = not for_operator(self._core.grants, proof.sources)
+        return Caller(did(proof.key), origin, for_guest=for_guest)
 
     async def settled(self) -> None:
         """Wait until the token's use is on disk. A write's commit comes no sooner than that."""

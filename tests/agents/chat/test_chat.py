@@ -15,6 +15,7 @@ from agentbox.errors import TooLarge
 from agentbox.identity.did import did
 from agentbox.nostr import nip19
 from agentbox.nostr.keys import SecretKey
+from tests.agents.models.support import said
 from tests.relay.client import Peer, Refused
 from tests.support.box import eventually
 from tests.support.phone import Phone
@@ -152,7 +153,7 @@ def test_fifty_conversations_at_once_each_stay_in_order(start_box, model):
     with ThreadPoolExecutor(50) as pool:
         for phone, heard in zip(phones, pool.map(converse, phones), strict=True):
             assert heard == [f"echo: {phone.key.pubkey} {n}" for n in range(4)]
-    assert all(len({m["content"].split()[-2] for m in a["messages"][1:]}) == 1 for a in model.asked)
+    assert all(len({text.split()[-2] for text in said(a)}) == 1 for a in model.asked)
 
 
 def test_a_long_conversation_goes_on_in_linked_pages(box, monkeypatch):

@@ -10,7 +10,12 @@ EVENTS = {"Content-Type": "text/event-stream"}
 
 
 def said(request):
-    return [message["content"] for message in request["messages"][1:]]
+    """The conversation, without the box's context for the turn and the reply to that."""
+    texts = [message["content"] for message in request["messages"][1:]]
+    for at, text in enumerate(texts):
+        if str(text).startswith("From the box"):
+            return texts[:at] + texts[at + 2 :]
+    return texts
 
 
 def tool_call(name, arguments):

@@ -16,6 +16,7 @@ from agentbox.api.agents import (
 from agentbox.api.jobs import DropJob, ListJobs
 from agentbox.errors import Unavailable
 from agentbox.identity.did import did
+from tests.agents.models.support import said
 from tests.support.box import eventually
 from tests.support.phone import Phone
 
@@ -26,9 +27,8 @@ def test_the_operator_and_their_devices_share_one_conversation(start_box, model)
     phone.ask("one")
     box.call(Chat("assistant", "two"))
     tablet.ask("three")
-    context = [m["content"] for m in model.asked[-1]["messages"] if m["role"] == "user"]
-    assert context == ["one", "two", "three"]
-    authors = [said.author for said in box.call(GetConversation("assistant"))[::2]]
+    assert said(model.asked[-1])[::2] == ["one", "two", "three"]
+    authors = [each.author for each in box.call(GetConversation("assistant"))[::2]]
     assert authors == [did(key.pubkey) for key in (phone.key, box.operator, tablet.key)]
 
 
