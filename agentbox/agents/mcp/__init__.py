@@ -1,0 +1,1 @@
+"""Other people's MCP servers, whose tools an agent calls through the box."""

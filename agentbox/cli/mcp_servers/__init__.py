@@ -1,0 +1,1 @@
+"""The commands for an agent's MCP servers."""

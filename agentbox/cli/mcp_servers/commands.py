@@ -1,0 +1,173 @@
+"""`agent set --mcp`, and `agent mcp`."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from agentbox.api import mcp_servers as api
+from agentbox.cli.mcp_servers import pasted
+from agentbox.cli.shared.group import Group, Report, call
+from agentbox.cli.shared.terminal import normalized, paragraphs, progress, read_input, table
+from agentbox.errors import Invalid
+
+SERVER_OPTIONS = ("env", "read_paths", "write_paths", "network")
+"""The options of `agent set` that describe the server when they stand beside --mcp."""
+
+Spec = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--mcp",
+        help="Add an MCP server: a command, a URL, mcpServers JSON, its file, or - to read it. "
+        "Or name one, to change it. --env, --read, --write and --network are then the server's.",
+    ),
+]
+Name = Annotated[str | None, typer.Option("--mcp-name", help="What to call that server.")]
+Headers = Annotated[
+    list[str] | None,
+    typer.Option("--header", help="For its URL, as 'Authorization: Bearer ${SECRET}'."),
+]
+Timeout = Annotated[
+    float | None, typer.Option("--mcp-timeout", help="Seconds for a call with no progress.")
+]
+
+commands = Group()
+mcp = commands.group("mcp", "An agent's MCP servers, which `agent set NAME --mcp` adds.")
+
+
+def set_servers(
+    agent: str,
+    specs: list[str],
+    name: str | None,
+    headers: list[str],
+    options: dict[str, Any],
+) -> Report:
+    """`options` are the other options of `agent set`, as they were typed."""
+    options = {key: value for key, value in options.items() if value is not None}
+    if not specs:
+        raise Invalid("Say which server that is for, with --mcp.")
+    if options.keys() - {*SERVER_OPTIONS, "timeout_seconds", "check"}:
+        raise Invalid("--mcp sets a server. Change the agent's own settings in another command.")
+    present = {server.name: server for server in call(api.ListMcpServers(agent))}
+    found = [one for spec in specs for one in _servers_in(spec, present)]
+    turned_off = [key for key, fields in found if fields is None]
+    warnings = [f"warning: {key} is turned off, so it is left out." for key in turned_off]
+    wanted = [(key, fields) for key, fields in found if fields is not None]
+    is_described = name or headers or any(key in options for key in SERVER_OPTIONS)
+    if is_described and len(wanted) > 1:
+        raise Invalid("Those options describe one server, and there are several. Add each alone.")
+
+    orders: dict[str, api.SetMcpServer] = {}
+    for key, fields in wanted:
+        server = pasted.plain_name(name or key) or _new_name(fields, present)
+        if server in orders:
+            raise Invalid(f"Two servers would be named {server}. Add each with its --mcp-name.")
+        fields = _with_options(fields, options, headers)
+        orders[server] = api.SetMcpServer(agent, server, **fields)
+    servers = []
+    for order in orders.values():
+        progress(f"Starting {order.server}…")
+        servers.append(call(order))
+    progress("")
+    warnings += [f"warning: {s.name} is saved, but: {s.problem}" for s in servers if s.problem]
+    return Report(servers, paragraphs(*map(_described, servers)), warnings)
+
+
+@mcp.calls("list", api.ListMcpServers, "name")
+def list_servers(servers: list[api.McpServerInfo], request: api.ListMcpServers) -> str:
+    """List an agent's servers and their tools."""
+    none = f"No MCP servers: `agentbox agent set {request.name} --mcp COMMAND_OR_URL`."
+    return paragraphs(*map(_described, servers)) or none
+
+
+@mcp.calls("check", api.CheckMcpServer, "name server")
+def check(server: api.McpServerInfo) -> Report:
+    if server.problem:
+        return Report(server, "", [f"error: {server.problem}"], failed=True)
+    return Report(server, _described(server))
+
+
+@mcp.calls("remove", api.RemoveMcpServer, "name server")
+def remove(server: api.McpServerInfo) -> str:
+    return f"{server.name} is removed."
+
+
+def _servers_in(
+    spec: str, present: dict[str, api.McpServerInfo]
+) -> list[tuple[str, pasted.Fields | None]]:
+    if normalized(spec) in present:
+        return [(normalized(spec), {})]
+    text = spec.removeprefix("\ufeff")
+    if spec == "-":
+        text = read_input()
+    elif spec.lower().endswith((".json", ".jsonc")) and _is_one_path(spec):
+        with Path(spec).expanduser().open("rb") as file:
+            text = read_input(file)
+        return list(pasted.from_json(text).items())
+    if pasted.is_json(text):
+        return list(pasted.from_json(text).items())
+    return [("", pasted.from_line(text))]
+
+
+def _is_one_path(spec: str) -> bool:
+    """A command's last argument may be a JSON file too."""
+    return os.access(spec, os.F_OK) or not (" " in spec or "://" in spec or pasted.is_json(spec))
+
+
+def _new_name(fields: pasted.Fields, present: dict[str, api.McpServerInfo]) -> str:
+    """A name that the operator did not choose replaces no other server."""
+    stem = name = pasted.name_for(fields)
+    given = fields.get("command", ()), fields.get("url", "")
+    number = 1
+    while (other := present.get(name)) and (other.settings.command, other.settings.url) != given:
+        if other.tools is None:  # It never worked, and this is another try.
+            break
+        number += 1
+        name = f"{stem[:21].rstrip('-_')}-{number}"
+    return name
+
+
+def _with_options(
+    fields: pasted.Fields, options: dict[str, Any], headers: list[str]
+) -> pasted.Fields:
+    merged = fields | options
+    merged["env"] = dict(fields.get("env", {}))
+    for typed in options.get("env", ()):
+        name, equals, value = typed.partition("=")
+        name = name.strip() if equals else name.strip().upper()
+        merged["env"][name] = value if equals else f"${{{name}}}"
+    merged["headers"] = dict(fields.get("headers", {}))
+    for typed in headers:
+        name, colon, value = typed.partition(":")
+        if not colon:
+            raise Invalid("Write a header as 'NAME: VALUE', with ${SECRET} for a secret.")
+        merged["headers"][name.strip()] = value.strip()
+    for key in ("read_paths", "write_paths"):
+        merged[key] = tuple(str(path.absolute()) for path in options.get(key, ()))
+    return merged
+
+
+def _described(server: api.McpServerInfo) -> str:
+    settings = server.settings
+    lines = [f"{server.name}: {settings.url or shlex.join(settings.command)}"]
+    for label, values in (
+        ("It may read", settings.read_paths),
+        ("It may change", settings.write_paths),
+        ("It may reach", settings.network),
+        ("Its keys are stored as the secrets", server.stored_secrets),
+    ):
+        if values:
+            lines.append(f"{label}: {', '.join(values)}")
+    if server.tools is None:
+        return "\n".join([*lines, "It has not listed its tools yet."])
+    rows = [
+        (f"  {tool.name}", _rule(tool), " ".join(tool.description.split())[:60])
+        for tool in server.tools
+    ]
+    return "\n".join([*lines, table(rows) or "It has no tools."])
+
+
+def _rule(tool: api.McpToolInfo) -> str:
+    return "changed, asks" if "changed" in tool.asks else "asks" if tool.asks else "read-only"

@@ -1,0 +1,199 @@
+"""Servers as people paste them: a command line, a URL, or the JSON of another MCP client."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import Any
+from urllib.parse import urlsplit
+
+from agentbox.errors import Invalid
+
+Fields = dict[str, Any]
+"""Those of `SetMcpServer` that describe one server."""
+
+_WRAPPERS = ("mcpservers", "mcp_servers", "servers", "context_servers", "mcp")
+_URL_KEYS = ("url", "serverurl", "httpurl")
+_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|^\s*```\w*", re.MULTILINE)
+_LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+(?:[}}\]]|\Z))")
+_TYPOGRAPHY = re.compile(rf"({_STRING})|[“”\xa0]")
+_EDITORS_VARIABLE = re.compile(r"\$\{(env|input):([^{}]+)\}")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
+_LAUNCHER = re.compile(
+    r"npx|npm|exec|pnpm|dlx|bunx?|deno|node|tsx|uvx?|tool|pipx|run|python[\d.]*|java|sh|bash"
+)
+_OPTIONS_WITH_VALUES = ("--with", "--python", "--from", "--directory", "--project", "--package")
+_SAYS_NOTHING = ("mcp", "server", "api", "www", "index", "main", "cli", "dist", "build", "src")
+MAX_PASTED_CHARACTERS = 1 << 20
+
+
+def is_json(text: str) -> bool:
+    return re.match(r'\s*(\{|```|//\s|/\*|["“][^"\n]*["”]\s*:)', text) is not None
+
+
+def from_line(line: str) -> Fields:
+    """A URL, or a command with any NAME=VALUE before it."""
+    line = line.strip()
+    if re.match(r"(?i)https?://", line):
+        return {"url": line}
+    words = _split(line)
+    env = {}
+    while words and _ASSIGNMENT.fullmatch(words[0]):
+        name, _, env[name] = words.pop(0).partition("=")
+    return {"command": _command(words), "env": env}
+
+
+def from_json(text: str) -> dict[str, Fields | None]:
+    """Each server by its name, which is empty if it has none. `None` stands for one turned off."""
+    found = _parsed(text)
+    while not _is_server(found) and (inner := _wrapped(found)) is not None:
+        found = inner
+    servers = {"": found} if _is_server(found) else found
+    if not any(map(_is_server, servers.values())):
+        raise Invalid(
+            'That JSON names no server. It should look like {"mcpServers": {"NAME": '
+            '{"command": "npx", "args": […]}}}, or have "url" in the place of "command".'
+        )
+    return {name: _fields(name, server) for name, server in servers.items()}
+
+
+def name_for(fields: Fields) -> str:
+    """From its host or its package: `filesystem`, for @modelcontextprotocol/server-filesystem."""
+    for candidate in _candidates(fields):
+        words = re.findall("[a-z0-9]+", candidate.lower())
+        if name := plain_name("-".join(word for word in words if word not in _SAYS_NOTHING)):
+            return name
+    return "server"
+
+
+def plain_name(typed: str) -> str:
+    last = typed.strip().rstrip("/").rpartition("/")[2]
+    name = re.sub(r"[^a-z0-9_]+|_{2,}", "-", last.lower())
+    return re.sub(r"[-_]{2,}", "-", name).strip("-_")[:24].rstrip("-_")
+
+
+def _candidates(fields: Fields) -> Iterator[str]:
+    words = [fields["url"]] if fields.get("url") else list(fields["command"])
+    for before, word in zip(["", *words], words, strict=False):
+        is_launcher = _LAUNCHER.fullmatch(PurePath(word).name) or word.startswith("mcp-remote")
+        if is_launcher or word.startswith("-") or before in _OPTIONS_WITH_VALUES:
+            continue
+        if re.match(r"(?i)https?://", word):
+            try:
+                host = urlsplit(word).hostname or ""
+            except ValueError:
+                host = ""
+            is_address = re.fullmatch(r"localhost|[\d.]+|.*:.*", host)
+            yield from ["local"] if is_address else reversed(host.split(".")[:-1] or [host])
+        else:
+            package = re.sub(r"(?<=.)(@[^/]*|==.*|\.\w{1,3})$", "", word)
+            yield from reversed(PurePath(package).parts)
+        return
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    """READMEs show comments, last commas, and an entry without the braces around it."""
+    if len(text) > MAX_PASTED_CHARACTERS:
+        raise Invalid("That JSON is over 1 MiB. Give only its mcpServers part.")
+    text = _TYPOGRAPHY.sub(lambda one: one[1] or (" " if one[0] == "\xa0" else '"'), text)
+    text = _COMMENT.sub(lambda one: one[1] or "\n" * one[0].count("\n"), text)
+    text = _LAST_COMMA.sub(lambda one: one[1] or "", text)
+    try:
+        found = json.loads(text if text.lstrip().startswith(("{", "[")) else f"{{{text}}}")
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"That is not JSON: {error}. Copy the whole block again.") from None
+    return found if isinstance(found, dict) else {}
+
+
+def _lower(found: dict[str, Any]) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in found.items()}
+
+
+def _wrapped(found: dict[str, Any]) -> dict[str, Any] | None:
+    inner = (_lower(found).get(key) for key in _WRAPPERS)
+    return next((one for one in inner if isinstance(one, dict) and not _is_server(one)), None)
+
+
+def _is_server(found: object) -> bool:
+    fields = _lower(found) if isinstance(found, dict) else {}
+    return any(isinstance(fields.get(key), str | list) for key in ("command", *_URL_KEYS))
+
+
+def _fields(name: str, server: object) -> Fields | None:
+    if not (isinstance(server, dict) and _is_server(server)):
+        raise Invalid(f"The server {name!r:.60} has no command and no url. Give it one of them.")
+    given = _lower(server)
+    if given.get("disabled") is True or given.get("enabled") is False:
+        return None
+    if url := next((given[key] for key in _URL_KEYS if given.get(key)), None):
+        return {"url": _text(url, name).strip(), "headers": _table(given.get("headers"), name)}
+    command, arguments = given.get("command") or "", given.get("args") or []
+    if isinstance(command, str):  # Some clients take a whole command line there.
+        is_a_line = not arguments and not os.access(command, os.F_OK)
+        command = _split(command) if is_a_line else [command.strip()]
+    if not isinstance(arguments, list):
+        arguments = _split(_text(arguments, name))
+    words = [_text(word, name) for word in (*command, *arguments)]
+    env = _table(given.get("env") or given.get("environment"), name)
+    return {"command": _command(words, _text(given.get("cwd") or "", name)), "env": env}
+
+
+def _table(given: object, server: str) -> dict[str, str]:
+    if not isinstance(given, dict | None):
+        raise Invalid(f"The env and headers of {server!r:.60} must be objects of names and values.")
+    pairs = (given or {}).items()
+    return {name.strip(): _text(value, server) for name, value in pairs if value is not None}
+
+
+def _text(value: object, server: str) -> str:
+    if isinstance(value, dict | list):
+        raise Invalid(f"The server {server!r:.60} has a list or an object where text belongs.")
+    text = value if isinstance(value, str) else json.dumps(value)
+    text = text.replace("${userHome}", "${HOME}").replace("${workspaceFolder}", str(Path.cwd()))
+    return _EDITORS_VARIABLE.sub(_as_reference, text)
+
+
+def _as_reference(variable: re.Match[str]) -> str:
+    name = re.sub(r"\W", "_", variable[2])
+    return f"${{{name.upper() if variable[1] == 'input' else name}}}"
+
+
+def _split(line: str) -> list[str]:
+    try:
+        return shlex.split(line.replace("\\\n", " "))
+    except ValueError as error:
+        raise Invalid(f"That command line cannot be read: {error}.") from None
+
+
+def _command(words: list[str], folder: str = "") -> tuple[str, ...]:
+    """Paths are made full, since the server runs in a folder of its own."""
+    if [word.lower() for word in words[:2]] in (["cmd", "/c"], ["cmd.exe", "/c"]):
+        words = words[2:]  # As it is written for Windows.
+    if not (words and words[0]):
+        raise Invalid("That command line is empty.")
+    return tuple(_full_path(word, folder) for word in (_behind_shim(words[0]), *words[1:]))
+
+
+def _behind_shim(program: str) -> str:
+    """The stand-ins of pyenv, asdf and mise cannot run in the sandbox. Each can name its target."""
+    shim = Path(shutil.which(program) or "")
+    manager = shim.parent.parent.name.lstrip(".")
+    if shim.parent.name != "shims" or manager not in ("pyenv", "nodenv", "asdf", "mise"):
+        return program
+    if not (found := shutil.which(manager) or shutil.which(shim.parents[1] / "bin" / manager)):
+        return program
+    asked = subprocess.run([found, "which", shim.name], capture_output=True, text=True)
+    return asked.stdout.strip() if asked.returncode == 0 else program
+
+
+def _full_path(word: str, folder: str) -> str:
+    path = Path(os.path.expanduser(folder), os.path.expanduser(word))  # noqa: PTH111
+    looks_like_one = {"/", "."} & set(word) or word == "~"
+    if looks_like_one and "\0" not in word and os.access(path, os.F_OK):
+        return os.path.abspath(path)  # noqa: PTH100 (which, unlike pathlib's, drops `..`)
+    return word
