@@ -19,7 +19,7 @@ FEATURES = {
     "start": ["start POD_COMMAND"],
     "interfaces": ["interfaces"],
     "chat": ["chat NAMED_RELAYS", "neighbours"],
-    "turns": ["turns"],
+    "turns": ["turns", "added_tools"],
     "triggers": ["triggers"],
     "relay": ["relay --events 5000 RELAYS", "relay --events 50000 RELAYS"],
     "pod": ["pod --seconds 0.5 --requests 2000 POD_URLS", "pod_scale 100 10000"],

@@ -13,13 +13,17 @@ from agentbox.agents.conversations.expiry import ConversationExpiry
 from agentbox.agents.conversations.store import Conversations
 from agentbox.agents.gateway.chatgpt import ChatGptSignIn
 from agentbox.agents.gateway.server import Gateway
+from agentbox.agents.mcp.operations import McpOperations
+from agentbox.agents.mcp.pool import McpServers
 from agentbox.agents.network.proxy import Proxy
 from agentbox.agents.network.running import RunningPrograms
 from agentbox.agents.profile import Profiles
 from agentbox.agents.registry import Registry
 from agentbox.agents.runtimes.base import Orchestrator
 from agentbox.agents.runtimes.pool import Runtimes
+from agentbox.agents.skills.library import SkillLibrary
 from agentbox.agents.tools.asking import Asking
+from agentbox.agents.tools.search import ToolSearch
 from agentbox.agents.turns.delivery import Delivery
 from agentbox.agents.turns.handler import TurnHandler
 from agentbox.agents.turns.operations import TurnOperations
@@ -54,7 +58,8 @@ class Agents:
         self.meter = Meter(core, governance.alerts, settings)
         conversations = Conversations(core, pods)
         programs = RunningPrograms(core)
-        runtimes = Runtimes(core, settings, self.meter, conversations, programs)
+        skills = SkillLibrary(core)
+        runtimes = Runtimes(core, settings, self.meter, conversations, programs, skills)
         self.orchestrator = orchestrator = choose_orchestrator(runtimes)
         self.registry = Registry(core, pods, mandates, runtimes, Profiles(core, relay))
 
@@ -66,6 +71,7 @@ class Agents:
         runtime_calls = RuntimeCalls(
             core, runtimes, orchestrator, governance.gate, delivery, add_context
         )
+        servers = McpServers(core, settings, runtimes.logs, programs, self.asking)
 
         self.commands.handlers["usage"] = self.meter.list_in_chat
         guard, log = LoopGuard(core, governance.alerts), mesh.mailer.log
@@ -75,12 +81,17 @@ class Agents:
         mesh.inbox.handlers[REACTED] = Reactions(core, mesh.mailer, governance.gate, guard)
         mesh.inbox.handlers[DELETED] = deletions
         relay.hooks[DELETION] = deletions.on_open_deletion
+        self.registry.on_configured.append(servers.stop_outdated)
         core.jobs.on_give_up.append(self.turns.on_job_given_up)
         core.jobs.on_failure.append(self.turns.on_job_failed)
         self.parts: list[Part] = [
             self.meter,
             Proxy(core, programs),
             Gateway(core, programs, self.meter, ChatGptSignIn(core)),
+            servers,
+            McpOperations(core, servers),
+            skills,
+            ToolSearch(core, servers, skills),
             runtimes,
             self.registry,
             conversations,

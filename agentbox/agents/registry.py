@@ -103,12 +103,14 @@ class Registry(Part):
             raise Invalid(f"An agent's name is {AGENT_NAME_RULE}.")
         async with self._changing:
             present = self.runtimes.settings[name]
-            if present.has_runtime and order.settings != present and not order.replace:
+            servers = order.settings.mcp or present.mcp  # The command cannot give them anew.
+            settings = msgspec.structs.replace(order.settings, mcp=servers)
+            if present.has_runtime and settings != present and not order.replace:
                 raise Conflict(
                     f"{name} runs on {present.runtime}. Change a setting with "
                     f"`agentbox agent set {name}`, or add --replace to set them all anew."
                 )
-            return await self._configure(caller, name, order.settings)
+            return await self._configure(caller, name, settings)
 
     @api.ChangeAgent.handler
     async def _change(self, caller: str, order: api.ChangeAgent) -> api.AgentInfo:

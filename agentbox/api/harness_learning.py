@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from agentbox.api.agent_skills import AgentSkill
 from agentbox.api.memory import Limit, Query
 from agentbox.api.operation import Operation, Route
 from agentbox.identity.rights import Right
@@ -151,8 +152,9 @@ class SkillSummary(Struct):
     embed_text: str
 
 
-class SkillMatches(Struct):
+class SkillMatches(Struct, omit_defaults=True):
     skills: list[SkillSummary]
+    for_skill_read: Annotated[list[AgentSkill], Meta(description="Those that were added.")] = []
 
 
 class SearchSkills(Operation[SkillMatches]):

@@ -3,11 +3,13 @@
 from contextlib import suppress
 from functools import cache
 from inspect import getdoc
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from agentbox.api import (
+    added_tools,
+    agent_skills,
     harness,
     knowledge,
     memory,
@@ -62,6 +64,11 @@ TOOLS: dict[str, type[Operation[Any]]] = {
     "trigger_remove": triggers.RemoveOwnTrigger,
     "notify": notices.Notify,
 }
+_LEADING_TO_ADDED: dict[str, type[Operation[Any]]] = {
+    "tool_search": added_tools.SearchTools,
+    "skill_read": agent_skills.ReadAgentSkill,
+}
+"""Their descriptions name an agent's servers and skills, so `ListAddedTools` gives those."""
 
 CELL_CALLS: dict[str, type[Operation[Any]]] = {
     "memory.store": memory.StoreMemory,
@@ -78,6 +85,8 @@ CELL_CALLS: dict[str, type[Operation[Any]]] = {
     "skills.get": learning.GetSkill,
     "skills.load": learning.UseSkill,
     "skills.adopt": learning.ImportSkill,
+    "tools.search": added_tools.SearchTools,
+    "tools.call": added_tools.CallMcpTool,
     "mesh.send": mesh.Send,
     "mesh.sent": mesh.GetSent,
     "mesh.inbox": mesh.ListInbox,
@@ -105,6 +114,7 @@ _PORTABLE_KEYWORDS = (
     *("minimum", "maximum"),
 )
 _ANY_VALUE = [{"type": each} for each in ("string", "number", "boolean", "object", "array")]
+_Kind = TypeVar("_Kind", bound=Operation[Any])
 _fields = cache(msgspec.structs.fields)
 
 
@@ -140,11 +150,20 @@ def _portable(node: dict[str, Any], parts: dict[str, Any]) -> dict[str, Any]:
 
 def tool_call(name: str, arguments: dict[str, Any]) -> Operation[Any]:
     """The operation that a model's call stands for, wherever its meaning is plain."""
-    if name not in TOOLS:
-        raise NotFound(f"There is no tool {name!r:.80}. Choose from: {', '.join(TOOLS)}.")
-    kind = TOOLS[name]
+    while name == "tool_call":  # Its arguments have the same form.
+        inner = _converted(added_tools.CallMcpTool, name, arguments)
+        name, arguments = inner.name, inner.arguments
+    if added_tools.SEPARATOR in name:
+        return added_tools.CallMcpTool(name, arguments)
+    if (kind := TOOLS.get(name) or _LEADING_TO_ADDED.get(name)) is None:
+        choices = ", ".join([*TOOLS, "tool_search"])
+        raise NotFound(f"There is no tool {name!r:.80}. Choose from: {choices}.")
+    return _converted(kind, name, arguments)
+
+
+def _converted(kind: type[_Kind], name: str, arguments: dict[str, Any]) -> _Kind:
     try:
-        operation: Operation[Any] = msgspec.convert(_as_meant(arguments, kind), kind, strict=False)
+        operation: _Kind = msgspec.convert(_as_meant(arguments, kind), kind, strict=False)
     except msgspec.ValidationError as error:
         raise Invalid(f"{error}. Check the arguments against the schema of {name}.") from None
     return operation

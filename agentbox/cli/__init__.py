@@ -21,6 +21,7 @@ MODULES = {
     "phone": ["pair", "unpair", "blossom"],
     "approvals": ["approvals", "approve", "deny", "rule"],
     "agents": ["agent", "usage"],
+    "skills": ["skill"],
     "secrets": ["secret"],
     "work.tasks": ["task"],
     "pod": ["pod"],

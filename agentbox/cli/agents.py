@@ -12,6 +12,7 @@ import typer
 from agentbox.api import agents as api
 from agentbox.api.usage import ListUsage, UsageRow
 from agentbox.cli.host import forum_commands
+from agentbox.cli.mcp_servers import commands as servers
 from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.names import named_key
 from agentbox.cli.shared.parameters import FOR, Parameter, keyword_parameter
@@ -25,6 +26,7 @@ from agentbox.nostr.nip19 import npub
 commands = Group()
 agent = commands.group("agent", "Add and manage agents.")
 agent.add_typer(forum_commands)
+agent.add_typer(servers.commands)
 
 CALLER = Parameter("key", parse=named_key, metavar="KEY", help="A key, an agent or a peer.")
 
@@ -84,9 +86,16 @@ def change(
     name: str,
     unset: Annotated[list[str] | None, typer.Option(help="A setting to put back.")] = None,
     check: _Check = True,
+    mcp: servers.Spec = None,
+    mcp_name: servers.Name = None,
+    header: servers.Headers = None,
+    mcp_timeout: servers.Timeout = None,
     **options: Any,
 ) -> Report:
     """Change some of an agent's settings, at once. The others stay."""
+    if mcp or mcp_name or header or mcp_timeout is not None:
+        options |= {"unset": unset, "timeout_seconds": mcp_timeout, "check": check}
+        return servers.set_servers(name, mcp or [], mcp_name, header or [], options)
     changes = {key.strip("-").replace("-", "_"): None for key in unset or ()} | _given(options)
     if not changes:
         raise Invalid("Say what to change, as in: agentbox agent set assistant --model NAME")

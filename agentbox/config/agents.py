@@ -1,10 +1,10 @@
 import re
 from typing import Annotated, Literal
 
-from msgspec import Meta, ValidationError, convert
+from msgspec import Meta, ValidationError, convert, field
 from msgspec.structs import force_setattr
 
-from agentbox.config.places import PLACE_RULE, Place
+from agentbox.config.mcp import McpServerSettings, check_reach, check_servers
 from agentbox.config.providers import ANY_ENDPOINT, split_model
 from agentbox.config.section import BadSetting, Section, base_url, out_of_bounds
 from agentbox.errors import Invalid
@@ -110,6 +110,7 @@ class AgentSettings(Section, frozen=True, omit_defaults=True):
         float,
         Meta(ge=0, le=1_000_000, description="The same, for the turns that no person started."),
     ] = 5
+    mcp: dict[str, McpServerSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.endpoint is not None:
@@ -123,14 +124,8 @@ class AgentSettings(Section, frozen=True, omit_defaults=True):
             raise BadSetting("api_key_secret", f"is a name, not the key: {VARIABLE_NAME_RULE}")
         if not all(map(VARIABLE_NAME.fullmatch, self.env)):
             raise BadSetting("env", f"lists names, with no values: {VARIABLE_NAME_RULE}")
-        for place in self.network:
-            try:
-                Place.parse(place)
-            except ValueError:
-                raise BadSetting("network", f"has {place!r:.80}, but takes {PLACE_RULE}") from None
-        for key in ("read_paths", "write_paths"):
-            if not all(path.startswith(("/", "~")) for path in getattr(self, key)):
-                raise BadSetting(key, "lists full paths, which start with / or ~")
+        check_reach(self.network, self.read_paths, self.write_paths)
+        check_servers(self.mcp)
 
     @property
     def is_model(self) -> bool:

@@ -65,7 +65,7 @@ def _sections(section: type[Section], key: Key) -> Iterator[tuple[Key, type[Sect
     for name, kind in _fields(section).items():
         if is_section(kind):
             yield from _sections(kind, (*key, name))
-        elif get_origin(kind) is dict:
+        elif name in _FIRST_ENTRIES:
             yield from _sections(get_args(kind)[1], (*key, name, _FIRST_ENTRIES[name]))
 
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 import anyio
-import msgspec
 from mcp import stdio_server, types
 from mcp.server import Server, ServerRequestContext
 
 from agentbox import __version__
+from agentbox.api.added_tools import ListAddedTools, McpResult, as_text
 from agentbox.api.harness import CellResult, KernelExec, KernelInterrupt
 from agentbox.api.harness_tools import TOOLS, description, input_schema, tool_call
 from agentbox.api.operation import Operation
@@ -39,17 +39,26 @@ class Tools:
         self._send = send
 
     async def list(self, *_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(
-            tools=[
+        tools = [
+            types.Tool(
+                name=name,
+                description=description(kind),
+                input_schema=input_schema(kind),
+                annotations=types.ToolAnnotations(read_only_hint=name.endswith(READ_ONLY)),
+            )
+            for name, kind in TOOLS.items()
+        ]
+        with contextlib.suppress(AgentboxError):  # The box may start later.
+            tools += [
                 types.Tool(
-                    name=name,
-                    description=description(kind),
-                    input_schema=input_schema(kind),
-                    annotations=types.ToolAnnotations(read_only_hint=name.endswith(READ_ONLY)),
+                    name=added.name,
+                    description=added.description,
+                    input_schema=added.parameters,
+                    annotations=types.ToolAnnotations(read_only_hint=added.name != "tool_call"),
                 )
-                for name, kind in TOOLS.items()
+                for added in await self._send(ListAddedTools())
             ]
-        )
+        return types.ListToolsResult(tools=tools)
 
     async def call(
         self, context: ServerRequestContext[Any], request: types.CallToolRequestParams
@@ -61,12 +70,13 @@ class Tools:
             failure = _text({"ok": False, "error": str(error)})
             return types.CallToolResult(content=[failure], is_error=True)
         pictures: list[types.ContentBlock] = []
-        if isinstance(result, CellResult):
+        if isinstance(result, CellResult | McpResult):
             while result.images:
                 image = result.images.pop(0)
                 data = base64.b64encode(image.data).decode()
                 pictures.append(types.ImageContent(data=data, mime_type=image.mime_type))
-        return types.CallToolResult(content=[_text(result), *pictures])
+        failed = isinstance(result, McpResult) and result.is_error
+        return types.CallToolResult(content=[_text(result), *pictures], is_error=failed)
 
     async def _with_progress(
         self, context: ServerRequestContext[Any], operation: Operation[Any]
@@ -85,7 +95,7 @@ class Tools:
 
 
 def _text(value: object) -> types.TextContent:
-    return types.TextContent(text=msgspec.json.encode(value).decode())
+    return types.TextContent(text=as_text(value))
 
 
 def tool_server(send: Send) -> Server[Any]:

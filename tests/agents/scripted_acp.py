@@ -1,6 +1,7 @@
 """A scripted agent on the official ACP SDK. The last line of a prompt says what it does."""
 
 import asyncio
+import json
 import os
 import sys
 from pathlib import Path
@@ -84,6 +85,9 @@ class Scripted:
         return "done"
 
     async def do_remember(self, value):
+        return await self.do_use("memory_store " + json.dumps({"key": "k", "value": value}))
+
+    async def do_use(self, call):
         from mcp import Client, StdioServerParameters
 
         (server,) = self.servers
@@ -91,9 +95,8 @@ class Scripted:
         async with Client(
             StdioServerParameters(command=server.command, args=server.args, env=env)
         ) as box:
-            return (
-                (await box.call_tool("memory_store", {"key": "k", "value": value})).content[0].text
-            )
+            name, _, arguments = call.partition(" ")
+            return (await box.call_tool(name, json.loads(arguments))).content[0].text
 
     async def do_wait(self, _):
         Path("waiting").touch()

@@ -12,7 +12,7 @@ from yarl import URL
 
 from agentbox.agents.network import forwarding
 from agentbox.agents.network.approvals import HostApprovals
-from agentbox.agents.network.rule import Verdict, allowing_command, judge
+from agentbox.agents.network.rule import Verdict, judge
 from agentbox.agents.network.running import RunningProgram, RunningPrograms
 from agentbox.api.turns import ToolStep
 from agentbox.background import Background, first_to_end
@@ -141,7 +141,7 @@ def _target(request: web.BaseRequest) -> Place:
 
 def _report(running: RunningProgram, cause: str, place: str) -> Forbidden:
     """Tell the operator too, since most clients hide what a proxy says."""
-    command = allowing_command(running.name, running.settings.network, place)
+    command = running.allowing(place)
     message = f"{cause} The operator can allow it with `{command}`."
     step = f"Refused: {message}"
     if step not in running.log.tail:

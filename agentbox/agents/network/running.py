@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -28,6 +28,8 @@ class RunningProgram:
     settings: AgentSettings
     recipe: Recipe
     log: Output
+    allowing: Callable[[str], str]
+    """Gives the command that lets it reach a place."""
     sources: Terms
     """The agent's grant, and those of the turn that started it. It ends with any of them."""
     credential: Credential | None = None

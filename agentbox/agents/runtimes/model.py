@@ -133,9 +133,10 @@ class ModelRuntime:
     async def _prompt(self, turn: Turn, spender: Spender) -> Prompt:
         request = turn.request
         earlier = [said for said in turn.history if said.status != "summary"]
+        skills = self.toolbox.added.reminder(request.text) if self.settings.tools else ""
         prompt = Prompt(
             self._instructions(request.instructions, turn.profile),
-            Text(turn.text),
+            Text(turn.text + skills),
             self.toolbox.offered(coding=bool(request.workspace)) if self.settings.tools else (),
             Text("".join(said.content for said in turn.history if said.status == "summary")),
             [Text(said.content, by_model=turn.role_of(said) == "assistant") for said in earlier],

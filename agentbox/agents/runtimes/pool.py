@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
@@ -15,7 +16,9 @@ from agentbox.agents.runtimes.command import CommandRuntime
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.runtimes.presets import PRESETS, Recipe
 from agentbox.agents.runtimes.program import Program
-from agentbox.agents.tools.builtin import builtin_tools
+from agentbox.agents.skills.library import SkillLibrary
+from agentbox.agents.tools.builtin import builtin_tools, run_tool
+from agentbox.agents.tools.offer import Offer
 from agentbox.agents.tools.toolbox import Toolbox
 from agentbox.agents.usage.meter import Meter
 from agentbox.background import Changes
@@ -34,8 +37,10 @@ class Runtimes(Part):
         meter: Meter,
         conversations: Conversations,
         programs: RunningPrograms,
+        skills: SkillLibrary,
     ) -> None:
         self._programs = programs
+        self._skills = skills
         self._core, self._meter, self._conversations = core, meter, conversations
         self.settings = settings
         self.logs: defaultdict[str, Output] = defaultdict(Output)
@@ -111,7 +116,9 @@ class Runtimes(Part):
             await asyncio.to_thread(import_module, "agentbox.agents.runtimes.model")
             from agentbox.agents.runtimes.model import ModelRuntime
 
-            toolbox = Toolbox(builtin_tools(core) if settings.tools else ())
+            tools = builtin_tools(core) if settings.tools else ()
+            added = Offer(name, list(settings.mcp), self._skills)
+            toolbox = Toolbox(tools, added, partial(run_tool, core))
             return ModelRuntime(
                 core, self._meter, self._conversations, toolbox, name, settings, log
             )

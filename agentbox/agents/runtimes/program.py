@@ -65,6 +65,10 @@ class Program:
     def folder(self, workspace: str) -> Path:
         return self._core.workspace(self._core.agent_key(self._name), workspace)
 
+    def allowing(self, place: str) -> str:
+        """The command that lets it reach a place."""
+        return allowing_command(self._name, self.settings.network, place)
+
     def locate(self) -> Path:
         word = self.recipe.command[0]
         if (program := installation.locate(word)) is None:
@@ -88,7 +92,14 @@ class Program:
         sources = (core.grants.require(key, Right.OBSERVE).term, *current_sources.get())
         credential = self.credential()
         running = RunningProgram(
-            key, self._name, self.settings, self.recipe, self.log, sources, credential
+            key,
+            self._name,
+            self.settings,
+            self.recipe,
+            self.log,
+            self.allowing,
+            sources,
+            credential,
         )
         box, network = await self._network()
         env = {
@@ -127,7 +138,7 @@ class Program:
         found = await asyncio.get_running_loop().getaddrinfo(url.host, url.port, family=family)
         address = str(found[0][4][0])
         named = self.settings.network
-        cure = allowing_command(self._name, named, "PLACE")
+        cure = self.allowing("PLACE")
         return url.with_host(address), Network([(address, url.port), *on_loopback(named)], cure)
 
     async def _keep_listed(self, running: RunningProgram) -> None:

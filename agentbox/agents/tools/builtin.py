@@ -13,13 +13,15 @@ from agentbox.core.core import Core
 
 def builtin_tools(core: Core) -> list[Tool]:
     return [
-        Tool(name, description(kind), input_schema(kind), partial(_run, core, name))
+        Tool(name, description(kind), input_schema(kind), partial(run_tool, core, name))
         for name, kind in TOOLS.items()
         if name != "web_search" or core.settings.web.search_base
     ]
 
 
-async def _run(core: Core, name: str, request: TurnRequest, arguments: dict[str, Any]) -> object:
+async def run_tool(
+    core: Core, name: str, request: TurnRequest, arguments: dict[str, Any]
+) -> object:
     operation = tool_call(name, arguments)
     result = as_shown(await core.operations.call(request.agent, operation, request.workspace))
     if isinstance(result, CellResult):  # A tool's result can only be text.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import msgspec
 
 from agentbox.api import harness_learning as api
+from agentbox.api.agent_skills import ListAgentSkills
 from agentbox.api.harness_learning import VerifiedSkill
 from agentbox.api.memory import RESERVED
 from agentbox.core.behalf import for_operator
@@ -130,9 +131,9 @@ class Skills(Part):
     async def _search(self, caller: str, wanted: api.SearchSkills) -> api.SkillMatches:
         matches = await self.memory.search(caller, NAMESPACE, wanted.query, wanted.limit)
         skills = filter(None, (self._find(caller, match.key, None) for match in matches))
-        return api.SkillMatches(
-            [api.SkillSummary(s.name, s.version, s.signature, s.embed_text) for s in skills]
-        )
+        learned = [api.SkillSummary(s.name, s.version, s.signature, s.embed_text) for s in skills]
+        added = await self.core.operations.call(caller, ListAgentSkills(wanted.query, limit=3))
+        return api.SkillMatches(learned, added)
 
     @api.GetSkill.handler
     async def _get(self, caller: str, wanted: api.GetSkill) -> VerifiedSkill:
