@@ -46,6 +46,9 @@ class ExternalOrchestrator:
         return True
 
     async def answer(self, name: str, turn: Turn) -> str:
+        asked = turn.question
+        if any(not (file.is_sound and asked.is_transcribed) for file in asked.files):
+            raise Unavailable("it runs on another box, to which no files are sent. Leave them out")
         await turn.acting()
         agents = self.core.settings.agents
         instructions = agents[name].instructions if name in agents else ""

@@ -11,6 +11,12 @@ from agentbox.agents.chat.reactions import Reactions
 from agentbox.agents.conversations.erasure import Erasure
 from agentbox.agents.conversations.expiry import ConversationExpiry
 from agentbox.agents.conversations.store import Conversations
+from agentbox.agents.files.incoming import Incoming
+from agentbox.agents.files.outgoing import Outgoing
+from agentbox.agents.files.store import ChatFiles
+from agentbox.agents.files.turn_files import TurnFiles
+from agentbox.agents.files.viewer import Viewer
+from agentbox.agents.files.voice import Voice
 from agentbox.agents.gateway.chatgpt import ChatGptSignIn
 from agentbox.agents.gateway.server import Gateway
 from agentbox.agents.mcp.operations import McpOperations
@@ -59,7 +65,9 @@ class Agents:
         conversations = Conversations(core, pods)
         programs = RunningPrograms(core)
         skills = SkillLibrary(core)
-        runtimes = Runtimes(core, settings, self.meter, conversations, programs, skills)
+        self.files = files = ChatFiles(core, pods)
+        viewer, outgoing = Viewer(core, files), Outgoing(core, files)
+        runtimes = Runtimes(core, settings, self.meter, conversations, programs, skills, viewer)
         self.orchestrator = orchestrator = choose_orchestrator(runtimes)
         self.registry = Registry(core, pods, mandates, runtimes, Profiles(core, relay))
 
@@ -68,10 +76,12 @@ class Agents:
         self.asking = Asking(core, governance.gate, self.turns)
         self.expiry = expiry = ConversationExpiry(core, runtimes, conversations)
         self.commands = Commands(core, pods, self.registry, self.turns, governance.gate, self.meter)
-        runtime_calls = RuntimeCalls(
-            core, runtimes, orchestrator, governance.gate, delivery, add_context
+        turn_files = TurnFiles(core, files, outgoing, Voice(core, files), self.meter, delivery)
+        calls = RuntimeCalls(
+            core, runtimes, orchestrator, governance.gate, delivery, add_context, turn_files
         )
         servers = McpServers(core, settings, runtimes.logs, programs, self.asking)
+        incoming = Incoming(files, mesh.download)
 
         self.commands.handlers["usage"] = self.meter.list_in_chat
         guard, log = LoopGuard(core, governance.alerts), mesh.mailer.log
@@ -82,6 +92,7 @@ class Agents:
         mesh.inbox.handlers[DELETED] = deletions
         relay.hooks[DELETION] = deletions.on_open_deletion
         self.registry.on_configured.append(servers.stop_outdated)
+        core.on_plots.append(outgoing.on_plots)
         core.jobs.on_give_up.append(self.turns.on_job_given_up)
         core.jobs.on_failure.append(self.turns.on_job_failed)
         self.parts: list[Part] = [
@@ -92,6 +103,8 @@ class Agents:
             McpOperations(core, servers),
             skills,
             ToolSearch(core, servers, skills),
+            viewer,
+            outgoing,
             runtimes,
             self.registry,
             conversations,
@@ -99,6 +112,6 @@ class Agents:
             deletions,
             self.asking,
             self.turns,
-            TurnHandler(core, self.turns, conversations, expiry, self.commands, runtime_calls),
-            TurnOperations(core, self.turns),
+            TurnHandler(core, self.turns, conversations, expiry, self.commands, calls, incoming),
+            TurnOperations(core, self.turns, files),
         ]

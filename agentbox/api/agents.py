@@ -4,11 +4,14 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from agentbox.api.files import File
 from agentbox.api.operation import Key, Operation, Route, Seconds
 from agentbox.config.agents import AgentSettings
+from agentbox.errors import Invalid
 from agentbox.identity.rights import Grant, Right
 
 Text = Annotated[str, Meta(min_length=1, max_length=256 * 1024)]
+Attachments = Annotated[tuple[str, ...], Meta(description="The ids of uploaded files.")]
 RunStatus = Literal["running", "completed", "failed", "stopped"]
 
 
@@ -115,12 +118,14 @@ class GetAgentLog(Operation[AgentLog]):
     name: str
 
 
-class Answer(Struct):
+class Answer(Struct, omit_defaults=True):
     text: str
     ok: Annotated[bool, Meta(description="False if the text says why there is no real answer.")]
     record: Annotated[
         str | None, Meta(description="The conversation's path in the operator's pod.")
     ]
+    files: Annotated[list[File], Meta(description="What the agent sends with it.")] = []
+    transcript: Annotated[str, Meta(description="What was heard in a voice note.")] = ""
 
 
 class Chat(Operation[Answer]):
@@ -128,13 +133,19 @@ class Chat(Operation[Answer]):
 
     route = Route("POST", "/v1/agents/{name}/chat", Right.COMMAND)
     name: str
-    text: Text
+    text: Annotated[str, Meta(max_length=256 * 1024)]
+    attachments: Attachments = ()
+
+    def __post_init__(self) -> None:
+        if not (self.text or self.attachments):
+            raise Invalid("A message needs `text` or `attachments`")
 
 
-class Said(Struct):
+class Said(Struct, omit_defaults=True):
     author: str
     text: str
     at: str
+    files: list[File] = []
 
 
 class GetConversation(Operation[list[Said]]):
@@ -153,6 +164,7 @@ class RunInfo(Struct, rename="camel", kw_only=True):
     exit_code: int | None = None
     record: Annotated[str | None, Meta(description="Its transcript's path in the pod.")] = None
     log_tail: Annotated[str, Meta(description="Its latest output; empty after a restart.")] = ""
+    files: Annotated[list[File], Meta(description="What the agent sent with its answer.")] = []
 
 
 class AcceptedRun(Struct, rename="camel"):
@@ -167,6 +179,7 @@ class StartRun(Operation[AcceptedRun]):
     agent: str
     task: Text
     provider: Annotated[str | None, Meta(description="Ignored: the agent's config decides.")] = None
+    attachments: Attachments = ()
 
 
 class RunList(Struct, rename="camel"):

@@ -10,6 +10,7 @@ import msgspec
 from agentbox.api import (
     added_tools,
     agent_skills,
+    files,
     harness,
     knowledge,
     memory,
@@ -63,6 +64,7 @@ TOOLS: dict[str, type[Operation[Any]]] = {
     "trigger_list": triggers.ListOwnTriggers,
     "trigger_remove": triggers.RemoveOwnTrigger,
     "notify": notices.Notify,
+    "file_send": files.SendFile,
 }
 _LEADING_TO_ADDED: dict[str, type[Operation[Any]]] = {
     "tool_search": added_tools.SearchTools,

@@ -1,16 +1,21 @@
 """The asyncio client."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cached_property
 from hashlib import sha256
+from pathlib import Path
 from typing import Self
 
 import aiohttp
 from yarl import URL
 
+from agentbox.api.files import File
 from agentbox.api.operation import Operation, Result, failure
+from agentbox.client import files
 from agentbox.client.base import JSON, BaseClient
+from agentbox.client.blocking import Client
 from agentbox.client.events import Event, EventReader, Streamable, stream_request
 
 _LONGEST_LINE = 16 << 20  # The last event holds the whole answer.
@@ -32,6 +37,16 @@ class AsyncClient(BaseClient):
                 if event := reader.read(line):
                     yield event
         reader.check_ended()
+
+    async def upload(self, agent: str, path: files.AnyPath) -> File:
+        """Send a file to the box. Its `id` then goes in the `attachments` of a `Chat`."""
+        with Client(self.url, self.credential) as blocking:
+            return await asyncio.to_thread(blocking.upload, agent, path)
+
+    async def download(self, file: File, folder: files.AnyPath = ".") -> Path:
+        """Save a file of an `Answer`, under a name that is still free."""
+        with Client(self.url, self.credential) as blocking:
+            return await asyncio.to_thread(blocking.download, file, folder)
 
     async def close(self) -> None:
         await self._session.close()

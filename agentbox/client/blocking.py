@@ -14,7 +14,11 @@ from agentbox.api.operation import Operation, Result, failure
 from agentbox.client.base import JSON, BaseClient
 
 if TYPE_CHECKING:  # Most commands need none of the agents' types.
+    from pathlib import Path
+
+    from agentbox.api.files import File
     from agentbox.client.events import Event, Streamable
+    from agentbox.client.files import AnyPath
 
 
 class Client(BaseClient):
@@ -33,6 +37,18 @@ class Client(BaseClient):
         with self.request(*stream_request(operation), JSON) as response:
             yield from filter(None, map(reader.read, response))
         reader.check_ended()
+
+    def upload(self, agent: str, path: "AnyPath") -> "File":
+        """Send a file to the box. Its `id` then goes in the `attachments` of a `Chat`."""
+        from agentbox.client import files
+
+        return files.upload(self, agent, path)
+
+    def download(self, file: "File", folder: "AnyPath" = ".") -> "Path":
+        """Save a file of an `Answer`, under a name that is still free."""
+        from agentbox.client import files
+
+        return files.download(self, file, folder)
 
     @contextmanager
     def request(

@@ -15,6 +15,7 @@ from agentbox.config.pod import PodSettings
 from agentbox.config.relay import RelaySettings
 from agentbox.config.section import BadSetting, Section
 from agentbox.config.server import ServerSettings
+from agentbox.config.voice import VoiceSettings
 from agentbox.config.web import WebSettings
 from agentbox.config.work import WorkSettings
 
@@ -28,6 +29,7 @@ class Settings(Section, frozen=True):
     adapters: AdapterSettings = field(default_factory=AdapterSettings)
     phone: PhoneSettings = field(default_factory=PhoneSettings)
     blossom: BlossomSettings = field(default_factory=BlossomSettings)
+    voice: VoiceSettings = field(default_factory=VoiceSettings)
     payments: PaymentSettings = field(default_factory=PaymentSettings)
     harness: HarnessSettings = field(default_factory=HarnessSettings)
     privacy_filter: PrivacyFilterSettings = field(default_factory=PrivacyFilterSettings)

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from aiohttp import web
 from prometheus_client import CollectorRegistry
 
+from agentbox.api.harness import Image
 from agentbox.background import Background, BackgroundWork
 from agentbox.config import Settings
 from agentbox.config.agents import FIRST_AGENT
@@ -61,6 +62,8 @@ class Core:
         self.urn_resolvers: list[Callable[[Urn], str | None]] = []
         self.on_side_workspace_end: list[Callable[[str, str], object]] = []
         """Each gets an agent's key and the name of a side workspace that is being removed."""
+        self.on_plots: list[Callable[[str, str, str, list[Image]], object]] = []
+        """Each gets the key that ran a cell, its side workspace, the code and what it drew."""
 
     @cached_property
     def time_zone(self) -> ZoneInfo:

@@ -24,9 +24,12 @@ from agentbox.core.server_events import ServerEvents, until_gone
 from agentbox.core.sources import coming_from
 from agentbox.errors import AgentboxError, Forbidden, NotFound, Unavailable
 from agentbox.front_doors import openai_format
+from agentbox.front_doors.openai_files import OpenAiFiles
 from agentbox.front_doors.openai_format import Completion, CompletionRequest
 from agentbox.identity.rights import Grant, Right, Role
 
+_PIECE = 32_000
+"""Some clients read no longer line than 64 KiB."""
 Serve = Callable[[web.Request, Proof], Awaitable[web.StreamResponse]]
 
 
@@ -35,6 +38,7 @@ class ChatCompletions(Part):
     core: Core
     turns: Turns
     meter: Meter
+    files: OpenAiFiles
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [
@@ -87,9 +91,11 @@ class ChatCompletions(Part):
         caller = await proof.confirm(sha256(body).hexdigest())
         asked = openai_format.read_request(body)
         agent = self._agent(caller, asked.model)
+        files = await self.files.of_question(agent.key, caller, asked)
+        history = await self.files.history(agent.key, caller, asked)
         with coming_from(proof.sources):
-            turn = single_turn_request(self.core, caller, agent.key, asked.question)
-        turn = replace(turn, history=asked.history, instructions=asked.instructions)
+            turn = single_turn_request(self.core, caller, agent.key, asked.question, files)
+        turn = replace(turn, history=history, instructions=asked.instructions)
         await self.core.db.write(partial(self.turns.submit, request=turn))
         completion = Completion(f"chatcmpl-{turn.id}", turn.arrived_at, agent.scope)
         answer = self._answer_in_chunks if asked.stream else self._answer_whole
@@ -106,7 +112,8 @@ class ChatCompletions(Part):
         if reply is None:
             return web.Response(status=400)  # The client has left, so nobody gets this.
         usage = self._usage(completion.model, turn)
-        return json_response(completion.whole(reply.text, reply.finish_reason, usage))
+        text = reply.text + await self.files.as_markdown(reply.files)
+        return json_response(completion.whole(text, reply, usage))
 
     async def _answer_in_chunks(
         self,
@@ -148,6 +155,9 @@ class ChatCompletions(Part):
         reply = await self._successful(turn)
         if rest := text.rest_of(reply.text):
             await send(content=rest)
+        files = await self.files.as_markdown(reply.files)
+        for start in range(0, len(files), _PIECE):
+            await send(content=files[start : start + _PIECE])
         await stream.send(completion.chunk(reply.finish_reason))
         if asked.stream_options and asked.stream_options.include_usage:
             await stream.send(completion.usage_chunk(self._usage(completion.model, turn)))

@@ -9,6 +9,7 @@ from hashlib import sha256
 from aiohttp import web
 
 from agentbox.agents.chat.senders import chat_request
+from agentbox.agents.files.store import ChatFiles
 from agentbox.agents.turns.service import Turns
 from agentbox.api import agents as api
 from agentbox.api.turns import AnswerText, ToolStep
@@ -26,6 +27,7 @@ from agentbox.management_api.http import parse_operation
 class TurnStreams(Part):
     core: Core
     turns: Turns
+    files: ChatFiles
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [
@@ -40,8 +42,10 @@ class TurnStreams(Part):
         body = await read_body(request)
         caller = await proof.confirm(sha256(body).hexdigest())
         said: api.Chat = parse_operation(api.Chat, request, body)
+        agent = core.agent_key(said.name)
+        files = await self.files.attached(agent, caller, said.attachments)
         with coming_from(proof.sources):
-            turn = chat_request(core, caller, core.agent_key(said.name), said.text)
+            turn = chat_request(core, caller, agent, said.text, files)
         await core.db.write(partial(self.turns.submit, request=turn))
         return await self._stream(request, turn.id, turn.sources)
 

@@ -111,7 +111,7 @@ def test_an_agents_own_token_is_told_which_one_to_use(box):
         ({"tool_choice": "required"}, "Drop `tool_choice`"),
         ({"response_format": {"type": "json_object"}}, "Drop `response_format`"),
         ({"messages": []}, "must be a user's"),
-        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "only text"),
+        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "Send text"),
     ],
 )
 def test_what_an_agent_cannot_honour_is_refused_with_the_cure(speaker, options, cure):

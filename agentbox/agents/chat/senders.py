@@ -42,6 +42,10 @@ def chat_request(
     )
 
 
-def single_turn_request(core: Core, sender: str, agent: str, text: str) -> TurnRequest:
+def single_turn_request(
+    core: Core, sender: str, agent: str, text: str, files: Sequence[FilePart] = ()
+) -> TurnRequest:
     """The same, in a conversation of its own, and with no commands."""
-    return replace(chat_request(core, sender, agent, text), conversation=None, may_command=False)
+    return replace(
+        chat_request(core, sender, agent, text, files), conversation=None, may_command=False
+    )

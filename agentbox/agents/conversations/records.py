@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct, field
 
 from agentbox.agents.turns.request import TurnRequest
+from agentbox.api.files import File
 from agentbox.identity.did import did
 from agentbox.identity.urn import TERMS, event_iri
 from agentbox.nostr.event import Event
@@ -24,6 +25,10 @@ _CONTEXT = (
         "status": TERMS + "status",
         "actions": TERMS + "actions",
         "recalled": TERMS + "recalled",
+        "media_type": "as:mediaType",
+        "size": TERMS + "size",
+        "path": TERMS + "path",
+        "is_transcribed": TERMS + "is_transcribed",
     },
 )
 
@@ -40,6 +45,9 @@ class Message(Struct, kw_only=True, omit_defaults=True, tag_field="type", tag="N
     actions: tuple[str, ...] = ()
     recalled: bool = True
     """Whether it may come back in the operator's later conversations."""
+    attachments: tuple[File, ...] = field(name="attachment", default=())
+    is_transcribed: bool = False
+    """Whether the content ends with what its voice notes say."""
 
 
 class Page(Struct, kw_only=True, tag_field="type", tag="OrderedCollectionPage"):
@@ -89,9 +97,10 @@ def last_unanswered(messages: list[Message]) -> Message | None:
     questions = [m for m in messages if not m.id.endswith("#answer") and m.status != "command"]
     answered = set()
     for question in reversed(questions[-RETRY_REACH:]):
+        asked = question.attachments or question.content
         if question.status == "answered":
-            answered.add(question.content)
-        elif question.content not in answered:
+            answered.add(asked)
+        elif asked not in answered:
             return question
     return None
 

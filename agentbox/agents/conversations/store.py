@@ -200,7 +200,10 @@ class Conversations(Part):
     async def _show(self, caller: str, asked: GetConversation) -> list[Said]:
         conversation = self.find(self.core.agent_key(asked.name), self.core.operator)
         messages = await self.messages(conversation) if conversation else []
-        return [Said(said.author, said.content, said.published) for said in messages]
+        return [
+            Said(said.author, said.content, said.published, list(said.attachments))
+            for said in messages
+        ]
 
     async def _read(self, conversation: Conversation, number: int) -> tuple[Page | None, int]:
         """A page and its size. One that was edited into something else is left alone: `None`."""

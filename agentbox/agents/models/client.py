@@ -43,6 +43,7 @@ FITS_ANY_WINDOW = 2000
 # Only these have a price wherever they are served. Any other may be running on the operator's own.
 _HOSTED_ONLY = re.compile(r"gpt-\d|o\d|claude|gemini")
 _CACHE_WHEN_ASKED = ("anthropic", "openrouter", "responses")
+_NO_PICTURES = "it takes no pictures"
 _CHAT_APIS = ("chat", "ollama", "openrouter")
 
 
@@ -75,6 +76,8 @@ class ModelClient:
         self._window = window.ASSUMED_TOKENS
         self._window_expires = 0.0
         self.takes_tools = True
+        self.takes_pdf = route.provider.api not in ("chat", "ollama") or self._prices == "openai"
+        self._no_pictures_until = 0.0
         self._effort = settings.reasoning_effort
         self._holds_text = route.provider.api == "chat" and starts_in_reasoning(route.model)
 
@@ -106,8 +109,7 @@ class ModelClient:
         tries = 0
         refused_tokens = 0
         while True:
-            if not self.takes_tools:
-                prompt.tools = ()
+            self._leave_out_what_it_refuses(prompt)
             self._note_lost(prompt.fit(await self.room_for(prompt)))
             try:
                 completion = await self._request(prompt, spender, listener)
@@ -122,6 +124,8 @@ class ModelClient:
             self._log.write(f"{cause}\n")
             if self._adapt(failure, prompt):
                 continue
+            if failure.may_be_about_media and prompt.drop_some_media(cause):
+                continue
             tokens = prompt.tokens
             if failure.may_be_too_long and self._shorten(prompt):
                 refused_tokens = tokens
@@ -134,12 +138,24 @@ class ModelClient:
                 self._shorten(prompt)
             await asyncio.sleep(wait)
 
+    def _leave_out_what_it_refuses(self, prompt: Prompt) -> None:
+        if not self.takes_tools:
+            prompt.tools = ()
+        if not self.takes_pdf:
+            prompt.drop_media(lambda each: not each.is_picture, "")
+        if time.monotonic() < self._no_pictures_until:
+            prompt.drop_media(lambda each: each.is_picture, _NO_PICTURES)
+
     def _adapt(self, failure: Failure, prompt: Prompt) -> bool:
         """Do without what the server says it cannot do, from now on."""
         is_chat = self.route.provider.api == "chat"
         if prompt.tools and failure.refuses_tools:
             self.takes_tools = False
             self._log.write("going on without tools\n")
+        elif failure.refuses_pictures and prompt.drop_media(
+            lambda each: each.is_picture, _NO_PICTURES
+        ):
+            self._no_pictures_until = time.monotonic() + WINDOW_SECONDS
         elif is_chat and failure.mentions("reasoning_effort") and self._effort is None:
             self._effort = "none"
         elif is_chat and failure.mentions("/v1/responses"):

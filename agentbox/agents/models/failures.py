@@ -16,6 +16,11 @@ RETRY_SECONDS, LONGEST_RETRY_SECONDS = (0.5, 3, 12), 60
 _NO_TOOLS = re.compile(
     "not support tools|tools param requires|--enable-auto-tool-choice|support tool use"
 )
+# As Ollama, llama.cpp, vLLM, OpenRouter, OpenAI, DeepSeek and LM Studio say it:
+_NO_PICTURES = re.compile(
+    "required for image input|image input is not supported|not a multimodal model"
+    "|support (image|vision|multimodal)|image_url is only supported|unknown variant `image_url`"
+)
 _TOO_LONG = re.compile("context[ _](length|size|window)|too long|too many tokens", re.IGNORECASE)
 _ABOUT_THE_ACCOUNT = (exceptions.ModelAuthenticationError, exceptions.ModelQuotaExceededError)
 
@@ -48,6 +53,18 @@ class Failure:
     @property
     def refuses_tools(self) -> bool:
         return bool(_NO_TOOLS.search(self.words))
+
+    @property
+    def refuses_pictures(self) -> bool:
+        return bool(_NO_PICTURES.search(self.words.lower()))
+
+    @property
+    def may_be_about_media(self) -> bool:
+        """Servers have too many words for it, so any refused request may be."""
+        names_them = re.search("image|pdf|document|vision|modal", self.words.lower())
+        is_refused = self.status in (400, 413, 415, 422) or bool(names_them)
+        is_other = self.status in (401, 429) or isinstance(self.error, _ABOUT_THE_ACCOUNT)
+        return is_refused and not is_other and not _TOO_LONG.search(self.words)
 
     @property
     def says_too_long(self) -> bool:

@@ -1,10 +1,11 @@
 """What a model is sent, and what is given up, in which order, when that does not fit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 
 from pydantic_ai.messages import (
+    BinaryContent,
     CachePoint,
     ModelMessage,
     ModelRequest,
@@ -12,9 +13,11 @@ from pydantic_ai.messages import (
     TextPart,
     ThinkingPart,
     ToolReturnPart,
+    UserContent,
     UserPromptPart,
 )
 
+from agentbox.agents.files.media import Media
 from agentbox.agents.models.window import count_tokens
 from agentbox.agents.tools.toolbox import Tool
 from agentbox.clip import clip
@@ -28,10 +31,29 @@ _EXCERPT_BYTES, _EXCERPTS_BYTES = 160, 1200
 class Text:
     """A message or a tool's result. Clipping keeps its start and its end."""
 
-    def __init__(self, whole: str, *, by_model: bool = False) -> None:
+    def __init__(self, whole: str, *, by_model: bool = False, media: Sequence[Media] = ()) -> None:
         self.whole = self.shown = whole
         self.by_model = by_model
         self.tokens = count_tokens(whole) + _TOKENS_PER_MESSAGE
+        """Without its media."""
+        self.media = tuple(media)
+        self.unseen: tuple[str, ...] = ()
+        """The names of the pictures that were taken out."""
+
+    @property
+    def content(self) -> str | list[UserContent]:
+        return [self.shown, *_binary(self.media)] if self.media else self.shown
+
+    def drop_media(self, unwanted: Callable[[Media], bool] = lambda _: True) -> bool:
+        """Put words in their place. Gives whether there were any."""
+        if not (dropped := list(filter(unwanted, self.media))):
+            return False
+        self.media = tuple(each for each in self.media if not unwanted(each))
+        self.unseen += tuple(each.name for each in dropped if each.is_picture)
+        instead = dict.fromkeys(each.instead for each in dropped)
+        self.whole = self.shown = "\n\n".join([*instead, self.whole])
+        self.tokens = count_tokens(self.whole) + _TOKENS_PER_MESSAGE
+        return True
 
     def clip_to(self, tokens: int) -> bool:
         """Whether that made it shorter."""
@@ -46,7 +68,11 @@ class Text:
 
 
 def tokens_of(texts: Iterable[Text]) -> int:
-    return sum(text.tokens for text in texts)
+    return sum(text.tokens + sum(each.tokens for each in text.media) for text in texts)
+
+
+def _binary(media: Iterable[Media]) -> list[UserContent]:
+    return [BinaryContent(each.data, media_type=each.media_type) for each in media]
 
 
 def older_half(history: Sequence[Text]) -> int:
@@ -89,7 +115,10 @@ class Round:
             ToolReturnPart(call.tool_name, result.shown, call.tool_call_id)
             for call, result in zip(self.reply.tool_calls, self.results, strict=True)
         ]
-        return [self.reply, ModelRequest(returns)]
+        # Most servers take only text as a tool's result.
+        pictures = _binary(each for result in self.results for each in result.media)
+        shown = [UserPromptPart(["The pictures from those calls:", *pictures])] if pictures else []
+        return [self.reply, ModelRequest([*returns, *shown])]
 
 
 @dataclass
@@ -104,6 +133,8 @@ class Prompt:
     rounds: list[Round] = field(default_factory=list)
     forgotten_calls: str = ""
     context: Text = field(default_factory=lambda: Text(""))
+    why_unseen: str = ""
+    """Why the question lost its pictures."""
 
     @property
     def fixed_tokens(self) -> int:
@@ -132,22 +163,41 @@ class Prompt:
         )
 
     def messages(self, *, mark_cache: bool = False) -> list[ModelMessage]:
-        said = [(text.by_model, text.shown) for text in self.history if text.shown.strip()]
+        said = [text for text in self.history if text.shown.strip()]
         if self.summary.shown:  # With a reply, since some templates insist on taking turns.
             earlier = f"Earlier in this conversation:\n{self.summary.shown}"
-            said[:0] = [(False, earlier), (True, "Noted.")]
+            said[:0] = [Text(earlier), Text("Noted.", by_model=True)]
         if self.context.shown:  # Apart from the question, so that it cannot pass for the sender's.
-            said += [(False, self.context.shown), (True, "Noted.")]
-        question = self.question.shown
+            said += [self.context, Text("Noted.", by_model=True)]
+        question = copy(self.question)
         if self.forgotten_calls:
-            question += f"\n\n[You have already made these calls for this:{self.forgotten_calls}]"
+            question.shown += (
+                f"\n\n[You have already made these calls for this:{self.forgotten_calls}]"
+            )
         messages: list[ModelMessage] = [
-            ModelResponse([TextPart(words)]) if by_model else ModelRequest([UserPromptPart(words)])
-            for by_model, words in [*said, (False, question)]
+            ModelResponse([TextPart(text.shown)])
+            if text.by_model
+            else ModelRequest([UserPromptPart(text.content)])
+            for text in [*said, question]
         ]
         if mark_cache and self.context.shown:
             _mark_cache(messages[:-3])
         return messages + [message for each in self.rounds for message in each.messages()]
+
+    def drop_media(self, unwanted: Callable[[Media], bool], why: str) -> bool:
+        results = [result for each in self.rounds for result in each.results]
+        if lost := self.question.drop_media(unwanted):
+            self.why_unseen = why
+        return _drop_media([*self.history, *results], unwanted) or lost
+
+    def drop_some_media(self, why: str) -> bool:
+        """Those that matter least: earlier ones, then PDFs, whose text stays, then the rest."""
+        results = [result for each in self.rounds[:-1] for result in each.results]
+        return (
+            _drop_media([*self.history, *results], lambda _: True)
+            or self.drop_media(lambda each: not each.is_picture, why)
+            or self.drop_media(lambda _: True, why)
+        )
 
     def fit(self, room: int) -> list[str]:
         """Shorten it as far as is needed and possible, and say what was left out."""
@@ -167,6 +217,8 @@ class Prompt:
         if "\n" in self.context.shown:
             self.context = Text(self.context.shown.partition("\n")[0])
             return "what was recalled"
+        if any(text.drop_media() for text in self.history):  # Only the oldest.
+            return "earlier pictures and PDFs"
         if self.history:
             count = older_half(self.history)
             self.summary = Text(with_excerpts(self.summary.shown, self.history[:count]))
@@ -176,12 +228,21 @@ class Prompt:
         if len(self.rounds) > 1:
             self._forget_rounds(len(self.rounds) // 2)
             return "the earliest tool calls"
+        return self._shorten_latest(room, latest)
+
+    def _shorten_latest(self, room: int, latest: list[Text]) -> str | None:
+        free = room - self.fixed_tokens
+        if self.question.drop_media(lambda each: not each.is_picture):
+            return "all of a PDF but its text"
         longest = max([self.summary, self.question, *latest], key=lambda text: text.tokens)
         if longest.clip_to(max(longest.tokens // 2, longest.tokens - (self.tokens - room))):
             return "the middle of long messages and tool results"
         if self.rounds and self.rounds[0].tokens > max(free, 4 * SHORT_TOKENS):
             self._forget_rounds(1)  # Its own arguments do not fit.
             return "the earliest tool calls"
+        if media := [each for text in (self.question, *latest) for each in text.media]:
+            self.drop_media(lambda each: each is media[-1], "its context window has no room")
+            return "pictures"
         return None
 
     def _forget_rounds(self, count: int) -> None:
@@ -199,6 +260,11 @@ def _mark_cache(lasting: list[ModelMessage]) -> None:
             content = [part.content] if isinstance(part.content, str) else part.content
             part.content = [*content, CachePoint()]
             return
+
+
+def _drop_media(texts: Iterable[Text], unwanted: Callable[[Media], bool]) -> bool:
+    changed = [text for text in texts if text.drop_media(unwanted)]
+    return bool(changed)
 
 
 def _clip_all(texts: Iterable[Text], tokens: int) -> bool:

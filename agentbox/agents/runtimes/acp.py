@@ -1,6 +1,7 @@
 """An Agent Client Protocol agent: one sandboxed process and one session for each conversation."""
 
 import asyncio
+import base64
 from contextlib import suppress
 from typing import Any, cast
 
@@ -9,8 +10,10 @@ from acp import schema
 
 from agentbox import __version__
 from agentbox.agents.conversations.records import answer_id
+from agentbox.agents.files.viewer import Viewer
 from agentbox.agents.network.running import RunningProgram
 from agentbox.agents.runtimes.acp_calls import ToolCall
+from agentbox.agents.runtimes.acp_content import file_blocks
 from agentbox.agents.runtimes.acp_pipe import Pipe
 from agentbox.agents.runtimes.base import Answer, Turn
 from agentbox.agents.runtimes.output import Output
@@ -35,8 +38,9 @@ _CUT_SHORT = {
 class AcpRuntime:
     """A process that is gone costs only a start: the next one gets the context from the pod."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, viewer: Viewer) -> None:
         self._program = program
+        self._viewer = viewer
         self._idle: dict[str, tuple[_Session, asyncio.Task[None]]] = {}
         self._background = Background()
 
@@ -59,7 +63,7 @@ class AcpRuntime:
         if text != turn.text:
             session.profile = turn.profile
         try:
-            answer = await session.prompt(turn, text)
+            answer = await session.prompt(turn, text, self._viewer)
         except BaseException:
             await session.close()
             raise
@@ -105,6 +109,7 @@ class _Session:
             copy_text(process.stderr, self._errors.write, program.log.write)
         )
         self._id: str | None = None
+        self._takes: schema.PromptCapabilities | None = None
         self._turn: Turn | None = None
         self._answer = Answer()
         self._calls: dict[str, ToolCall] = {}
@@ -113,16 +118,19 @@ class _Session:
     def alive(self) -> bool:
         return not self._watcher.done()
 
-    async def prompt(self, turn: Turn, text: str) -> str:
+    async def prompt(self, turn: Turn, text: str, viewer: Viewer) -> str:
         try:
             self._id = self._id or await self._open(turn.request.workspace)
+            root = self._program.folder(turn.request.workspace)
+            files = await file_blocks(viewer, turn.question.files, root, self._takes)
             await turn.acting()
             self._turn = turn
             self._answer = Answer()
             self._calls = {}
             with self._running.taking(turn):
                 ended = await first_to_end(
-                    self._running.until_turn_fails(), self._until_done(self._id, text)
+                    self._running.until_turn_fails(),
+                    self._until_done(self._id, [acp.text_block(text), *files]),
                 )
         except acp.RequestError as error:
             raise self._refusal(error) from None
@@ -155,6 +163,8 @@ class _Session:
         match update:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 self._say(turn, text)
+            case schema.AgentMessageChunk(content=schema.ImageContentBlock(data=data)):
+                turn.outbox.add_picture(base64.b64decode(data))
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 if (call := self._call(update)).begun:
                     self._record(call)
@@ -204,6 +214,8 @@ class _Session:
                 hello = await self._agent.initialize(acp.PROTOCOL_VERSION, client_info=we)
                 if hello.protocol_version != acp.PROTOCOL_VERSION:
                     raise ValueError
+                if hello.agent_capabilities:
+                    self._takes = hello.agent_capabilities.prompt_capabilities
                 await self._sign_in()
                 cwd = str(self._program.folder(workspace))
                 mode = self._program.recipe.mode
@@ -225,8 +237,8 @@ class _Session:
             except TimeoutError:  # Gemini CLI waits for someone to type a code.
                 raise self._not_signed_in("it waits for a new sign-in") from None
 
-    async def _until_done(self, session_id: str, text: str) -> schema.PromptResponse:
-        prompt = asyncio.ensure_future(self._agent.prompt(session_id, [acp.text_block(text)]))
+    async def _until_done(self, session_id: str, blocks: list[Any]) -> schema.PromptResponse:
+        prompt = asyncio.ensure_future(self._agent.prompt(session_id, blocks))
         try:
             ended: schema.PromptResponse = await asyncio.shield(prompt)
             return ended

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from agentbox.agents.conversations.records import Message
+from agentbox.agents.files.outbox import Outbox
+from agentbox.agents.files.question import Question, labels, paragraphs
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.turns.events import AnswerText, LogText, ToolStep, TurnEvent
 from agentbox.agents.turns.request import TurnRequest
@@ -51,7 +53,7 @@ class Turn:
     request: TurnRequest
     conversation: str
     history: list[Message]
-    text: str
+    question: Question
     emit: Callable[[TurnEvent], None]
     acting: Callable[[], Awaitable[None]]
     """To be awaited before anything that a restart must not repeat."""
@@ -65,11 +67,22 @@ class Turn:
     """What stands about the operator. It seldom changes, so it follows the instructions."""
     now: str = ""
     recalled: str = ""
+    outbox: Outbox = field(default_factory=Outbox)
 
     @property
     def context(self) -> str:
         """It differs in each turn, so it goes just before `text`. The time is its first line."""
         return f"{self.now}\n{self.recalled}".strip()
+
+    @property
+    def words(self) -> str:
+        return paragraphs(self.request.quoted, self.question.text)
+
+    @property
+    def text(self) -> str:
+        """Its words, after a line about each file."""
+        asked = self.question
+        return paragraphs(labels(asked.files, is_transcribed=asked.is_transcribed), self.words)
 
     @property
     def agent(self) -> str:
@@ -102,7 +115,9 @@ class Turn:
         lines: list[str] = []
         room = PROGRAM_CONTEXT_BYTES
         for said in reversed(self.history):
-            line = f"{self.role_of(said)}: {clip(said.content, PROGRAM_CONTEXT_BYTES // 2 - 100)}"
+            files = said.attachments if self.role_of(said) == "user" else ()
+            text = paragraphs(labels(files, is_transcribed=said.is_transcribed), said.content)
+            line = f"{self.role_of(said)}: {clip(text, PROGRAM_CONTEXT_BYTES // 2 - 100)}"
             room -= len(line.encode())
             if room < 0:
                 break

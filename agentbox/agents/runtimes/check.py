@@ -4,6 +4,7 @@ import os
 import secrets
 from contextlib import suppress
 
+from agentbox.agents.files.question import Question
 from agentbox.agents.runtimes import installation
 from agentbox.agents.runtimes.base import Runtime, Turn
 from agentbox.agents.turns.request import TurnRequest
@@ -27,7 +28,7 @@ async def check_start(core: Core, name: str, runtime: Runtime) -> str:
         request=request,
         conversation=secrets.token_hex(8),
         history=[],
-        text="",
+        question=Question(""),
         emit=lambda _: None,
         acting=_stop,
         permit=_stop,

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 
 from agentbox.agents.conversations.store import Conversations
+from agentbox.agents.files.viewer import Viewer
 from agentbox.agents.models import history
+from agentbox.agents.models.attachments import Attachments
 from agentbox.agents.models.client import FITS_ANY_WINDOW, Completion, Listener, ModelClient
 from agentbox.agents.models.prompt import Prompt, Round, Text, with_excerpts
 from agentbox.agents.models.route import routes
@@ -56,6 +58,10 @@ class _Speech:
             self._paragraphs.append(text)
         self._current = []
 
+    def add_note(self, note: str) -> None:
+        self.say(note)
+        self.end_paragraph(note)
+
     @property
     def text(self) -> str:
         return "\n\n".join(self._paragraphs)
@@ -67,6 +73,7 @@ class ModelRuntime:
     meter: Meter
     conversations: Conversations
     toolbox: Toolbox
+    viewer: Viewer
     name: str
     settings: AgentSettings
     log: Output
@@ -76,6 +83,7 @@ class ModelRuntime:
             ModelClient(self.core, self.meter, route, self.settings, self.log)
             for route in routes(self.name, self.settings)
         ]
+        self._attachments = Attachments(self.viewer, self._clients[0])
 
     async def answer(self, turn: Turn) -> str:
         spender = self.meter.spender(self.name, turn.request)
@@ -91,11 +99,13 @@ class ModelRuntime:
             speech.end_paragraph(completion.text)
             if not reply.tool_calls or reply.finish_reason in ("content_filter", "error"):
                 _say_if_cut_short(reply, speech)
+                if unseen := ", ".join(dict.fromkeys(prompt.question.unseen)):
+                    speech.add_note(f"(The model did not see {unseen}: {prompt.why_unseen}.)")
                 if reply.finish_reason in ("length", "content_filter"):
                     turn.finish_reason = reply.finish_reason
                 return speech.text
             await turn.acting()
-            results = [Text(await self._use(turn, call, reply)) for call in reply.tool_calls]
+            results = [await self._use(turn, call, reply) for call in reply.tool_calls]
             prompt.rounds.append(Round(reply, results))
             calls = [(call.tool_name, call.args) for call in reply.tool_calls]
             repeats = repeats + 1 if calls == last_calls else 1
@@ -133,13 +143,13 @@ class ModelRuntime:
     async def _prompt(self, turn: Turn, spender: Spender) -> Prompt:
         request = turn.request
         earlier = [said for said in turn.history if said.status != "summary"]
-        skills = self.toolbox.added.reminder(request.text) if self.settings.tools else ""
+        skills = self.toolbox.added.reminder(turn.question.text) if self.settings.tools else ""
         prompt = Prompt(
             self._instructions(request.instructions, turn.profile),
-            Text(turn.text + skills),
+            await self._attachments.question(turn, skills),
             self.toolbox.offered(coding=bool(request.workspace)) if self.settings.tools else (),
             Text("".join(said.content for said in turn.history if said.status == "summary")),
-            [Text(said.content, by_model=turn.role_of(said) == "assistant") for said in earlier],
+            await self._attachments.history(turn, earlier),
             context=Text(turn.context),
         )
         if request.conversation is None:
@@ -191,16 +201,22 @@ class ModelRuntime:
             except Unavailable as second:
                 raise Unavailable(f"{first}. Its fallback failed too: {second}") from None
 
-    async def _use(self, turn: Turn, call: ToolCallPart, reply: ModelResponse) -> str:
+    async def _use(self, turn: Turn, call: ToolCallPart, reply: ModelResponse) -> Text:
         """The model hears of a failure as a result, so that it can correct itself."""
         try:
             call.args = parse_arguments(call.args)
         except Invalid as error:
             call.args = {}  # A strict server refuses a history with broken JSON in it.
-            return _HALF_A_CALL if reply.finish_reason == "length" else str(error)
-        return await self.toolbox.use(
-            turn.request, call.tool_name, call.args, lambda name: turn.did(name, self.log)
+            return Text(_HALF_A_CALL if reply.finish_reason == "length" else str(error))
+        pictures: list[bytes] = []
+        text = await self.toolbox.use(
+            turn.request,
+            call.tool_name,
+            call.args,
+            lambda name: turn.did(name, self.log),
+            pictures.extend,
         )
+        return await self._attachments.result(text, pictures)
 
 
 def _say_if_cut_short(reply: ModelResponse, speech: _Speech) -> None:
@@ -209,6 +225,4 @@ def _say_if_cut_short(reply: ModelResponse, speech: _Speech) -> None:
             cause = f"refused: {refusal}".rstrip(".")
         if not speech.text:
             raise Unavailable(f"its model {cause}")
-        note = f"(The model {cause}.)"
-        speech.say(note)
-        speech.end_paragraph(note)
+        speech.add_note(f"(The model {cause}.)")

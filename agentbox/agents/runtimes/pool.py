@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
 from agentbox.agents.conversations.store import Conversations
+from agentbox.agents.files.viewer import Viewer
 from agentbox.agents.network.running import RunningPrograms
 from agentbox.agents.runtimes.base import Runtime, Turn
 from agentbox.agents.runtimes.check import check_command, check_start
@@ -38,7 +39,9 @@ class Runtimes(Part):
         conversations: Conversations,
         programs: RunningPrograms,
         skills: SkillLibrary,
+        viewer: Viewer,
     ) -> None:
+        self._viewer = viewer
         self._programs = programs
         self._skills = skills
         self._core, self._meter, self._conversations = core, meter, conversations
@@ -120,7 +123,7 @@ class Runtimes(Part):
             added = Offer(name, list(settings.mcp), self._skills)
             toolbox = Toolbox(tools, added, partial(run_tool, core))
             return ModelRuntime(
-                core, self._meter, self._conversations, toolbox, name, settings, log
+                core, self._meter, self._conversations, toolbox, self._viewer, name, settings, log
             )
         if settings.command:
             recipe = Recipe(settings.command)
@@ -129,4 +132,4 @@ class Runtimes(Part):
         from agentbox.agents.runtimes.acp import AcpRuntime
 
         recipe = PRESETS[settings.preset] if settings.preset else Recipe(settings.acp or ())
-        return AcpRuntime(Program(core, name, settings, recipe, log, self._programs))
+        return AcpRuntime(Program(core, name, settings, recipe, log, self._programs), self._viewer)

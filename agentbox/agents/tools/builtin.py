@@ -5,7 +5,6 @@ from typing import Any
 
 from agentbox.agents.tools.toolbox import Tool
 from agentbox.agents.turns.request import TurnRequest
-from agentbox.api.harness import CellResult
 from agentbox.api.harness_tools import TOOLS, description, input_schema, tool_call
 from agentbox.api.tool_output import as_shown
 from agentbox.core.core import Core
@@ -23,7 +22,4 @@ async def run_tool(
     core: Core, name: str, request: TurnRequest, arguments: dict[str, Any]
 ) -> object:
     operation = tool_call(name, arguments)
-    result = as_shown(await core.operations.call(request.agent, operation, request.workspace))
-    if isinstance(result, CellResult):  # A tool's result can only be text.
-        result.images = []
-    return result
+    return as_shown(await core.operations.call(request.agent, operation, request.workspace))

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from agentbox.agents.tools.offer import Offer, finders
+from agentbox.agents.tools.pictures import take_pictures
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.api.added_tools import ToolInfo, as_text
 from agentbox.clip import clip
@@ -15,7 +16,7 @@ from agentbox.errors import AgentboxError, Invalid, NotFound
 
 MAX_RESULT_BYTES = 16_000
 CORE = (
-    *("kernel_exec", "memory_store", "memory_search", "notify"),
+    *("kernel_exec", "memory_store", "memory_search", "notify", "file_send"),
     *("pod_read", "pod_write", "web_fetch", "web_search"),
 )
 """Always offered. Each costs its tokens in every request."""
@@ -59,8 +60,9 @@ class Toolbox:
         name: str,
         arguments: dict[str, Any],
         announce: Callable[[str], None],
+        show: Callable[[list[bytes]], None] = lambda _: None,
     ) -> str:
-        """Any tool by its name, offered or not. A failure is a result too."""
+        """Any tool by name, offered or not. A failure is a result too. `show` gets pictures."""
         try:
             while name == "tool_call":
                 name = str(arguments.get("name"))
@@ -69,6 +71,7 @@ class Toolbox:
             result = await self._named(name).run(request, arguments)
         except AgentboxError as error:
             result = {"ok": False, "error": str(error)}
+        show(take_pictures(result))
         return clip(as_text(result), MAX_RESULT_BYTES)
 
     def _named(self, name: str) -> Tool:

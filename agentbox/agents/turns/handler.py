@@ -9,6 +9,8 @@ from agentbox.agents.conversations import records
 from agentbox.agents.conversations.expiry import ConversationExpiry
 from agentbox.agents.conversations.records import Message, Page
 from agentbox.agents.conversations.store import Conversation, Conversations
+from agentbox.agents.files.incoming import Incoming
+from agentbox.agents.files.question import Question
 from agentbox.agents.turns.reply import Reply, unanswered
 from agentbox.agents.turns.request import Earlier, TurnRequest
 from agentbox.agents.turns.runtime_call import RuntimeCalls
@@ -27,6 +29,7 @@ from agentbox.storage.database import Write, together
 from agentbox.times import utc
 
 STALE_SECONDS = 3600
+NO_FILES = "A command takes no files, so nothing was done. Send them in a message of their own."
 NO_RUNTIME = """\
 No model is attached to me yet, so I only know commands such as /note and /help. Attach one with
   agentbox agent add {name} --endpoint http://127.0.0.1:11434/v1 --model llama3.2
@@ -42,6 +45,7 @@ class TurnHandler(Part):
     expiry: ConversationExpiry
     commands: Commands
     runtimes: RuntimeCalls
+    incoming: Incoming
 
     @TurnRequest.handler
     async def _take_turn(self, request: TurnRequest) -> Write:
@@ -67,6 +71,8 @@ class TurnHandler(Part):
         command = request.command
         if command and command.name in URGENT:
             return await self._finish(request, await self.commands.obey(command, request))
+        if command and request.files:
+            return await self._finish(request, unanswered(NO_FILES))
         if command and command.name == "new":
             ending = await self.expiry.end(
                 self.conversations.find(request.agent, self.core.operator)
@@ -76,7 +82,7 @@ class TurnHandler(Part):
 
         conversation, page = await self.conversations.open(name, request)
         if request.trigger:  # A run with nothing to say leaves no transcript.
-            reply = await self._ask_runtime(conversation, request, request.text)
+            reply = await self._ask_runtime(conversation, request, Question(request.text))
             await self.expiry.runtimes.forget(name, conversation.id)
             return await self._finish(request, reply)
         reply = _recorded_reply(page, request) or await self._exchange(conversation, page, request)
@@ -106,21 +112,26 @@ class TurnHandler(Part):
     async def _exchange(
         self, conversation: Conversation, page: Page, request: TurnRequest
     ) -> Reply:
-        command, text = request.command, request.text
+        command, question = request.command, Question(request.text)
         if command and command.name != "retry":
             reply = await self.commands.obey(command, request)
         elif command is None:
-            reply = await self._ask_runtime(conversation, request, text)
+            try:
+                if not self._is_on_hold(request):
+                    question.files = await self.incoming.receive(request)
+            except Unprocessable as error:
+                return unanswered(str(error))  # With no record, /retry cannot ask half of it.
+            reply = await self._ask_runtime(conversation, request, question)
         elif waiting := records.last_unanswered(await self.conversations.messages(conversation)):
-            text = waiting.content
-            reply = await self._ask_runtime(conversation, request, text)
+            question = Question(waiting.content, waiting.attachments, waiting.is_transcribed)
+            reply = await self._ask_runtime(conversation, request, question)
         else:
             reply = Reply("No message is waiting for an answer.", "command", "failed")
-        await self._record(conversation, page, request, text, reply)
+        await self._record(conversation, page, request, question, reply)
         return reply
 
     async def _ask_runtime(
-        self, conversation: Conversation, request: TurnRequest, text: str
+        self, conversation: Conversation, request: TurnRequest, question: Question
     ) -> Reply:
         if request.history is None:
             history = await self.conversations.context(conversation)
@@ -128,7 +139,7 @@ class TurnHandler(Part):
             history = [_as_message(request, earlier) for earlier in request.history]
         turn = await self._begin(request)
         refusal = self._reason_not_to_act(conversation.name, request)
-        return refusal or await self.runtimes.ask(turn, conversation, history, text)
+        return refusal or await self.runtimes.ask(turn, conversation, history, question)
 
     def _is_on_hold(self, request: TurnRequest) -> bool:
         """A backup may list a phone that was unpaired since, so a restored box acts on no mail."""
@@ -137,6 +148,7 @@ class TurnHandler(Part):
     def _reason_not_to_act(self, name: str, request: TurnRequest) -> Reply | None:
         retry = "/retry" if request.may_command else "send it again"
         if self._is_on_hold(request):
+            retry = "send it again" if request.files else retry  # They were not downloaded.
             return unanswered(f"{restore_pause.REASON} After that, {retry}.")
         if self.core.grants.holds(request.agent, Role.PAUSED):
             return unanswered(f"{name} is paused. After `agentbox agent resume {name}`, {retry}.")
@@ -156,16 +168,23 @@ class TurnHandler(Part):
         return None
 
     async def _record(
-        self, conversation: Conversation, page: Page, request: TurnRequest, text: str, reply: Reply
+        self,
+        conversation: Conversation,
+        page: Page,
+        request: TurnRequest,
+        asked: Question,
+        reply: Reply,
     ) -> None:
         recalled = for_operator(self.core.grants, request.sources) and not request.workspace
         question = Message(
             id=event_iri(request.message_id),
             author=did(request.sender),
-            content=self._without_secrets(text),
+            content=self._without_secrets(asked.text),
             published=utc(request.arrived_at),
             status=reply.status,
             recalled=recalled,
+            attachments=asked.files,
+            is_transcribed=asked.is_transcribed,
         )
         answer = Message(
             id=records.answer_id(request.message_id),
@@ -175,6 +194,7 @@ class TurnHandler(Part):
             status=reply.status,
             recalled=recalled,
             actions=tuple(map(self.core.privacy.mask, reply.actions)),
+            attachments=reply.files,
         )
         page.messages += [question, answer]
         try:
@@ -192,7 +212,9 @@ class TurnHandler(Part):
 
 def _as_message(request: TurnRequest, earlier: Earlier) -> Message:
     author = request.agent if earlier.by_agent else request.sender
-    return Message(id="", author=did(author), content=earlier.text, published="")
+    return Message(
+        id="", author=did(author), content=earlier.text, published="", attachments=earlier.files
+    )
 
 
 def _recorded_reply(page: Page, request: TurnRequest) -> Reply | None:
@@ -201,5 +223,5 @@ def _recorded_reply(page: Page, request: TurnRequest) -> Reply | None:
     for message in page.messages:
         if message.id == wanted:
             outcome: RunStatus = "failed" if message.status == "unanswered" else "completed"
-            return Reply(message.content, message.status, outcome)
+            return Reply(message.content, message.status, outcome, files=message.attachments)
     return None

@@ -8,6 +8,7 @@ from functools import partial
 from aiohttp import web
 
 from agentbox.agents.chat.senders import chat_request, single_turn_request
+from agentbox.agents.files.store import ChatFiles
 from agentbox.agents.turns.events import as_log
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.agents.turns.service import Turns
@@ -25,13 +26,16 @@ LONGEST_LINE = 64 * 1024
 class TurnOperations(Part):
     core: Core
     turns: Turns
+    files: ChatFiles
 
     def routes(self) -> Sequence[web.RouteDef]:
         return [web.get("/v1/tasks/{id}/logs/stream", self._stream_log, allow_head=False)]
 
     @api.Chat.handler
     async def _chat(self, caller: str, said: api.Chat) -> api.Answer:
-        request = chat_request(self.core, caller, self.core.agent_key(said.name), said.text)
+        agent = self.core.agent_key(said.name)
+        files = await self.files.attached(agent, caller, said.attachments)
+        request = chat_request(self.core, caller, agent, said.text, files)
         await self._submit(request)
         reply = await self.turns.wait(request.id)
         return reply.as_answer()
@@ -41,7 +45,9 @@ class TurnOperations(Part):
         core = self.core
         if core.settings.adapters.orchestrator == "off":
             raise AdapterDisabled.of("orchestrator")
-        request = single_turn_request(core, caller, core.agent_key(order.agent), order.task)
+        agent = core.agent_key(order.agent)
+        files = await self.files.attached(agent, caller, order.attachments)
+        request = single_turn_request(core, caller, agent, order.task, files)
         await self._submit(request)
         return api.AcceptedRun(request.id)
 

@@ -21,8 +21,12 @@ class Reply:
     transcript: str = ""
     """What was heard in the message's voice notes."""
 
+    def remark(self, words: str) -> None:
+        self.text = f"{self.text}\n\n({words})".lstrip()
+
     def as_answer(self) -> Answer:
-        return Answer(self.text, self.outcome == "completed", self.record)
+        is_ok = self.outcome == "completed"
+        return Answer(self.text, is_ok, self.record, list(self.files), self.transcript)
 
 
 def unanswered(reason: str, outcome: RunStatus = "failed") -> Reply:

@@ -72,6 +72,10 @@ class TurnRequest(Job, frozen=True, kw_only=True):
         return "\n\n".join(part.text for part in self.content if isinstance(part, TextPart))
 
     @property
+    def files(self) -> list[FilePart | PendingFile]:
+        return [part for part in self.content if not isinstance(part, TextPart)]
+
+    @property
     def command(self) -> Command | None:
         return parse_command(self.text) if self.may_command else None
 

@@ -11,6 +11,8 @@ from functools import partial
 
 from agentbox.agents.conversations.records import Message
 from agentbox.agents.conversations.store import Conversation
+from agentbox.agents.files.question import Question
+from agentbox.agents.files.turn_files import TurnFiles
 from agentbox.agents.runtimes.base import Orchestrator, Turn
 from agentbox.agents.runtimes.pool import Runtimes
 from agentbox.agents.turns.delivery import Delivery
@@ -49,12 +51,13 @@ class RuntimeCalls:
     gate: Gate
     delivery: Delivery
     add_context: AddContext
+    files: TurnFiles
     _limits: defaultdict[tuple[str, bool], asyncio.Semaphore] = field(
         default_factory=lambda: defaultdict(partial(asyncio.Semaphore, TURNS_AT_ONCE))
     )
 
     async def ask(
-        self, live: LiveTurn, conversation: Conversation, history: list[Message], text: str
+        self, live: LiveTurn, conversation: Conversation, history: list[Message], question: Question
     ) -> Reply:
         request = live.request
         awaiting_approval: list[Action] = []
@@ -63,7 +66,7 @@ class RuntimeCalls:
             request=request,
             conversation=conversation.id,
             history=history,
-            text=f"{request.quoted}\n\n{text}" if request.quoted else text,
+            question=question,
             emit=partial(self._emit, live, answer_filter),
             acting=partial(self.core.db.write, partial(self.core.jobs.mark_acted, job=request)),
             permit=partial(self._permit, request.agent, awaiting_approval),
@@ -82,6 +85,8 @@ class RuntimeCalls:
         reply = result if isinstance(result, Reply) else unanswered(STOPPED, "stopped")
         if reply.status == "answered":
             live.events.add(AnswerText(answer_filter.finish()))
+        reply.transcript = self.core.privacy.mask(question.transcript)
+        reply.files = reply.files or tuple(turn.outbox.sent.values())
         reply.actions = tuple(dict.fromkeys(turn.actions))
         return reply
 
@@ -110,15 +115,20 @@ class RuntimeCalls:
             limit = self._limits[name, bool(turn.request.trigger)]
             async with limit, asyncio.timeout(LONGEST_TURN_SECONDS):
                 with naming_a_full_disk():
+                    await self.files.before(name, turn)
                     await self.add_context(turn, self.runtimes.settings[name].recall_tokens)
-                    text = (await self.orchestrator.answer(name, turn)).strip()
-            if not text and turn.request.trigger:
+                    with self.files.outgoing.collecting(turn):
+                        text = (await self.orchestrator.answer(name, turn)).strip()
+            is_empty = not (text or turn.outbox.sent or turn.outbox.pictures)
+            if is_empty and turn.request.trigger:
                 return Reply("")
             # In a task's workspace, the files are the result.
-            if not text and not turn.request.workspace:
+            if is_empty and not turn.request.workspace:
                 raise Unavailable("it ended its turn with nothing to say")
             self.core.privacy.check(text, "the answer")
-            return Reply(text or "(It said nothing.)", finish_reason=turn.finish_reason)
+            reply = Reply(text or "(It said nothing.)", finish_reason=turn.finish_reason)
+            await self.files.after(turn, reply)
+            return reply
         except Exception as error:
             cure = "/retry tries again." if turn.request.may_command else "Send it again."
             return self.failed(name, error, cure)

@@ -162,6 +162,7 @@ class Turns(Part):
             exit_code=_EXIT_CODES.get(reply.outcome),
             ended_at=int(time.time()),
             record=reply.record,
+            files=list(reply.files),
         )
         if info:
             row = (request.id, msgspec.json.encode(info))

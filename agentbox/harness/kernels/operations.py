@@ -31,6 +31,8 @@ class KernelOperations(Part):
         async def execute(session: Session, repairs: Repairs) -> api.CellResult:
             cell = await session.execute(wanted.code.removeprefix("\ufeff"), wanted.timeout_s)
             cell.result.lessons = await self.lessons.learn_from(caller, cell, repairs)
+            for listener in self.core.on_plots if cell.result.images else ():
+                listener(caller, workspace, wanted.code, cell.result.images)
             return cell.result
 
         return await self.kernels.use(SessionId(caller, workspace, wanted.session), execute)
