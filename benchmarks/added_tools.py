@@ -7,6 +7,8 @@ import json
 import time
 from statistics import median
 
+import psutil
+
 from agentbox.api.added_tools import SearchTools
 from agentbox.api.agents import AddAgent, Chat
 from agentbox.client import Client
@@ -17,12 +19,13 @@ from tests.agents.skills.support import add_skill
 from tests.support.http_server import serving
 
 REPLY = {"choices": [{"message": {"content": "Hello."}, "finish_reason": "stop"}]}
+TIMES = 50
 QUESTION = "Write this in house style 7"
 
 
-def median_ms(action, times=100):
+def median_ms(action):
     waits = []
-    for _ in range(times):
+    for _ in range(TIMES):
         began = time.perf_counter()
         action()
         waits.append(1000 * (time.perf_counter() - began))
@@ -33,6 +36,7 @@ def main():
     figures = {}
     with fresh_box() as box, serving(lambda _: (200, REPLY)) as model:
         operator, agent = Client(box.url, box.operator), Client(box.url, box.agent())
+        process = psutil.Process(box.process.pid)
         settings = AgentSettings(endpoint=f"{model.url}/v1", model="scripted")
 
         def measure(name):
@@ -41,7 +45,9 @@ def main():
                 operator(Chat(name, "/new"))
                 operator(Chat(name, text))
                 figures[f"{name}_{label}_bytes"] = len(model.requests[-1].body)
+            before = sum(process.cpu_times()[:2])
             figures[f"{name}_turn_ms"] = median_ms(lambda: operator(Chat(name, QUESTION)))
+            figures[f"{name}_turn_cpu_ms"] = 1000 * (sum(process.cpu_times()[:2]) - before) / TIMES
 
         measure("plain")
         operator(AddAgent("added"))

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
+from agentbox.agents.files.question import Question
 from agentbox.agents.runtimes.base import Turn
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.background import Changes
@@ -37,7 +38,7 @@ class Call:
             request=request,
             conversation="",
             history=[],
-            text="",
+            question=Question(""),
             emit=lambda _: None,
             acting=partial(asyncio.sleep, 0),
             permit=self._permit_host,

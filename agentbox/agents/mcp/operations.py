@@ -130,8 +130,9 @@ def _check_storable(secrets: dict[str, str]) -> None:
     for name, value in secrets.items():
         if not value.isprintable():
             raise Invalid(
-                f"The key for {name} has several lines, and a secret is one line. Put it in a "
-                "file, and give the server that file's path. Nothing was saved."
+                f"The key for {name} has a line break or an invisible character, and a secret is "
+                "one line of text. Copy it again, or give the server the path of a file that holds "
+                "it. Nothing was saved."
             )
 
 
