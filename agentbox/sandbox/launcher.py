@@ -15,7 +15,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -27,10 +27,18 @@ from agentbox.sandbox.supervisor.scratch import remove
 from agentbox.storage.disk import FULL, has_room
 
 PROBE_SECONDS = 60
+TEST_PROCESSES = 4096
+"""Runners start a process for each core, and Node and Go have a dozen threads in each."""
 UNCONFINED = "none: code runs unconfined, and can read this box's keys"
 
 # Finds the package by its own folder, since the folder above it may be the user's project.
-_BOOT = """import importlib.util as util, runpy, sys
+# A project that is on PYTHONPATH goes last, or it could stand in for one of our libraries.
+_BOOT = """import os, sys
+if os.getenv('PYTHONPATH'):
+    here = os.path.join(os.getcwd(), '')
+    given = set(os.environ['PYTHONPATH'].split(os.pathsep))
+    sys.path.sort(key=lambda path: path in given and f'{path}/'.startswith(here))
+import importlib.util as util, runpy
 spec = util.spec_from_file_location('agentbox', sys.argv.pop(1) + '/__init__.py')
 spec.loader.exec_module(sys.modules.setdefault('agentbox', util.module_from_spec(spec)))
 runpy.run_module(sys.argv.pop(1), None, '__main__')"""
@@ -47,9 +55,37 @@ class Policy:
     writable: Sequence[Path] = ()
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     network: Network | None = None
+    local_ipc: bool = False
+    """Servers of its own on loopback, and shared memory, as test suites need."""
     memory_mb: int = 1024
     processes: int = 256
     """Threads count too."""
+
+
+@dataclass(frozen=True)
+class Equipment:
+    """What a project's tests need, for whatever runs in a copy of that project."""
+
+    readable: Sequence[Path] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    """PATH and PYTHONPATH go before a policy's own."""
+    commands: Sequence[Sequence[str]] = ()
+    """How the commands that run the tests begin."""
+    memory_mb: int = 0
+
+    def added_to(self, policy: Policy) -> Policy:
+        env = {**policy.env, **self.env}
+        own = {**base_env(), **policy.env}
+        for name in {"PATH", "PYTHONPATH"} & self.env.keys() & own.keys():
+            env[name] += os.pathsep + own[name]
+        return replace(
+            policy,
+            readable=[*policy.readable, *self.readable],
+            env=env,
+            local_ipc=True,
+            memory_mb=max(policy.memory_mb, self.memory_mb),
+            processes=max(policy.processes, TEST_PROCESSES),
+        )
 
 
 def python_module(name: str, *args: str) -> list[str]:
@@ -90,6 +126,13 @@ class Sandbox:
             ["landlock", "bubblewrap"] if choice == "auto" else [choice]
         )
         self._probe: asyncio.Task[Backend | Unavailable] | None = None
+        self.equipment: dict[Path, Equipment] = {}
+        """For the workspace of each task that is being worked on."""
+
+    def equipped(self, policy: Policy) -> Policy:
+        """With what the tests in its workspace need, if that is a task's."""
+        equipment = self.equipment.get(policy.workspace)
+        return equipment.added_to(policy) if equipment else policy
 
     def start(self) -> "asyncio.Task[Backend | Unavailable]":
         """Begin to prove, in the background, that a sandbox really starts here."""
@@ -189,10 +232,11 @@ class Sandbox:
             home=str(self._home),
             workspace=workspace,
             scratch=scratch,
-            runtime=runtime_paths(network=policy.network is not None),
+            runtime=runtime_paths(network=policy.network is not None or policy.local_ipc),
             readable=[str(path.absolute()) for path in policy.readable],
             writable=[str(path.absolute()) for path in policy.writable],
             network=policy.network,
+            local_ipc=policy.local_ipc,
             memory_mb=policy.memory_mb,
             processes=policy.processes,
         )

@@ -111,9 +111,9 @@ class Child:
             for transport in self._transports:
                 transport.close()
 
-    async def finish(self, stdin: bytes, *, timeout: float) -> Finished:
+    async def finish(self, stdin: bytes, *, timeout: float, stdout: Clip | None = None) -> Finished:
         """Feed the command, collect its output and close it."""
-        stdout = Clip()
+        stdout = stdout or Clip()
         stderr = Clip()
         readers = asyncio.gather(drain(self.stdout, stdout), drain(self.stderr, stderr))
         try:

@@ -20,11 +20,19 @@ from agentbox.sandbox.supervisor import (
     calls,
     landlock,
     metadata,
+    namespaces,
     network,
     scratch,
     syscalls,
 )
-from agentbox.sandbox.supervisor.plan import INTERRUPT, Access, Network, Plan, access_for
+from agentbox.sandbox.supervisor.plan import (
+    INTERRUPT,
+    SHARED_MEMORY,
+    Access,
+    Network,
+    Plan,
+    access_for,
+)
 from agentbox.sandbox.supervisor.tree import Tree
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
@@ -60,8 +68,7 @@ def exec_confined(plan: Plan, access: Access, supervisor: socket.socket) -> NoRe
             command = bubblewrap.command(plan, access)
             os.execve(command[0], command, {})
         if plan.backend == "landlock":
-            landlock.confine(access)
-            syscalls.syscall_filter(network=plan.network is not None).load()
+            landlock.confine(plan, access)
         os.execvpe(plan.command[0], plan.command, plan.env)
     except Exception as error:
         reason = getattr(error, "strerror", None) or error
@@ -70,12 +77,22 @@ def exec_confined(plan: Plan, access: Access, supervisor: socket.socket) -> NoRe
         os._exit(CANNOT_RUN)
 
 
+def with_local_ipc(plan: Plan) -> Plan:
+    """The plan as far as this system allows. Without namespaces, there is only TCP on loopback."""
+    plan.shared_memory.mkdir()
+    if plan.backend != "landlock" or namespaces.enter(plan):
+        return plan
+    return plan._replace(local_ipc=False, network=plan.network or Network([], ""))
+
+
 class Supervisor:
     def __init__(self, plan: Plan, box: socket.socket) -> None:
         self.plan = plan
         self.box = box
         self.tree = Tree()
         self.access = access_for(plan)
+        if plan.local_ipc and plan.backend == "landlock":
+            self.access.writable.append(SHARED_MEMORY)
         self.calls = calls.by_number(brokered_calls(plan))
         self.sockets = network.Sockets(Network(*plan.network)) if plan.network else None
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1)
@@ -155,7 +172,7 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(SIGNALLED + signal.SIGTERM))
     Path(plan.scratch).mkdir(0o700, parents=True)
     try:
-        return Supervisor(plan, box).watch()
+        return Supervisor(with_local_ipc(plan) if plan.local_ipc else plan, box).watch()
     finally:
         Tree().end()
         scratch.remove(plan.scratch)

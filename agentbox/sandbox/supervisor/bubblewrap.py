@@ -1,10 +1,11 @@
 """Confinement by bubblewrap's namespaces, for kernels before Linux 6.12."""
 
 import os
+import socket
 from pathlib import Path
 
-from agentbox.sandbox.supervisor.plan import Access, Plan, within
-from agentbox.sandbox.supervisor.syscalls import syscall_filter
+from agentbox.sandbox.supervisor.plan import SHARED_MEMORY, Access, Plan, within
+from agentbox.sandbox.supervisor.syscalls import INTERNET, syscall_filter
 
 OWN = [Path("/proc"), Path("/dev")]
 
@@ -17,8 +18,13 @@ def command(plan: Plan, access: Access) -> list[str]:
     if plan.network:
         options.append("--share-net")  # The supervisor makes and connects each socket.
     options += _mounts(access)
+    if plan.local_ipc:
+        options += ["--bind", str(plan.shared_memory), str(SHARED_MEMORY)]
+    # The new root and /dev live in memory, so writing there would escape the memory limit.
+    options += ["--remount-ro", "/dev", "--remount-ro", "/"]
     options += ["--chdir", plan.workspace]
-    rules = syscall_filter(network=plan.network is not None)
+    families = (*INTERNET, socket.AF_UNIX) if plan.has_own_network else ()
+    rules = syscall_filter(network=plan.network is not None, families=families)
     options += ["--seccomp", _descriptor(plan, rules.program)]
     for name, value in plan.env.items():
         options += ["--setenv", name, value]
@@ -35,9 +41,7 @@ def _mounts(access: Access) -> list[str]:
     for link in access.links:
         if not within(link, [*OWN, *access.readable]):
             options += ["--symlink", str(link.readlink()), str(link)]
-    # The new root and /dev live in memory, so writing there would escape the memory limit.
-    options += ["--proc", "/proc", "--dev", "/dev"]
-    return [*options, "--remount-ro", "/dev", "--remount-ro", "/"]
+    return [*options, "--proc", "/proc", "--dev", "/dev"]
 
 
 def _descriptor(plan: Plan, content: bytes) -> str:

@@ -97,7 +97,7 @@ class Sockets:
         servers = set(_servers(address, port))
         if servers and servers <= self._unconnected:
             return
-        if servers:
+        if servers and self._cure:
             cure = self._cure.replace("PLACE", place if address.version == 4 else f"'{place}'")
             self._report(call, f"{place} is not its own. The operator can allow it with `{cure}`.")
         # As on a loopback of its own. Code that waits for its server to start expects this error.

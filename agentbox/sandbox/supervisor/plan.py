@@ -10,6 +10,7 @@ Backend = Literal["landlock", "bubblewrap", "none"]
 INTERRUPT = b"i"
 MAX_LINKS = 40
 DEV = Path("/dev")  # Root owns the disks there, on which the home lies.
+SHARED_MEMORY = DEV / "shm"
 DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
 
@@ -35,8 +36,19 @@ class Plan(NamedTuple):
     readable: list[str]
     writable: list[str]
     network: Network | None
+    local_ipc: bool
     memory_mb: int
     processes: int
+
+    @property
+    def shared_memory(self) -> Path:
+        """The folder that is the command's /dev/shm."""
+        return Path(self.scratch, ".shm")
+
+    @property
+    def has_own_network(self) -> bool:
+        """Whether it is alone in a network namespace, where any address is harmless."""
+        return self.local_ipc and not self.network
 
 
 class Access(NamedTuple):

@@ -37,6 +37,7 @@ FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR = 0x4008_6602, 0x401C_5820
 MSG_FASTOPEN, PR_SET_DUMPABLE = 0x2000_0000, 4
 SOURCE_ROUTES = ((0, 4), (41, 6), (41, 57))  # IP_OPTIONS, IPV6_2292PKTOPTIONS and IPV6_RTHDR.
 SOCK_TYPE_MASK, INT_MASK = 0xF, 0xFFFF_FFFF
+INTERNET = (socket.AF_INET, socket.AF_INET6)
 
 
 def numbers(names: Collection[str]) -> dict[int, str]:
@@ -65,9 +66,13 @@ def broker(calls: Collection[str], *, uninterrupted: bool) -> Listener:
     return listener
 
 
-def syscall_filter(*, network: bool) -> Filter:
-    """The first rule that matches a call decides it."""
+def syscall_filter(*, network: bool, families: Collection[int] = ()) -> Filter:
+    """The first rule that matches a call decides it. Any socket of `families` is allowed."""
     rules = Filter(Action.ERRNO | errno.ENOSYS)
+    for family in families:
+        rules.allow("socket", args={0: family})
+    if families:
+        rules.allow("socket", args={0: socket.AF_NETLINK, 2: socket.NETLINK_ROUTE})
     for names, error in (
         (FORBIDDEN, errno.EPERM),
         (ABSENT, errno.ENOSYS),
@@ -97,7 +102,7 @@ def _limit_sockets(rules: Filter, *, network: bool) -> None:
 def _allow_tcp(rules: Filter) -> None:
     """And no way to choose an address but `connect`, which the supervisor answers."""
     stream = ArgCmp(1, CmpOp.MASKED_EQ, socket.SOCK_STREAM, SOCK_TYPE_MASK)
-    for family in (socket.AF_INET, socket.AF_INET6):
+    for family in INTERNET:
         for protocol in (0, socket.IPPROTO_TCP):
             args = [ArgCmp(0, CmpOp.EQ, family), stream, ArgCmp(2, CmpOp.EQ, protocol)]
             rules.allow("socket", args=args)

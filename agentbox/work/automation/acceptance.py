@@ -14,6 +14,7 @@ from agentbox.jobs.job import Job
 from agentbox.payments.buying.payouts import Payouts
 from agentbox.storage.database import Transaction, Write
 from agentbox.work.actions import Actions
+from agentbox.work.automation.oversight import why_a_person_decides
 from agentbox.work.model import describe
 from agentbox.work.model.records import Record, short
 from agentbox.work.model.state import Attempt, TaskState
@@ -47,8 +48,9 @@ class Acceptance(WorkPart):
         if failed := state.live.having("failed"):
             reason = " ".join(f"{v.body.check} failed: {v.body.reason}" for v in failed)
             return self._decide(step, "rework", reason)
-        if state.policy.human_approval:
-            return await self._ask_a_human(step, state, self._action(state, state.live))
+        why = why_a_person_decides(self.core.db.reader, self.keys, state)
+        if why or state.policy.human_approval:
+            return await self._ask_a_human(step, state, self._action(state, state.live, why))
         return self._decide(step, "accept")
 
     def _decide(self, step: Handling, ruling: wire.Ruling, reason: str = "") -> Write:
@@ -84,7 +86,7 @@ class Acceptance(WorkPart):
 
         return while_open(step, accept)
 
-    def _action(self, state: TaskState, attempt: Attempt) -> Action:
+    def _action(self, state: TaskState, attempt: Attempt, why: str | None) -> Action:
         task = state.task
         name = partial(self.names.of, self.core.db.reader)
         result = attempt.result.body if attempt.result else None
@@ -96,6 +98,9 @@ class Acceptance(WorkPart):
             "checks": describe.verified(state, name),
             "reward_sats": task.body.reward_sats,
         }
+        if why and (state.is_unproven or not state.policy.human_approval):
+            found = [f"{v.body.check}: {v.body.reason}" for v in attempt.verifications.values()]
+            details |= {"why": why, "found": found}
         return Action("work.accept", f"Accept the work on {task.body.title[:200]}", details)
 
     async def pay(self, step: Handling, state: TaskState) -> Write:

@@ -1,8 +1,5 @@
 """The checks that this box's verifier runs. They come from its operator, never from a task."""
 
-import os
-from pathlib import Path
-
 import msgspec
 
 from agentbox.api.work_spaces import ListChecks, SetCheck
@@ -11,7 +8,7 @@ from agentbox.config.work import CHECK_NAME, CHECK_NAME_RULE, CheckSettings
 from agentbox.core.core import Core, Part
 from agentbox.errors import Invalid, NotFound
 from agentbox.identity.did import did
-from agentbox.sandbox.launcher import Policy, base_env
+from agentbox.work.checking.environment import folders_of
 
 BUILT_IN = {"pytest": CheckSettings()}
 
@@ -39,7 +36,7 @@ class Checks(Part):
         name = order.name.strip().lower()
         if not CHECK_NAME.fullmatch(name):
             raise Invalid(f"A check's name is {CHECK_NAME_RULE}.")
-        _folders(order.settings)
+        folders_of(order.settings)
         chosen = msgspec.json.decode(msgspec.json.encode(order.settings))
         file.change(core.home.config, {("work", "checks", name): chosen})
         self._all[name] = order.settings
@@ -47,28 +44,3 @@ class Checks(Part):
             lambda tx: core.activity.record(tx, caller, "configure", did(caller), check=name)
         )
         return self._all
-
-
-def policy_for(check: CheckSettings, tree: Path) -> Policy:
-    """No network, and nothing to write to but the tree."""
-    folders = _folders(check)
-    usual = base_env()
-    # A virtualenv only links to its interpreter.
-    pythons = [path.resolve().parents[1] for f in folders if (path := f / "bin/python").exists()]
-    sources = [str(tree), str(tree / "src"), "" if folders else usual.get("PYTHONPATH", "")]
-    return Policy(
-        tree,
-        readable=[Path("/proc"), *folders, *(p / part for p in pythons for part in ("bin", "lib"))],
-        env={
-            "PATH": os.pathsep.join([*(str(folder / "bin") for folder in folders), usual["PATH"]]),
-            "PYTHONPATH": os.pathsep.join(filter(None, sources)),
-        },
-        memory_mb=check.memory_mb,
-    )
-
-
-def _folders(check: CheckSettings) -> list[Path]:
-    folders = [Path(path).expanduser() for path in check.environment]
-    if absent := next((folder for folder in folders if not folder.is_dir()), None):
-        raise NotFound(f"{absent}, which the check lists as its environment, is not a folder.")
-    return folders

@@ -1,45 +1,37 @@
-"""The verifier: one of its operator's checks, in the sandbox, on the patched input."""
+"""The verifier: it judges a result by one of its operator's checks, and signs what it found."""
 
-import asyncio
-import shlex
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from agentbox.api import work_records as wire
-from agentbox.errors import AgentboxError, Unprocessable
+from agentbox.errors import AgentboxError
 from agentbox.storage.database import Transaction
 from agentbox.work.artifacts import readers
 from agentbox.work.artifacts.store import Artifacts
-from agentbox.work.automation.checks import Checks, policy_for
+from agentbox.work.automation.baselines import Baselines
 from agentbox.work.automation.full_disk import with_room
-from agentbox.work.checkout import git
+from agentbox.work.checking.causes import cannot_run
+from agentbox.work.checking.examine import examine
+from agentbox.work.checking.verdict import Changes, Finding
 from agentbox.work.checkout.sandboxed import Checkouts
-from agentbox.work.model.records import Record
-from agentbox.work.model.state import Attempt, TaskState
+from agentbox.work.model.state import TaskState
 from agentbox.work.part import WorkPart
 from agentbox.work.store.pending_steps import Handling, while_open
 
-CHECKS_AT_ONCE = 2
-_CANNOT_START = (126, 127)
-
-
-class Finding(NamedTuple):
-    verdict: wire.Verdict
-    reason: str
-    log: str = ""
+NAMED_TESTS = 12
+"""Of each kind, in a record. Its log names them all."""
+_NAME_CHARACTERS = 150
 
 
 @dataclass
 class Verifier(WorkPart):
-    checks: Checks
+    baselines: Baselines
     artifacts: Artifacts
     checkouts: Checkouts
-    _limit: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, CHECKS_AT_ONCE))
 
     async def verify(self, step: Handling, state: TaskState) -> None:
         def sign(tx: Transaction, _: TaskState, body: wire.Verification) -> None:
@@ -51,61 +43,60 @@ class Verifier(WorkPart):
         for check in dict.fromkeys(state.policy.checks):
             if check.verifier != step.participant or check in attempt.verifications:
                 continue
-            found = await self._examine(check.name, state.task, attempt)
-            text = mask((found.log or found.reason).replace("\0", ""))
+            try:
+                found = await self._examine(check.name, state, attempt.patch)
+            except AgentboxError as error:  # A fault of the verifier's, or of the input.
+                found = Finding("inconclusive", str(error))
+            text = mask(_plain(found.log or found.reason))
             log = await self.artifacts.put(text.encode(), step.participant)
             body = wire.Verification(
                 task=state.task.id,
                 result=attempt.result.id,
                 check=check.name,
                 verdict=found.verdict,
-                reason=mask(found.reason)[:500],
+                reason=mask(_plain(found.reason))[:500],
+                unproven=found.unproven,
+                tests=_named(found.changes, mask),
                 checked=state.digests(attempt.result.body),
-                artifacts=(replace(log, name=f"{check.name}.log", role="log"),),
+                artifacts=(structs.replace(log, name=f"{check.name}.log", role="log"),),
             )
             await self.core.db.write(while_open(step, partial(sign, body=body)))
 
-    async def _examine(self, name: str, task: Record[wire.Task], attempt: Attempt) -> Finding:
-        """A fault of the verifier's, or of the input, is never held against the worker."""
-
-        async def run() -> Finding:
-            scratch = ExitStack()
-            try:
-                folder = scratch.enter_context(self.core.sandbox.scratch_workspace())
-                return await self._run(name, task, attempt, Path(folder))
-            finally:
-                await asyncio.to_thread(scratch.close)
-
-        async with self._limit:
-            try:
-                return await with_room(self.core, run, lambda found: found.verdict == "passed")
-            except AgentboxError as error:
-                return Finding("inconclusive", str(error))
-
-    async def _run(
-        self, name: str, task: Record[wire.Task], attempt: Attempt, folder: Path
-    ) -> Finding:
-        check = self.checks.named(name)
-        if attempt.patch is None:
+    async def _examine(self, name: str, state: TaskState, patch: wire.Artifact | None) -> Finding:
+        bench = self.baselines.bench(state, name)
+        if patch is None:
             return Finding("failed", "the result holds no patch")
-        readers.require_in_task(self.core.db.reader, task.id, [*task.body.artifacts, attempt.patch])
-        await self.checkouts.unpack(task.body, folder)
-        try:
-            changed = await self.checkouts.apply(attempt.patch, folder)
-        except Unprocessable as error:
-            return Finding("failed", f"the patch does not apply: {error}")
-        if touched := [path for path in changed if git.protects(task.body.protected, path)]:
-            return Finding(
-                "failed", f"the patch touches protected paths: {', '.join(touched[:20])}"
-            )
-        policy = policy_for(check, folder)
-        ran = await self.core.sandbox.run(check.command, policy, timeout=check.timeout_s)
-        ending = f"stopped because {ran.stopped}" if ran.stopped else f"exit code {ran.exit_code}"
-        log = f"$ {shlex.join(check.command)}\n{ran.stdout}{ran.stderr}\n[{ending}]\n"
-        if ran.exit_code in _CANNOT_START and ran.stderr.startswith("cannot run "):
-            cure = f"Give the check an environment with `agentbox task check {name} --env DIR`"
-            return Finding("inconclusive", f"{ran.stderr.strip()[:200]}. {cure}", log)
-        last_line = self.core.privacy.mask(ran.stdout or ran.stderr).strip().rpartition("\n")[2]
-        reason = f"{ending}: {last_line[:200]}" if last_line else ending
-        passed = ran.exit_code == 0 and not ran.stopped
-        return Finding("passed" if passed else "failed", reason, log)
+
+        async def apply(tree: Path, only: Collection[str] | None) -> list[str]:
+            changes = await self.checkouts.apply_patch(patch, tree, only)
+            return [change.path for change in changes]
+
+        readers.require_in_task(self.core.db.reader, state.task.id, [patch])
+        before = await self.baselines.every(state, name)
+        work = partial(examine, bench, apply, state.task.body.protected, before)
+        async with self.baselines.limit:
+            found = await with_room(self.core, work, lambda found: found.verdict == "passed")
+        if found.verdict == "inconclusive" and (cause := cannot_run(before[0], name)):
+            return replace(found, reason=f"{found.reason}. Without the patch: {cause}")
+        return found
+
+
+def _named(changes: Changes, mask: Callable[[str], str]) -> wire.TestChanges | None:
+    def first(names: frozenset[str]) -> tuple[str, ...]:
+        return tuple(mask(name)[:_NAME_CHARACTERS] for name in sorted(names)[:NAMED_TESTS])
+
+    kinds = changes.fixed, changes.added, changes.broken, changes.flaky
+    if not any(kinds):
+        return None
+    return wire.TestChanges(
+        fixed=first(changes.fixed),
+        added=first(changes.added),
+        broken=first(changes.broken),
+        flaky=first(changes.flaky),
+        left_out=sum(max(0, len(names) - NAMED_TESTS) for names in kinds),
+    )
+
+
+def _plain(text: str) -> str:
+    """A file's name need not be UTF-8."""
+    return text.replace("\0", "").encode(errors="replace").decode()

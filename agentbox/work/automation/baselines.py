@@ -1,0 +1,135 @@
+"""How each check goes on a task's files with no patch. It is run once, and remembered."""
+
+import asyncio
+from collections.abc import AsyncIterator, Hashable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from agentbox.api.work_checks import Baseline, GetBaselines
+from agentbox.background import Background
+from agentbox.clip import clip
+from agentbox.errors import AgentboxError, NotFound
+from agentbox.work.artifacts import readers
+from agentbox.work.automation.checks import Checks
+from agentbox.work.automation.full_disk import with_room
+from agentbox.work.checking import examine
+from agentbox.work.checking.causes import cannot_run
+from agentbox.work.checking.environment import last_changed
+from agentbox.work.checking.examine import Bench
+from agentbox.work.checking.run import Run
+from agentbox.work.checkout.sandboxed import Checkouts
+from agentbox.work.model.state import TaskState
+from agentbox.work.part import WorkPart
+
+CHECKS_AT_ONCE = 2
+KEPT_BASELINES = 32
+_OUTPUT_BYTES = 8000
+
+
+@dataclass
+class _Runs:
+    """Each is waited on by many, so an error is a result."""
+
+    first: asyncio.Future[Run | AgentboxError] = field(default_factory=asyncio.Future)
+    every: asyncio.Future[list[Run] | AgentboxError] = field(default_factory=asyncio.Future)
+
+
+@dataclass
+class Baselines(WorkPart):
+    checks: Checks
+    checkouts: Checkouts
+    limit: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, CHECKS_AT_ONCE))
+    _known: dict[Hashable, _Runs] = field(default_factory=dict)
+    _background: Background = field(default_factory=Background)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self._background:
+            yield
+
+    def bench(self, state: TaskState, name: str) -> Bench:
+        unpack = partial(self.checkouts.unpack, state)
+        return Bench(self.core.sandbox, self.checks.named(name), unpack)
+
+    async def first(self, state: TaskState, name: str) -> Run:
+        found = await asyncio.shield((await self._started(state, name)).first)
+        if isinstance(found, AgentboxError):
+            raise found
+        return found
+
+    async def every(self, state: TaskState, name: str) -> list[Run]:
+        found = await asyncio.shield((await self._started(state, name)).every)
+        if isinstance(found, AgentboxError):
+            raise found
+        return found
+
+    async def _started(self, state: TaskState, name: str) -> _Runs:
+        """A package that was installed since would make any patch look like a fix."""
+        bench = self.bench(state, name)
+        installed = await asyncio.to_thread(last_changed, bench.check)
+        key = self.checkouts.input(state), bench.check, installed
+        if (runs := self._known.pop(key, None)) is None:
+            runs = _Runs()
+            self._background.start(self._run(key, bench, runs))
+        self._known[key] = runs
+        if len(self._known) > KEPT_BASELINES:
+            del self._known[next(iter(self._known))]
+        return runs
+
+    async def _run(self, key: Hashable, bench: Bench, runs: _Runs) -> None:
+        def on_first(found: Run | AgentboxError) -> None:
+            if not runs.first.done():
+                runs.first.set_result(found)
+
+        work = partial(examine.baseline, bench, on_first)
+        try:
+            async with self.limit:
+                runs.every.set_result(await with_room(self.core, work, lambda r: r[0].succeeded))
+        except Exception as error:
+            self._known.pop(key, None)
+            known = isinstance(error, AgentboxError)
+            failure = error if isinstance(error, AgentboxError) else AgentboxError(repr(error))
+            on_first(failure)
+            runs.every.set_result(failure)
+            if not known:
+                raise
+
+    @GetBaselines.handler
+    async def _get(self, caller: str, wanted: GetBaselines) -> list[Baseline]:
+        db = self.core.db.reader
+        state = self.access.readable_task(db, caller, wanted.id)
+        if not all(
+            readers.may_read(db, self.access, caller, artifact.sha256)
+            for artifact in state.task.body.artifacts
+        ):
+            raise NotFound("A task's tests are shown to those who hold it or judge it.")
+        own = {check.name for check in state.policy.checks if self.keys.holds(check.verifier)}
+        return await asyncio.gather(*(self._told(state, name, wanted) for name in sorted(own)))
+
+    async def _told(self, state: TaskState, name: str, wanted: GetBaselines) -> Baseline:
+        mask = self.core.privacy.mask
+        run = None
+        try:
+            runs = await self._started(state, name)
+            await asyncio.wait([runs.first], timeout=wanted.wait_seconds)
+            with suppress(asyncio.InvalidStateError):
+                run = runs.first.result()
+        except AgentboxError as error:
+            run = error
+        if run is None:
+            return Baseline(name, "running")
+        if isinstance(run, AgentboxError):
+            return Baseline(name, "cannot-run", cause=mask(str(run)))
+        cause = cannot_run(run, name)
+        failing = sorted(run.failures)
+        return Baseline(
+            name,
+            "cannot-run" if cause else "passes" if run.succeeded and not failing else "fails",
+            cause=mask(cause or ""),
+            has_report=run.report is not None,
+            passed=sum(outcome == "passed" for outcome in run.tests.values()),
+            failed=len(failing),
+            failing=[mask(test) for test in failing[: wanted.limit]],
+            output=clip(mask(run.output), _OUTPUT_BYTES),
+        )
