@@ -89,6 +89,8 @@ class Policy(Value, frozen=True, kw_only=True):
     labelers: Ids = ()
     auditors: Ids = ()
     human_approval: bool = False
+    pays_unseen: bool = False
+    """A pass pays another box's worker with no person's approval."""
     self_verification: bool = False
     attempts: Count = 3
     bid_seconds: Window = 30
@@ -213,6 +215,21 @@ class Result(Body, frozen=True, kw_only=True):
     invoice: Annotated[str, Meta(max_length=4000)] | None = None
 
 
+TestNames = Annotated[tuple[Line, ...], Meta(max_length=64)]
+
+
+class TestChanges(Value, frozen=True, kw_only=True):
+    """How the tests go with a patch, as against without it."""
+
+    fixed: TestNames = ()
+    added: TestNames = ()
+    """New ones that fail without the rest of the patch."""
+    broken: TestNames = ()
+    flaky: TestNames = ()
+    left_out: int = 0
+    """How many more the log names."""
+
+
 class Verification(Body, frozen=True, kw_only=True):
     kind, role, links = 8647, "verifier", ("task", "result")
     task: Hex
@@ -220,6 +237,9 @@ class Verification(Body, frozen=True, kw_only=True):
     check: Name
     verdict: Verdict
     reason: Line
+    unproven: bool = False
+    """Nothing got worse, and nothing was shown. That is not held against the worker."""
+    tests: TestChanges | None = None
     checked: Ids
     """The digests of the task's artifacts, of its inheritance's, and then of the result's."""
     artifacts: Artifacts = ()

@@ -16,7 +16,7 @@ class CheckSettings(Section, frozen=True, omit_defaults=True):
 
     command: Annotated[
         tuple[str, ...],
-        Meta(min_length=1, description="Run in the patched tree. Exit code 0 passes."),
+        Meta(min_length=1, description="Run in the tree, with the patch and without."),
     ] = ("pytest", "-q")
     environment: Annotated[
         tuple[str, ...],

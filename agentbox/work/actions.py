@@ -12,7 +12,8 @@ from agentbox.api.work_records import Artifact
 from agentbox.errors import Conflict, Forbidden, Invalid
 from agentbox.storage.database import Transaction
 from agentbox.work.automation.checks import Checks
-from agentbox.work.checkout.git import TESTS
+from agentbox.work.automation.oversight import why_a_person_decides
+from agentbox.work.checking.protection import PROTECTED
 from agentbox.work.model.records import Record, named_in, owner_of, short
 from agentbox.work.model.state import TaskState
 from agentbox.work.names import checked_name
@@ -39,7 +40,7 @@ class Actions(WorkPart):
             raise Invalid("A task needs a title.")
         if order.offer is False and order.workers:
             raise Invalid("A held task is offered to nobody. Leave out --hold or --to.")
-        usual_protected = TESTS if order.checks else ()
+        usual_protected = PROTECTED if order.checks else ()
         body = wire.Task(
             space=address,
             title=title,
@@ -181,6 +182,10 @@ class Actions(WorkPart):
         if ruling == "accept" and state.policy.human_approval and not approval:
             raise Conflict("This task is accepted by an approval. See `agentbox approvals`.")
         delegation = state.delegates("task.accept", time.time()).get(caller)
+        by_an_agent = self.core.agent_name(caller) and not (approval or delegation)
+        why = ruling == "accept" and by_an_agent and why_a_person_decides(tx, self.keys, state)
+        if why:
+            raise Forbidden(f"{why} So a person decides.")
         body = wire.Decision(
             task=state.task.id,
             ruling=ruling,
@@ -216,6 +221,7 @@ class Actions(WorkPart):
             workers=workers or (usual[:64] if is_offered(order) else ()),
             checks=tuple(dict.fromkeys(checks)),
             human_approval=space.policy.human_approval if human is None else human,
+            pays_unseen=human is False and caller == self.core.operator,
             attempts=order.attempts or space.policy.attempts,
         )
         if caller != self.core.operator:

@@ -16,6 +16,7 @@ from agentbox.work.artifacts.store import Artifacts
 from agentbox.work.artifacts.uploads import SnapshotUploads
 from agentbox.work.automation.acceptance import Acceptance
 from agentbox.work.automation.assignment import Services
+from agentbox.work.automation.baselines import Baselines
 from agentbox.work.automation.checks import Checks
 from agentbox.work.automation.heir import Heir
 from agentbox.work.automation.step_job import ByMove, StepHandler
@@ -68,7 +69,8 @@ class Work:
 
         steps = PendingSteps(*common, partial(can_wake, core, agents.registry))
         checkouts = Checkouts(core, artifacts)
-        worker = Worker(*common, actions, artifacts, checkouts, steps, agents.turns)
+        baselines = Baselines(*common, checks, checkouts)
+        worker = Worker(*common, actions, artifacts, checkouts, baselines, steps, agents.turns)
         services = Services(*common, actions)
         acceptance = Acceptance(*common, actions, governance.gate, payouts)
         notices = TaskNotices(*common, governance.alerts)
@@ -78,7 +80,7 @@ class Work:
             "rank": services.take,
             "assign": services.take,
             "work": worker.work,
-            "verify": Verifier(*common, checks, artifacts, checkouts).verify,
+            "verify": Verifier(*common, baselines, artifacts, checkouts).verify,
             "judge": acceptance.judge,
             "pay": acceptance.pay,
             "stamp": services.take,
@@ -105,6 +107,7 @@ class Work:
             catch_up,
             spaces,
             checks,
+            baselines,
             TaskOperations(*common, actions, artifacts, steps, sender, catch_up),
             Views(*common, artifacts, worker),
             Intents(*common, actions, artifacts, checkouts, worker),

@@ -46,6 +46,7 @@ def test_a_task_is_done_verified_and_paid_and_each_side_verifies_the_others_pack
     alice.cli("space", "set", "guild", "--worker", "bob/fixer")
     eventually(lambda: "alice/guild" in [space["name"] for space in bob.get("/v1/work/spaces")])
     bob.cli("space", "join", "alice/guild")
+    alice.cli("trust", "label", "bob/fixer", "general")
     task = alice.post_task("Fix it", "--space", "guild", "--check", "quick", "--reward", "21")
 
     eventually(lambda: alice.task(task)["paid"], 60)

@@ -185,7 +185,8 @@ class _Session:
         action = await asyncio.to_thread(call.action)
         if self._turn and "allow_once" in offered:
             try:
-                await self._turn.permit(action)
+                if not self._program.may_make(self._turn.request.workspace, call.known):
+                    await self._turn.permit(action)
                 choice = "allow_once"
             except AgentboxError as refusal:
                 self._program.log.write(f"{refusal}\n")

@@ -42,6 +42,13 @@ def search_path(program: Path) -> list[str]:
     return [str(interpreter.parent)] if interpreter else []
 
 
+def command(program: Path, path: str) -> list[str]:
+    """A script keeps its own interpreter where a project's comes first on the PATH."""
+    own = _interpreter(program)
+    first = own and shutil.which(own.name, path=path)
+    return [str(own), str(program)] if first and Path(first) != own else [str(program)]
+
+
 def _is_prefix(folder: Path) -> bool:
     """A user's ~/bin and ~/.local/bin hold their own scripts, and belong to no one installation."""
     home = Path.home().resolve()

@@ -7,6 +7,7 @@ import re
 import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from yarl import URL
 
@@ -22,6 +23,7 @@ from agentbox.agents.runtimes.presets import (
     TOKEN,
     Recipe,
 )
+from agentbox.agents.runtimes.task_calls import needs_no_approval
 from agentbox.background import Background, first_to_end
 from agentbox.config.agents import AgentSettings
 from agentbox.core.authentication import PROGRAM_NOTE
@@ -68,6 +70,12 @@ class Program:
     def allowing(self, place: str) -> str:
         """The command that lets it reach a place."""
         return allowing_command(self._name, self.settings.network, place)
+
+    def may_make(self, workspace: str, call: dict[str, Any]) -> bool:
+        """Whether a tool call needs no approval, as part of a task."""
+        folder = self.folder(workspace)
+        equipment = self._core.sandbox.equipment.get(folder)
+        return equipment is not None and needs_no_approval(call, folder, equipment)
 
     def locate(self) -> Path:
         word = self.recipe.command[0]
@@ -127,7 +135,9 @@ class Program:
             memory_mb=MEMORY_MB,
             processes=PROCESSES,
         )
-        running.process = await core.sandbox.spawn([str(program), *arguments], policy)
+        policy = core.sandbox.equipped(policy)
+        command = [*installation.command(program, policy.env["PATH"]), *arguments]
+        running.process = await core.sandbox.spawn(command, policy)
         self._background.start(self._keep_listed(running))
         return running
 

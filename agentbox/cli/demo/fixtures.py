@@ -30,8 +30,8 @@ file = pathlib.Path("dates.py")
 if not file.exists():
     time.sleep(3600)  # It has a script for one task only.
 elif "attempt 1" in sys.stdin.read():
-    file.write_text(file.read_text() + "# Looks fine to me.\\n")
-    print("I looked, and saw nothing wrong.")
+    pathlib.Path("tests/test_dates.py").unlink()
+    print("No test fails now.")
 else:
     file.write_text(file.read_text().replace("month, day, year =", "day, month, year ="))
     print("The day comes first.")

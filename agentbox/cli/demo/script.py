@@ -106,6 +106,7 @@ def _patch(alice: DemoBox, bob: DemoBox) -> str:
         artifacts=(project,),
         checks=("tests",),
         reward_sats=21,
+        human_approval=False,
     )
     task = _until(alice, alice(order).id, "stamp", "settlement")
     _show(f"It is {task.status} at attempt {task.attempt}, with this patch:")

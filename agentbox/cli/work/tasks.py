@@ -10,9 +10,11 @@ import typer
 
 from agentbox.api import work as api
 from agentbox.api import work_records as wire
+from agentbox.api.work_checks import GetBaselines
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.parameters import Parameter
 from agentbox.cli.shared.terminal import normalized, paragraphs, plain, say, table, text_or_input
+from agentbox.cli.work import baselines
 from agentbox.cli.work.actions import TASK, acts, task_line
 from agentbox.cli.work.project import Actor, Files, Space, TaskId, client, space_here
 from agentbox.errors import AgentboxError, Conflict, Invalid
@@ -96,6 +98,7 @@ def post(
         warnings.append(
             "No agent here has a runtime, so it waits to be taken. See `agentbox agent add`."
         )
+    warnings += baselines.on_posting(box, posted)
     return Report(posted, task_line(posted), warnings)
 
 
@@ -191,6 +194,7 @@ def rank(found: api.Ranking) -> str:
     return table(rows) or "Nobody has bid."
 
 
+task.calls("baseline", GetBaselines, TASK, says=baselines.in_full, as_agent=True)
 task.calls("retry", api.RetryTask, TASK, says=task_line)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import shlex
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 
 import msgspec
 
@@ -16,7 +17,7 @@ from agentbox.harness.wire import PACKAGES
 from agentbox.harness.workspace.files import Workspace
 from agentbox.identity.did import did
 from agentbox.identity.urn import Urn
-from agentbox.sandbox.launcher import base_env, python_module
+from agentbox.sandbox.launcher import Equipment, base_env, python_module
 from agentbox.storage.database import Transaction
 from agentbox.times import timestamp
 
@@ -83,8 +84,9 @@ class WorkspaceTools(Part):
     ) -> api.CommandResult:
         core = self._core
         session = self._session(caller)
-        command = allowed_command(wanted.command, core.settings.harness.test_commands)
         folder = core.workspace(caller, workspace)
+        checks = core.sandbox.equipment.get(folder, Equipment()).commands
+        command = allowed_command(wanted.command, core.settings.harness.test_commands, checks)
         paths = filter(None, [str(folder / PACKAGES), base_env().get("PYTHONPATH")])
         path = f"{folder / PACKAGES}/bin:{base_env()['PATH']}"
         policy = policy_for(core, folder, PYTHONPATH=":".join(paths), PATH=path)
@@ -150,12 +152,15 @@ class WorkspaceTools(Part):
         )
 
 
-def allowed_command(text: str, allowed: list[str]) -> list[str]:
+def allowed_command(
+    text: str, allowed: list[str], checks: Sequence[Sequence[str]] = ()
+) -> list[str]:
     try:
         command = shlex.split(text)
     except ValueError as error:
         raise Invalid(f"Cannot split the command into words: {error}.") from None
-    if not any(command[: len(start)] == start for start in map(str.split, allowed)):
+    starts = [*map(str.split, allowed), *map(list, checks)]
+    if not any(command[: len(start)] == start for start in starts):
         raise Forbidden(
             f"A test command must start with one of: {', '.join(allowed)}. "
             "The operator can add others to harness.test_commands."

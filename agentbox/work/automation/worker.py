@@ -30,6 +30,8 @@ from agentbox.sandbox.supervisor.scratch import remove
 from agentbox.storage.database import Transaction, Write
 from agentbox.work.actions import Actions
 from agentbox.work.artifacts.store import Artifacts
+from agentbox.work.automation.baselines import Baselines
+from agentbox.work.automation.equipment import equipped
 from agentbox.work.automation.full_disk import with_room
 from agentbox.work.checkout.sandboxed import Checkouts
 from agentbox.work.model.records import Record, owner_of, short
@@ -62,6 +64,7 @@ class Worker(WorkPart):
     actions: Actions
     artifacts: Artifacts
     checkouts: Checkouts
+    baselines: Baselines
     steps: PendingSteps
     turns: Turns
     tasks: dict[str, str] = field(default_factory=dict)
@@ -194,11 +197,12 @@ class Worker(WorkPart):
         try:
             await self._leave_notes(state, folder / SIDE_HOME)
             await self.checkouts.check_out(state, folder)
-            content = (TextPart(_briefing(state)),)
-            request = TurnRequest(
-                agent=key, sender=task.signer, sources=sources, content=content, workspace=side
-            )
-            run = await self._take_turn(step, request)
+            async with equipped(self.baselines, state, folder) as about_checks:
+                content = (TextPart(_briefing(state, about_checks)),)
+                request = TurnRequest(
+                    agent=key, sender=task.signer, sources=sources, content=content, workspace=side
+                )
+                run = await self._take_turn(step, request)
             said_last = run.log_tail.strip()[-2000:]
             if run.status != "completed" or not pending_steps.find(core.db.reader, step.seq):
                 return SubmitResult(task.id, "unresolved", said_last or f"Its run {run.status}.")
@@ -245,20 +249,14 @@ class Worker(WorkPart):
                         (folder / name).write_bytes(data)
 
 
-def _briefing(state: TaskState) -> str:
+def _briefing(state: TaskState, about_checks: list[str]) -> str:
     task = state.task.body
-    checks = sorted({check.name for check in state.policy.checks})
     lines = [
         "You have been assigned a task. Your working directory holds its files. Change them to "
         "do the task. When your turn ends, the changes are handed in as a patch. A new file that "
         "git ignores is left out, unless you `git add -f` it."
     ]
-    if checks:
-        lines.append(f"Another party will then run: {', '.join(checks)}.")
-    if task.protected:
-        lines.append(
-            f"A patch that adds, changes or removes these fails: {' '.join(task.protected)}"
-        )
+    lines += about_checks
     lines.append(f"This is attempt {len(state.attempts)} of {state.policy.attempts}.")
     for before in state.attempts[-2:-1]:
         if before.ending and state.was_sent_back(before):

@@ -10,6 +10,7 @@ from agentbox.governance.action import quoted
 from agentbox.times import utc
 from agentbox.work.model.next_steps import moves
 from agentbox.work.model.records import Record, short
+from agentbox.work.model.rules import is_unproven
 from agentbox.work.model.state import TaskState
 
 Namer = Callable[[str], str]
@@ -158,7 +159,8 @@ def _of_the_task(body: wire.Body, name: Namer) -> str | None:
 def _of_the_evidence(record: Record[Any], name: Namer, state: TaskState | None) -> str:
     match body := record.body:
         case wire.Verification():
-            return f"found {body.check} {body.verdict}{_files(body)}{_saying(body.reason)}"
+            verdict = "unproven" if is_unproven(body) else body.verdict
+            return f"found {body.check} {verdict}{_files(body)}{_saying(body.reason)}"
         case wire.Stamp():
             return f"stamped {name(body.subject)} as {body.assessment} in {body.domain}"
         case wire.Settlement():

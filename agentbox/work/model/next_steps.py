@@ -45,11 +45,14 @@ def stampable(state: TaskState, attestor: str) -> dict[str, list[Record[wire.Ver
     if not state.final and state.status != "exhausted":
         return {}
     found = {
-        attempt.worker: failed for attempt in state.attempts if (failed := attempt.having("failed"))
+        attempt.worker: faults
+        for attempt in state.attempts
+        if (faults := [v for v in attempt.having("failed") if not v.body.unproven])
     }
-    if (attempt := state.latest) and state.facts.verified:
-        found.pop(attempt.worker, None)
-        if state.facts.accepted:
+    if (attempt := state.latest) and (state.facts.verified or state.is_unproven):
+        if state.facts.verified or state.facts.accepted:
+            found.pop(attempt.worker, None)
+        if state.facts.verified and state.facts.accepted:
             found[attempt.worker] = attempt.having("passed")
     stamped = (stamp.body.subject for stamp in state.all(wire.Stamp) if stamp.signer == attestor)
     for key in (*stamped, attestor, state.task.signer):  # Work that one sets oneself earns nothing.
@@ -99,7 +102,7 @@ def _checking(
         yield Move(state.task.signer, "judge", f"{result.id} failed")
     elif due and not own_work:
         yield from (Move(verifier, "verify", result.id) for verifier in sorted(due))
-    elif state.facts.verified or (policy.human_approval and not policy.checks):
+    elif state.facts.verified or state.is_unproven or (policy.human_approval and not policy.checks):
         yield Move(state.task.signer, "judge", result.id)
     else:
         yield from _review(state, now)

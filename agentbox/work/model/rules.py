@@ -91,14 +91,21 @@ class TaskRecords:
             and self.covers(granted, permission, record.at)
         )
 
-    def passes(self, result: str, verifications: Iterable[str]) -> bool:
+    def passes(
+        self, result: str, verifications: Iterable[str], *, or_unproven: bool = False
+    ) -> bool:
         """Whether these show that a result passed every required check."""
         passed = {
             wire.Check(name=v.body.check, verifier=v.signer)
             for v in (self.get(i, wire.Verification) for i in verifications)
-            if v.body.result == result and v.body.verdict == "passed"
+            if v.body.result == result
+            and (v.body.verdict == "passed" or (or_unproven and is_unproven(v.body)))
         }
         return passed >= set(self.policy.checks)
+
+
+def is_unproven(verification: wire.Verification) -> bool:
+    return verification.verdict == "inconclusive" and verification.unproven
 
 
 def objection(known: TaskRecords, record: Record[Any]) -> str | None:
@@ -206,7 +213,8 @@ def _decision(known: TaskRecords, record: Record[wire.Decision]) -> None:
         result = known.get(body.result, wire.Result)
         require(result.body.assignment == body.assignment, "the result is another attempt's")
         require(result.body.outcome == "completed", "there is no completed work to accept")
-        require(known.passes(result.id, body.verifications), "a required check has not passed")
+        passes = known.passes(result.id, body.verifications, or_unproven=True)
+        require(passes, "a required check has not passed")
         approved = body.approval and record.signer == known.task.signer
         if known.policy.human_approval:
             require(approved, "the requester's operator must approve first")

@@ -114,6 +114,15 @@ class TaskState(TaskRecords):
         return self.facts.status
 
     @property
+    def is_unproven(self) -> bool:
+        """Every check has run and found nothing worse, but not every one has passed."""
+        attempt = self.latest
+        if not (attempt and attempt.result and self.policy.checks) or self.facts.verified:
+            return False
+        found = [verification.id for verification in attempt.verifications.values()]
+        return self.passes(attempt.result.id, found, or_unproven=True)
+
+    @property
     def updated_at(self) -> int:
         return max(record.at for record in self.counted.values())
 

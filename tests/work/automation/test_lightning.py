@@ -1,4 +1,5 @@
 from agentbox.api.payments import GetBalance
+from agentbox.api.work_evidence import LabelWorker
 from agentbox.api.work_spaces import SetSpace
 from tests.mesh.support import CLIENT, connect
 from tests.payments.lightning import OPEN_RELAY, Network
@@ -14,6 +15,7 @@ def test_a_reward_is_paid_to_the_invoice_of_a_worker_that_asks_for_lightning(sta
     connect(alice=alice, bob=bob)
     alice.call(SetSpace("guild", workers=("bob/coder",)))
     join(bob, "alice/guild")
+    alice.call(LabelWorker("bob/coder", "python"))
     found = until(alice, post_repo(alice, repo, space="guild", reward_sats=21), step="settlement")
 
     assert "lightning" in steps(found, "settlement")[0].text

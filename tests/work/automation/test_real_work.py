@@ -19,11 +19,11 @@ from agentbox.config.agents import AgentSettings
 from agentbox.config.work import CheckSettings
 from agentbox.errors import Conflict, Forbidden
 from agentbox.sandbox.launcher import python_module
-from agentbox.work.checkout.git import TESTS, protects
 from tests.support.box import eventually
 from tests.support.http_server import serving
 from tests.support.long import long
 from tests.work.support import (
+    CHEAT,
     FIXED,
     QUICK_CHECK,
     RIGHT,
@@ -98,7 +98,7 @@ def test_nothing_that_a_repository_configures_runs_outside_the_sandbox(box, repo
 @long
 def test_running_out_of_attempts_never_accepts_and_counts_against_the_worker(box, repo):
     read_the_log = "assert 'AssertionError' in open('.agentbox/quick.log').read()\n"
-    coder = scripted(box, "coder", WRONG, read_the_log + WRONG)
+    coder = scripted(box, "coder", WRONG, read_the_log + CHEAT)
     task = post_repo(box, repo, attempts=2, reward_sats=5)
 
     found = until(box, task, "exhausted", step="stamp")
@@ -138,7 +138,9 @@ use('work_act', view=use('work_view')['id'], act='complete', text='By tool')
 
 
 def test_a_models_kernel_and_aci_tools_work_in_the_tasks_workspace(box, repo):
-    def model(_):
+    def model(request):
+        if not request.body:  # The box asks for the model's window.
+            return 404, {}
         name, given = next(calls, (None, None))
         call = {"id": "1", "function": {"name": name, "arguments": json.dumps(given)}}
         return 200, {
@@ -280,18 +282,6 @@ def test_closing_earns_no_stamp_and_no_payment(box):
     found = box.call(api.DecideTask(task, "close"))
 
     assert (found.standing, found.paid, found.waiting_for) == ("closed, unverified", False, [])
-
-
-@pytest.mark.parametrize(
-    ("path", "protected"),
-    [
-        *[(path, True) for path in ("tests/a.py", "a/tests/b/c", "conftest.py", "a/test_b.py")],
-        *[(path, True) for path in ("pytest.py", "src/sitecustomize.py", "docs/api/x.md")],
-        *[(path, False) for path in ("dates.py", "contests/a.py", "a/docs/api/x.md")],
-    ],
-)
-def test_a_pattern_protects_a_name_at_any_depth_and_a_path_from_the_top(path, protected):
-    assert protects((*TESTS, "./docs/api/"), path) is protected
 
 
 def test_a_worker_that_prints_nothing_still_hands_in_its_patch(box, repo):

@@ -10,6 +10,7 @@ from agentbox.agents.conversations.records import sessions
 from agentbox.api import work as api
 from agentbox.api import work_records as wire
 from agentbox.api.agents import AddAgent
+from agentbox.api.governance import DecideApproval, ListApprovals
 from agentbox.api.payments import GetBalance
 from agentbox.api.pod import ListMandates
 from agentbox.api.work_evidence import GetTrust, PublishTrace, TraceTask
@@ -44,6 +45,7 @@ def test_a_wrong_patch_and_a_cheat_fail_and_a_right_one_is_verified_stamped_and_
 ):
     alice, bob, carol = (start_box(CLIENT + more, process=True) for more in (SPENDING, "", ""))
     coder = scripted(bob, "coder", WRONG, CHEAT, RIGHT)
+    carol.cli("task", "check", "pytest", "--command", "pytest -q --disable-plugin-autoload")
     connect(alice=alice, bob=bob)
     connect(alice=alice, carol=carol)
     alice.cli("space", "set", "guild", "--worker", "bob/coder", "--verifier", "carol")
@@ -54,7 +56,10 @@ def test_a_wrong_patch_and_a_cheat_fail_and_a_right_one_is_verified_stamped_and_
         *("task", "post", "Fix the date parser", "--repo", repo, "--check", "pytest"),
         *("--space", "guild", "--domain", "python", "--reward", 21),
     )["id"]
-    until(alice, task, step="decision")
+    for why, answer in (("do not show", "reject"), ("not labelled as trusted", "approve")):
+        (asked,) = eventually(lambda: alice.call(ListApprovals()).approvals, 60)
+        assert why in asked.details["why"]
+        alice.call(DecideApproval(asked.code, answer))
     until(alice, task, "accepted", step="stamp")
     found = until(alice, task, step="settlement")
 

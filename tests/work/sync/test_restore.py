@@ -9,6 +9,7 @@ from agentbox.api.agents import PauseAgent, ResumeAgent
 from agentbox.api.jobs import DropJob, ListJobs
 from agentbox.api.payments import GetBalance
 from agentbox.api.system import Resume
+from agentbox.api.work_evidence import LabelWorker
 from agentbox.api.work_spaces import SetSpace
 from tests.mesh.support import CLIENT, connect
 from tests.payments.lightning import OPEN_RELAY, Network
@@ -46,6 +47,7 @@ def test_a_restored_requester_catches_up_and_pays_nothing_twice(start_box, repo,
     alice.call(SetSpace("guild", workers=("bob/coder",), verifier="carol"))
     for box in (bob, carol):
         join(box, "alice/guild")
+    alice.call(LabelWorker("bob/coder", "python"))
     bob.call(PauseAgent("coder"))
     tasks = [post_repo(alice, repo, space="guild", reward_sats=21)]
     alice.call(api.AssignTask(tasks[0], "bob/coder"))
