@@ -1,5 +1,7 @@
 """The text of a PDF, page by page."""
 
+from pathlib import Path
+
 import pypdfium2
 
 from agentbox.documents.readable import Readable
@@ -9,7 +11,7 @@ _NO_TEXT = "(This page has no text. It may be a scan.)"
 _HYPHEN_AT_LINE_END = "\ufffe"  # PDFium's mark, after which it joins the lines.
 
 
-def as_text(body: bytes, enough: int) -> Readable:
+def as_text(body: bytes | Path, enough: int) -> Readable:
     """It stops at the page on which it has `enough` characters."""
     pages = []
     try:

@@ -10,6 +10,7 @@ from agentbox import __version__
 from agentbox.agents.network.rule import Verdict
 from agentbox.api.web import WebFetch, WebPage
 from agentbox.core.core import Core, Part
+from agentbox.core.freed_memory import return_freed_memory
 from agentbox.core.outbound import MAX_REDIRECTS, REDIRECTS, Reply
 from agentbox.core.sources import current_sources
 from agentbox.documents import urls
@@ -26,6 +27,7 @@ FETCH_SECONDS = 30
 KEPT_CHARACTERS = 4_000_000
 """Of the latest long pages, so that their further parts need no request."""
 _AT_ONCE = 4
+_LARGE_BYTES = 1 << 20
 _HEADERS = {
     "User-Agent": f"Mozilla/5.0 (compatible; agentbox/{__version__})",
     "Accept": "text/markdown, text/html;q=0.9, */*;q=0.8",
@@ -38,6 +40,7 @@ class _Page(Struct, frozen=True):
     status: int
     title: str
     text: str
+    fetched_bytes: int
 
 
 @dataclass
@@ -55,6 +58,8 @@ class Fetcher(Part):
         kept = self._kept.get((reader, url)) if asked.part > 1 else None
         page = kept or await self._visit(reader, url)
         text, parts = part_of(page.text, asked.part)
+        if not kept and page.fetched_bytes > _LARGE_BYTES:
+            return_freed_memory()
         for address in (url, URL(page.url)):
             self._kept.pop((reader, address), None)
             if parts > 1:
@@ -91,13 +96,16 @@ class Fetcher(Part):
         found = await self.documents.read(reply.body, content_type, reply.url)
         links = () if may_echo else found.links
         sources = current_sources.get()
+        site = str(URL(reply.url).origin())
 
         def record(tx: Transaction) -> None:
             known.remember(tx, reader, Origin.FOUND, links, sources)
-            self.core.activity.record(tx, reader.agent, "fetch", str(URL(reply.url).origin()))
+            self.core.activity.record(tx, reader.agent, "fetch", site)
 
         await self.core.db.write(record)
-        return _Page(reply.url, reply.status, found.title, found.text.strip() or _NO_TEXT)
+        return _Page(
+            reply.url, reply.status, found.title, found.text.strip() or _NO_TEXT, len(reply.body)
+        )
 
     def _keep(self, reader: Reader, url: URL, page: _Page) -> None:
         self._kept[reader, url] = page

@@ -49,6 +49,8 @@ class Permissions:
     core: Core
     settings: Mapping[str, AgentSettings]
     asking: Asking
+    shown: defaultdict[Reader, Allowance] = field(default_factory=lambda: defaultdict(Allowance))
+    """For the links in messages to a phone, which loads them."""
     _allowances: defaultdict[Reader, Allowance] = field(
         default_factory=lambda: defaultdict(Allowance)
     )
@@ -61,6 +63,7 @@ class Permissions:
         allowance.read_in_turn.clear()
         if len(written) == len(parts) and written:  # No stranger can bring such a turn about.
             allowance.renew()
+            self.shown[reader].renew()
         text = "\n".join(written)[:_SCANNED_CHARACTERS]
         found = list(dict.fromkeys(islice(urls.find(text), _PASTED_URLS)))
         for url in islice(urls.find(text, bare=True), MAX_WRITTEN_URLS):
@@ -124,4 +127,5 @@ class Permissions:
         return Forbidden(f"{cause} The operator can allow it with `{command}`.")
 
     def _named(self, agent: str) -> tuple[str, ...]:
-        return self.settings[self.core.agent_name(agent) or ""].network
+        name = self.core.agent_name(agent)
+        return self.settings[name].network if name else ()

@@ -7,6 +7,7 @@ import pytest
 from agentbox.api.access import UnpairDevice
 from agentbox.api.agents import ChangeAgent, Chat
 from agentbox.api.governance import DecideApproval, GetApproval, ListApprovals, RevokeRule
+from agentbox.api.triggers import AddTrigger, GetTrigger, RunTrigger
 from agentbox.api.web import WebFetch
 from agentbox.errors import Forbidden, Invalid, TooLarge, Unavailable
 from agentbox.harness.kernels import box_calls
@@ -78,6 +79,21 @@ def test_the_operators_urls_hold_after_a_restart_and_end_with_the_device_that_wr
     agent.box.call(UnpairDevice(phone.pubkey))
     agent.turn("Again", fetch(site.at("/a")))
     assert agent.asked_urls == [site.at("/a")]
+
+
+def test_only_a_triggers_text_that_the_operator_wrote_names_urls(start, site):
+    def run(trigger, start_it):
+        agent.model.script = [*map(fetch, urls), {"content": "Done."}]
+        start_it()
+        agent.attend(lambda: eventually(lambda: box.call(GetTrigger(trigger)).last_run))
+        return agent.asked_urls
+
+    box = (agent := start()).box
+    urls = operators, callers, models = [site.at(f"/{n}") for n in range(3)]
+    hook = box.call(AddTrigger("assistant", f"Check {operators}", webhook=True))
+    assert run(hook.id, lambda: box.http("POST", hook.url, content=callers)) == [callers, models]
+    (own,) = agent.turn("Go", use("trigger_add", when="in 2h", text=f"Check {models}"))
+    assert run(own["id"], lambda: box.call(RunTrigger(own["id"]))) == [callers, models]
 
 
 def test_an_allowed_host_does_not_vouch_for_what_it_echoes_or_redirects_to(start, site):

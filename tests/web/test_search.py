@@ -94,6 +94,8 @@ def test_with_no_service_named_there_is_no_search(start):
         ("site:docs.python.org 3.12 news", "https://docs.python.org/3/whatsnew/3.12.html", False),
         ("python.org downloads", "https://www.python.org/downloads/windows/", False),
         ("go to HTTP://far.test/Word", "https://www.far.test/word/", True),
+        ("http://far.test:81/?a=b", "http://far.test:81/?a=b", True),
+        ("http://xn--fr-via.test/a", "http://xn--fr-via.test/a", True),
         ("far.test/word", "https://far.test/word/index.html", True),
         ("site:word.far.test", "https://word.far.test/", True),
         ("word", "https://far.test/?q=WORD", True),

@@ -1,0 +1,88 @@
+"""The pods as an agent's tools and cells reach them: what others would see is asked for first."""
+
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+
+from agentbox.agents.tools.asking import Asking
+from agentbox.core.core import Core
+from agentbox.core.slots.pods import JSON_LD, Document, OpenDocument, Pods
+from agentbox.identity.did import did
+from agentbox.pod import paths
+from agentbox.pod.access import wac
+from agentbox.pod.access.wac import Caller
+from agentbox.pod.server import PodServer
+from agentbox.sharing.pod_rule import PodRule
+
+
+@dataclass
+class AskingPods:
+    core: Core
+    pods: Pods
+    server: PodServer
+    rule: PodRule
+    asking: Asking
+
+    async def read(self, caller: str, owner: str, path: str) -> Document:
+        """Read first, so that nobody is asked about what is refused or absent anyway."""
+        document = await self.pods.read(caller, owner, path)
+        await self.permit_reading(caller, owner, path)
+        return document
+
+    async def members(self, caller: str, owner: str, container: str) -> list[str]:
+        if found := await self.pods.members(caller, owner, container):
+            await self.permit_reading(caller, owner, paths.as_container(container))
+        return found
+
+    async def open(self, caller: str, owner: str, path: str) -> OpenDocument:
+        await self.permit_reading(caller, owner, path)
+        return await self.pods.open(caller, owner, path)
+
+    async def readable(self, caller: str, owner: str, container: str) -> dict[str, bool]:
+        await self.permit_reading(caller, owner, container)
+        return await self.pods.readable(caller, owner, container)
+
+    async def write(
+        self,
+        caller: str,
+        owner: str,
+        path: str,
+        body: bytes,
+        content_type: str = JSON_LD,
+        *,
+        if_match: str | None = None,
+        create_only: bool = False,
+    ) -> str:
+        await self.permit_writing(caller, owner, path, body)
+        return await self.pods.write(
+            caller, owner, path, body, content_type, if_match=if_match, create_only=create_only
+        )
+
+    async def write_stream(
+        self, caller: str, owner: str, path: str, chunks: AsyncIterator[bytes], content_type: str
+    ) -> None:
+        await self.permit_writing(caller, owner, path, "(A file, which cannot be shown.)")
+        await self.pods.write_stream(caller, owner, path, chunks, content_type)
+
+    async def delete(self, caller: str, owner: str, path: str) -> None:
+        """Without its ACL, a resource has the rules of its container, which may be wider."""
+        await self.permit_writing(caller, owner, path, "(It is deleted.)")
+        await self.pods.delete(caller, owner, path)
+
+    async def create(self, owner: str) -> None:
+        await self.pods.create(owner)
+
+    def watch(
+        self, container: str, listener: Callable[[str, str], object], *, deletions: bool = False
+    ) -> None:
+        self.pods.watch(container, listener, deletions=deletions)
+
+    async def permit_reading(self, caller: str, owner: str, path: str) -> None:
+        if action := self.rule.for_reading(self.server.locate(owner, path)):
+            await self.asking.permit(caller, action)
+
+    async def permit_writing(self, caller: str, owner: str, path: str, content: object) -> None:
+        where = self.server.locate(owner, path)
+        if action := self.rule.for_writing(where, content):
+            await self.server.access.admit(Caller(did(caller)), where, wac.WRITE)
+            self.core.privacy.check(str(action.details), "this write to the pod")
+            await self.asking.permit(caller, action)
