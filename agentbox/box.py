@@ -35,6 +35,7 @@ from agentbox.payments.assembly import Payments
 from agentbox.pod.server import PodServer
 from agentbox.recall.assembly import Recall
 from agentbox.relay.server import Relay
+from agentbox.sharing.assembly import guard_sharing
 from agentbox.storage.checks import check_database
 from agentbox.storage.connection import naming_damage, opened
 from agentbox.storage.database import Database
@@ -71,7 +72,10 @@ class Box:
         host = Host(core, mesh.inbox, agents.turns, memory)
         self.work = work = Work(core, records, governance, mesh, mandates, payments.payouts, agents)
         web = Web(core, agents, documents)
-        pod_tools = PodTools(core, pods, mandates, documents, agents.asking)
+        for_tools = guard_sharing(
+            core, pods, pod_server, mesh, agents.asking, web.permissions, payments.spending, work
+        )
+        pod_tools = PodTools(core, for_tools, mandates, documents, agents.asking)
         gate.listeners.append(pod_tools.on_approval)
 
         self.parts: Sequence[Part] = [
@@ -89,7 +93,7 @@ class Box:
             *payments.parts,
             *host.parts,
             *knowledge_parts(core, pods, memory, host, gate),
-            *Harness(core, pods, host.memory).parts,
+            *Harness(core, for_tools, host.memory).parts,
             documents,
             pod_tools,
             *web.parts,

@@ -21,6 +21,7 @@ FEATURES = {
     "chat": ["chat NAMED_RELAYS", "neighbours"],
     "turns": ["turns", "added_tools"],
     "triggers": ["triggers"],
+    "web": ["web"],
     "relay": ["relay --events 5000 RELAYS", "relay --events 50000 RELAYS"],
     "pod": ["pod --seconds 0.5 --requests 2000 POD_URLS", "pod_scale 100 10000"],
     "kernel": ["kernel --cells 200 --starts 3"],

@@ -21,7 +21,7 @@ from agentbox.core.outbound import Outbound
 from agentbox.core.privacy import PrivacyFilter
 from agentbox.core.replay import ReplayGuard
 from agentbox.core.restore_pause import RestorePause
-from agentbox.core.workspaces import SIDE_NAME
+from agentbox.core.workspaces import GUEST_SIDE, SIDE_NAME
 from agentbox.errors import Conflict, Forbidden, NotFound
 from agentbox.home import Home
 from agentbox.identity.did import did
@@ -95,6 +95,8 @@ class Core:
         if (name := "_operator" if key == self.operator else self.agent_name(key)) is None:
             raise Forbidden("That agent has been removed, so it has no workspace.")
         if side:
+            if side.startswith(GUEST_SIDE) and SIDE_NAME.fullmatch(side):
+                self.side_path(key, side).mkdir(0o700, parents=True, exist_ok=True)
             if not (SIDE_NAME.fullmatch(side) and self.side_path(key, side).is_dir()):
                 raise NotFound("That side workspace is gone, since its task has ended.")
             return self.side_path(key, side)

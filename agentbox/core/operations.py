@@ -32,6 +32,8 @@ class Operations:
         self._grants = grants
         self._privacy = privacy
         self.handlers = HandlerTable[type[Operation[Any]], Handler]()
+        self.guards: list[Callable[[str, Operation[Any], str], Awaitable[None]]] = []
+        """Each gets the caller, operation and workspace, and may refuse or wait for approval."""
         self._given_workspace: set[type[Operation[Any]]] = set()
         seconds = Histogram(
             "agentbox_operation_duration_seconds",
@@ -59,6 +61,8 @@ class Operations:
                 if isinstance(value, dict | list):
                     check_nesting(value, "A value")
             with naming_a_full_disk(), naming_damage():
+                for guard in self.guards:
+                    await guard(caller, operation, workspace)
                 result: Result = await self.handlers[kind](caller, operation, **extra)
             outcome = "ok"
             return result

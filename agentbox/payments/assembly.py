@@ -23,7 +23,7 @@ class Payments:
     def __init__(self, core: Core, gate: Gate, peers: Peers, pods: PodServer) -> None:
         wallet = Wallet(core)
         sender = Sender(core)
-        spending = Spending(core, gate, peers)
+        self.spending = spending = Spending(core, gate, peers)
         ledger_rail = LedgerRail(spending, sender)
         lightning_rail = LightningRail(spending, wallet)
         self.payouts = Payouts(peers, spending, sender, lightning_rail)

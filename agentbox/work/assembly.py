@@ -59,7 +59,7 @@ class Work:
         common = core, mesh.peers, keys, access, Names(core, mesh.peers, keys, access), log
 
         artifacts = Artifacts(*common, Pieces(core))
-        sender = Sender(*common, mesh.mailer)
+        self.sender = sender = Sender(*common, mesh.mailer)
         catch_up = CatchUp(*common, sender)
         transfer = Transfer(*common, sender, artifacts, pods, mandates)
         receiver = Receiver(*common, sender, transfer, catch_up)
@@ -71,6 +71,7 @@ class Work:
         checkouts = Checkouts(core, artifacts)
         baselines = Baselines(*common, checks, checkouts)
         worker = Worker(*common, actions, artifacts, checkouts, baselines, steps, agents.turns)
+        self.worker = worker
         services = Services(*common, actions)
         acceptance = Acceptance(*common, actions, governance.gate, payouts)
         notices = TaskNotices(*common, governance.alerts)

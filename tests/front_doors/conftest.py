@@ -24,6 +24,6 @@ for line in sys.stdin.read().split("\\n\\n")[-1].splitlines():
 def speaker(box):
     """A box whose assistant is that program."""
     box.call(AddAgent("assistant", AgentSettings(command=(sys.executable, "-c", SPEAKER))))
-    box.go = (box.home.workspaces / "assistant" / "go").touch
+    box.go = lambda: [(folder / "go").touch() for folder in box.home.workspaces.glob("assistant*")]
     box.chat_token = box.call(CreateToken("assistant", chat=True))
     return box

@@ -2,13 +2,13 @@
 imported. Call these on a thread.
 """
 
-import ctypes
 from typing import Any
 
 from pydantic_ai.models import Model
 
 from agentbox.agents.models.http import NO_KEY, ModelHttp
 from agentbox.agents.models.route import Route
+from agentbox.core.freed_memory import return_freed_memory
 
 # reasoning.py reads the tags. And a schema is sent as it is, as every server took it before.
 _ANY_SERVER: Any = {"thinking_tags": None, "json_schema_transformer": None}
@@ -18,15 +18,8 @@ def make_model(route: Route, key: str | None, http: ModelHttp) -> Model:
     """Its SDK makes no second tries: `client.py` does, alike for every provider."""
     makers = {"anthropic": _anthropic, "google": _google}
     model = makers.get(route.provider.api, _openai)(route, key or NO_KEY, http)
-    _return_freed_memory()
+    return_freed_memory()  # Compiling an SDK that has no bytecode yet takes tens of megabytes.
     return model
-
-
-def _return_freed_memory() -> None:
-    """Compiling an SDK that has no bytecode yet takes tens of megabytes, which glibc would keep."""
-    libc = ctypes.CDLL(None)
-    if hasattr(libc, "malloc_trim"):  # macOS and musl have none.
-        libc.malloc_trim(0)
 
 
 def _anthropic(route: Route, key: str, http: ModelHttp) -> Model:

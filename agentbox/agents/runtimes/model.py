@@ -147,7 +147,7 @@ class ModelRuntime:
         prompt = Prompt(
             self._instructions(request.instructions, turn.profile),
             await self._attachments.question(turn, skills),
-            self.toolbox.offered(coding=bool(request.workspace)) if self.settings.tools else (),
+            self.toolbox.offered(coding=request.is_task) if self.settings.tools else (),
             Text("".join(said.content for said in turn.history if said.status == "summary")),
             await self._attachments.history(turn, earlier),
             context=Text(turn.context),

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from agentbox.agents.chat.syntax import URGENT, Command, parse_command
 from agentbox.api.files import File, PendingFile
+from agentbox.core.workspaces import GUEST_SIDE
 from agentbox.identity.rights import Terms
 from agentbox.jobs.job import Job
 from agentbox.mesh.protocol.message import ReplyTo
@@ -74,6 +75,11 @@ class TurnRequest(Job, frozen=True, kw_only=True):
     @property
     def files(self) -> list[FilePart | PendingFile]:
         return [part for part in self.content if not isinstance(part, TextPart)]
+
+    @property
+    def is_task(self) -> bool:
+        """Whether it works on a task's files."""
+        return bool(self.workspace) and not self.workspace.startswith(GUEST_SIDE)
 
     @property
     def command(self) -> Command | None:

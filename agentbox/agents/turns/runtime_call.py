@@ -123,7 +123,7 @@ class RuntimeCalls:
             if is_empty and turn.request.trigger:
                 return Reply("")
             # In a task's workspace, the files are the result.
-            if is_empty and not turn.request.workspace:
+            if is_empty and not turn.request.is_task:
                 raise Unavailable("it ended its turn with nothing to say")
             self.core.privacy.check(text, "the answer")
             reply = Reply(text or "(It said nothing.)", finish_reason=turn.finish_reason)

@@ -65,7 +65,7 @@ class Meter(Part):
             request.sender, Role.DEVICE
         )
         return Spender(
-            name, request.id, attended=is_person and not (request.workspace or request.trigger)
+            name, request.id, attended=is_person and not (request.is_task or request.trigger)
         )
 
     async def check(self, spender: Spender) -> None:

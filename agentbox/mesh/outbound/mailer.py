@@ -1,8 +1,8 @@
 """Sending mail from the box's keys: numbered to peers, and as plain gift wraps to apps."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from agentbox.api.mesh import EnvelopeKind
@@ -27,6 +27,8 @@ class Mailer:
     core: Core
     sent: SentMail
     log: ChatLog
+    for_apps: list[Callable[[str, str, str], str]] = field(default_factory=list)
+    """Each gets the author, recipient and text of a message to an app, and gives what to send."""
 
     def send(
         self,
@@ -43,6 +45,8 @@ class Mailer:
     ) -> None:
         """Send a NIP-17 message from one of the box's keys. A notice wakes no agent."""
         now = int(time.time())
+        for change in () if self._is_numbered(recipient, reply_to) else self.for_apps:
+            text = change(author, recipient, text)
         for rumor in compose.compose(
             author,
             recipient,

@@ -7,6 +7,7 @@ import msgspec
 
 from agentbox.core.core import Core
 from agentbox.errors import AgentboxError, Forbidden, Unauthorized
+from agentbox.identity.did import did
 from agentbox.identity.rights import Grant, Role
 from agentbox.pod import paths
 from agentbox.pod.access import wac
@@ -90,6 +91,26 @@ class Access:
             where = container.at(f"{place} " if paths.is_container(place) else place)
             found[place] = wac.READ in self.modes(await self.with_groups(caller, where), where)
         return found
+
+    def readers(self, where: Location) -> set[str]:
+        """The agents, groups and classes that can see a resource, its name, or anything in it."""
+        acls = self._store.acls(where.pod)
+        places = [paths.subject(where.path)]
+        for container in paths.ancestors(where.path):
+            places.append(container)
+            if self._store.get(where.at(container)):
+                break
+        rules = [rule for place in places for rule in wac.effective_rules(acls, place)]
+        if paths.is_container(where.path):
+            rules += wac.inherited_rules(acls, where.path)
+            rules += [rule for path in acls if path.startswith(where.path) for rule in acls[path]]
+        reading = [rule for rule in rules if rule.modes & {wac.READ, wac.CONTROL}]
+        return {who for rule in reading for who in (*rule.agents, *rule.groups, *rule.classes)} | {
+            did(grant.key)
+            for grant in self._grants.active(Role.MANDATE)
+            if wac.READ in grant.modes
+            and (paths.covers(grant.scope, where.name) or paths.covers(where.name, grant.scope))
+        }
 
     def owns(self, caller: Caller, pod: str) -> bool:
         return caller.key in (pod, self._operator) and self._store.has_pod(pod)

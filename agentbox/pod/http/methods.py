@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from agentbox.api.pod import Member
 from agentbox.core.authentication import Proof
 from agentbox.errors import AgentboxError, Damaged, Forbidden, NotFound, Unauthorized
+from agentbox.identity.rights import Terms
 from agentbox.pod import media, paths
 from agentbox.pod.access import wac
 from agentbox.pod.access.permissions import Access
@@ -60,6 +61,8 @@ class Resources:
         self.sell: Sell | None = None
         """Takes a price for an answer. Without it, priced rules give nothing."""
         self.external: ExternalStore | None = None
+        self.guards: list[Callable[[str, Location, str, Terms], None]] = []
+        """Each gets the method, place, key and sources of a token's request, and may refuse it."""
 
     async def serve(self, exchange: PodRequest) -> web.StreamResponse:
         request = exchange.request
@@ -92,6 +95,9 @@ class Resources:
     async def _act(
         self, exchange: PodRequest, caller: Caller, where: Location
     ) -> web.StreamResponse:
+        if (proof := exchange.proof) and proof.token:
+            for guard in self.guards:
+                guard(exchange.request.method, where, proof.key, proof.sources)
         if self.external:
             answer = await self.external.serve(exchange, caller, where)
             if answer is not None:

@@ -309,7 +309,7 @@ def test_a_value_out_of_bounds_is_refused_in_plain_words(start_box, model):
     "changes",
     [
         {"credential": "key"},
-        {"network": ["a.example"]},
+        {"read_paths": ["/srv"]},
         {"command": ["cat"], "context_tokens": 2048},
     ],
 )
