@@ -75,7 +75,8 @@ def _invite(box: Client, request: api.InviteDevice, as_json: bool) -> None:
         f"1. In your Nostr app, add the relay {invitation.relay}\n"
         f"2. Scan the code above, or search for {invitation.nprofile}\n"
         f"3. Send {invitation.agent} this private message by {utc(invitation.expires_at)}:\n\n"
-        f"   {invitation.code}\n"
+        f"   {invitation.code}\n\n"
+        f"4. For files, add the media (Blossom) server http{invitation.relay.removeprefix('ws')}\n"
     )
     report(invitation, steps, as_json=as_json)
     _warn_about(invitation.relay)

@@ -1,7 +1,9 @@
 """A message that its sender deletes leaves the conversation, with its answer and its files."""
 
+import asyncio
 import time
 from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,6 +13,7 @@ from agentbox.agents.conversations.erasure import Erasure
 from agentbox.agents.turns.request import conversation_lane
 from agentbox.agents.turns.service import Turns
 from agentbox.core.core import Part
+from agentbox.errors import Forbidden
 from agentbox.identity.rights import Right
 from agentbox.identity.urn import event_iri
 from agentbox.jobs.job import Job
@@ -58,12 +61,21 @@ class Deletions(MailHandler, Part):
         """0xchat does not wrap its deletions, so they name no agent."""
         ids = tuple(event.values("e"))
         agents = {said.agent for id in ids for said in self.log.written_by(event.pubkey, id)}
-        if not agents:
-            return None
-        mail = partial(Mail, id=event.id, kind=DELETED, sender=event.pubkey, text="", about=ids)
-        dated = partial(mail, sent_at=event.created_at, arrived_at=int(time.time()))
-        puts = [partial(self.inbox.put, mail=dated(recipient=agent)) for agent in agents]
-        return self.core.db.write(together(*puts))
+        accepted = []
+        for agent in agents:
+            mail = Mail(
+                id=event.id,
+                kind=DELETED,
+                recipient=agent,
+                sender=event.pubkey,
+                sent_at=event.created_at,
+                arrived_at=int(time.time()),
+                text="",
+                about=ids,
+            )
+            with suppress(Forbidden):  # The key may no longer talk to that agent.
+                accepted.append(self.inbox.accept(mail))
+        return asyncio.gather(*accepted) if accepted else None
 
     def admit(self, mail: Mail) -> None:
         chat_request(self.core, mail.sender, mail.recipient, "")

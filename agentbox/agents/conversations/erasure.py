@@ -9,7 +9,9 @@ import msgspec
 from agentbox.agents.conversations import records
 from agentbox.agents.conversations.records import Message, Page
 from agentbox.agents.conversations.store import Conversation, Conversations, summary_path
+from agentbox.agents.files.store import ChatFiles
 from agentbox.agents.runtimes.pool import Runtimes
+from agentbox.api.files import File
 from agentbox.core.core import Core
 from agentbox.errors import NotFound
 from agentbox.identity.did import pubkey_of
@@ -28,6 +30,7 @@ class Erasure:
     relay: Relay
     conversations: Conversations
     runtimes: Runtimes
+    files: ChatFiles
 
     async def erase(self, agent: str, path: str, question_id: str) -> None:
         """Call it in the conversation's lane. After a crash, calling it again does the rest."""
@@ -49,6 +52,8 @@ class Erasure:
         verbatim = await self.conversations.context(current) if current else []
         if any(said.status == "answered" and said not in verbatim for said in erased):
             await self._delete(summary_path(name, found["id"]))
+        for file in _files(erased) - _files(page.messages):
+            await self.files.remove(agent, file)
         await self.runtimes.forget(name, found["id"])  # A program's session holds it too.
         await pods.write(operator, operator, path, records.pretty(page))
         if current is None:
@@ -80,12 +85,16 @@ def _exchange(messages: list[Message], question_id: str) -> list[Message]:
     erased: list[Message] = []
     for message in messages:
         last_try = erased[-2] if len(erased) > 1 and erased[-2].status == "unanswered" else None
-        is_copy = last_try and _words(last_try) == _words(message)
+        is_copy = last_try and _asked(last_try) == _asked(message)
         is_answer = erased and message.id == f"{erased[-1].id}#answer"
         if message.id == question_id or is_copy or is_answer:
             erased.append(message)
     return erased
 
 
-def _words(message: Message) -> object:
-    return message.content
+def _asked(message: Message) -> object:
+    return message.attachments or message.content
+
+
+def _files(messages: list[Message]) -> set[File]:
+    return {file for message in messages for file in message.attachments}

@@ -28,7 +28,9 @@ class SendWithFiles(Job, frozen=True, kw_only=True):
     kind = "send-with-files"
     author: str
     recipient: str
-    reply_to: ReplyTo
+    reply_to: ReplyTo | None = None
+    id: str = ""
+    """Names a sending that answers no mail."""
     sources: Terms
     """The grants with which the files' links end."""
     text: str
@@ -36,8 +38,16 @@ class SendWithFiles(Job, frozen=True, kw_only=True):
     notice: bool = False
 
     @property
+    def about(self) -> str:
+        return self.reply_to.id if self.reply_to else self.id
+
+    @property
+    def in_envelope(self) -> bool:
+        return bool(self.reply_to and self.reply_to.in_envelope)
+
+    @property
     def subject(self) -> str:
-        return f"{self.author} {self.reply_to.id}"
+        return f"{self.author} {self.recipient} {self.about}"
 
     @property
     def lane(self) -> str:
@@ -79,12 +89,12 @@ class FileSender(Part):
     async def _copy(self, job: SendWithFiles, file: File, held: AsyncExitStack) -> _Copies:
         """Amethyst takes any kind 15 but a picture for a video, so a document gets a link too."""
         copies, receive = _Copies(file), self.core.blobs.receive
-        if job.reply_to.in_envelope or not file.media_type.startswith(_SHOWN_BY_APPS):
+        if job.in_envelope or not file.media_type.startswith(_SHOWN_BY_APPS):
             found = await self._open(job, file, held)
             copies.plain = await held.enter_async_context(
                 receive(chunks_of(found.file, found.size))
             )
-        if not job.reply_to.in_envelope:
+        if not job.in_envelope:
             found = await self._open(job, file, held)
             cipher, digest = FileCipher.generate(), hashlib.sha256()
 
@@ -107,9 +117,7 @@ class FileSender(Part):
 
     def _post(self, tx: Transaction, job: SendWithFiles, text: str, copies: list[_Copies]) -> None:
         def share(blob: Blob, media_type: str) -> str:
-            shared = self.files.add(
-                tx, job.recipient, job.sources, blob, media_type, job.reply_to.id
-            )
+            shared = self.files.add(tx, job.recipient, job.sources, blob, media_type, job.about)
             return shared.link(self.core.addresses.public)
 
         self.core.jobs.mark_acted(tx, job)
@@ -120,8 +128,9 @@ class FileSender(Part):
             for c in copies
             if c.plain
         ]
-        if links and not job.reply_to.in_envelope:
-            text += "\n" + "".join(f"\n{link['alt']}: {link['url']}" for link in links)
+        if links and not job.in_envelope:
+            listed = "\n".join(f"{link['alt']}: {link['url']}" for link in links)
+            text = f"{text}\n\n{listed}".lstrip()
         parties = (job.author, job.recipient)
         self.mailer.send(
             tx, *parties, text, reply_to=job.reply_to, notice=job.notice, attachments=links

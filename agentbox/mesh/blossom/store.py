@@ -114,7 +114,7 @@ class SharedFiles(Part):
             secret = earlier.secret if self._is_live(earlier) else secret
             self.remove(tx, earlier)
         if answers:
-            self._make_room(tx, holder, blob.size)
+            self._make_room(tx, holder, max(blob.size, LEAST_BYTES))
         row = (holder, blob.sha256, blob.size, media_type, answers, secret, " ".join(sources))
         tx.execute(
             f"INSERT INTO shared_files ({_COLUMNS}) VALUES (NULL{', ?' * 9})", (*row, now, until)

@@ -40,7 +40,7 @@ class ChatLog:
 
     def heard(self, tx: Transaction, mail: Mail) -> None:
         about = next(iter(mail.about), None)
-        excerpt = self._excerpt(mail.text or "(a file)")
+        excerpt = self._excerpt("(a file)" if mail.files and not mail.text else mail.text)
         said = Logged(
             mail.id, mail.sender, mail.recipient, False, about, mail.kind == REACTED, excerpt
         )

@@ -6,6 +6,7 @@ import pytest
 
 from agentbox.agents.conversations import store
 from agentbox.agents.models import history
+from agentbox.api.access import AddMember, UnpairDevice
 from agentbox.api.agents import Chat
 from agentbox.api.governance import GetApproval
 from agentbox.api.jobs import ListJobs
@@ -95,11 +96,13 @@ def test_an_id_from_another_chat_or_a_month_ago_quotes_nothing(box, phone, skip_
 def test_a_reaction_wakes_no_model_and_is_told_once_with_the_next_message(box, phone, model):
     _, answer = exchange(phone, "hello")
     gesture(phone, 7, "👎", answer)
+    gesture(phone, 7, "", answer)
     delete(phone, gesture(phone, 7, "🎉", answer))
     assert (len(model.asked), phone.unread) == (1, [])
 
     phone.ask("again")
     assert "reacted with 👎 to: echo: hello" in last_prompt(model)
+    assert "with a like" in last_prompt(model)
     assert "🎉" not in last_prompt(model)
     phone.ask("more")
     assert last_prompt(model) == "more"
@@ -140,12 +143,34 @@ def test_a_deleted_message_leaves_the_pod_and_the_context_with_its_answer(
     assert "echo: before" in context and "echo: after" in context
 
 
+def test_a_deleted_message_is_not_recalled_in_a_later_conversation(box, phone, model):
+    def is_recalled():
+        phone.ask("/new")
+        phone.ask("Where is my locker key?")
+        return "flowerpot" in json.dumps(model.asked[-1])
+
+    model.usual = lambda _: {"content": "Right."}
+    question, _ = exchange(phone, "My locker key is under the flowerpot.")
+    assert is_recalled()
+    delete(phone, question)
+    assert not is_recalled()
+
+
 def test_a_key_deletes_only_what_it_wrote(box, phone):
     question, answer = exchange(phone, "canary")
     delete(other := Phone(box), question)
     other.peer.publish(make(other.key, 5, "", [["e", question.id]]))
     delete(phone, answer)
     assert transcripts(box).count("canary") == 2
+
+
+def test_a_key_whose_pairing_has_ended_deletes_nothing(box, phone):
+    question, _ = exchange(phone, "canary")
+    box.call(AddMember(phone.key.pubkey))
+    box.call(UnpairDevice(phone.key.pubkey))
+    phone.connect().peer.publish(make(phone.key, 5, "", [["e", question.id]]))
+    settle(box)
+    assert "canary" in transcripts(box)
 
 
 def test_a_deletion_reaches_an_ended_conversation_and_its_summary(box, phone, monkeypatch):
