@@ -22,6 +22,7 @@ FEATURES = {
     "turns": ["turns", "added_tools"],
     "triggers": ["triggers"],
     "web": ["web"],
+    "phone_files": ["phone_files"],
     "relay": ["relay --events 5000 RELAYS", "relay --events 50000 RELAYS"],
     "pod": ["pod --seconds 0.5 --requests 2000 POD_URLS", "pod_scale 100 10000"],
     "kernel": ["kernel --cells 200 --starts 3"],

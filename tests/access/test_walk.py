@@ -210,7 +210,14 @@ def offer_mail(world, key, content, kind=14):
 
 def test_every_kind_of_mail_has_stated_senders(world):
     never_from_outside = {"host", "silence"}
-    assert world.parts.mesh.inbox.handlers.keys() - never_from_outside == {*MAIL, "record"}
+    unenveloped = {"record", "reaction", "deletion"}
+    assert world.parts.mesh.inbox.handlers.keys() - never_from_outside == {*MAIL, *unenveloped}
+
+
+@pytest.mark.parametrize("kind", [5, 7])
+def test_deletions_and_reactions_are_taken_from_those_who_may_wake_the_agent(world, kind):
+    taken = {who for who, key in world.keys.items() if offer_mail(world, key, "+", kind)[0]}
+    assert taken - {"agent"} == HOLDERS[Right.COMMAND]  # Its own copy is only stored.
 
 
 @pytest.mark.parametrize("kind", MAIL)

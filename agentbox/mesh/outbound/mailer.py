@@ -60,7 +60,13 @@ class Mailer:
             self._post(tx, rumor, recipient, reply_to, despite_hold=despite_hold)
 
     def send_file(
-        self, tx: Transaction, author: str, recipient: str, url: str, tags: Tags, reply_to: ReplyTo
+        self,
+        tx: Transaction,
+        author: str,
+        recipient: str,
+        url: str,
+        tags: Tags,
+        reply_to: ReplyTo | None,
     ) -> None:
         rumor = compose.compose_file(author, recipient, url, tags, reply_to, int(time.time()))
         self._post(tx, rumor, recipient, reply_to)

@@ -56,7 +56,7 @@ def compose(
 
 
 def compose_file(
-    author: str, recipient: str, url: str, tags: Tags, reply_to: ReplyTo, now: int
+    author: str, recipient: str, url: str, tags: Tags, reply_to: ReplyTo | None, now: int
 ) -> Rumor:
     """Dated just after the text that it comes with."""
     [text] = compose(author, recipient, url, now, reply_to=reply_to, tags=tags)
