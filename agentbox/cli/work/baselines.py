@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from agentbox.api.work import TaskDetail
 from agentbox.api.work_checks import Baseline, GetBaselines
-from agentbox.cli.shared.terminal import paragraphs
+from agentbox.cli.shared.terminal import paragraphs, warn
 from agentbox.client import Client
 
 
@@ -13,7 +13,11 @@ def on_posting(box: Client, task: TaskDetail) -> Iterator[str]:
     if not task.task.policy.checks or task.blocked_by:
         return
     more = f"See `agentbox task baseline {task.id[:12]}`."
-    for found in box(GetBaselines(task.id)):
+    baselines = box(GetBaselines(task.id, wait_seconds=2))
+    if any(found.status == "running" for found in baselines):
+        warn(f"Posted {task.id[:12]}. Waiting up to 15 s to see whether its tests can run.")
+        baselines = box(GetBaselines(task.id, wait_seconds=15))
+    for found in baselines:
         if found.status in ("running", "cannot-run"):
             yield f"{_summary(found)} {more}"
         elif found.status == "passes" and not found.has_report:

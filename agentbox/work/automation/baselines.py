@@ -9,7 +9,8 @@ from functools import partial
 from agentbox.api.work_checks import Baseline, GetBaselines
 from agentbox.background import Background
 from agentbox.clip import clip
-from agentbox.errors import AgentboxError, NotFound
+from agentbox.errors import AgentboxError, NotFound, Unavailable
+from agentbox.storage.database import Transaction
 from agentbox.work.artifacts import readers
 from agentbox.work.automation.checks import Checks
 from agentbox.work.automation.full_disk import with_room
@@ -33,6 +34,13 @@ class _Runs:
 
     first: asyncio.Future[Run | AgentboxError] = field(default_factory=asyncio.Future)
     every: asyncio.Future[list[Run] | AgentboxError] = field(default_factory=asyncio.Future)
+    tasks: set[str] = field(default_factory=set)
+    """Those that have asked for it, and have not ended."""
+    job: asyncio.Task[None] | None = None
+
+    def tell_first(self, found: Run | AgentboxError) -> None:
+        if not self.first.done():
+            self.first.set_result(found)
 
 
 @dataclass
@@ -71,29 +79,42 @@ class Baselines(WorkPart):
         key = self.checkouts.input(state), bench.check, installed
         if (runs := self._known.pop(key, None)) is None:
             runs = _Runs()
-            self._background.start(self._run(key, bench, runs))
+            runs.job = self._background.start(self._run(bench, runs))
+            runs.job.add_done_callback(lambda _: self._ended(key, runs))
+        runs.tasks.add(state.task.id)
         self._known[key] = runs
         if len(self._known) > KEPT_BASELINES:
             del self._known[next(iter(self._known))]
         return runs
 
-    async def _run(self, key: Hashable, bench: Bench, runs: _Runs) -> None:
-        def on_first(found: Run | AgentboxError) -> None:
-            if not runs.first.done():
-                runs.first.set_result(found)
-
-        work = partial(examine.baseline, bench, on_first)
+    async def _run(self, bench: Bench, runs: _Runs) -> None:
+        work = partial(examine.baseline, bench, runs.tell_first)
         try:
             async with self.limit:
                 runs.every.set_result(await with_room(self.core, work, lambda r: r[0].succeeded))
-        except Exception as error:
-            self._known.pop(key, None)
-            known = isinstance(error, AgentboxError)
-            failure = error if isinstance(error, AgentboxError) else AgentboxError(repr(error))
-            on_first(failure)
-            runs.every.set_result(failure)
-            if not known:
-                raise
+        except AgentboxError as error:
+            runs.every.set_result(error)
+
+    def _ended(self, key: Hashable, runs: _Runs) -> None:
+        """What gave no runs is not remembered."""
+        if not runs.every.done():
+            runs.every.set_result(Unavailable("The run without a patch broke off. Try again."))
+        if isinstance(error := runs.every.result(), AgentboxError):
+            runs.tell_first(error)
+            if self._known.get(key) is runs:
+                del self._known[key]
+
+    def on_change(self, tx: Transaction, state: TaskState) -> None:
+        """A suite that hangs must not keep its place once its tasks are cancelled."""
+
+        def release() -> None:
+            for key, runs in list(self._known.items()):
+                if runs.tasks == {state.task.id} and runs.job and runs.job.cancel():
+                    del self._known[key]
+                runs.tasks.discard(state.task.id)
+
+        if state.final:
+            tx.after_commit(release)
 
     @GetBaselines.handler
     async def _get(self, caller: str, wanted: GetBaselines) -> list[Baseline]:

@@ -16,6 +16,8 @@ from agentbox.errors import NotFound
 from agentbox.sandbox.launcher import Equipment, base_env
 from agentbox.work.checking import files
 
+HOOKS = Path(__file__).with_name("hooks")
+
 _SITE_PACKAGES = "lib/python*/site-packages"
 _FINDER_MAPPING = re.compile(r"^MAPPING\b.*", re.MULTILINE)
 _CARGO_DOWNLOADS = ("registry", "git")
@@ -31,8 +33,12 @@ _OFFLINE = {
 
 def folders_of(check: CheckSettings) -> list[Path]:
     folders = [Path(path).expanduser() for path in check.environment]
-    if absent := next((folder for folder in folders if not folder.is_dir()), None):
-        raise NotFound(f"{absent}, which the check lists as its environment, is not a folder.")
+    for folder in folders:
+        if not os.access(f"{folder}/", os.R_OK | os.X_OK):
+            raise NotFound(
+                f"{folder}, which the check lists as its environment, is not a folder that the "
+                "box can read."
+            )
     return folders
 
 
@@ -51,8 +57,8 @@ def equip(tree: Path, checks: Sequence[CheckSettings]) -> Equipment:
     home = files.make_folder(tree / SIDE_HOME)
     readable = [Path("/proc")]
     programs = []
-    sources = [tree, tree / "src"]
-    env = dict(_OFFLINE)
+    sources = [HOOKS, tree, tree / "src"]
+    env = {**_OFFLINE, "AGENTBOX_TREE": str(tree)}
     for folder in folders:
         programs.append(folder / "bin")
         if folder.name == "node_modules":
@@ -63,7 +69,7 @@ def equip(tree: Path, checks: Sequence[CheckSettings]) -> Equipment:
             readable += _link_cargo(folder, home)
             rustup = Path(os.environ.get("RUSTUP_HOME") or folder.parent / ".rustup")
             readable.append(rustup)
-            env["RUSTUP_HOME"] = str(rustup)
+            env |= {"CARGO_HOME": str(home / ".cargo"), "RUSTUP_HOME": str(rustup)}
         else:
             readable += [folder, *_interpreter(folder)]
             sources += _editable_sources(folder, tree)
@@ -90,22 +96,23 @@ def _editable_sources(folder: Path, tree: Path) -> Iterator[Path]:
     for file in folder.glob(f"{_SITE_PACKAGES}/__editable__*_finder.py"):
         for mapping in _FINDER_MAPPING.findall(file.read_text(errors="replace")):
             installed += [Path(path).parent for path in re.findall(r"'(/[^']+)'", mapping)]
-    for path in installed:
-        if (place := _place_in(tree, path)) is not None:
-            yield place
+    places = (_place_in(tree, path) for path in installed)
+    yield from (place for place in places if not (place / "__init__.py").exists())
 
 
-def _place_in(tree: Path, original: Path) -> Path | None:
-    """The folder of the tree that has the longest ending in common with one of the user's."""
-    endings = (Path(*original.parts[start:]) for start in range(1, len(original.parts)))
-    places = (tree / ending for ending in endings)
-    return next((place for place in places if files.is_direct(place) and place.is_dir()), None)
+def _place_in(tree: Path, original: Path) -> Path:
+    """Where a folder of the user's repository is in the tree, which may hold just a part of it."""
+    above = [original, *original.parents]
+    repository = next((folder for folder in above if os.path.lexists(folder / ".git")), above[-1])
+    parts = original.relative_to(repository).parts
+    places = (tree.joinpath(*parts[start:]) for start in range(len(parts)))
+    return next((place for place in places if files.is_direct(place) and place.is_dir()), tree)
 
 
 def _link_packages(modules: Path, tree: Path) -> None:
     """Node finds an ES module only in a node_modules above the file that imports it."""
     project = _place_in(tree, modules.parent)
-    if project is None or not (project / "package.json").exists():
+    if not (project / "package.json").exists():
         project = tree
 
     def fill(source: Path, target: Path) -> None:

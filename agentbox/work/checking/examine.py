@@ -3,7 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import file_digest
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec import structs
 
 from agentbox.config.work import CheckSettings
+from agentbox.core.workspaces import SIDE_HOME
 from agentbox.errors import Unprocessable
 from agentbox.sandbox.launcher import Sandbox
 from agentbox.work.checking import files, protection
@@ -40,7 +41,7 @@ class Bench:
     async def tree(self) -> AsyncIterator[Path]:
         scratch = ExitStack()
         try:
-            tree = Path(scratch.enter_context(self.sandbox.scratch_workspace()))
+            tree = Path(scratch.enter_context(self.sandbox.scratch_workspace())).resolve()
             await self.unpack(tree)
             yield tree
         finally:
@@ -77,7 +78,7 @@ async def examine(
             return Finding("failed", f"the patch does not apply: {error}")
         review = await asyncio.to_thread(protection.review, protected, edits)
         if review.refused:
-            rule = "New tests are welcome, but what is there must stay"
+            rule = "It may add tests, but may not change them or what runs them"
             paths = some(review.refused)
             return Finding("failed", f"the patch touches protected paths: {paths}. {rule}")
         evidence = Evidence(
@@ -87,10 +88,10 @@ async def examine(
             definers=sorted(defining.intersection(review.code)),
             doubt=review.doubt,
         )
-        trial = _Trial(bench, apply, review, evidence)
+        trial = _Trial(bench, apply, review, evidence, tree)
         await trial.separate_the_tests()
         await trial.confirm_failure()
-        await trial.confirm_pass(tree)
+        await trial.confirm_pass()
     found = judge(trial.evidence)
     return replace(found, log=_log(bench.check, trial.evidence, found))
 
@@ -101,6 +102,8 @@ class _Trial:
     apply: Apply
     review: Review
     evidence: Evidence
+    tree: Path
+    """The one with the whole patch."""
 
     async def separate_the_tests(self) -> None:
         """A patch's own tests run in the same process as the old ones, and could prop them up."""
@@ -122,13 +125,13 @@ class _Trial:
                     return
                 await self._add_run(side, part)
 
-    async def confirm_pass(self, tree: Path) -> None:
+    async def confirm_pass(self) -> None:
         """In the tree that is built already. This can only take a pass away."""
         if self._passes() and all(run.stopped for run in self.evidence.before):
             await self._add_run("before", {})  # The machine may just have been busy.
         times = times_to_run(self.evidence.after[0])
         while self._passes() and len(self.evidence.after) < times:
-            again = await self.bench.run(tree, repeat=True)
+            again = await self.bench.run(self.tree, repeat=True)
             self.evidence = replace(self.evidence, after=[*self.evidence.after, again])
         while self._rests_on_new_tests() and len(self.evidence.tests_only) < times:
             await self._add_run("tests_only", self.review.tests)
@@ -147,8 +150,19 @@ class _Trial:
             for path, text in (part or {}).items():
                 if text is not None and files.is_direct(tree / path) and (tree / path).is_file():
                     files.write(tree / path, text.encode(errors="surrogateescape"))
+            _move_go_cache(self.tree, tree)
             runs = [*getattr(self.evidence, side), await self.bench.run(tree)]
+            _move_go_cache(tree, self.tree)
         self.evidence = replace(self.evidence, **{side: runs})  # type: ignore[arg-type]
+
+
+def _move_go_cache(source: Path, target: Path) -> None:
+    """Or Go would build its standard library for each run. The cache goes by content."""
+    cache = source / SIDE_HOME / ".cache/go-build"
+    with suppress(OSError):
+        if files.is_direct(cache) and cache.is_dir():
+            caches = files.make_folder(files.make_folder(target / SIDE_HOME) / ".cache")
+            cache.rename(caches / cache.name)
 
 
 def _has_failures(run: Run) -> bool:

@@ -18,6 +18,7 @@ Row = tuple[str, Outcome | Literal["error"]]
 
 _BEST_FIRST = ("passed", "skipped", "failed", "error")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m|\x1b\(B")
+_PYTHON_CLASS = re.compile(r"(.+?)(\.[A-Z].*)")
 _GO_TEST = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
 _GO_PACKAGE = re.compile(r"(ok  |FAIL)\t(\S+)")
 _CARGO_BINARY = re.compile(r" +(?:Running (.+) \(.*/(.+)-[0-9a-f]+\)|Doc-tests \S+)$")
@@ -107,6 +108,8 @@ def _junit_case(case: ElementTree.Element) -> Row:
     module = file.removesuffix(".py").replace("/", ".")
     if file and f"{group}.".startswith(f"{module}."):  # This gives back pytest's own name for it.
         group = file + group.removeprefix(module).replace(".", "::")
+    elif file.endswith(".py") and (heir := _PYTHON_CLASS.fullmatch(group)):  # It is inherited.
+        group = f"{heir[1].replace('.', '/')}.py{heir[2].replace('.', '::')}"
     parts = {part.tag for part in case}
     outcome: Outcome = "skipped" if "skipped" in parts else "passed"
     return f"{group or file}::{name}", "failed" if parts & {"failure", "error"} else outcome

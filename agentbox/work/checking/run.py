@@ -18,7 +18,7 @@ from agentbox.core.workspaces import SIDE_HOME
 from agentbox.sandbox.launcher import Policy, Sandbox
 from agentbox.sandbox.supervisor.scratch import remove
 from agentbox.work.checking import files, reports
-from agentbox.work.checking.environment import equip
+from agentbox.work.checking.environment import HOOKS, equip
 from agentbox.work.checking.reports import Report, Row
 
 MAX_REPORT_BYTES = 64 << 20
@@ -26,7 +26,6 @@ MAX_REPORT_BYTES = 64 << 20
 MAX_PRINTED_BYTES = 16 << 20
 """cargo and go report in what they print."""
 CANNOT_START = (126, 127)
-HOOKS = Path(__file__).with_name("hooks")
 
 # cargo names a binary on one stream and its tests on the other, so their order matters.
 _ONE_STREAM = ("/bin/sh", "-c", 'exec "$@" 2>&1', "check")
@@ -75,8 +74,10 @@ async def run_check(sandbox: Sandbox, check: CheckSettings, tree: Path) -> Run:
     equipment = await asyncio.to_thread(equip, tree, [check])
     folder = Path(tempfile.mkdtemp(prefix="reports-", dir=tree / SIDE_HOME))
     began = folder.stat().st_ctime_ns
-    policy = equipment.added_to(Policy(tree, memory_mb=check.memory_mb))
-    policy = replace(policy, env=_asking_for_reports(dict(policy.env), check, tree, folder))
+    policy = Policy(tree, env=_asking_for_reports(tree, folder), memory_mb=check.memory_mb)
+    policy = equipment.added_to(policy)
+    if check.environment:  # The box's own packages are then no part of the check.
+        policy = replace(policy, env={**policy.env, "PYTHONPATH": equipment.env["PYTHONPATH"]})
     started = time.monotonic()
     process = await sandbox.spawn([*_ONE_STREAM, *_running_every_test(check.command)], policy)
     ran = await process.finish(b"", timeout=check.timeout_s, stdout=Clip(MAX_PRINTED_BYTES))
@@ -88,19 +89,13 @@ async def run_check(sandbox: Sandbox, check: CheckSettings, tree: Path) -> Run:
     return Run(ran.exit_code, report, ran.stopped, output, seconds)
 
 
-def _asking_for_reports(
-    env: dict[str, str], check: CheckSettings, tree: Path, folder: Path
-) -> dict[str, str]:
+def _asking_for_reports(tree: Path, folder: Path) -> dict[str, str]:
     """Variables reach a runner beneath any script, Makefile or package manager."""
     junit = shlex.quote(f"--junitxml={folder}/$AGENTBOX_PID.xml")
-    # With an environment, the box's own packages are no part of the check.
-    paths = env["PYTHONPATH"].split(os.pathsep)
-    paths = [path for path in paths if not check.environment or Path(path).is_relative_to(tree)]
-    return env | {
+    return {
         "HOME": str(tree / SIDE_HOME),
         "CI": "true",  # No runner then watches for changes, or writes a snapshot that is missing.
         "AGENTBOX_REPORTS": str(folder),
-        "PYTHONPATH": os.pathsep.join([str(HOOKS), *paths]),
         "PYTEST_ADDOPTS": f"{junit} -o junit_family=xunit1 --continue-on-collection-errors "
         "--maxfail=0",
         "NODE_OPTIONS": f'--require "{HOOKS}/preload.cjs"',

@@ -12,6 +12,7 @@ from agentbox.api.work_evidence import GetTrust
 from agentbox.api.work_spaces import SetCheck
 from agentbox.config.work import CheckSettings
 from agentbox.errors import Forbidden, NotFound
+from agentbox.sandbox.launcher import python_module
 from agentbox.work.checking import examine
 from tests.support.box import eventually
 from tests.support.long import long
@@ -85,6 +86,8 @@ assert subprocess.run('suite').returncode == 1
 {RIGHT.replace("dates.py", "src/dates.py")}
 {appends("tests/test_new.py", NEW_TEST)}
 assert subprocess.run('suite').returncode == 0
+tool = [*{python_module("agentbox", "tool")!r}, 'aci_run_tests', '{{"command": "suite -q"}}']
+assert b'2 passed' in subprocess.check_output(tool)
 """
     scripted(box, "coder", script)
     task = post_repo(box, repo, checks=("pytest",))
@@ -163,3 +166,13 @@ def test_a_snapshot_is_run_once_until_the_checks_environment_changes(box, repo, 
 
     (environment / "package").touch()
     assert output() != first
+
+
+def test_cancelling_a_task_ends_a_run_that_hangs(box):
+    box.call(SetCheck("hang", CheckSettings(("sh", "-c", "touch begun; sleep 600"))))
+    task = box.call(api.PostTask("Fix it", checks=("hang",), offer=False)).id
+    assert box.call(GetBaselines(task, wait_seconds=0))[0].status == "running"
+    (begun,) = eventually(lambda: list(box.home.path.glob("scratch/*/begun")))
+    box.call(api.DecideTask(task, "cancel"))
+
+    eventually(lambda: not begun.parent.exists())

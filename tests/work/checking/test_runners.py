@@ -161,13 +161,14 @@ async def test_an_es_module_finds_its_dependencies_and_the_trees_own_workspaces(
     assert (found.verdict, found.changes.fixed) == ("passed", {"a.test.js::own"}), found.log
 
 
-async def test_the_trees_code_comes_before_an_editable_install_in_any_layout(sandbox, tmp_path):
+async def test_the_trees_code_comes_between_the_library_and_an_editable_install(sandbox, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
     write(tmp_path / "repo", {"python/sums.py": "one = 'installed'"})
     (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
     (packages / "sums.pth").write_text(f"{tmp_path}/repo/python\n")
-    command = ["python", "-c", "import sums; print(sums.one)"]
-    project = Project(sandbox, {"python/sums.py": "one = 'tree'"}, command, tmp_path / "env")
+    command = ["python", "-Pc", "import json, sums; print(sums.one)"]
+    files = {"python/sums.py": "one = 'tree'", "src/json.py": "print('not the library')"}
+    project = Project(sandbox, files, command, tmp_path / "env")
 
     assert (await project.before())[0].output == "tree\n"
 
@@ -222,6 +223,11 @@ async def test_a_test_that_flakes_neither_earns_a_pass_nor_costs_one(sandbox, tm
 async def test_a_snapshot_that_cannot_run_has_its_cause_named(sandbox, command, cause):
     run = (await Project(sandbox, PYTHON, command.split()).before())[0]
     assert cause in cannot_run(run, "suite")
+
+
+def test_an_inherited_test_has_the_name_that_pytest_takes():
+    case = b'<testsuite><testcase classname="t.b.B" name="one" file="t/a.py"/></testsuite>'
+    assert reports.from_file(".xml", case) == [("t/b.py::B::one", "passed")]
 
 
 def test_go_tests_json_gives_the_same_as_its_text():

@@ -1,4 +1,4 @@
-"""Python imports this as it starts within a check, so that unittest writes a report.
+"""Python imports this as it starts in a task's tree. It has unittest write a report for a check.
 
 It runs on the project's Python, which may be old. It imports unittest only if the project does.
 """
@@ -79,6 +79,16 @@ def name_of(test: Any) -> str:
     return f"{file}::{test.id().replace(module + '.', '', 1)}"
 
 
+def put_the_tree_after_the_standard_library() -> None:
+    """As an installed project is. On PYTHONPATH, its own types.py would break Python."""
+    tree = os.environ.get("AGENTBOX_TREE")
+    ours = [path for path in sys.path if tree and f"{path}/".startswith(f"{tree}/")]
+    rest = [path for path in sys.path if path not in ours]
+    library = [at for at, path in enumerate(rest) if path.endswith("/lib-dynload")]
+    if library:
+        sys.path[:] = [*rest[: library[0] + 1], *ours, *rest[library[0] + 1 :]]
+
+
 def run_the_one_that_this_hides() -> None:
     here = __file__.rpartition("/")[0]
     spec: Any = PathFinder.find_spec("sitecustomize", [path for path in sys.path if path != here])
@@ -88,5 +98,7 @@ def run_the_one_that_this_hides() -> None:
 
 # It is in the name of pytest's report, so that each of several runs writes its own.
 os.environ["AGENTBOX_PID"] = str(os.getpid())
-sys.meta_path.insert(0, WaitForUnittest())
+if REPORTS in os.environ:
+    sys.meta_path.insert(0, WaitForUnittest())
+put_the_tree_after_the_standard_library()
 run_the_one_that_this_hides()
