@@ -90,6 +90,7 @@ class Work:
 
         log.on_record += [artifacts.note_use, PodRecords(*common).queue]
         log.on_record += [receiver.ask_for_input, acceptance.on_record]
+        log.on_change.append(baselines.on_change)
         log.on_change.append(TaskIndex(*common, [sender.share, steps.update]).update)
         steps.on_opened.append(notices.on_step_opened)
         steps.on_closed.append(notices.on_step_closed)
