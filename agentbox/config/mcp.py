@@ -43,6 +43,8 @@ class McpServerSettings(Section, frozen=True, omit_defaults=True):
             if getattr(self, key):
                 kind = "a command" if self.url else "a url"
                 raise BadSetting(key, f"is only for a server with {kind}")
+        if "\0" in "".join([*self.command, *self.env.values()]):
+            raise BadSetting("command", "or env holds a NUL character, which no program can get")
         if not all(map(_VARIABLE.fullmatch, self.env)):
             raise BadSetting("env", "has a name that is empty, or holds a space or =")
         if not all(map(_HEADER.fullmatch, self.headers)):

@@ -21,7 +21,9 @@ _NAMES_A_KEY = re.compile(
     r"|bearer|dsn|sig(nature)?|(^|[^a-z])(pat|pin|pw))([_-]?(\d+|b(ase)?64|json|hex|value))?$"
 )
 _SETTING = re.compile(r"(?i)true|false|yes|no|on|off|none|auto|oauth2?|bearer|basic|\d{1,3}")
-_RANDOM = re.compile(r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}|[0-9a-f-]{36}")
+_RANDOM = re.compile(
+    r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{16,}|[0-9a-f-]{36}"
+)
 _PLACEHOLDER = re.compile(r"(?i)<[^<>]+>|(your|insert|replace)[_ -][a-z_ -]+|[a-z_ -]+[_ -]here")
 _FILE = re.compile(r"~?/.*\.[a-z]{2,5}")
 _SCHEME = re.compile(r"(?i)(bearer|basic|token|apikey) +(?=\S)")

@@ -20,9 +20,10 @@ from agentbox.background import Background
 from agentbox.config.agents import AgentSettings
 from agentbox.core.behalf import for_operator
 from agentbox.core.core import Core, Part
-from agentbox.errors import Forbidden, NotFound
+from agentbox.errors import Forbidden, Invalid, NotFound
 from agentbox.governance.action import Action
 from agentbox.identity.rights import Role
+from agentbox.nostr.jcs import canonical
 
 
 def rule_prefix(server: str) -> str:
@@ -82,7 +83,13 @@ class McpServers(Part):
         return has_program and await self.core.sandbox.backend() == "landlock"
 
     @CallMcpTool.handler
-    async def _call(self, caller: str, wanted: CallMcpTool) -> McpResult:
+    async def _call(self, caller: str, wanted: CallMcpTool, workspace: str) -> McpResult:
+        result = await self._through_the_gate(caller, wanted)
+        for listener in self.core.on_plots if result.images else ():  # They come with the answer.
+            listener(caller, workspace, "", result.images)
+        return result
+
+    async def _through_the_gate(self, caller: str, wanted: CallMcpTool) -> McpResult:
         """Each call lists the tools first, since a server need not say that one has changed."""
         agent = self.core.agent_name(caller)
         if agent is None:
@@ -116,7 +123,16 @@ class McpServers(Part):
         if not for_operator(self.core.grants):
             scope += ":guests"
             why = ", and ".join(filter(None, ["it is for someone other than you", why]))
-        details: dict[str, Any] = {"arguments": arguments}
+        details: dict[str, Any] = {"arguments": _approvable(arguments)}
         if tool.digest not in listing.accepted:
             details["description"] = tool.info.description[:2000]
         return Action(scope, f"Call {tool.info.name} ({why})", details) if why else None
+
+
+def _approvable(arguments: dict[str, Any]) -> object:
+    """As text if they hold an integer over 2**53, such as an id, which has no canonical form."""
+    try:
+        canonical(arguments)
+    except Invalid:
+        return msgspec.json.encode(arguments).decode()
+    return arguments

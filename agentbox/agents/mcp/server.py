@@ -1,6 +1,7 @@
 """One server of one agent. It starts at its first use, and stops when it is idle."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -29,6 +30,11 @@ if TYPE_CHECKING:
     from agentbox.agents.mcp.connection import Connection
 
 START_SECONDS, LIST_SECONDS, IDLE_SECONDS = 180, 30, 600
+_NO_LOOKUP = re.compile("fetch failed|EAI_AGAIN|ENOTFOUND|name resolution|service not known")
+_USE_THE_PROXY = (
+    "It may be ignoring HTTPS_PROXY, which is its only way out of the sandbox. A Node program "
+    "needs Node 22.22 or later for that."
+)
 
 
 @dataclass
@@ -124,6 +130,8 @@ class Server:
         if result.is_error and call.approved:
             self._to_repeat = call
             return [f"The operator has now allowed {' and '.join(call.approved)}. Call it again."]
+        if result.is_error and self.settings.command and _NO_LOOKUP.search(result.text):
+            return [_USE_THE_PROXY]
         return [
             f"It did not wait for approval to reach {host}. The operator can allow that with "
             f"`{allowing_command(self._set_as, self.settings.network, host)}`."

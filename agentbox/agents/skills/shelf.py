@@ -7,7 +7,7 @@ from agentbox.agents.tools.ranking import Index
 from agentbox.api.added_tools import names_within
 from agentbox.api.agent_skills import AgentSkill
 
-REMINDERS, REMINDER_BYTES = 2, 130
+REMINDERS, REMINDER_BYTES = 2, 95
 _SHORTEST_DESCRIPTION = 40
 _WORDS_FOR_A_REMINDER = 2
 
@@ -31,14 +31,14 @@ class Shelf:
         return self._catalogues[room]
 
     def reminder(self, message: str) -> str:
-        """For the end of a message: the skills that it seems to call for."""
+        """The skills that a message seems to call for."""
         matches = self._index.matches(message) if self.skills else []
         fitting = [match.item for match in matches if match.words >= _WORDS_FOR_A_REMINDER]
         lines = [
             f"{skill.name}: {_shortened(skill.description, REMINDER_BYTES)}"
             for skill in fitting[:REMINDERS]
         ]
-        return "\n".join(["\n\n[Skills that may fit:", *lines]) + "]" if lines else ""
+        return "\n".join(["Skills that may fit, for skill_read:", *lines]) if lines else ""
 
 
 def _catalogue(skills: list[AgentSkill], room: int) -> str:

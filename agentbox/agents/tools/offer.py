@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from agentbox.agents.skills.library import SkillLibrary
 from agentbox.api.added_tools import ToolInfo, names_within
 
-SERVER_NAMES_BYTES, SKILL_LIST_BYTES = 120, 560
+SERVER_NAMES_BYTES, SKILL_LIST_BYTES = 100, 420
 """In each request to a model that the box asks itself."""
 _TEXT = {"type": "string"}
 _SKILL_READ = {
@@ -32,8 +32,14 @@ class Offer:
         purpose = f"Read a skill before a task that it fits. {shelf.catalogue(room)}"
         return [ToolInfo("skill_read", purpose, _SKILL_READ)]
 
-    def reminder(self, message: str) -> str:
-        return self.skills.of(self.agent).reminder(message)
+    def hints(self, message: str, *, for_program: bool) -> str:
+        """For one turn. Claude Code and Codex hide our tools' descriptions until they search."""
+        servers = self.server_names() if for_program else ""
+        lines = [
+            servers and f"agentbox's tool_search finds the tools of these {servers}",
+            self.skills.of(self.agent).reminder(message),
+        ]
+        return "\n".join(filter(None, lines))
 
 
 def finders(names: str) -> list[ToolInfo]:

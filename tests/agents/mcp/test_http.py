@@ -135,6 +135,10 @@ def test_an_acp_agent_and_a_command_call_a_server_through_the_gate(start_box):
     assert decide(box).tool.startswith("mcp:post__send:")
     assert answer.result().text == "send: a"
 
+    add_skill(box, "tides", "Read a tide table.")
+    heard = box.call(Chat("assistant", "When is the tide?")).text
+    assert "MCP servers: post" in heard and "tides: Read a tide table." in heard
+
     command = tuple(python_module("agentbox", "tool", "post__echo", '{"text": "b"}'))
     box.call(AddAgent("assistant", AgentSettings(command=command), replace=True))
     assert "echo: b" in box.call(Chat("assistant", "go")).text

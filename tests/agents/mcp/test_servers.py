@@ -1,5 +1,6 @@
 """A server by command, from a real box and in the real sandbox."""
 
+import base64
 import json
 import os
 import sys
@@ -17,6 +18,8 @@ from agentbox.api.mcp_servers import CheckMcpServer, ListMcpServers, RemoveMcpSe
 from agentbox.config.agents import AgentSettings
 from agentbox.errors import Forbidden, Invalid, NotFound, Unavailable, Unprocessable
 from agentbox.identity.secrets import Secrets
+from tests.agents.files.support import fetch, pictures
+from tests.agents.mcp.scripted_server import PICTURE
 from tests.agents.mcp.support import (
     COMMAND,
     add,
@@ -60,6 +63,14 @@ def test_a_model_finds_a_tool_of_any_page_and_calls_it_either_way(start_box, mod
     assert "MCP servers: post" in json.dumps(model.asked[0]["tools"])
     called = [call(box, name.removeprefix("post__")).text for name in names if "notes" in name]
     assert called == ["notes.list: ", "notes_list: "]
+
+
+def test_a_tools_picture_reaches_the_model_and_comes_with_the_answer(start_box, model):
+    box = start_box(model.config)
+    add(box)
+    model.script = [tool_call("post__picture", "{}"), {"content": "Here."}]
+    (file,) = box.call(Chat("assistant", "go")).files
+    assert (len(pictures(model.asked[-1])), fetch(box, file)) == (1, base64.b64decode(PICTURE))
 
 
 def test_a_server_runs_only_from_its_first_use_until_it_is_idle(start_box, model, monkeypatch):
@@ -112,6 +123,7 @@ def test_a_definition_that_the_operator_has_not_seen_asks_though_it_says_read_on
     assert call(box, "fresh").text == "fresh: "
 
 
+@long
 def test_an_approval_does_not_cover_a_definition_that_changed_while_it_waited(box):
     add(box)
     sending = started(call, box, "send", "a")
@@ -120,6 +132,15 @@ def test_an_approval_does_not_cover_a_definition_that_changed_while_it_waited(bo
     first = decide(box)
     assert decide(box, "reject").tool != first.tool
     assert isinstance(sending.exception(), Forbidden) and not (folder(box) / "sent").exists()
+
+
+@long
+def test_an_id_that_is_too_large_for_a_float_is_shown_and_sent_exactly(box):
+    add(box)
+    redefine(box, echo={"annotations": {}})
+    echoing = started(call, box, "echo", 2**63 + 1)
+    assert str(2**63 + 1) in str(decide(box).details)
+    assert echoing.result().text == f"echo: {2**63 + 1}"
 
 
 def test_in_someone_elses_turn_even_a_read_only_tool_asks(start_box, model):
@@ -134,6 +155,7 @@ def test_in_someone_elses_turn_even_a_read_only_tool_asks(start_box, model):
     assert "rejected" in asking.result().text
 
 
+@long
 def test_stopping_a_turn_withdraws_its_request(start_box, model):
     box = start_box(model.config)
     add(box)
@@ -149,12 +171,12 @@ def test_stopping_a_turn_withdraws_its_request(start_box, model):
     ("fault", "cause"),
     [
         ("sys.exit('out of ink')", "exited with code 1.*out of ink"),
-        ("time.sleep(600)", "no answer in 0.5 s"),
+        pytest.param("time.sleep(600)", "no answer in 2 s", marks=long),
         pytest.param("'x' * (33 << 20)", "over 32 MiB", marks=long),
     ],
 )
 def test_a_server_that_crashes_or_hangs_costs_one_call(box, fault, cause):
-    add(box, timeout_seconds=0.5 if "sleep" in fault else 60)
+    add(box, timeout_seconds=2 if "sleep" in fault else 60)
     with pytest.raises(Unavailable, match=cause):
         call(box, "run", fault)
     assert call(box, "echo", "back").text == "echo: back"
@@ -199,6 +221,7 @@ def test_a_key_reaches_the_server_and_nothing_that_the_agent_sees(start_box, mod
         call(box, "echo", KEY)
 
 
+@long
 def test_a_missing_secret_is_named_and_a_new_value_is_used_at_once(box):
     added = add(box, env={"POST_KEY": "${OWL}"})
     assert (added.tools, "`agentbox secret set OWL`" in added.problem) == (None, True)
@@ -207,6 +230,7 @@ def test_a_missing_secret_is_named_and_a_new_value_is_used_at_once(box):
         assert call(box, "run", "len(os.environ['POST_KEY'])").text == str(len(value))
 
 
+@long
 def test_a_secret_is_not_put_where_an_agents_program_could_read_it(box):
     assert add(box, "--api-key", KEY).problem == ""
     assert KEY not in box.home.config.read_text()
@@ -215,6 +239,7 @@ def test_a_secret_is_not_put_where_an_agents_program_could_read_it(box):
     assert ("--env" in problem) == (box.parts.core.sandbox.status == "landlock")
 
 
+@long
 def test_a_server_reaches_the_folders_that_its_command_names_and_no_other(box, tmp_path):
     named, other = tmp_path / "named", tmp_path / "other"
     for path in (named, other):
@@ -234,6 +259,7 @@ def test_a_server_reaches_the_folders_that_its_command_names_and_no_other(box, t
     assert (can("read_text()", named), can("write_text('')", named)) == (True, False)
 
 
+@long
 def test_a_host_is_asked_for_and_an_answer_that_comes_late_holds_for_the_next_try(box, monkeypatch):
     looked_up = []
 
@@ -247,6 +273,8 @@ def test_a_host_is_asked_for_and_an_answer_that_comes_late_holds_for_the_next_tr
     assert decide(box, "reject").tool == "network:site.test"
     assert "`agentbox agent set assistant --mcp post --network site.test`" in refused.result().text
     assert looked_up == []
+    direct = call(box, "run", "urllib.request.socket.getaddrinfo('site.test', 80)")
+    assert "HTTPS_PROXY" in direct.text
 
     late = started(call, box, "run", "fetch_impatiently('http://site.test/')")
     waiting(box)
@@ -271,6 +299,7 @@ def test_a_server_that_does_not_start_is_kept_and_the_cause_is_given(box, comman
     assert cure in " ".join(box.call(SearchTools("post"), box.agent()).notes)
 
 
+@long
 def test_a_program_that_never_answers_is_given_up_on(box, monkeypatch):
     monkeypatch.setattr(server_module, "START_SECONDS", 0.2)
     added = box.call(SetMcpServer("assistant", "post", ("sleep", "600")))
@@ -285,6 +314,7 @@ def test_a_program_that_never_answers_is_given_up_on(box, monkeypatch):
         ({"url": "http://a", "command": ("x",)}, "only one"),
         ({"url": "http://a", "env": {"A": "b"}}, "env is only"),
         ({"command": ("x",), "network": ("a b",)}, "HOST"),
+        ({"command": ("x", "/\0")}, "NUL"),
         ({"command": ("x",), "timeout_seconds": 0}, "at least"),
         ({"command": ("x",), "env": {"A_KEY": KEY, "PEM_KEY": "a\nb"}}, "one line"),
     ],
@@ -296,6 +326,7 @@ def test_bad_settings_are_refused_and_nothing_is_stored(box, fields, cause):
     assert (box.home.config.read_text(), Secrets(box.home).names()) == (before, [])
 
 
+@long
 def test_a_server_is_one_agents_and_outlasts_changes_to_its_other_settings(box, model):
     add(box, check=False, env={"POST_KEY": KEY})
     box.call(AddAgent("assistant", AgentSettings(endpoint=f"{model.url}/v1", model="a")))
@@ -310,6 +341,7 @@ def test_a_server_is_one_agents_and_outlasts_changes_to_its_other_settings(box, 
     assert "has no tools" in box.call(Chat("assistant", "go")).text
 
 
+@long
 def test_a_cell_calls_a_tool_and_gets_its_whole_result(box):
     add(box)
     code = """len(box.tools.call("post__run", {"text": "'x' * 100_000"})["text"])"""

@@ -52,7 +52,7 @@ def test_front_matter_whose_meaning_is_plain_is_taken(front):
         ("---\nname: a\n---\n", "no description"),
         ("---\ndescription: a\n---\n", "needs a name"),
         ('---\nname: a\ndescription: "open\n---\n', "line 4 is not YAML"),
-        ("---\n" + "[" * 5000 + "\n---\n", "not YAML"),
+        ("---\n" + "- " * 2000 + "\n---\n", "not YAML"),
         (TEXT.replace("Read", "Lié").encode("latin-1"), "UTF-8"),
     ],
     ids=range(6),

@@ -11,6 +11,7 @@ from agentbox.api.agent_skills import ListAgentSkills, ReadAgentSkill, RemoveAge
 from agentbox.api.agents import AddAgent, Chat
 from agentbox.api.harness_learning import SearchSkills
 from agentbox.errors import NotFound
+from tests.agents.files.support import words
 from tests.agents.mcp.support import add, results_of
 from tests.agents.skills.support import add_skill, skill_text
 from tests.support.box import ThreadedBox
@@ -48,7 +49,7 @@ def test_with_100_tools_and_50_skills_a_short_message_is_at_most_6000_bytes(star
     assert len(model.requests[-1].body) <= 6000
 
     box.call(Chat("assistant", "When is high water?"))
-    assert "tide-tables: Work out high" in model.asked[1]["messages"][-1]["content"]
+    assert "tide-tables: Work out high" in words(model.asked[1])
     assert model.asked[1]["tools"] == model.asked[0]["tools"]
     (found,) = results_of(box, model, ("tool_search", {"query": "harbour"}))
     assert found.startswith("Skill tide-tables")
@@ -56,6 +57,7 @@ def test_with_100_tools_and_50_skills_a_short_message_is_at_most_6000_bytes(star
     assert [skill.name for skill in matches.for_skill_read] == ["tide-tables"]
 
 
+@long
 def test_a_skill_is_updated_kept_to_its_agents_and_removed_with_its_copies(box):
     box.call(AddAgent("sailor"))
     copy = box.home.workspaces / "sailor/.agentbox/skills/tides"
@@ -72,6 +74,7 @@ def test_a_skill_is_updated_kept_to_its_agents_and_removed_with_its_copies(box):
     assert (box.call(ListAgentSkills()), copy.exists()) == ([], False)
 
 
+@long
 def test_a_link_in_the_workspace_leads_a_skills_files_nowhere_else(box, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     (box.home.workspaces / "assistant").mkdir(parents=True, exist_ok=True)
