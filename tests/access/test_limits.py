@@ -57,7 +57,6 @@ INTERNAL = {
     "pod.access.lookups:MAX_REMEMBERED",
     "pod.reader:MAX_WHOLE_BYTES",
     "pod.writer:MAX_SLUG_LENGTH",
-    "sandbox.process:MAX_LINE_BYTES",
     "sandbox.supervisor.plan:MAX_LINKS",
     "work.operations.audit_packet:MAX_LINE_BYTES",
 }

@@ -67,12 +67,14 @@ class Turn:
     """What stands about the operator. It seldom changes, so it follows the instructions."""
     now: str = ""
     recalled: str = ""
+    hints: str = ""
+    """Which of the agent's skills and MCP servers it may need."""
     outbox: Outbox = field(default_factory=Outbox)
 
     @property
     def context(self) -> str:
         """It differs in each turn, so it goes just before `text`. The time is its first line."""
-        return f"{self.now}\n{self.recalled}".strip()
+        return "\n".join(filter(None, [self.now, self.recalled, self.hints])).strip()
 
     @property
     def words(self) -> str:

@@ -143,10 +143,9 @@ class ModelRuntime:
     async def _prompt(self, turn: Turn, spender: Spender) -> Prompt:
         request = turn.request
         earlier = [said for said in turn.history if said.status != "summary"]
-        skills = self.toolbox.added.reminder(turn.question.text) if self.settings.tools else ""
         prompt = Prompt(
             self._instructions(request.instructions, turn.profile),
-            await self._attachments.question(turn, skills),
+            await self._attachments.question(turn, ""),
             self.toolbox.offered(coding=request.is_task) if self.settings.tools else (),
             Text("".join(said.content for said in turn.history if said.status == "summary")),
             await self._attachments.history(turn, earlier),

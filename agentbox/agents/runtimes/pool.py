@@ -62,6 +62,10 @@ class Runtimes(Part):
         return self.settings[name].has_runtime
 
     async def answer(self, name: str, turn: Turn) -> str:
+        settings = self.settings[name]
+        if settings.tools and not settings.command:
+            offer = Offer(name, list(settings.mcp), self._skills)
+            turn.hints = offer.hints(turn.question.text, for_program=not settings.is_model)
         return await (await self._runtime(name)).answer(turn)
 
     async def check(self, name: str) -> str:

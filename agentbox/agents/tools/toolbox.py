@@ -47,12 +47,12 @@ class Toolbox:
         """`run` calls the tools that are not among these. With none of these, there are none."""
         self._tools = {tool.name: tool for tool in tools}
         self._run = run
-        self.added = added
+        self._added = added
 
     def offered(self, *, coding: bool) -> list[Tool]:
         names = CORE + FOR_CODING if coding else CORE
         own = [self._tools[name] for name in names if name in self._tools]
-        return [*own, *self._finders, *map(self._as_tool, self.added.skill_reader())]
+        return [*own, *self._finders, *map(self._as_tool, self._added.skill_reader())]
 
     async def use(
         self,
@@ -85,7 +85,7 @@ class Toolbox:
     @cached_property
     def _finders(self) -> list[Tool]:
         others = clip(" ".join(name for name in self._tools if name not in CORE), _NAMES_BYTES)
-        names = f"{others}\n{self.added.server_names()}".rstrip()
+        names = f"{others}\n{self._added.server_names()}".rstrip()
         return [self._as_tool(info) for info in finders(names)]
 
 
