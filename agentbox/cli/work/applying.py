@@ -12,7 +12,7 @@ from agentbox.cli.work import branches, files
 from agentbox.client import Client
 from agentbox.errors import Conflict, Unprocessable
 from agentbox.sandbox.launcher import Sandbox
-from agentbox.work.checkout import paths, trees
+from agentbox.work.checkout import archive, paths, trees
 from agentbox.work.checkout.paths import Change
 
 _MOST_LINKS = 40
@@ -62,7 +62,7 @@ def apply(
             else:
                 branches.make(root, branch, history, result.message)
         except (paths.Refused, Unprocessable, OSError) as refusal:
-            cure = "`--branch NAME` commits it to a new branch, for you to merge with git."
+            cure = "Check --repo, or have `--branch NAME` commit it, for you to merge with git."
             if len(result.patches) > 1 and with_blockers:
                 cure += " `--without-blockers` leaves out the results that it started from."
             raise Conflict(
@@ -83,9 +83,7 @@ async def _prepare(
     paths.copy(names, root, ours)
     snapshot = result.snapshot
     if not snapshot:  # The task had none, so a patch that was made by hand is to the user's files.
-        from agentbox.work.checkout.archive import pack
-
-        snapshot = pack(ours, paths.files_in(ours))
+        snapshot = archive.pack(ours, paths.files_in(ours))
     history = await trees.versions(spawn, folder, _one_by_one(snapshot), names, result.patches)
     history = history if with_blockers else history[-2:]
     if merges:

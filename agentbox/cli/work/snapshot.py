@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agentbox.api.work_records import Artifact
+from agentbox.api.work_records import Artifact, Task
 from agentbox.cli.work import files
 from agentbox.cli.work.user_git import answer, git
 from agentbox.client import Client
@@ -68,6 +69,17 @@ def take(box: Client, repo: Path, leave_out: Sequence[str] = ()) -> tuple[Artifa
         cure = "--leave-out FILE keeps a file at home, and so does `git rm --cached FILE`."
         raise type(refusal)(f"{refusal} {cure}") from None
     return replace(stored, name=_name(root)), found.notes()
+
+
+def posted_from(task: Task) -> Path:
+    """The folder of a task's snapshot, if that is this one or one above it. Otherwise this one."""
+    here = Path.cwd()
+    names = {artifact.name for artifact in task.artifacts}
+    with suppress(Invalid):  # Above the top of the repository.
+        for folder in (here, *here.parents):
+            if _name(folder) in names:
+                return folder
+    return here
 
 
 def _name(root: Path) -> str:

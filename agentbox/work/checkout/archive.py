@@ -128,7 +128,9 @@ def entries(snapshot: BinaryIO) -> Iterator[Entry]:
         except _UNREADABLE as error:
             raise Refused(f"the snapshot is no valid tar.gz: {error}") from None
 
-    for entry in _members(read):
+    for count, entry in enumerate(_members(read)):
+        if count >= MAX_TREE_FILES:
+            raise Refused(_TOO_LARGE)
         parts = [part for part in entry.name.split("/") if part != "."]
         if ".git" not in map(str.lower, parts):
             if not is_safe(name := "/".join(parts)):

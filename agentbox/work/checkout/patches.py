@@ -33,9 +33,12 @@ def apply(tree: Path, patch: bytes, only: Collection[str] | None = None) -> list
         before = Path(scratch, "before")
         after = Path(scratch, "after")
         paths.copy(names, tree, before)
-        paths.copy(names, tree, after)
+        after.mkdir()
         with own_repository(after) as repository:
-            repository.git("apply", "--whitespace=nowarn", stdin=patch)
+            # Applied to files, a patch that puts a folder in a link's place trips on the link.
+            Repository(repository.folder, before).add(files_in(before))
+            repository.git("apply", "--cached", "--whitespace=nowarn", stdin=patch)
+            repository.git("checkout-index", "--all")
         changes = paths.differences(before, after)
         chosen = [one for one in changes if only is None or paths.shown(one.path) in only]
         paths.install(tree, chosen, after)

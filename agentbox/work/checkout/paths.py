@@ -115,8 +115,9 @@ def install(root: Path, changes: Collection[Change], source: Path) -> None:
     for name in coming:
         _require_room(root, name, going)
     # Beside the files, so that each step is a rename, and can be undone on a full disk.
-    with tempfile.TemporaryDirectory(prefix=".agentbox-", dir=root) as folder, ExitStack() as undo:
-        held = Path(folder)
+    held = Path(tempfile.mkdtemp(prefix=".agentbox-", dir=root))
+    with ExitStack() as undo:
+        undo.callback(_remove_drafts, held)
         for number, name in enumerate(coming):
             _draft(source / name, held / f"new-{number}", root / name if name in going else None)
         for number, name in enumerate(going):
@@ -125,10 +126,19 @@ def install(root: Path, changes: Collection[Change], source: Path) -> None:
             _make_way(root, name, undo)
             _move(held / f"new-{number}", root / name, undo)
         undo.pop_all()
+    shutil.rmtree(held)
     for name in going.difference(coming):
         for lead in reversed(folders_of(name)):  # As git does, remove the folders left empty.
             with suppress(OSError):
                 (root / lead).rmdir()
+
+
+def _remove_drafts(held: Path) -> None:
+    """An old file that could not be put back stays, and the error names its folder."""
+    for path in held.iterdir():
+        if path.name.startswith("new-"):
+            path.unlink()
+    held.rmdir()
 
 
 def _require_room(root: Path, name: str, going: set[str]) -> None:

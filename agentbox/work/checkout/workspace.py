@@ -54,8 +54,12 @@ def check_out(tree: Path, snapshot: Iterable[Entry], inherited: bytes) -> None:
     unwanted = [f"/{SIDE_HOME}/", *sorted(_unwanted_names(pack.files) - _MARKS)]
     (repository.folder / "info/exclude").write_text("\n".join(unwanted + _settings(pack.files)))
     if inherited:
-        repository.git("apply", "--index", "--whitespace=nowarn", stdin=inherited)
-        repository.git("commit", "--quiet", "--message", "The accepted results of its blockers")
+        changes = patches.apply(tree, inherited)
+        repository.remove(name for name, kind in changes if kind == "removed")
+        repository.add(name for name, kind in changes if kind != "removed")
+        repository.git(
+            "commit", "--quiet", "--allow-empty", "-m", "The accepted results of its blockers"
+        )
     listing = {}
     for name, found in statuses.items():
         times = found.st_mtime_ns, found.st_ctime_ns
@@ -271,7 +275,8 @@ def _ignored(
         if not pattern.startswith("!")
     }
     # The project tracked a file in spite of such a rule, and this may be its new name.
-    overruled = {rule_of[name] for name in gone & rule_of.keys()}
+    plain = (name for name in gone if sources.DEPENDENCIES_AND_CACHES.isdisjoint(name.split("/")))
+    overruled = {rule_of[name] for name in plain if name in rule_of}
     ignored = {name for name in new & rule_of.keys() if rule_of[name] not in overruled}
     shared = (name for name in ignored if rule_of[name][0].endswith(".gitignore"))
     wanted = {

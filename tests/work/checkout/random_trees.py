@@ -167,7 +167,7 @@ def edit(root, seed):
     match rng.choice(["nothing", "nothing", "commit", "start afresh"]):
         case "commit":
             git(root, "add", "done")
-            git(root, "commit", "--message", "Done")
+            git(root, "commit", "--allow-empty", "--message", "Done")
             git(root, "gc", "--prune=now")
         case "start afresh":
             shutil.rmtree(root / ".git")

@@ -130,6 +130,14 @@ def test_a_patch_that_holds_only_the_commit_of_a_nested_repository_is_refused(re
         patches.apply(repo, git(repo, "diff", "--cached").encode())
 
 
+def test_a_folder_may_take_the_place_of_a_link_that_leads_to_itself(repo):
+    (repo / "loop").symlink_to("loop")
+    git(repo, "add", "loop")
+    (patch,) = worked_on(repo, "rm loop; mv docs loop").patches
+    patches.apply(repo, patch)
+    assert picture(repo).keys() == {"a", "loop/b"}
+
+
 def test_some_files_of_a_patch_can_be_applied_alone(repo):
     (patch,) = worked_on(repo, "rm a; touch 'new *' 'new 2'").patches
     changes = patches.apply(repo, patch, only={"new *"})

@@ -1,5 +1,7 @@
 """A blocked task starts from its blockers' accepted results."""
 
+import subprocess
+
 import pytest
 
 from agentbox.api import work as api
@@ -8,6 +10,7 @@ from agentbox.cli.work import snapshot
 from agentbox.client import Client
 from agentbox.errors import Conflict
 from tests.mesh.support import CLIENT, connect
+from tests.support.box import AGENTBOX
 from tests.support.long import long
 from tests.work.checkout.support import commit
 from tests.work.support import (
@@ -47,7 +50,8 @@ def test_a_blocked_task_starts_from_its_blockers_result_and_apply_brings_both(bo
     accept(box, first)
 
     assert b"first" not in download(box, accept(box, second).patch)
-    box.cli("task", "apply", second, "--repo", repo)
+    in_a_subfolder = {"cwd": repo / "tests", "env": box.environment}
+    subprocess.run([*AGENTBOX, "task", "apply", second], check=True, **in_a_subfolder)
     assert (repo / "story").read_text().startswith("three") and (repo / "first").exists()
 
 
@@ -65,6 +69,13 @@ def test_results_flow_down_chains_and_diamonds_and_may_be_applied_in_any_order(b
         assert box.cli_json("task", "apply", task, "--repo", repo)["applied"]
     assert (repo / "story").read_text() == (repo / "copy").read_text() == "three\n\n\n\nfin\n"
     assert not box.cli_json("task", "apply", right, "--repo", repo)["applied"]
+    (repo / "story").write_text("mine\n")
+    (repo / "copy").unlink()
+    assert "--without-blockers" in box.cli("task", "apply", bottom, "--repo", repo, fails=True)
+    box.cli("task", "apply", bottom, "--repo", repo, "--without-blockers")
+    assert (repo / "story").read_text() == "mine\n"
+
+    (repo / "copy").replace(repo / "story")
     late = accept(box, post(box, repo, "touch late", left))
     assert late.inherited is None
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from agentbox.cli.work import applying
+from agentbox.errors import Conflict
+from agentbox.work.checkout.paths import folders_of
 from tests.support.long import THOROUGH, long
 from tests.work.checkout import random_trees
 from tests.work.checkout.random_trees import edit, fingerprint, grow, picture
@@ -13,7 +15,7 @@ from tests.work.checkout.support import worked_on
 from tests.work.support import scripted, steps, until
 
 
-@pytest.mark.parametrize("seed", range(30 if THOROUGH else 2))
+@pytest.mark.parametrize("seed", range(34, 64 if THOROUGH else 36))
 def test_a_random_edit_to_a_random_tree_comes_home_exactly(tmp_path, seed):
     def work(folder):
         assert picture(folder) == picture(repo)
@@ -22,7 +24,17 @@ def test_a_random_edit_to_a_random_tree_comes_home_exactly(tmp_path, seed):
 
     repo = grow(tmp_path / "repo", seed)
     theirs = {}
-    applying.apply(repo, worked_on(repo, work), allow_links=True)
+    result = worked_on(repo, work)
+    for history in [path for path in repo.rglob(".git") if path.parent != repo]:
+        name = str(history.parent.relative_to(repo))
+        if not theirs.keys().isdisjoint([name, *folders_of(name)]):  # A file takes its place.
+            before = picture(repo)
+            with pytest.raises(Conflict, match="in the way"):
+                applying.apply(repo, result, allow_links=True)
+            assert picture(repo) == before
+            shutil.rmtree(history)
+
+    applying.apply(repo, result, allow_links=True)
     assert picture(repo) == theirs
 
 
