@@ -40,6 +40,7 @@ _UNPACKERS_ERRORS = (zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.Hea
 _UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, *_UNPACKERS_ERRORS)
 """What cannot be unpacked here cannot be read by whoever gets it either."""
 _FILE_IN_PATCH = re.compile(rb"^(?=diff --git )", re.MULTILINE)
+_OLD_LINE = re.compile(rb"^[ @-].*\n", re.MULTILINE)
 _BINARY_HUNK = re.compile(rb"^(literal|delta) \d+\r?\n((?:[A-Za-z]\S+\r?\n)++)", re.MULTILINE)
 _NOT_IN_PIECES = (
     "A snapshot's first piece is a bare gzip header, and each other one is up to 1 MiB of tar, "
@@ -120,6 +121,11 @@ def _screen(pieces: Iterable[Piece], find: Callable[[bytes], str | None], what: 
                 "Leave the secret out, and try again."
             )
         tail = piece[-_OVERLAP_BYTES:] if len(piece) == _PIECE_BYTES else b""
+
+
+def without_old_lines(data: bytes) -> bytes:
+    """A patch less the lines that its file had already. Anything else stays whole."""
+    return _OLD_LINE.sub(b"", data) if data.startswith(b"diff --git ") else data
 
 
 def _pieces(data: bytes) -> Iterator[Piece]:

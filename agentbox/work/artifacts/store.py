@@ -48,8 +48,11 @@ class Artifacts(WorkPart):
     async def put(self, data: bytes, by: str) -> Artifact:
         """Keep what a key of this box hands over, unless it holds a secret."""
         clean = self._found_clean()
-        # People keep dummy keys among their tests, so only an agent is held to the shapes.
-        await self.screen(data, "that artifact", known_only=not self.core.agent_name(by))
+        await self.screen(data, "that artifact")
+        # People keep dummy keys among their tests, so shapes count only in what an agent adds.
+        if self.core.agent_name(by):
+            added = await asyncio.to_thread(secret_scan.without_old_lines, data)
+            await self.screen(added, "that artifact", known_only=False)
         artifact = await self.store(data, "uploader", by)
         clean.artifacts.add(artifact.sha256)
         return artifact

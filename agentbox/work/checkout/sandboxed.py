@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from agentbox.api.work_records import MAX_ARTIFACT_BYTES, Artifact, Task
+from agentbox.api.work_records import MAX_ARTIFACT_BYTES, Artifact
 from agentbox.core.core import Core
 from agentbox.errors import TooLarge
 from agentbox.work.artifacts import readers
@@ -38,21 +38,14 @@ class Checkouts:
         readers.require_in_task(self.core.db.reader, state.task.id, filter(None, found))
         return found
 
-    async def unpack(self, state: TaskState | Task, folder: Path) -> None:
-        snapshot, inherited = (
-            (first(state.artifacts, "snapshot"), None)
-            if isinstance(state, Task)
-            else self.input(state)
-        )
+    async def unpack(self, state: TaskState, folder: Path) -> None:
+        snapshot, inherited = self.input(state)
         await trees.unpack(self.core.sandbox.spawn, folder, self._stream(snapshot))
         if inherited:
             await self.apply_patch(inherited, folder)
 
     async def check_out(self, state: TaskState, folder: Path) -> None:
         await trees.check_out(self.core.sandbox.spawn, folder, *await self._opened(state))
-
-    async def apply(self, patch: Artifact, folder: Path) -> list[str]:
-        return [change.path for change in await self.apply_patch(patch, folder)]
 
     async def apply_patch(
         self, patch: Artifact, folder: Path, only: Collection[str] | None = None

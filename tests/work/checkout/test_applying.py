@@ -52,6 +52,7 @@ def test_a_check_out_with_other_line_ends_keeps_them(repo):
     assert (repo / "a").read_bytes() == LINES.replace("3", "three").replace("\n", "\r\n").encode()
 
 
+@long
 def test_a_conflict_changes_nothing_and_a_branch_lets_git_merge_it(repo):
     result = worked_on(repo, "sed -i s/3/three/ a; rm docs/b; touch new")
     commit(repo, {"a": LINES.replace("3", "drei")})

@@ -43,6 +43,7 @@ def repo(repo):
     return commit(repo, {"story": "one\n\n\n\nend\n"})
 
 
+@long
 def test_a_blocked_task_starts_from_its_blockers_result_and_apply_brings_both(box, repo):
     scripted(box, "coder", DO_AS_TOLD)
     first = post(box, repo, "sed -i s/one/two/ story; touch first")

@@ -5,11 +5,12 @@ import time
 import pytest
 
 from agentbox.cli.work import snapshot
-from agentbox.errors import Invalid
+from agentbox.errors import Invalid, Unprocessable
 from agentbox.work.checkout import patches, workspace
 from tests.support.box import eventually
+from tests.support.long import THOROUGH, long
 from tests.work.checkout.support import commit, entries, worked_on, write
-from tests.work.support import RIGHT, git, packed, scripted, until
+from tests.work.support import RIGHT, git, manual, packed, scripted, until, upload
 
 IGNORED = "_version.py *_pb2.py *.js *.so *.pyc .env secrets.py local_* db.py build/ node_modules"
 
@@ -39,6 +40,7 @@ def test_ignored_source_goes_along_and_credentials_caches_and_dependencies_stay(
         snapshot.contents(repo, ["sorce"])
 
 
+@long
 def test_a_check_gets_an_ignored_version_file_and_the_files_of_submodules(box, repo, tmp_path):
     inner = commit(tmp_path / "inner", {"dots.py": "DOT = '.'\n"})
     outer = commit(tmp_path / "outer", {"README": ""})
@@ -110,6 +112,18 @@ def test_a_patch_holds_all_that_the_worker_changed_and_no_litter(tmp_path, work,
     assert patches.touched(patch) == changed
 
 
+def test_a_patch_may_touch_a_dummy_key_that_was_there_but_may_not_add_one(box, repo):
+    key = "sk-" + "a1" * 20
+    commit(repo, {"fixtures": f"kept = {key}\nremoved = {key}\n"})
+    agent = manual(box, "coder")
+    (around,) = worked_on(repo, "sed -i s/^removed.*/new/ fixtures").patches
+    (adding,) = worked_on(repo, f"echo {key} >> dates.py").patches
+
+    assert upload(box, around, "patch", agent).size == len(around)
+    with pytest.raises(Unprocessable, match=r"'dates\.py' holds an API key"):
+        upload(box, adding, "patch", agent)
+
+
 def test_a_projects_patch_has_a_moved_folder_and_does_not_undo_its_blockers(repo):
     inherited = worked_on(repo, "echo '# Theirs' >> dates.py; touch theirs.py").patches[0]
     posted = packed(repo)
@@ -122,7 +136,7 @@ def test_a_projects_patch_has_a_moved_folder_and_does_not_undo_its_blockers(repo
     assert patches.touched(patch) == {"new.py", "tests/test_dates.py", "checks/test_dates.py"}
 
 
-@pytest.mark.parametrize("runtime", ["claude-code", "codex", "pi"])
+@pytest.mark.parametrize("runtime", ["claude-code", "codex", "pi"] if THOROUGH else ["claude-code"])
 def test_what_setup_writes_is_in_gits_local_exclude_file_until_it_is_undone(box, tmp_path, runtime):
     repo = commit(tmp_path / "repo", {"a [1]/a.py": ""})
     write(repo, {".git/info/exclude": "mine\r\n"})

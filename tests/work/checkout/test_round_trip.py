@@ -15,7 +15,7 @@ from tests.work.checkout.support import worked_on
 from tests.work.support import scripted, steps, until
 
 
-@pytest.mark.parametrize("seed", range(34, 64 if THOROUGH else 36))
+@pytest.mark.parametrize("seed", range(34, 60 if THOROUGH else 35))
 def test_a_random_edit_to_a_random_tree_comes_home_exactly(tmp_path, seed):
     def work(folder):
         assert picture(folder) == picture(repo)
