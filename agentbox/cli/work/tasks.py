@@ -26,7 +26,7 @@ task.add_typer(acts)
 
 SPACE = Parameter("--space", parse=space_here, help="Default: this project's, or else `default`.")
 Several = list[str] | None
-Folder = Annotated[Path, typer.Option(exists=True, file_okay=False, help="The repository.")]
+Folder = Annotated[Path | None, typer.Option(exists=True, file_okay=False, help="The repository.")]
 Limit = Annotated[int, typer.Option(min=1, max=9999, help="Show at most so many.")]
 
 
@@ -143,7 +143,7 @@ def show(found: api.TaskDetail) -> str:
 @task.reports("apply")
 def apply(
     task_id: TaskId,
-    repo: Folder = Path(),
+    repo: Folder = None,
     branch: Annotated[
         str | None, typer.Option(metavar="NAME", help="Commit it to a new branch instead.")
     ] = None,
@@ -156,12 +156,13 @@ def apply(
     ] = False,
 ) -> Report:
     """Merge a task's accepted patch into your files. If it cannot finish, nothing changes."""
-    from agentbox.cli.work import applying
+    from agentbox.cli.work import applying, snapshot
 
     box = client()
     found = box(api.GetTask(task_id))
     if not (found.accepted and found.patch):
         raise Conflict(f"The task is {found.standing}, with no accepted patch to apply.")
+    repo = repo or snapshot.posted_from(found.task)
     result = applying.Result.of(box, found)
     changes = applying.apply(
         repo, result, branch=branch, with_blockers=blockers, allow_links=allow_links
