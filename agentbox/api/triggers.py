@@ -127,7 +127,21 @@ class RemoveTrigger(Operation[TriggerInfo]):
     id: TriggerId
 
 
-class Remind(Operation[TriggerInfo]):
+class OwnTrigger(Struct, omit_defaults=True):
+    """As little as a model needs."""
+
+    id: int
+    text: Annotated[str, Meta(description="Its start.")]
+    runs: Annotated[str, Meta(description="When, in words.")]
+    note: str = ""
+
+
+class OwnTriggers(Struct, omit_defaults=True):
+    triggers: list[OwnTrigger]
+    more_after: Annotated[int | None, Meta(description="If more follow, their `after`.")] = None
+
+
+class Remind(Operation[OwnTrigger]):
     """Send the user a reminder later, once or repeatedly. Tell them the time that this returns."""
 
     route = Route("POST", "/v1/own-triggers/reminders", Right.ACT, status=201)
@@ -135,7 +149,7 @@ class Remind(Operation[TriggerInfo]):
     text: Annotated[str, _text("The message, exactly as they will get it.")]
 
 
-class AddOwnTrigger(Operation[TriggerInfo]):
+class AddOwnTrigger(Operation[OwnTrigger]):
     """Schedule work for yourself, once or repeatedly, such as a daily briefing or a later check.
 
     Your answer is then sent to the user. For a fixed message, use remind.
@@ -146,14 +160,14 @@ class AddOwnTrigger(Operation[TriggerInfo]):
     text: Annotated[str, _text("What to do then, in full: you will not see this conversation.")]
 
 
-class ListOwnTriggers(Operation[list[TriggerInfo]]):
-    """List your reminders and scheduled work, up to 50 at a time."""
+class ListOwnTriggers(Operation[OwnTriggers]):
+    """List your reminders and scheduled work."""
 
     route = Route("GET", "/v1/own-triggers", Right.ACT)
     after: After = 0
 
 
-class RemoveOwnTrigger(Operation[TriggerInfo]):
+class RemoveOwnTrigger(Operation[OwnTrigger]):
     """Cancel a reminder or scheduled work of yours. trigger_list gives the ids."""
 
     route = Route("DELETE", "/v1/own-triggers/{id}", Right.ACT)

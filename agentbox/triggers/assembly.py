@@ -11,6 +11,7 @@ from agentbox.triggers.commands import TriggerCommands
 from agentbox.triggers.operations import TriggerOperations
 from agentbox.triggers.pod_changes import PodChanges
 from agentbox.triggers.runs import Runs
+from agentbox.triggers.tools import TriggerTools
 from agentbox.triggers.webhooks import Webhooks
 
 
@@ -29,4 +30,5 @@ def trigger_parts(
     core.grants.listeners.append(runs.on_grant)
     core.jobs.on_give_up.append(runs.on_job_given_up)
     core.jobs.on_clock_set_back.append(clock_changes.set_back.set)
-    return [answers, runs, clock_changes, pod_changes, operations, Webhooks(core, runs)]
+    tools, webhooks = TriggerTools(core, operations), Webhooks(core, runs)
+    return [answers, runs, clock_changes, pod_changes, operations, tools, webhooks]

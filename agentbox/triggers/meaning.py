@@ -20,8 +20,9 @@ JUST_PASSED_SECONDS = 60
 _LONGEST_SECONDS = 100 * 365 * 86400
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _USUAL_HOURS = {"": 9, "morning": 9, "afternoon": 15, "evening": 19, "night": 21}
-_NAMED_HOURS = {"noon": 12, "midday": 12, "midnight": 24}
-_MINUTES = {"half": 30, "quarter": 15, "a quarter": 15, "forty five": 45, **NUMBERS}
+_NAMED_HOURS = {"noon": 12, "midday": 12, "lunch": 12, "lunchtime": 12, "midnight": 24}
+_WORDS = {"half": 30, "quarter": 15, "couple": 2, **NUMBERS}
+_MONTHS_IN = {"year": 12, "month": 1}
 _PERIODS = {
     "hourly": "hour",
     "daily": "day",
@@ -90,7 +91,7 @@ def _single_time(pieces: Pieces, zone: ZoneInfo, now: float) -> float:
     if "delay" in pieces:
         months, seconds = _length(pieces["delay"])
         units = [span["unit"] for span in re.finditer(phrases.SPAN, pieces["delay"])]
-        in_days = all(unit.startswith(("d", "w", "mo")) for unit in units)
+        in_days = all(unit.startswith(("d", "w", "mo", "y")) for unit in units)
         if pieces.keys() & _DAYS or (has_a_time and not in_days):
             raise Invalid("That names two times. Give a wait, or else a day and a time.")
         if not in_days:
@@ -174,9 +175,12 @@ def _repeating(pieces: Pieces, today: date) -> Cron | Every:
     weekdays = {"weekday": "mon-fri", "weekend": "sat,sun"}.get(period, "*")
     if "weekdays" in pieces:
         weekdays = ",".join(WEEKDAYS[index] for index in _weekdays(pieces["weekdays"]))
+        if nth := pieces.get("nth"):
+            number = _weekdays(pieces["weekdays"])[0] + 1
+            weekdays = f"{number}L" if nth == "last" else f"{weekdays}#{phrases.ORDINALS[nth]}"
     elif period == "week":
         weekdays = WEEKDAYS[today.weekday()]
-    if period in ("month", "year") and day == "*":
+    if period in ("month", "year") and day == "*" and "nth" not in pieces:
         day = str(today.day)
     if period == "year" and month == "*":
         month = str(today.month)
@@ -201,12 +205,10 @@ def _length(text: str) -> tuple[int, int]:
     """Months, and seconds beside them."""
     months, seconds = 0, 0.0
     for span in re.finditer(phrases.SPAN, text):
-        word = (span["count"] or "0.5").strip()
-        count = 1 if word in ("a", "an") else NUMBERS.get(word) or float(word)
-        count += 0.5 * bool(span["and_half"])
-        if span["unit"].startswith("month"):
-            months += int(count)
-            seconds += count % 1 * 30 * 86400
+        count = _number(span["count"] or "0.5") + 0.5 * bool(span["and_half"])
+        if size := _MONTHS_IN.get(span["unit"].removesuffix("s")):
+            months += int(count * size)
+            seconds += count * size % 1 * 30 * 86400
         else:
             seconds += count * _UNIT_SECONDS[span["unit"][0]]
     return months, round(seconds)
@@ -220,12 +222,12 @@ def _times_of_day(pieces: Pieces) -> list[list[timedelta]]:
 
 
 def _readings(clock: re.Match[str], part: str) -> list[timedelta]:
-    minute = _minutes(clock["minute"] or clock["words"] or "0")
+    minute = _number(clock["minute"] or clock["words"] or "0")
     second = int(clock["second"] or 0)
     if minute > 59 or second > 59:
         raise ValueError
     if clock["fraction"]:
-        minute += _minutes(clock["fraction"]) * (1 if clock["way"] == "past" else -1)
+        minute += _number(clock["fraction"]) * (1 if clock["way"] == "past" else -1)
     return [timedelta(hours=hour, minutes=minute, seconds=second) for hour in _hours(clock, part)]
 
 
@@ -234,8 +236,12 @@ def _hours(clock: re.Match[str], part: str) -> list[int]:
     word = clock["hour"]
     if word in _NAMED_HOURS:
         return [_NAMED_HOURS[word]]
-    hour = NUMBERS.get(word) or int(word)
-    if hour > 24 or (hour > 12 and clock["meridiem"] == "a"):
+    hour = int(_number(word))
+    if (
+        hour > 24
+        or (hour == 24 and int(clock["minute"] or 0))
+        or (hour > 12 and clock["meridiem"] == "a")
+    ):
         raise ValueError
     if hour > 12:
         return [hour]
@@ -249,8 +255,11 @@ def _hours(clock: re.Match[str], part: str) -> list[int]:
     return [hour + 12] if hour <= 5 else [hour, hour + 12]
 
 
-def _minutes(word: str) -> int:
-    return _MINUTES.get(" ".join(re.split(r"\W+", word))) or int(word)
+def _number(text: str) -> float:
+    """Such as `1.5`, `forty five`, `a quarter` or `an`."""
+    if text[0].isdigit():
+        return float(text)
+    return sum(_WORDS.get(word, 0) for word in re.findall("[a-z]+", text)) or 1
 
 
 def _weekdays(text: str) -> list[int]:

@@ -1,6 +1,5 @@
-"""The operations on triggers: the operator's on all, and an agent's on its own."""
+"""The operations by which the operator and their devices manage triggers."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,19 +13,15 @@ from agentbox.core.slots.pods import Pods
 from agentbox.errors import AgentboxError, Conflict, Forbidden, NotFound
 from agentbox.identity.did import did
 from agentbox.identity.rights import Role
-from agentbox.nostr.nip19 import npub
 from agentbox.pod import paths
 from agentbox.storage.database import Transaction
 from agentbox.triggers import making, store, webhooks, wording
-from agentbox.triggers.meaning import parse_when
 from agentbox.triggers.pod_changes import PodChanges
 from agentbox.triggers.runs import ENDED, MAX_FAILURES_IN_A_ROW, Runs
-from agentbox.triggers.schedule import Cron, Every, Once, Schedule, Timetable, local_time
+from agentbox.triggers.schedule import Cron, Every, Once, Schedule, local_time
 from agentbox.triggers.store import PodPath, Trigger, Webhook
 
-MAX_OWN_TRIGGERS = 100
-"""That an agent has made for one party."""
-OWN_PAGE = 50
+UNKNOWN = "No trigger has that id. One that runs once is gone after its run."
 _KINDS: dict[type, Literal["cron", "every", "at", "webhook", "pod"]] = {
     Cron: "cron",
     Every: "every",
@@ -150,7 +145,7 @@ class TriggerOperations(Part):
             trigger.asked_to_run = True
             self.runs.save(tx, trigger)
 
-        return self.info(await self._change(caller, "run", order.id, run))
+        return self.info(await self.change(caller, "run", order.id, run))
 
     @api.PauseTrigger.handler
     async def _pause(self, caller: str, order: api.PauseTrigger) -> api.TriggerInfo:
@@ -159,7 +154,7 @@ class TriggerOperations(Part):
             trigger.failures = 0
             self.runs.save(tx, trigger)
 
-        return await self._stop_run(await self._change(caller, "pause", order.id, pause))
+        return await self._stop_run(await self.change(caller, "pause", order.id, pause))
 
     @api.ResumeTrigger.handler
     async def _resume(self, caller: str, order: api.ResumeTrigger) -> api.TriggerInfo:
@@ -168,7 +163,7 @@ class TriggerOperations(Part):
             self._unpause(trigger)
             self.runs.save(tx, trigger)
 
-        return self.info(await self._change(caller, "resume", order.id, resume))
+        return self.info(await self.change(caller, "resume", order.id, resume))
 
     @api.KeepTrigger.handler
     async def _keep(self, caller: str, order: api.KeepTrigger) -> api.TriggerInfo:
@@ -187,75 +182,14 @@ class TriggerOperations(Part):
                 self._unpause(trigger)
             self.runs.save(tx, trigger)
 
-        return self.info(await self._change(caller, "keep", order.id, keep))
+        return self.info(await self.change(caller, "keep", order.id, keep))
 
     @api.RemoveTrigger.handler
     async def _remove(self, caller: str, order: api.RemoveTrigger) -> api.TriggerInfo:
-        removed = await self._change(caller, "unschedule", order.id, self.runs.remove)
+        removed = await self.change(caller, "unschedule", order.id, self.runs.remove)
         return await self._stop_run(removed)
 
-    @api.Remind.handler
-    async def _remind(self, caller: str, order: api.Remind) -> api.TriggerInfo:
-        return await self._add_own(caller, order.when, order.text, plain=True)
-
-    @api.AddOwnTrigger.handler
-    async def _schedule(self, caller: str, order: api.AddOwnTrigger) -> api.TriggerInfo:
-        return await self._add_own(caller, order.when, order.text, plain=False)
-
-    async def _add_own(self, caller: str, when: str, text: str, *, plain: bool) -> api.TriggerInfo:
-        core = self.core
-        schedule = parse_when(when, core.time_zone, time.time())
-        if caller == core.operator:
-            own = making.by_person(core, caller, core.default_agent(), text, schedule, plain=plain)
-            return await core.db.write(partial(self.add, actor=caller, trigger=own))
-        trigger = making.by_agent(core, caller, text, schedule, plain=plain)
-
-        def add(tx: Transaction) -> api.TriggerInfo:
-            if store.count_made_by_agent(tx, caller, trigger.party) >= MAX_OWN_TRIGGERS:
-                raise Conflict(f"You have {MAX_OWN_TRIGGERS} triggers. Remove one first.")
-            info = self.add(tx, caller, trigger)
-            whose = "" if trigger.party == core.operator else f" for {npub(trigger.party)}"
-            news = f"was set by {info.agent}{whose}, to run {info.timing}. {info.note}"
-            self.runs.tell(
-                tx, trigger, f"{news.strip()} To remove it, send /triggers remove {info.id}"
-            )
-            return info
-
-        return await core.db.write(add)
-
-    @api.ListOwnTriggers.handler
-    async def _list_own(self, caller: str, asked: api.ListOwnTriggers) -> list[api.TriggerInfo]:
-        core = self.core
-        agent, party = None if caller == core.operator else caller, making.party_of_turn(core)
-        found = store.page(
-            core.db.reader, agent=agent, party=party, after=asked.after, limit=OWN_PAGE
-        )
-        return [self.info(trigger) for trigger in found]
-
-    @api.RemoveOwnTrigger.handler
-    async def _remove_own(self, caller: str, order: api.RemoveOwnTrigger) -> api.TriggerInfo:
-        """A run goes on, since it may be the one that asks, and its answer is still wanted."""
-        party = making.party_of_turn(self.core)
-
-        def remove(tx: Transaction, trigger: Trigger) -> None:
-            if caller != self.core.operator:
-                if (trigger.agent, trigger.party) != (caller, party):
-                    _existing(None)
-                if not trigger.by_agent:
-                    raise Forbidden(
-                        "The operator made that trigger, so only they can remove it. "
-                        f"Tell them to send /triggers remove {trigger.id}"
-                    )
-                self.runs.tell(tx, trigger, f"was removed by {self.core.agent_name(caller)}.")
-            if trigger.running:
-                trigger.cause, trigger.times = Once(time.time()), Timetable()
-                self.runs.save(tx, trigger)
-            else:
-                self.runs.remove(tx, trigger)
-
-        return self.info(await self._change(caller, "unschedule", order.id, remove))
-
-    async def _change(self, actor: str, verb: str, trigger_id: int, change: Change) -> Trigger:
+    async def change(self, actor: str, verb: str, trigger_id: int, change: Change) -> Trigger:
         def write(tx: Transaction) -> Trigger:
             trigger = _existing(store.by_id(tx, trigger_id))
             change(tx, trigger)
@@ -290,5 +224,5 @@ def _state(trigger: Trigger) -> Literal["waiting", "running", "paused"]:
 
 def _existing(trigger: Trigger | None) -> Trigger:
     if trigger is None:
-        raise NotFound("No trigger has that id. One that runs once is gone after its run.")
+        raise NotFound(UNKNOWN)
     return trigger

@@ -6,17 +6,33 @@ A phrase is a row of pieces in any order. `meaning.py` works out the schedule th
 import re
 from dataclasses import dataclass, field
 
+from agentbox.errors import Invalid
+
 LONGEST_PHRASE = 200
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _ONE_TO_TWELVE = "one two three four five six seven eight nine ten eleven twelve"
 NUMBERS = {word: number for number, word in enumerate(_ONE_TO_TWELVE.split(), 1)}
 NUMBERS |= {"fifteen": 15, "twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "ninety": 90}
+ORDINALS = {
+    "first": 1,
+    "1st": 1,
+    "second": 2,
+    "2nd": 2,
+    "third": 3,
+    "3rd": 3,
+    "fourth": 4,
+    "4th": 4,
+}
 
-_WORD_NUMBER = rf"(?:{'|'.join(NUMBERS)})\b"
-_UNIT = r"(?:months?|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)"
+_WORD_NUMBER = rf"(?:(?:twenty|thirty|forty|fifty)[ -]five|{'|'.join(NUMBERS)})\b"
+_UNIT = (
+    r"(?:years?|months?|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|"
+    r"h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)"
+)
 SPAN = (
-    rf"(?:half\s+an?\s+|(?P<count>\d{{1,9}}(?:\.\d{{1,3}})?\s*|(?:an?|{_WORD_NUMBER})\s+))"
+    rf"(?:half\s+an?\s+|(?P<count>\d{{1,9}}(?:\.\d{{1,3}})?\s*|"
+    rf"(?:a\s+couple(?:\s+of)?|an?|{_WORD_NUMBER})\s+))"
     rf"(?P<unit>{_UNIT})(?![a-z])(?P<and_half>\s+and\s+a\s+half)?"
 )
 WEEKDAY = (
@@ -25,8 +41,8 @@ WEEKDAY = (
 )
 CLOCK = (
     rf"(?:(?P<fraction>half|(?:a\s+)?quarter|\d\d?|{_WORD_NUMBER})\s+(?P<way>past|to)\s+)?"
-    rf"(?P<hour>\d\d?|{_WORD_NUMBER}|noon|midday|midnight)"
-    r"(?:[:.h](?P<minute>\d\d)(?::(?P<second>\d\d))?|\s+(?P<words>fifteen|thirty|forty.five))?"
+    rf"(?P<hour>\d\d?(?!\d(?!\d))|{_WORD_NUMBER}|noon|lunch(?:time)?|midday|midnight)"
+    r"(?:[:.h]?(?P<minute>\d\d)(?::(?P<second>\d\d))?h?|\s+(?P<words>fifteen|thirty|forty.five))?"
     r"(?:\s*o['\u2019]?clock|\s+noon)?(?:\s*(?P<meridiem>[ap])\.?m\b\.?)?"
 )
 
@@ -39,7 +55,9 @@ _SPANS = rf"{_without_groups(SPAN)}(?:\s*(?:and\s+)?{_without_groups(SPAN)})*"
 _CLOCK = _without_groups(CLOCK)
 _LAST = r"(?=\s+(?:to|at|on|that|and)\b|\s*[,:.!]|\s*$)"
 """Follows words that might otherwise begin the reminder's own text."""
-_SURELY_A_CLOCK = r"(?=\d\d?[:.]\d\d|\w+\s*(?:[ap]\.?m\b|o['\u2019]?clock|past\b)|noon|mid)"
+_SURELY_A_CLOCK = (
+    r"(?=\d\d?[:.]\d\d|\w+\s*(?:[ap]\.?m\b|o['\u2019]?clock|past\b)|noon|mid|lunchtime)"
+)
 _MORE_CLOCKS = rf"(?:(?:\s*,\s*|\s+and\s+)(?:(?:at\s+|{_SURELY_A_CLOCK}){_CLOCK}|{_CLOCK}{_LAST}))*"
 _MORE_WEEKDAYS = rf"(?:(?:\s*[,&/-]\s*|,?\s+(?:and|to|through)\s+){WEEKDAY}s?)*"
 _MONTH = (
@@ -56,6 +74,10 @@ _ANYWHERE = (
     r"(?:t(?P<clock>\d\d:\d\d(?::\d\d)?)(?:\.\d+)?)?",
     rf"(?:in\s+|after\s+|\+)(?P<delay>{_SPANS})(?:\s+from\s+now)?",
     rf"(?P<delay>{_SPANS})\s+from\s+now",
+    rf"(?:on\s+the\s+|the\s+|each\s+|every\s+)(?P<nth>{'|'.join(ORDINALS)}|last)\s+"
+    rf"(?P<weekdays>{WEEKDAY})\s+of\s+(?:the|each|every)\s+(?P<every>)(?P<period>month)",
+    rf"{_EVERY}(?P<nth>first|1st|last)\s+(?P<weekdays>{WEEKDAY})",
+    rf"{_EVERY}(?P<day>\d\d?)(?:st|nd|rd|th)(?!\s+(?:day|week|hour|of|{WEEKDAY}|{_without_groups(_MONTH)})\b)",
     rf"{_EVERY}(?P<interval>{_SPANS}|other\s+\w+)",
     rf"{_EVERY}(?P<period>second|minute|hour|day|weekday|weekend|week|month|year)",
     rf"{_EVERY}{_PART}",
@@ -63,9 +85,10 @@ _ANYWHERE = (
     rf"(?:on\s+)?(?P<every>)(?P<weekdays>(?=\w+days){WEEKDAY}s{_MORE_WEEKDAYS})",
     r"(?:on\s+|at\s+)?(?P<every>)(?P<period>weekday|weekend)s",
     r"(?P<every>)(?P<period>hourly|daily|weekly|monthly|yearly|everyday)" + _LAST,
-    r"(?P<relative>today|tomorrow|tmrw?|(?:the\s+)?day\s+after\s+tomorrow)",
     r"(?P<relative>to)(?P<part>night)",
+    rf"(?P<relative>tomorrow)\s+{_PART}",
     rf"(?P<relative>this)\s+{_PART}",
+    r"(?P<relative>today|tomorrow|tmrw?|(?:the\s+)?day\s+after\s+tomorrow)",
     r"(?P<relative>next\s+(?:week|month))",
     r"(?:(?:on\s+)?(?:(?P<next>next)|this)\s+|on\s+|(?=\w+day))"
     rf"(?P<weekdays>{WEEKDAY}{_MORE_WEEKDAYS})",
@@ -89,6 +112,12 @@ _AFTER_A_CLOCK = (
     r"(?-i:[ECMP][SD]?T|[CEW]ES?T|[BIJ]ST|A[CEW][SD]T))",
     rf"(?P<weekdays>{WEEKDAY}){_LAST}",
 )
+_UNREAD = (
+    r"\s*,?\s*(?P<it>(?:until|till|except|starting|between|from\s+\d)\b|of\s+(?:each|every)\b|"
+    r"(?:on\s+)?\d\d?(?:/\d\d?\b(?!\s+(?:of|a|cup))|\.\d\d?\.))"
+)
+"""More about the time, which must not pass for the reminder's text."""
+_DOTTED_DATE = r"\s*(?P<it>\d\d?\.\d\d?\.)"
 _GAP, _END = r"[\s,]*", r"(?=[\s,;!?]|[.:](?!\d)|$)"
 _FLAGS = re.IGNORECASE | re.ASCII
 
@@ -113,6 +142,13 @@ def within(text: str) -> tuple[dict[str, str], str]:
     text = re.sub(r"(?i)^\s*me\b\s*", "", text)
     first = _read(text)
     rest = text[first.end :]
+    if unread := re.match(_UNREAD, rest if first.pieces else "", _FLAGS) or re.match(
+        _DOTTED_DATE, text
+    ):
+        raise Invalid(
+            f"I cannot read the time from {unread['it']!r} on. Write a date as 24 december. For "
+            "more than /remind can say, there is `agentbox trigger add --plain --cron`."
+        )
     if not first.pieces:
         last, start = _at_the_end(rest)
         return last, _trimmed(rest[:start])
@@ -127,7 +163,8 @@ def _at_the_end(text: str) -> tuple[dict[str, str], int]:
     for word in re.finditer(r"(?<=\s)\S", text[-LONGEST_PHRASE:]):
         start = max(0, len(text) - LONGEST_PHRASE) + word.start()
         phrase = _read(text[start:], at_the_start=False)
-        if phrase.pieces and not text[start + phrase.end :].strip(" \n.!?"):
+        after = text[start + phrase.end :].strip(" \n,.!?").lower()
+        if phrase.pieces and after in ("", "please", "thanks"):
             return phrase.pieces, start
     return {}, len(text)
 

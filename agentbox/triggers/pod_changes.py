@@ -27,6 +27,7 @@ _GATHER_SECONDS = 0.2
 _UNSAVED_ENTRIES = 1000
 """After a restart, up to so many entries that concern no trigger are read again."""
 _TRANSCRIPTS = "/sessions/"
+_COPIES = ("/events/", "/work/")
 _VERBS = {"write": "written", "delete": "deleted"}
 
 
@@ -64,15 +65,20 @@ class PodChanges(Part):
     async def _follow(self) -> None:
         db, log = self.core.db, self.core.activity
         read = saved = log.cursors("triggers").get("", -1)
+        is_following = False
         while True:
-            if not (triggers := store.on_pod_paths(db.reader)):
+            while not store.any_on_a_pod_path(db.reader):
+                is_following = False
                 await self.added.wait()
                 self.added.clear()
-                continue
-            read = max(read, min(t.cause.since for t in triggers if isinstance(t.cause, PodPath)))
+            if not is_following:  # What came before the first trigger concerns none.
+                watched = [trigger.cause for trigger in store.on_pod_paths(db.reader)]
+                read = max(read, min(one.since for one in watched if isinstance(one, PodPath)))
+                is_following = True
             if entries := log.page(PAGE_ENTRIES, read):
                 read = entries[-1]["seq"]
                 changes = [change for entry in entries if (change := self._change_in(entry))]
+                triggers = store.on_pod_paths(db.reader) if changes else []
                 is_news = any(concerns(t, change) for change in changes for t in triggers)
                 if is_news or read > saved + _UNSAVED_ENTRIES:
                     await db.write(partial(self._note, changes=changes, through=read))
@@ -89,10 +95,10 @@ class PodChanges(Part):
 
     def _note(self, tx: Transaction, changes: list[Change], through: int) -> None:
         triggers = store.on_pod_paths(tx)
+        hops = {change: self._hops(change, triggers) for change in changes}
         for trigger in triggers:
             if its_own := [change for change in changes if concerns(trigger, change)]:
-                hops = min(_hops(change, triggers) for change in its_own)
-                self._add(tx, trigger, its_own, hops)
+                self._add(tx, trigger, its_own, min(hops[change] for change in its_own))
         self.core.activity.save_cursor(tx, "triggers", "", through)
 
     def _add(self, tx: Transaction, trigger: Trigger, changes: list[Change], hops: int) -> None:
@@ -106,20 +112,21 @@ class PodChanges(Part):
         trigger.times = Timetable(min(now + QUIET_SECONDS, began + LONGEST_BURST_SECONDS), began)
         trigger.hops = hops
         if hops >= MAX_HOPS and not trigger.paused:
-            why = f"Agents have woken one another with their writes {MAX_HOPS} times in a row."
+            why = f"Runs have set one another off with their writes {MAX_HOPS} times in a row."
             self.runs.pause(tx, trigger, why)
         else:
             self.runs.save(tx, trigger)
 
-
-def _hops(change: Change, triggers: list[Trigger]) -> int:
-    """How many runs in a row led to a change. It is 0 unless an agent made it in such a run."""
-    return max(
-        (
-            trigger.hops + 1
-            for trigger in triggers
-            if did(trigger.agent) == change.author
-            and (trigger.running or change.seq <= trigger.ended_seq)
-        ),
-        default=0,
-    )
+    def _hops(self, change: Change, triggers: list[Trigger]) -> int:
+        """How many runs in a row led to a change. It is 0 unless it came from such a run."""
+        # The box files a run's mail and its tasks' records under the operator's key.
+        is_a_copy = change.author == did(self.core.operator) and change.path.startswith(_COPIES)
+        return max(
+            (
+                trigger.hops + 1
+                for trigger in triggers
+                if (trigger.running or change.seq <= trigger.ended_seq)
+                and (is_a_copy or did(trigger.agent) == change.author)
+            ),
+            default=0,
+        )

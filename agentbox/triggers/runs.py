@@ -40,7 +40,14 @@ class Fire(Job, frozen=True):
     """It only says to look. What is due is in the trigger's record."""
 
     kind = "trigger"
+    at_once = 20  # Thousands may be due after a long sleep, and the box must still answer.
     trigger: int
+    agent: str = ""
+    """The one whose pause holds it back, if any. Its lane then waits too."""
+
+    @property
+    def lane(self) -> str:
+        return f"triggers {self.agent}" if self.agent else "reminders"
 
     @property
     def subject(self) -> str:
@@ -78,7 +85,8 @@ class Runs(Part):
         if (at := _next_look(tx, trigger)) is None:
             self.core.jobs.cancel(tx, Fire(trigger.id))
         else:
-            self.core.jobs.put(tx, Fire(trigger.id), at=at)
+            job = Fire(trigger.id, trigger.agent if trigger.involves_agent else "")
+            self.core.jobs.put(tx, job, at=at)
 
     def remove(self, tx: Transaction, trigger: Trigger) -> None:
         store.delete(tx, trigger)
@@ -91,7 +99,7 @@ class Runs(Part):
         """As the box's own decision, of which the operator is told."""
         trigger.paused = why
         self.save(tx, trigger)
-        self.tell(tx, trigger, f"is paused. {why} To go on, send /triggers resume {trigger.id}")
+        self.tell(tx, trigger, f"is paused. {why}\nTo go on, send /triggers resume {trigger.id}")
 
     def end(self, tx: Transaction, trigger: Trigger) -> None:
         """Its grants have ended. One of the operator's stays listed, so that they can keep it."""
@@ -108,9 +116,7 @@ class Runs(Part):
             self.save(tx, trigger)
 
     def is_held_by_its_agent(self, trigger: Trigger) -> bool:
-        """Pausing an agent stops all that it does and has set going, but no person's reminder."""
-        involves_agent = trigger.by_agent or not trigger.plain
-        return involves_agent and self.core.grants.holds(trigger.agent, Role.PAUSED)
+        return trigger.involves_agent and self.core.grants.holds(trigger.agent, Role.PAUSED)
 
     def on_grant(self, grant: Grant) -> None:
         def remove_all(tx: Transaction) -> None:
@@ -142,13 +148,12 @@ class Runs(Part):
                 why = "It may have run after the backup from which this box was restored."
                 trigger.last_run = LastRun(int(time.time()), "skipped", why)
                 trigger.paused = why if _is_spent(trigger) else ""
-                self.tell(tx, trigger, f"skipped a run. {why} {_how_to_run(trigger)}")
+                self.tell(tx, trigger, f"skipped a run. {why}\n{_how_to_run(trigger)}")
             self.save(tx, trigger)
 
     @Fire.handler
     async def _fire(self, job: Fire) -> Write:
-        trigger = store.by_id(self.core.db.reader, job.trigger)
-        while trigger and self.is_held_by_its_agent(trigger):
+        while self.core.grants.holds(job.agent, Role.PAUSED):
             await self._agent_resumed.next()
         return partial(self._start_what_is_due, trigger_id=job.trigger)
 
@@ -224,11 +229,11 @@ class Runs(Part):
             self._count_failure(tx, trigger, cause)
             return
         trigger.failures = 0
-        if not trigger.plain and wording.is_silence(reply.text):
-            trigger.last_run = LastRun(run.at, "silent", late=run.late)
+        if not (trigger.plain or reply.files) and wording.is_silence(reply.text):
+            trigger.last_run = LastRun(run.at, "silent", kept, run.late)
         else:
             trigger.last_run, trigger.last_said = LastRun(run.at, "answered", kept, run.late), kept
-            self.answers.send(tx, trigger, run, reply.text)
+            self.answers.send(tx, trigger, run, reply)
         if _is_spent(trigger):
             self.remove(tx, trigger)
         else:
@@ -245,7 +250,7 @@ class Runs(Part):
             self.pause(tx, trigger, f"It failed {trigger.failures} times in a row. {cause}")
         else:
             self.save(tx, trigger)
-            self.tell(tx, trigger, f"failed. {cause} {_how_to_run(trigger)}")
+            self.tell(tx, trigger, f"failed. {cause}\n{_how_to_run(trigger)}")
 
 
 def _is_spent(trigger: Trigger) -> bool:

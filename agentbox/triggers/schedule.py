@@ -1,7 +1,7 @@
 """Due times. Nothing here reads a clock or the database."""
 
-from collections.abc import Iterable
-from datetime import datetime
+from bisect import bisect
+from datetime import datetime, timedelta, timezone
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -142,21 +142,33 @@ def local_time(at: float, zone: ZoneInfo) -> str:
 def _following(cron: Cron, zone: ZoneInfo, after: float) -> float | None:
     from cronsim import CronSim
 
-    def first(moments: Iterable[datetime]) -> float | None:
-        # In the hour that autumn repeats, cronsim may give a time from its first pass.
-        return next((at for moment in moments if (at := moment.timestamp()) > after), None)
-
-    start = datetime.fromtimestamp(after, zone)
-    due = first(CronSim(cron.expression, start))
-    if due is None or datetime.fromtimestamp(due, zone).utcoffset() == start.utcoffset():
-        return due
-    # It steps by hours, and so can step over a time where the clocks change by half an hour.
-    on_the_wall = CronSim(cron.expression, start.replace(tzinfo=None))
-    return min(due, first(filter(_exists, (at.replace(tzinfo=zone) for at in on_the_wall))) or due)
+    moments = CronSim(cron.expression, datetime.fromtimestamp(after, zone))
+    if moments.fixup_tz is None:
+        return _whenever_shown(cron, zone, int(after))
+    # Fixed times of day. In the hour that autumn repeats, cronsim may give one from its first pass.
+    return next((at for moment in moments if (at := moment.timestamp()) > after), None)
 
 
-def _exists(moment: datetime) -> bool:
-    return datetime.fromtimestamp(moment.timestamp(), moment.tzinfo) == moment
+def _whenever_shown(cron: Cron, zone: ZoneInfo, after: int) -> float | None:
+    """The next time that the zone's clocks show a match, found for one UTC offset at a time.
+
+    Given the zone itself, cronsim errs where the clocks change at midnight or by half an hour.
+    """
+    from cronsim import CronSim
+
+    def offset_at(at: int) -> timedelta:
+        return datetime.fromtimestamp(at, zone).utcoffset() or timedelta()
+
+    offset = offset_at(after + 1)
+    moment = next(CronSim(cron.expression, datetime.fromtimestamp(after, timezone(offset))), None)
+    if moment is None:
+        return None
+    due = int(moment.timestamp())
+    for end in (min(due, after + _UNITS["day"]), due):
+        if offset_at(end) != offset:
+            unchanged = bisect(range(after + 1, end), False, key=lambda at: offset_at(at) != offset)
+            return _whenever_shown(cron, zone, after + unchanged)
+    return due
 
 
 def _next_without_a_run(

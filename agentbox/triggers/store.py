@@ -70,6 +70,11 @@ class Trigger(Struct, kw_only=True, omit_defaults=True):
     ended_seq: int = -1
     """The last entry of the activity log when its last run ended."""
 
+    @property
+    def involves_agent(self) -> bool:
+        """Pausing an agent stops all that it does and has set going, but no person's reminder."""
+        return self.by_agent or not self.plain
+
 
 _decode = msgspec.json.Decoder(Trigger).decode
 
@@ -115,6 +120,10 @@ def page(
 
 def on_pod_paths(db: Connection) -> list[Trigger]:
     return _select(db, "pod_path IS NOT NULL")
+
+
+def any_on_a_pod_path(db: Connection) -> bool:
+    return bool(db.execute("SELECT 1 FROM triggers WHERE pod_path IS NOT NULL LIMIT 1").get)
 
 
 def planned_after(db: Connection, now: float) -> list[Trigger]:

@@ -9,7 +9,7 @@ from agentbox.triggers.schedule import COUNTED_MISSES, Cron, Due, in_words, loca
 from agentbox.triggers.store import Cause, PodPath, Trigger, Webhook
 
 LISTED_CHANGES = 100
-_SILENCE = ("NO_REPLY", "SILENT", "HEARTBEAT_OK")
+_SILENCE = ("NO_REPLY", "[SILENT]", "HEARTBEAT_OK")
 """The first is asked for. Instructions that were written for other assistants ask for the rest."""
 
 
@@ -84,4 +84,4 @@ def _as_data(cause: Cause, inputs: list[str]) -> str:
 def is_silence(answer: str) -> bool:
     """Models decorate the word, and some explain themselves in the lines before it."""
     last_line = answer.strip().rpartition("\n")[2]
-    return not answer.strip() or last_line.strip(" *_`\"'[]().!").upper() in _SILENCE
+    return not answer.strip() or last_line.strip(" *_`\"'().!") in _SILENCE

@@ -183,7 +183,9 @@ class Tasks(Load):
 
     def step(self):
         world = self.world
-        posted = post_repo(self.box, world.repo, space="guild", reward_sats=self.REWARD)
+        posted = post_repo(
+            self.box, world.repo, space="guild", reward_sats=self.REWARD, human_approval=False
+        )
         self.acknowledged.append(posted)
 
     def check(self):

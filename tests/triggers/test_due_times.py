@@ -95,7 +95,7 @@ def test_each_due_time_runs_at_most_once_or_is_counted_in_a_late_run(change, fie
     """To a timetable, a kill and a leap ahead are the same: time passes unseen."""
     zone, cron = ZoneInfo(change[0]), Cron("{} {} * * {}".format(*fields))
     expected, ran = due_times(*change, *fields), []
-    now = noon_of(change[1]) - early
+    now = furthest = noon_of(change[1]) - early
     table = plan(cron, Timetable(), zone, now)
     for kind, seconds in events:
         if kind == "back":
@@ -112,10 +112,13 @@ def test_each_due_time_runs_at_most_once_or_is_counted_in_a_late_run(change, fie
         if kind == "up":
             assert [(due.at, due.missed) for due in runs] == [(at, 0) for at in owed]
         else:
-            late = [(at, min(len(owed) - 1, COUNTED_MISSES)) for at in owed[:1]]
+            # A time that the clock had passed before it was set back need not be made up for.
+            covered = [at for at in owed if runs and at >= runs[0].at]
+            assert set(covered) >= {at for at in owed if at > furthest}
+            late = [(at, min(len(covered) - 1, COUNTED_MISSES)) for at in covered[:1]]
             assert [(due.at, due.missed) for due in runs] == late
         ran += [due.at for due in runs]
-        now = until
+        now, furthest = until, max(furthest, until)
     assert len(ran) == len(set(ran))
 
 

@@ -10,7 +10,7 @@ from agentbox.api.console import StartSession
 from agentbox.api.triggers import KeepTrigger, ListTriggers, Remind, RunTrigger
 from agentbox.errors import Conflict, Forbidden, Invalid, Unprocessable
 from agentbox.identity.did import did
-from agentbox.triggers import operations
+from agentbox.triggers import tools
 from tests.support.box import eventually
 from tests.support.phone import Phone
 from tests.triggers.support import (
@@ -46,14 +46,12 @@ def result(phone, model, tool, **arguments):
 def test_an_agent_makes_lists_and_removes_its_own_and_the_operator_is_told(box, model):
     phone = Phone(box)
     made = result(phone, model, "remind", when="at five", text="call mum")
-    assert (made["next"], made["made_by"]) == ("Mon 3 Mar 2031 17:00 CET", did(box.agent().pubkey))
+    assert made == {"id": 1, "text": "call mum", "runs": "on Mon 3 Mar 2031 17:00 CET"}
     assert "was set by assistant, to run on Mon 3 Mar 2031 17:00 CET" in phone.told("call mum")
     hook = add(box, webhook=True, signed=True)
-    listed = result(phone, model, "trigger_list")
-    assert [(one["id"], one["url"], one["secret"]) for one in listed] == [
-        (made["id"], None, None),
-        (hook.id, None, None),
-    ]
+    listed = result(phone, model, "trigger_list")["triggers"]
+    assert listed == [made, {"id": 2, "text": "brief me", "runs": "when its webhook is called"}]
+    assert box.call(ListTriggers())[0].made_by == did(box.agent().pubkey)
     assert "only they can" in result(phone, model, "trigger_remove", id=hook.id)["error"]
     result(phone, model, "trigger_remove", id=str(made["id"]))
     phone.told("was removed by assistant")
@@ -70,7 +68,7 @@ def test_a_run_may_remove_its_own_trigger_and_still_be_heard(box, model):
 
 
 def test_an_agents_triggers_are_bounded_and_hold_no_secret(box, monkeypatch):
-    monkeypatch.setattr(operations, "MAX_OWN_TRIGGERS", 1)
+    monkeypatch.setattr(tools, "MAX_OWN_TRIGGERS", 1)
     for when in ("every 5s", "* * * * * *"):
         with pytest.raises(Invalid, match="once a minute"):
             box.call(Remind(when, "x"), box.agent())
@@ -110,12 +108,13 @@ def test_a_callers_trigger_answers_the_caller_and_sees_nothing_of_the_operators(
     box.call(Chat("assistant", "my code word is xylophone"))
     box.call(Chat("assistant", "/note my code word is xylophone"))
     theirs = add(box, "the operator's xylophone", every="1h")
-    before = conversation(box)
     made = result(caller, model, "trigger_add", when="every hour", text="what is the code word?")
-    assert made["made_for"] == did(caller.key.pubkey)
-    assert [one["id"] for one in result(caller, model, "trigger_list")] == [made["id"]]
+    assert box.call(ListTriggers())[-1].made_for == did(caller.key.pubkey)
+    assert [one["id"] for one in result(caller, model, "trigger_list")["triggers"]] == [made["id"]]
     assert "No trigger" in result(caller, model, "trigger_remove", id=theirs.id)["error"]
-    assert [one["id"] for one in result(Phone(box), model, "trigger_list")] == [theirs.id]
+    assert [one["id"] for one in result(Phone(box), model, "trigger_list")["triggers"]] == [
+        theirs.id
+    ]
 
     before = conversation(box)
     uses(model, "memory_search", query="code word")

@@ -11,23 +11,26 @@ from agentbox.errors import Invalid
 from agentbox.triggers.meaning import JUST_PASSED_SECONDS, parse_when, schedule_of
 from agentbox.triggers.phrases import within
 from agentbox.triggers.schedule import Cron, Every, Once
+from tests.support.long import THOROUGH
 from tests.triggers.support import berlin
 
 ZONE, NOW = ZoneInfo("Europe/Berlin"), berlin("2026-03-03 14:10")
 SINGLE = {
     "03-03 17:00": "17:00|at 17:00|17.00|at five|5|5pm|5 PM|5\u202fp.m.|at 5 o'clock",
-    "03-03 17:30": "5:30|5:30pm|half past five|at five thirty|17:30:00|2026-03-03 17:30",
+    "03-03 17:30": "5:30|half past five|at five thirty|530pm|at 1730|17:30h|2026-03-03 17:30",
     "03-03 17:45": "at quarter to six|at a quarter to 6",
     "03-03 20:00": "at 8|tonight at 8|8pm today|at 8 in the evening|19:00 UTC|2pm America/New_York",
     "03-03 14:30": "in 20m|20m|in 20 minutes|in 20 mins|+20m|20 min from now|\ufeff In 20M\r\n",
+    "03-03 14:55": "in forty five minutes|in forty-five mins",
+    "03-03 16:10": "in a couple of hours|in two hours",
     "03-03 14:40": "in half an hour",
     "03-03 15:40": "in 1h30m|in 1.5 hours|in an hour and a half|in 1 hour and 30 minutes|in 90min",
     "03-04 09:00": "tomorrow|tomorrow 9am|9am tomorrow|09:00|tomorrow morning|Tomorrow at 9|wed",
     "03-04 10:30": "10:30",
     "03-04 00:00": "midnight|tonight at midnight|12am|at 0:00",
     "03-04 01:00": "tonight at 1",
-    "03-04 12:00": "noon|12pm|at 12 noon|tomorrow 12",
-    "03-04 19:00": "tomorrow evening|tomorrow evening at 7|7pm wednesday",
+    "03-04 12:00": "noon|12pm|at 12 noon|tomorrow 12|tomorrow lunchtime",
+    "03-04 19:00": "tomorrow evening|tomorrow evening at 7|7pm wednesday|at 7 tomorrow night",
     "03-05 09:00": "day after tomorrow|in 2 days at 9|thursday|on the 5th|5 march|March 5th, 2026",
     "03-06 12:00": "friday at noon|on Fri 12:00|noon on friday|next friday 12pm|fri 6 mar 12:00",
     "03-10 09:00": "tuesday|next tuesday|tuesday next week",
@@ -46,6 +49,9 @@ REPEATING = {
     Cron("0 9 * * mon,tue,wed"): "every mon-wed|every monday to wednesday at 9",
     Cron("0 9 * * fri"): "every week on friday|every friday morning",
     Cron("0 9 1 * *"): "every month on the 1st|on the first of every month|monthly on the 1st at 9",
+    Cron("0 9 15 * *"): "every 15th|every 15th at 9",
+    Cron("0 9 * * mon#1"): "every first monday|on the first monday of every month at 9",
+    Cron("0 9 * * 5l"): "every last friday|the last friday of the month",
     Cron("0 9 24 12 *"): "every year on 24 december|every Dec 24",
     Cron("0 8 * * *", "Asia/Tokyo"): "every day at 8 asia/tokyo",
     Cron("0 0 * * *"): "@daily|every day at midnight",
@@ -55,7 +61,7 @@ REPEATING = {
 }
 
 
-@pytest.mark.parametrize(("meant", "spellings"), [*SINGLE.items(), *REPEATING.items()], ids=str)
+@pytest.mark.parametrize(("meant", "spellings"), [*SINGLE.items(), *REPEATING.items()])
 def test_a_time_means_the_same_however_it_is_typed(meant, spellings):
     meant = Once(berlin(f"2026-{meant}")) if isinstance(meant, str) else meant
     found = {typed: parse_when(typed, ZONE, NOW) for typed in spellings.split("|")}
@@ -68,6 +74,7 @@ def test_a_time_means_the_same_however_it_is_typed(meant, spellings):
         ("17:00 call mum", "03-03 17:00", "call mum"),
         ("me at five to call mum", "03-03 17:00", "call mum"),
         ("me to call mum at 5pm tomorrow.", "03-04 17:00", "call mum"),
+        ("me to call mum at 5, please", "03-03 17:00", "call mum"),
         ("call mum in 20 minutes", "03-03 14:30", "call mum"),
         ("me tomorrow to call mum at 5", "03-04 17:00", "call mum at 5"),
         ("in 20m: 2 eggs\nand milk", "03-03 14:30", "2 eggs\nand milk"),
@@ -88,6 +95,20 @@ def test_a_reminder_has_its_time_first_or_last_and_keeps_the_rest(typed, at, tex
     assert (schedule_of(pieces, ZONE, NOW), rest) == (Once(berlin(f"2026-{at}")), text)
 
 
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "18:00 24/12 gifts",
+        "5.12. gifts",
+        "every hour between 9 and 5 x",
+        "every day except sunday x",
+    ],
+)
+def test_what_cannot_be_read_of_a_time_does_not_pass_for_the_reminders_text(typed):
+    with pytest.raises(Invalid, match="cannot read the time"):
+        within(typed)
+
+
 @pytest.mark.parametrize("typed", ["check room 5", "5 apples", "buy 2 m", "", "may I go"])
 def test_a_number_in_a_reminder_is_not_taken_for_its_time(typed):
     assert within(typed)[0] == {}
@@ -98,6 +119,7 @@ def test_a_number_in_a_reminder_is_not_taken_for_its_time(typed):
     [
         ("soon", "not a time"),
         ("25:00", "no such date or time"),
+        ("24.12", "no such date or time"),
         ("30 february", "no such date or time"),
         ("today 9am", "has passed"),
         ("2020-01-01T00:00:00Z", "has passed"),
@@ -121,11 +143,15 @@ WORDS = sorted(
 )
 
 
-@settings(max_examples=400)
+@settings(max_examples=5000 if THOROUGH else 200)
 @given(st.lists(st.sampled_from(WORDS) | st.text(max_size=3), max_size=6).map(" ".join))
 def test_any_words_give_a_time_that_is_ahead_or_a_clear_refusal(typed):
-    pieces, rest = within(typed)
-    assert rest in typed.replace("\u202f", " ").replace("\xa0", " ")
-    for read in (lambda: parse_when(typed, ZONE, NOW), lambda: schedule_of(pieces, ZONE, NOW)):
+    def as_a_reminder(typed, *when):
+        pieces, rest = within(typed)
+        assert rest in typed.replace("\u202f", " ").replace("\xa0", " ")
+        return schedule_of(pieces, *when)
+
+    for read in (parse_when, as_a_reminder):
         with suppress(Invalid):
-            assert not isinstance(found := read(), Once) or found.at >= NOW - JUST_PASSED_SECONDS
+            found = read(typed, ZONE, NOW)
+            assert not isinstance(found, Once) or found.at >= NOW - JUST_PASSED_SECONDS

@@ -4,7 +4,8 @@ import pytest
 
 from agentbox.api.agents import AddAgent, Chat
 from agentbox.api.jobs import ListJobs
-from agentbox.api.pod import CreateMandate
+from agentbox.api.mesh import Send
+from agentbox.api.pod import CreateMandate, ListContainer
 from agentbox.api.triggers import ListTriggers
 from agentbox.triggers import pod_changes
 from tests.support.box import eventually
@@ -69,9 +70,23 @@ def test_agents_that_wake_one_another_with_their_writes_are_stopped(box, model):
     first = add(box.restart(), "ping", pod="/notes/other.txt")
     add(box, "pong", "other", pod="/notes/assistant.txt")
     put(box, "notes/other.txt")
-    assert "is paused" in told(box, "woken one another")
+    assert "is paused" in told(box, "set one another off")
     eventually(lambda: [one.state for one in box.call(ListTriggers())] == ["paused", "waiting"])
     assert (len(fired(box, first)), len(notices(box))) == (4, 1)
+
+
+def test_an_agent_whose_mail_the_box_files_where_it_watches_is_stopped(box, model):
+    def send_mail(_):
+        before = len(box.call(ListContainer("/events/inbox/")))
+        box.call(Send("operator", f"mail {before}"), box.agent())
+        eventually(lambda: len(box.call(ListContainer("/events/inbox/"))) > before)
+        return {"content": "NO_REPLY"}
+
+    model.usual = send_mail
+    put(box, "events/inbox/first.txt")
+    add(box, pod="/events/inbox/")
+    put(box, "events/inbox/second.txt")
+    assert "is paused" in told(box, "set one another off")
 
 
 def test_the_operator_is_told_if_the_agent_may_not_read_what_it_watches(box):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from agentbox.api.agents import Chat, PauseAgent, RemoveAgent, ResumeAgent
+from agentbox.api.agents import Chat, GetConversation, PauseAgent, RemoveAgent, ResumeAgent
 from agentbox.api.jobs import DropJob, ListJobs
 from agentbox.api.pod import ListContainer
 from agentbox.api.system import Resume
@@ -233,6 +233,24 @@ def test_a_run_with_nothing_to_say_stays_silent(box, model, answer):
     model.usual = lambda _: {"content": answer}
     run(box, add(box, every="1h"), "silent")
     assert notices(box) == box.call(ListContainer("/sessions/assistant/")) == []
+
+
+def test_a_runs_files_reach_the_phone_and_the_conversation(box, model):
+    phone, folder = Phone(box), box.home.workspaces / "assistant"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "sales.csv").write_text("a,b\n")
+    model.script += [tool_call("file_send", '{"path": "sales.csv"}'), {"content": "Attached."}]
+    run(box, add(box, every="1h"))
+    assert phone.told("Attached.") == "Attached."
+    assert box.http("GET", phone.told("sales.csv: ").split()[-1]).text == "a,b\n"
+    _, answer = eventually(lambda: box.call(GetConversation("assistant")))
+    assert [file.name for file in answer.files] == ["sales.csv"]
+
+
+def test_a_run_recalls_what_bears_on_its_own_text(box, model):
+    box.call(Chat("assistant", "/note the greenhouse key is under the blue pot"))
+    run(box, add(box, "Where is the greenhouse key?", every="1h"))
+    assert "blue pot" in json.dumps(model.asked[-1])
 
 
 def test_a_run_knows_what_it_last_said(box, model):
