@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from agentbox.agents.mcp.keys import Filled, hide
 from agentbox.agents.network.rule import allowing_command
 from agentbox.agents.network.running import RunningPrograms
@@ -12,27 +14,27 @@ from agentbox.agents.runtimes.output import KEPT_CHARACTERS, Output
 from agentbox.agents.runtimes.presets import Recipe
 from agentbox.agents.runtimes.program import Program
 from agentbox.config.agents import AgentSettings
+from agentbox.config.mcp import McpServerSettings
+from agentbox.config.places import PUBLIC
 from agentbox.core.core import Core
 from agentbox.errors import Unavailable
 
 
 class _Launcher(NamedTuple):
+    """A program that downloads a server, and then runs it."""
+
     install: str
-    hosts: tuple[str, ...]
-    """Where it gets packages. They are open only while the server starts."""
-    offline: str = ""
-    """The variable that makes it use only the packages that it has."""
+    offline: dict[str, str]
+    """The variables that make it use only the packages that it has."""
 
 
-_NODE = _Launcher("Node.js", ("node-packages.example",), "npm_config_offline")
-_PYTHON_HOSTS = ("python-index.example", "python-files.example")
-_UV = _Launcher("`pipx install uv`", _PYTHON_HOSTS, "UV_OFFLINE")
+_NPM_OFFLINE = {"npm_config_offline": "true"}
 _LAUNCHERS = {
-    **dict.fromkeys(("npx", "npm"), _NODE),
-    **dict.fromkeys(("uvx", "uv"), _UV),
-    "pnpm": _Launcher("`npm install -g pnpm`", _NODE.hosts),
-    "bunx": _Launcher("`npm install -g bun`", _NODE.hosts),
-    "pipx": _Launcher("your system's package manager", _PYTHON_HOSTS),
+    **dict.fromkeys(("npx", "npm"), _Launcher("Node.js", _NPM_OFFLINE)),
+    **dict.fromkeys(("uvx", "uv"), _Launcher("`pipx install uv`", {"UV_OFFLINE": "true"})),
+    "pnpm": _Launcher("`npm install -g pnpm`", _NPM_OFFLINE),
+    "bunx": _Launcher("`npm install -g bun`", {}),
+    "pipx": _Launcher("your system's package manager", {}),
 }
 _PASSED_ON = ("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "TZ")
 _FIXED = {
@@ -43,9 +45,14 @@ _FIXED = {
 }
 
 
-def offline_variables(command: tuple[str, ...]) -> dict[str, str]:
-    launcher = _LAUNCHERS.get(Path(command[0]).name) if command else None
-    return {launcher.offline: "true"} if launcher and launcher.offline else {}
+def launcher_of(command: tuple[str, ...]) -> _Launcher | None:
+    return _LAUNCHERS.get(Path(command[0]).name) if command else None
+
+
+def for_download(settings: McpServerSettings) -> Filled:
+    """It may reach any public host, so it gets no secret and none of the operator's folders."""
+    bare = replace(settings, read_paths=(), write_paths=(), network=(*settings.network, PUBLIC))
+    return Filled(bare, frozenset())
 
 
 class ServerLog(Output):
@@ -77,14 +84,14 @@ class ServerProgram(Program):
     ) -> None:
         own = filled.settings
         program = installation.locate(own.command[0])
-        launcher = _LAUNCHERS.get(Path(own.command[0]).name, _Launcher("", ()))
+        launcher = launcher_of(own.command)
         _check_can_run(own.command[0], program)
         settings = AgentSettings(
             read_paths=(*own.read_paths, *_companions(program)),
             write_paths=own.write_paths,
             network=own.network,
         )
-        recipe = Recipe(own.command, launcher.install, _PASSED_ON, _FIXED, hosts=launcher.hosts)
+        recipe = Recipe(own.command, launcher.install if launcher else "", _PASSED_ON, _FIXED)
         super().__init__(core, agent, settings, recipe, log, programs)
         self._server = server
 

@@ -15,7 +15,7 @@ from agentbox.agents.mcp import listing as listings
 from agentbox.agents.mcp.call import Call, Permit
 from agentbox.agents.mcp.keys import Filled, fill_in
 from agentbox.agents.mcp.listing import ListedTool, Listing
-from agentbox.agents.mcp.program import ServerLog, ServerProgram, offline_variables
+from agentbox.agents.mcp.program import ServerLog, ServerProgram, for_download, launcher_of
 from agentbox.agents.network.rule import allowing_command
 from agentbox.agents.network.running import RunningPrograms
 from agentbox.agents.runtimes.output import Output
@@ -175,12 +175,21 @@ class Server:
                     return await self._connection.list_tools()
             except (TimeoutError, Unavailable):
                 self.agents_log.write(f"[{self.name}] does not answer, and is started again\n")
-        # A launcher would ask for a newer release at each start, and fail with no network.
-        offline = offline_variables(self.settings.command)
-        if offline and self.listing and not updating:
-            with suppress(Unavailable):  # Its packages may be gone.
-                return await self._start(filled, offline)
+        if launcher := launcher_of(self.settings.command):
+            if self.listing and not updating:
+                with suppress(Unavailable):  # Its packages may be gone.
+                    return await self._start(filled, launcher.offline)
+            await self._download()
+            with suppress(Unavailable):  # The last try then shows what it could not fetch.
+                return await self._start(filled, launcher.offline)
         return await self._start(filled, {})
+
+    async def _download(self) -> None:
+        try:
+            with suppress(Unavailable):  # Without its secrets, the server itself may well fail.
+                await self._start(for_download(self.settings), {})
+        finally:
+            await self.stop()
 
     async def _start(self, filled: Filled, env: dict[str, str]) -> tuple[str, list[dict[str, Any]]]:
         await self.stop()

@@ -5,7 +5,6 @@ import logging
 import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import replace
 from typing import Any, Protocol
 
 import anyio
@@ -72,8 +71,6 @@ class Pipes:
             if refusals.subgroup(_is_closed):
                 raise
             client = await stack.enter_async_context(_client(self._streams(), "auto"))
-        if self.running:  # Its packages are installed, so its tools need no way to their hosts.
-            self.running.recipe = replace(self.running.recipe, hosts=())
         return client
 
     def diagnosis(self) -> str:
