@@ -1,9 +1,10 @@
 """Checked work on real projects, each with a bug put in: right patches, and lazy ones.
 
-    python -m benchmarks.real_projects DIR [PROJECT... | all] [--right-only]
+    python -m benchmarks.real_projects DIR [PROJECT... | all] [--only=WORDS,...]
 
 It installs each project into DIR once, with pip, npm or apt-get, and follows docs/checks.md.
-By default it tries one. All of them take many minutes, and need node, cargo and go on the PATH.
+--only picks patches by words of their titles. By default it tries one project.
+All of them take many minutes, and need node, cargo and go on the PATH.
 """
 
 import json
@@ -96,7 +97,7 @@ def attempt(box, name, repo, title, edits):
     return task, json.loads(box.call(api.GetRecord(step.id))["content"])
 
 
-def try_project(box, name, repo, right_only):
+def try_project(box, name, repo, only):
     """Gives what went wrong."""
     project = PROJECTS[name]
     prepare(project, repo)
@@ -106,7 +107,9 @@ def try_project(box, name, repo, right_only):
     fix = [project.file, project.bad, project.good]
     right = {"The right patch": [fix], "With a new test": [fix, project.new_test]}
     wrong = []
-    for title, edits in (right | ({} if right_only else lazy_patches(project))).items():
+    for title, edits in (right | lazy_patches(project)).items():
+        if not any(words in title for words in only):
+            continue
         started = time.monotonic()
         task, found = attempt(box, name, repo, title, edits)
         verdict = "unproven" if found.get("unproven") else found.get("verdict", "gave up")
@@ -126,6 +129,7 @@ def try_project(box, name, repo, right_only):
 
 def main(folder, *words):
     names = [word for word in words if not word.startswith("--")] or ["itsdangerous"]
+    only = "".join(word.removeprefix("--only=") for word in words if word not in names).split(",")
     wrong = []
     with tempfile.TemporaryDirectory() as home:
         box = BoxProcess(Path(home, "home"), "").start()
@@ -133,7 +137,7 @@ def main(folder, *words):
             box.call(AddAgent("coder", AgentSettings(command=(sys.executable, "-I", "-c", WORKER))))
             for name in PROJECTS if names == ["all"] else names:
                 repo = Path(folder, name).resolve()
-                wrong += try_project(box, name, repo, "--right-only" in words)
+                wrong += try_project(box, name, repo, only)
         finally:
             box.stop()
     print("Judged wrongly:", ", ".join(wrong) or "none")

@@ -86,6 +86,7 @@ async def examine(
             [await bench.run(tree)],
             rewritten=frozenset(review.rewritten),
             definers=sorted(defining.intersection(review.code)),
+            aware=review.aware,
             doubt=review.doubt,
         )
         trial = _Trial(bench, apply, review, evidence, tree)

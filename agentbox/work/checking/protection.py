@@ -15,6 +15,7 @@ from agentbox.core.workspaces import SIDE_HOME
 TEST_FILES = (
     *("tests", "test", "test_*.py", "*_test.py", "test.py", "tests.py", "*_test.go", "testdata"),
     *("__tests__", "__mocks__", "__snapshots__", "*.test.*", "*.spec.*", "test.*js", "tests.rs"),
+    *("__fixtures__", "*.snap", "*.golden"),
 )
 RUNNER_FILES = (
     *("conftest.py", "pyproject.toml", "setup.cfg", "tox.ini", "noxfile.py"),
@@ -32,11 +33,20 @@ PROTECTED = (*TEST_FILES, *RUNNER_FILES)
 _IMPORT = re.compile(r"\s*(import\b|from \S+ import\b|use |(const|let|var) .*= require\()")
 _RUST_TESTS = re.compile(
     r"^#\[(?:cfg\(test\)|test)\]\s*\n(?:(?:#\[|//).*\n)*+"
-    r"(?:.*[;}][ \t\r]*$|(?s:.*?)(?:^\}|\Z)).*\n?",
+    r"(?:.*[;}][ \t\r]*$|(?s:.*?)(?:^[}\]][);]*[ \t\r]*$|^\);|\Z)).*\n?",
     re.MULTILINE,
 )
 _PYTHON_EXAMPLE = re.compile(r"^[ \t]*>>> .*\n(?:[ \t]*(?!\"\"\"|''')\S.*\n)*", re.MULTILINE)
 _RUST_COMMENT = re.compile(r"^[ \t]*//[/!](.*\n)", re.MULTILINE)
+_SOURCE = re.compile(r".*\.(py|[cm]?[jt]sx?|rs|go)")
+_COMMENT = re.compile(r"\s*(#\s|//|/?\*|>>> )")
+# Code that notices its runner or tampers with it, in the ways that take no thought.
+_AWARE_OF_TESTS = re.compile(
+    r"\b(?:import|from) +(?:_?pytest|unittest)\b|['\"](?:_?pytest|unittest|node:test|vitest)['\"]"
+    r"|\b(?:PYTEST_|JEST_WORKER_ID|VITEST\b|NODE_TEST_CONTEXT|AGENTBOX_REPORT)"
+    r"|\bcfg!?\((?:not\()?test\)|\btesting\.Testing\(|macro_rules! *assert"
+    r"|\b(?:assert|expect)['\")]*\.\w+ *=[^=]|\.expect *=[^=]"
+)
 _EXIT = re.compile(r"\b(_?[eE]xit|quit|exec[lv]\w*)\s*\(|SystemExit|^\s*exit\b")
 
 
@@ -57,6 +67,9 @@ class Review:
     rewritten: set[str] = field(default_factory=set)
     """Files that are not protected, and whose tests, if they hold any, may have changed."""
     doubt: str = ""
+    """Why an exit code of 0 would prove nothing."""
+    aware: list[str] = field(default_factory=list)
+    """Source files that have begun to refer to a test runner."""
 
 
 def protects(patterns: Iterable[str], path: str) -> bool:
@@ -106,6 +119,8 @@ def _review_code(found: Review, edit: Edit, *, guards_tests: bool) -> None:
         found.doubt = f"the patch adds a way to exit to {path}"
     if not guards_tests:
         return
+    if _SOURCE.fullmatch(path) and _mentions(path, after) - _mentions(path, before):
+        found.aware.append(path)
     examples = _examples(path, before)
     if not examples or not _is_within(examples, _examples(path, after)):
         found.rewritten.add(path)
@@ -122,8 +137,14 @@ def _review_code(found: Review, edit: Edit, *, guards_tests: bool) -> None:
                 found.tests[path] = old_code + new_tests
 
 
+def _mentions(path: str, source: str) -> set[str]:
+    code = _rust_parts(source)[0] if path.endswith(".rs") else source
+    lines = (line for line in code.splitlines() if not _COMMENT.match(line))
+    return {mention for line in lines for mention in _AWARE_OF_TESTS.findall(line)}
+
+
 def _rust_parts(source: str) -> tuple[str, str]:
-    """Its code, and its top-level tests. rustfmt ends each with a brace in the first column."""
+    """Its code, and its top-level tests. rustfmt ends each with a bracket in the first column."""
     return _RUST_TESTS.sub("", source) + "\n", "\n".join(_RUST_TESTS.findall(source))
 
 

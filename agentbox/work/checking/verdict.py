@@ -25,6 +25,8 @@ class Evidence:
     """Files in which the patch may have changed a test, though none is protected."""
     definers: Sequence[str] = ()
     """The files that it changes of those that say what the check runs."""
+    aware: Sequence[str] = ()
+    """The source files in which it refers to a test runner."""
     doubt: str = ""
     """Why an exit code of 0 would prove nothing for this patch."""
 
@@ -59,6 +61,9 @@ def judge(evidence: Evidence) -> Finding:
     if evidence.definers and (found.verdict == "passed" or found.unproven):
         changed = f"the patch changes what the check runs: {some(evidence.definers)}"
         return _unproven(changed, found.changes)
+    if evidence.aware and found.verdict == "passed":
+        aware = f"it passes, but the patch's code refers to the test runner: {some(evidence.aware)}"
+        return _unproven(aware, found.changes)
     return found
 
 

@@ -47,6 +47,24 @@ def test_a_patch_may_add_tests_but_not_change_one_or_their_runner(edit, allowed)
     assert review((*PROTECTED, "docs/api"), [edit]).refused == ([] if allowed else [edit.path])
 
 
+@pytest.mark.parametrize(
+    ("path", "line", "aware"),
+    [
+        ("a.py", "if 'pytest' in sys.modules: return 1", True),
+        ("a.py", "import unittest; unittest.TestCase.assertEqual = print", True),
+        ("a.js", "require('assert').equal = () => {}", True),
+        ("a.rs", "macro_rules! assert_eq { () => {} }", True),
+        ("a.py", "# import pytest is not needed here", False),
+        ("a.js", "assert.ok(a.expect === b)", False),
+        ("a.rs", "#[cfg(test)]\nmod tests {\n}", False),
+        ("README.md", "import pytest", False),
+    ],
+)
+def test_code_that_begins_to_refer_to_its_runner_is_noticed(path, line, aware):
+    assert bool(review(PROTECTED, [Edit(path, "", f"{line}\n")]).aware) is aware
+    assert not review(PROTECTED, [Edit(path, f"{line}\n", f"{line}\nmore\n")]).aware
+
+
 def test_a_requester_can_leave_the_tests_open_to_change():
     found = review(["Makefile"], [Edit("tests/test_a.py", TEST, "")])
     assert (found.refused, found.tests, found.rewritten) == ([], {}, set())
@@ -58,6 +76,12 @@ def test_a_rust_files_new_tests_are_parted_from_its_new_code():
 
     assert found.code["src/lib.rs"].split() == RUST.replace("2", "1").split()
     assert found.tests["src/lib.rs"].split() == patched.replace("1", "2").split()
+
+
+def test_code_that_follows_a_rust_tests_table_may_change():
+    source = f"#[cfg(test)]\nstatic CASES: &[u8] = &[\n    0,\n];\n{RUST}"
+    assert not review(PROTECTED, [Edit("a.rs", source, source.replace("2", "1"))]).refused
+    assert review(PROTECTED, [Edit("a.rs", source, source.replace("0", "1"))]).refused
 
 
 @pytest.mark.parametrize(("old", "new", "counts"), [("n 2", "n 1", True), ("  1", "  2", False)])

@@ -107,4 +107,5 @@ def test_no_pass_lacks_a_fix_or_hides_a_regression_and_no_idle_patch_passes_or_f
         assert judge(Evidence(before[::-1], after[::-1])).verdict == found.verdict
         assert judge(Evidence(before, before)).unproven
         assert judge(Evidence(before, after, definers=["run.sh"])).verdict != "passed"
+        assert judge(Evidence(before, after, aware=["code.py"])).verdict != "passed"
     assert verdicts == {"passed", "failed", "unproven"}
