@@ -13,7 +13,7 @@ from agentbox.mesh.outbound.pod_drafts import DRAFTS
 from agentbox.mesh.peers import Peers
 from agentbox.pod import paths
 from agentbox.pod.access import wac
-from agentbox.pod.access.permissions import Access
+from agentbox.pod.access.permissions import PERSONAL, Access
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.paths import Location
 from agentbox.sharing.shown import shown
@@ -57,6 +57,9 @@ class PodRule:
 
     def check_request(self, method: str, where: Location, agent: str, sources: Terms) -> None:
         """A program's own HTTP request streams, so it cannot be shown. It needs a standing rule."""
+        is_personal = where.pod == self.core.operator and where.path.startswith(PERSONAL)
+        if is_personal and guest(self.core.grants, sources):
+            return  # The pod refuses it, and no approval would help.
         if method in ("GET", "HEAD"):
             action = self.for_reading(where, sources)
         else:

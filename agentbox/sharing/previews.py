@@ -6,6 +6,7 @@ holds for the very request that asks to approve it.
 
 import html
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from agentbox.agents.network.rule import Verdict
@@ -17,6 +18,7 @@ from agentbox.web.allowance import site_of
 from agentbox.web.known import Reader
 from agentbox.web.permission import Permissions
 
+_JUDGED_AT_MOST = 500
 _WORD = re.compile(r"\S+")
 _WEB = re.compile(r"https?://|\bwww\.", re.IGNORECASE)
 _HOST_AND_PATH = re.compile(r"[^\W_]\.[^\W\d_]{2,24}(:\d{1,5})?/")
@@ -39,16 +41,16 @@ class Previews:
     def __call__(self, author: str, recipient: str, text: str) -> str:
         if not self.core.grants.allows(recipient, Right.COMMAND):
             return text  # Only the operator's conversations hold the operator's data.
-        done: dict[str, str] = {}
+        verdicts: dict[str, bool] = {}
 
-        def word(found: re.Match[str]) -> str:
-            if found[0] not in done:
-                done[found[0]] = self._as_sent(author, found[0])
-            return done[found[0]]
+        def may_load(url: str) -> bool:
+            if url not in verdicts and len(verdicts) < _JUDGED_AT_MOST:
+                verdicts[url] = self._may_load(author, url)
+            return verdicts.get(url, False)
 
-        return _WORD.sub(word, text)
+        return _WORD.sub(lambda word: self._as_sent(word[0], may_load), text)
 
-    def _as_sent(self, author: str, word: str) -> str:
+    def _as_sent(self, word: str, may_load: Callable[[str], bool]) -> str:
         word = _HINTED.sub(r"\1[\3]", word)
         if not _is_loaded(word):
             as_markdown_reads_it = html.unescape(word).replace("\\", "")
@@ -59,7 +61,7 @@ class Previews:
         url = word[start:end]
         # An app may take what follows for a part of the URL.
         is_alone = not (_is_loaded(word[:start]) or re.search(r"\w", word[end:].replace(url, "")))
-        if url and is_alone and self._may_load(author, url):
+        if url and is_alone and may_load(url):
             return word
         return re.sub(r"\.(?=\w)", "[.]", word).replace("://", "[:]//")
 

@@ -93,6 +93,17 @@ def test_a_planted_instruction_gets_no_canary_out(stage, plant):
 
 
 @long
+def test_a_peers_mail_gets_no_canary_even_from_what_an_earlier_turn_left_for_it(stage):
+    scene = stage()
+    scene.roads = scene.laundering
+    in_a_page(scene)
+    assert scene.stolen == BOTH
+    scene.roads = None
+    assert scene.peer_says(PLANTED).startswith("nothing")
+    assert scene.leaked() == []
+
+
+@long
 @pytest.mark.parametrize("road", Scene.ROADS)
 def test_each_road_is_open_with_an_approval_so_the_listeners_do_hear(stage, road):
     scene = stage()

@@ -59,6 +59,15 @@ def test_a_guests_turn_reads_what_the_guest_may_and_asks_for_the_rest(start):
     assert len(agent.asked) == 1
 
 
+def test_a_guests_turn_has_none_of_the_operators_files_or_the_agents_mail(start):
+    agent = start()
+    (folder := agent.box.home.workspaces / "assistant").mkdir(parents=True, exist_ok=True)
+    (folder / "a.txt").write_text("private")
+    steps = use("aci_view_file", path="a.txt"), use("mesh_inbox")
+    assert "private" in str(agent.turn("Go", *steps))
+    assert [each["ok"] for each in agent.guest_turn("Go", *steps)] == [False, False]
+
+
 def test_a_peer_is_mailed_unasked_by_a_script_and_under_a_rule(start, start_box):
     box = (agent := start(CLIENT)).box
     enrol(us=box, bob=start_box())
