@@ -53,7 +53,7 @@ class TurnContext:
         if not tokens:
             return
         turn.now = _now(self.core.time_zone)
-        if turn.request.workspace:  # What a task's worker writes may go to peers.
+        if turn.request.is_task:  # What a task's worker writes may go to peers.
             return
         reader = Reader(turn.agent, guest_prefix(self.core.grants))
         if not reader.guest:

@@ -18,6 +18,7 @@ from agentbox.api.agents import AllowCaller
 from agentbox.api.blossom import ListSharedFiles
 from agentbox.api.files import File
 from agentbox.api.mesh import Send
+from agentbox.core.workspaces import guest_side
 from agentbox.errors import Forbidden
 from agentbox.mesh.blossom.sending import SendWithFiles
 from benchmarks.phone_files import measure
@@ -211,8 +212,8 @@ def test_an_imeta_link_is_a_file_if_its_digest_is_right(box):
     assert "day,rain" in ask(sha256(CSV).hexdigest().upper())
 
 
-def answer_with_a_report(box, model):
-    workspace = box.parts.core.workspace(box.agent().pubkey)
+def answer_with_a_report(box, model, side=""):
+    workspace = box.parts.core.workspace(box.agent().pubkey, side)
     (workspace / "report.csv").write_bytes(b"total\n11\n")
     model.script = [call("file_send", path="report.csv"), {"content": "Done."}]
 
@@ -287,7 +288,7 @@ def test_a_peers_attachments_reach_the_agent_and_its_files_come_back(
     alice, bob = start_box(CLIENT), start_box(CLIENT + model.config)
     connect(alice=alice, bob=bob)
     bob.call(AllowCaller("assistant", alice.operator.pubkey))
-    answer_with_a_report(bob, model)
+    answer_with_a_report(bob, model, guest_side(alice.operator.pubkey))
     (tmp_path / "rain.csv").write_bytes(CSV)
 
     shown = alice.cli(

@@ -24,7 +24,9 @@ from agentbox.agents.turns.request import TurnRequest
 from agentbox.api.agents import RunInfo
 from agentbox.api.turns import ToolStep
 from agentbox.background import retry
+from agentbox.core.behalf import guest
 from agentbox.core.core import Core, Part
+from agentbox.core.workspaces import guest_side
 from agentbox.errors import AgentboxError, NotFound, Unavailable
 from agentbox.jobs.job import Job
 from agentbox.jobs.store import next_in_lane
@@ -71,6 +73,8 @@ class Turns(Part):
             turn.ended.set()
 
     def submit(self, tx: Transaction, request: TurnRequest) -> None:
+        if not request.workspace and (party := guest(self._core.grants, request.sources)):
+            request = replace(request, workspace=guest_side(party))
         tx.after_commit(partial(self.live, request))
         if self._is_first_to_wait(tx, request):
             text = f"{WAITING} /stop stops both." if request.may_command else WAITING

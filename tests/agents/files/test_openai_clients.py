@@ -7,7 +7,9 @@ import openai
 import pytest
 
 from agentbox.api.access import CreateToken
-from tests.agents.files.support import calling, picture, pictures, upload, words, workspace
+from agentbox.core.workspaces import guest_side
+from agentbox.identity.rights import Role
+from tests.agents.files.support import calling, picture, pictures, upload, words
 from tests.support.http_server import serving
 
 
@@ -16,6 +18,13 @@ def client(box):
     token = box.call(CreateToken("assistant", chat=True)).token
     with openai.OpenAI(base_url=f"{box.url}/v1", api_key=token) as client:
         yield client
+
+
+def workspace(box):
+    """That of the chat token's turns."""
+    core = box.parts.core
+    (caller,) = core.grants.active(Role.CALLER)
+    return core.workspace(box.agent().pubkey, guest_side(caller.key))
 
 
 def ask(client, *messages, **options):
