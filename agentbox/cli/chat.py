@@ -21,6 +21,7 @@ from agentbox.cli.shared.group import Group
 from agentbox.cli.shared.terminal import AsJson, plain, read_input, report, warn
 from agentbox.client import Client
 from agentbox.client.events import Event
+from agentbox.client.files import expanded
 from agentbox.config.agents import FIRST_AGENT
 from agentbox.errors import AgentboxError, Invalid, NotFound
 from agentbox.governance.action import describe
@@ -108,7 +109,7 @@ def _converse(talk: _Talk) -> None:
 def _attach(talk: _Talk, typed: str) -> tuple[str, ...]:
     """A terminal quotes or escapes the path of a file that is dropped on it."""
     try:
-        is_plain = Path(typed).expanduser().is_file()
+        is_plain = expanded(typed).is_file()
         paths = [Path(word) for word in ([typed] if is_plain else shlex.split(typed))]
         attachments = _upload(talk, paths)
     except (AgentboxError, OSError, ValueError) as error:
@@ -122,7 +123,7 @@ def _upload(talk: _Talk, paths: list[Path]) -> tuple[str, ...]:
     if len(paths) > MAX_FILES:
         raise Invalid(TOO_MANY_FILES)
     for path in paths:  # A mistyped name should leave none of the others in the pod.
-        if not path.expanduser().exists():
+        if not expanded(path).exists():
             raise Invalid(f"There is no file {path}. Check its name.")
     return tuple(talk.box.upload(talk.name, path).id for path in paths)
 

@@ -21,6 +21,11 @@ AnyPath = str | os.PathLike[str]
 CHUNK_BYTES = 256 * 1024
 
 
+def expanded(path: AnyPath) -> Path:
+    """`Path.expanduser` fails on a name such as ~draft.txt."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def upload(box: Client, agent: str, path: AnyPath) -> File:
     target = upload_target(agent, Path(path).name)
     with _to_send(path) as content, box.request("POST", target, content) as response:
@@ -30,7 +35,7 @@ def upload(box: Client, agent: str, path: AnyPath) -> File:
 def download(box: Client, file: File, folder: AnyPath) -> Path:
     """It replaces no file, and leaves none unless it arrives whole."""
     with box.request("GET", download_target(file.id)) as response:
-        path, target = _created(Path(folder).expanduser(), Path(Path(file.name).name or "file"))
+        path, target = _created(expanded(folder), Path(Path(file.name).name or "file"))
         try:
             with target:
                 shutil.copyfileobj(response, target, CHUNK_BYTES)
@@ -46,7 +51,7 @@ def download(box: Client, file: File, folder: AnyPath) -> Path:
 def _to_send(path: AnyPath) -> Iterator[BufferedIOBase]:
     """The file, open. What comes from a pipe is saved first, since it is read twice."""
     try:
-        file = Path(path).expanduser().open("rb")
+        file = expanded(path).open("rb")
     except IsADirectoryError:
         raise Invalid(f"{path} is a folder. Make a zip file of it, and attach that.") from None
     except OSError as error:

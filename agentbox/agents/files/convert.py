@@ -2,7 +2,7 @@
 
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -67,8 +67,7 @@ def pdf(source: Path, enough: int, edge: int) -> Pdf:
 
     from agentbox.documents.pdf import as_text
 
-    # Given a path, PDFium reads only what it needs.
-    text = as_text(cast(Any, source), enough).text
+    text = as_text(source, enough).text
     scans: list[Picture] = []
     with pypdfium2.PdfDocument(source) as document:
         for number in range(min(len(document), MAX_SCANNED_PAGES)):

@@ -47,7 +47,7 @@ def safe_name(given: str) -> str:
     ending = path.suffix if len(path.suffix) <= _ENDING_CHARACTERS else ""
     stem = path.name.removesuffix(ending).encode()[: _NAME_BYTES - len(ending.encode())]
     name = stem.decode(errors="ignore").rstrip(".") + ending
-    return f"{name}.txt" if paths.is_auxiliary(name) else name
+    return "_".join(name.rsplit(".", 1)) if paths.is_auxiliary(name) else name
 
 
 def sound_ending(media_type: str) -> str | None:

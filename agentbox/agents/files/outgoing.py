@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -20,9 +20,15 @@ from agentbox.errors import AgentboxError, Conflict
 from agentbox.identity.rights import Role
 from agentbox.pod.upload import Upload
 
-_PIECE_BYTES = 64 * 1024
+_PIECE_BYTES = 16 * 1024
 """The filter's search holds the interpreter's lock, so it gets little at a time."""
 _OVERLAP_BYTES = 4096
+MAX_SCREENED_BYTES = 32 << 20
+"""An archive is unpacked from memory. Of a larger one, the filter reads only the packed bytes."""
+_ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
+
+ScreenArchive = Callable[[bytes, Callable[[bytes], str | None], str], None]
+"""Gets an archive, what finds a secret, and a name for it. It raises if a member holds one."""
 
 _own_turn: ContextVar[Turn | None] = ContextVar("own_turn", default=None)
 
@@ -31,6 +37,7 @@ _own_turn: ContextVar[Turn | None] = ContextVar("own_turn", default=None)
 class Outgoing(Part):
     core: Core
     store: ChatFiles
+    screen_archive: ScreenArchive
     _open: list[Turn] = field(default_factory=list)
 
     @contextmanager
@@ -58,7 +65,7 @@ class Outgoing(Part):
         if left_out := extra + outbox.forgotten:
             reply.remark(f"The first {left_out} of the plots are left out.")
         for number, data in enumerate(plots[extra:], 1):
-            upload = Upload("", self._filtered(BytesIO(data)))
+            upload = Upload("", self._filtered(BytesIO(data), len(data)))
             try:
                 file = await self.store.keep(
                     turn.agent, turn.request.sender, f"plot-{number}", upload
@@ -74,7 +81,8 @@ class Outgoing(Part):
         outbox, sender = turn.outbox, turn.request.sender
         self.core.privacy.check(wanted.path, "this file's name")
         with await self._opened(caller, workspace, wanted.path) as content:
-            upload = Upload("", self._filtered(content), os.fstat(content.fileno()).st_size)
+            size = os.fstat(content.fileno()).st_size
+            upload = Upload("", self._filtered(content, size), size)
             async with outbox.sending:
                 if wanted.path not in outbox.sent and len(outbox.sent) >= MAX_FILES:
                     raise Conflict(f"An answer may have {MAX_FILES} files. Send one zip file.")
@@ -89,15 +97,23 @@ class Outgoing(Part):
         root, home = self.core.workspace(agent, side), self.core.home.path.resolve()
         return await asyncio.to_thread(workspace.open_file, root, home, path)
 
-    async def _filtered(self, content: BufferedIOBase) -> AsyncIterator[bytes]:
+    async def _filtered(self, content: BufferedIOBase, size: int) -> AsyncIterator[bytes]:
         def read(before: bytes) -> bytes:
             piece = content.read(_PIECE_BYTES)
             self.core.privacy.check(before[-_OVERLAP_BYTES:] + piece, "this file")
             return piece
 
-        piece = b""
-        while piece := await asyncio.to_thread(read, piece):
+        piece = await asyncio.to_thread(read, b"")
+        is_screened = piece.startswith(_ARCHIVES) and size <= MAX_SCREENED_BYTES
+        archive = bytearray()
+        while piece:
+            if is_screened and len(archive) < size:
+                archive += piece
             yield piece
+            piece = await asyncio.to_thread(read, piece)
+        if archive:
+            find = self.core.privacy.find
+            await asyncio.to_thread(self.screen_archive, bytes(archive), find, "this archive")
 
     def _addressed(self, agent: str, side: str, message: str) -> Turn:
         turns = self._turns_of(agent, side)

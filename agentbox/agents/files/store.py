@@ -98,6 +98,7 @@ class ChatFiles:
         return File(name, media_type, size, path, place.id)
 
     async def keep_bytes(self, agent: str, sender: str, name: str, kind: str, data: bytes) -> File:
+        """For a client that sends the same file again with each message."""
         same_as = f"{name!r} {sha256(data).hexdigest()}"
         return await self.keep(agent, sender, name, Upload.of(data, kind), same_as=same_as)
 
@@ -146,11 +147,14 @@ class ChatFiles:
             ) from None
 
     async def remove(self, agent: str, file: File) -> None:
-        """From the pod, and from the agent's usual workspace."""
+        """From the pod and the agent's workspaces. The operator does it: a mandate may be over."""
+        core = self.core
         for path in (file.path, _Place.of(file.id).container):
             with suppress(NotFound):
-                await self.pods.delete(agent, self.core.operator, path)
-        await asyncio.to_thread(workspace.remove, self.core.workspace(agent), file)
+                await self.pods.delete(core.operator, core.operator, path)
+        sides = core.home.workspaces.glob(core.side_path(agent, "*").name)
+        for root in (core.workspace(agent), *sides):
+            await asyncio.to_thread(workspace.remove, root, file)
 
     async def _find(self, place: _Place) -> File | None:
         operator = self.core.operator

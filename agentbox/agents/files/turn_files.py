@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from agentbox.agents.files.outgoing import Outgoing
+from agentbox.agents.files.question import paragraphs
 from agentbox.agents.files.store import ChatFiles
 from agentbox.agents.files.voice import Voice, spoken_form
 from agentbox.agents.runtimes.base import Turn
@@ -14,6 +15,7 @@ from agentbox.api.files import File
 from agentbox.api.turns import ToolStep
 from agentbox.core.core import Core
 from agentbox.errors import AgentboxError, Unprocessable
+from agentbox.pod.upload import Upload
 
 
 @dataclass
@@ -30,6 +32,8 @@ class TurnFiles:
         earlier = [file for said in request.history or () for file in said.files]
         for file in (*earlier, *question.files):
             await self.store.place(request.agent, request.workspace, file)
+        if earlier:
+            self._add_earlier_transcripts(turn)
         sounds = [file for file in question.files if file.is_sound]
         if not sounds or question.is_transcribed:
             return
@@ -50,13 +54,18 @@ class TurnFiles:
         await self.outgoing.add_plots(turn, reply)
         if words and self.voice.can_speak:
             try:
-                sound = await self.voice.speak(words)
-                sender = turn.request.sender
-                file = await self.store.keep_bytes(turn.agent, sender, "reply", "audio/mpeg", sound)
+                sound = Upload.of(await self.voice.speak(words), "audio/mpeg")
+                file = await self.store.keep(turn.agent, turn.request.sender, "reply", sound)
             except AgentboxError as error:
                 reply.remark(f"This could not be spoken: {error}.")
             else:
                 reply.files += (file,)
+
+    def _add_earlier_transcripts(self, turn: Turn) -> None:
+        """A client that keeps the conversation sends back the sound, and not what was heard."""
+        for said in turn.history:
+            if heard := paragraphs(*map(self.voice.remembered, said.attachments)):
+                said.content, said.is_transcribed = paragraphs(said.content, heard), True
 
     async def _listen(self, turn: Turn, sounds: list[File]) -> None:
         """The transcript joins the text only here, long after commands were looked for."""

@@ -1,6 +1,7 @@
 """What a model is shown of a file: a picture, a PDF or its text, or nothing but its label."""
 
 import asyncio
+import secrets
 import shutil
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Sequence
@@ -15,7 +16,7 @@ from agentbox.agents.files.store import ChatFiles
 from agentbox.api.files import File
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import OpenDocument
-from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, Unprocessable
+from agentbox.errors import AgentboxError, Damaged, Forbidden, Invalid, NotFound, Unprocessable
 from agentbox.pod.rdf.worker_pool import RdfWorker
 
 MAX_SHOWN_TEXT = 100_000
@@ -26,7 +27,7 @@ _START_BYTES = 16_000
 """Of a longer text, which is mostly data that the agent should compute on."""
 _TOKENS_PER_PAGE = 2500
 _CACHE_BYTES = 8 << 20
-_BAD_FILE = (Invalid, Unprocessable)
+_BAD_FILE = (Damaged, Invalid, Unprocessable)
 
 
 class Viewer(Part):
@@ -54,6 +55,8 @@ class Viewer(Part):
             opened = await self._store.open(file)
         except (NotFound, Forbidden):
             return View(f"[{file.name} is no longer in the pod.]")
+        except Damaged as error:
+            return _unreadable(file.name, error)
         key = (file.path, opened.etag, form)
         with opened.file:
             if (view := self._cache.pop(key, None)) is None:
@@ -112,12 +115,13 @@ class Viewer(Part):
     @asynccontextmanager
     async def _staged(self, content: BufferedIOBase) -> AsyncIterator[Path]:
         """A copy in the worker's own folder, so that no large file passes through memory."""
-        path = self._worker.folder / "staged"
+        path = self._worker.folder / f"staged-{secrets.token_hex(8)}"
 
         def copy() -> None:
             path.parent.parent.mkdir(0o700, exist_ok=True)
             path.parent.mkdir(0o700, exist_ok=True)
-            path.unlink(missing_ok=True)
+            for left_over in path.parent.glob("staged-*"):  # From a crash, or a stopped turn.
+                left_over.unlink(missing_ok=True)
             with path.open("xb") as staged:
                 shutil.copyfileobj(content, staged, 256 * 1024)
 

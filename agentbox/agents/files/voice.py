@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import aiohttp
@@ -23,6 +23,7 @@ NO_ENDPOINT = (
     "no transcription endpoint is named. The operator can name one with "
     "`agentbox config set voice.transcription_endpoint URL`, and restart the box"
 )
+_REMEMBERED = 200
 _REST_IS_WRITTEN = " The rest is in the written answer."
 _CODE = re.compile(r"^ *```.*?(?:^ *```|\Z)", re.DOTALL | re.MULTILINE)
 _LINK = re.compile(r"!?\[([^][\n]*)\]\([^()\s]*\)")
@@ -46,10 +47,15 @@ class _Streamed(aiohttp.AsyncIterablePayload):
 class Voice:
     core: Core
     store: ChatFiles
+    _transcripts: dict[str, str] = field(default_factory=dict)
+    """The latest, by file id."""
 
     @property
     def can_speak(self) -> bool:
         return bool(self.core.settings.voice.speech_endpoint)
+
+    def remembered(self, file: File) -> str:
+        return self._transcripts.get(file.id, "")
 
     async def transcribe(self, file: File) -> str:
         settings = self.core.settings.voice
@@ -74,7 +80,11 @@ class Voice:
         except (ValueError, RecursionError):
             raise Unavailable(f"{url} gave no transcript: {self._complaint(body)}") from None
         # whisper.cpp writes silence as [BLANK_AUDIO].
-        return " ".join(_SOUND_NOTE.sub("", heard).split())
+        transcript = " ".join(_SOUND_NOTE.sub("", heard).split())
+        self._transcripts[file.id] = transcript
+        if len(self._transcripts) > _REMEMBERED:
+            del self._transcripts[next(iter(self._transcripts))]
+        return transcript
 
     async def speak(self, words: str) -> bytes:
         settings = self.core.settings.voice

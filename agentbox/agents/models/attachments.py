@@ -25,10 +25,10 @@ class Attachments:
         self._viewer = viewer
         self._client = client
 
-    async def question(self, turn: Turn, added: str) -> Text:
+    async def question(self, turn: Turn) -> Text:
         asked = turn.question
         named = labels(asked.files, is_transcribed=asked.is_transcribed)
-        return await self._text(named, asked.files, turn.words + added)
+        return await self._text(named, asked.files, turn.words)
 
     async def history(self, turn: Turn, earlier: Sequence[Message]) -> list[Text]:
         texts = []

@@ -1,9 +1,9 @@
-"""On the official SDK: it runs its prompt's last line as a cell, and sends the last link back."""
+"""On the official SDK: it runs its prompt's last line as a cell, and sends the last file back."""
 
 import asyncio
 import base64
+import re
 import sys
-from urllib.parse import unquote, urlsplit
 
 import acp
 from acp import schema
@@ -28,7 +28,9 @@ class Agent:
 
     async def prompt(self, session_id, prompt, **_):
         async with Client(self.tools) as box:
-            await box.call_tool("file_send", {"path": unquote(urlsplit(prompt[-1].uri).path)})
+            await box.call_tool(
+                "file_send", {"path": re.findall(r"workspace at (\S+)\]", prompt[0].text)[-1]}
+            )
             await box.call_tool("kernel_exec", {"code": prompt[0].text.splitlines()[-1]})
         drawn = acp.image_block(base64.b64encode(b"GIF89a\0\0").decode(), "image/gif")
         for content in (acp.text_block(" ".join(block.type for block in prompt)), drawn):

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import subprocess
 from io import BytesIO
 
 import pytest
@@ -17,6 +18,7 @@ from agentbox.errors import Invalid, NotFound
 from agentbox.identity.secrets import Secrets
 from agentbox.nostr import nip98
 from tests.agents.files.support import (
+    HEIC,
     pdf,
     phone_photo,
     picture,
@@ -81,13 +83,14 @@ def test_other_formats_become_those_that_every_server_reads_and_a_broken_one_is_
         "b.gif": picture(kind="GIF"),
         "c.tiff": picture(kind="TIFF", mode="CMYK"),
         "d.avif": picture(kind="AVIF"),
+        "IMG_2.HEIC": HEIC,
         "clear.png": picture(mode="RGBA", colour=(0, 0, 0, 0)),
         "deep.png": picture(mode="I;16", colour=0x8000),
         "cut.jpg": picture((640, 480), "JPEG")[:900],
     }
     assert send(box, "Look.", files).ok
     seen = [Image.open(BytesIO(data)) for data in pictures(model.asked[0])]
-    assert [image.format for image in seen] == ["JPEG", "PNG", "JPEG", "JPEG", "PNG", "PNG"]
+    assert [image.format for image in seen] == ["JPEG", "PNG", "JPEG", "JPEG", "JPEG", "PNG", "PNG"]
     assert [image.getpixel((0, 0)) for image in seen[-2:]] == [(255,) * 3, (128,) * 3]
     assert "cut.jpg could not be opened for you. It is damaged" in words(model.asked[0])
 
@@ -225,6 +228,20 @@ async def test_a_file_that_went_to_one_agent_can_be_attached_for_another(box, mo
     assert "shared words" in words(model.asked[0])
     assert (saved.name, saved.read_text()) == ("a-2.txt", "shared words")
     assert box.call(GetConversation("assistant"))[0].files[0].path.startswith("/sessions/assistant")
+
+
+@long
+def test_in_a_terminal_attach_takes_a_dropped_path_and_survives_a_wrong_one(box, model, tmp_path):
+    (tmp_path / "my a.txt").write_text("dropped words")
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, f"/attach ~typo\n/attach {tmp_path}/my\\ a.txt\nRead it.\n\x04".encode())
+    done = subprocess.run(
+        [*box.command, "chat"], stdin=terminal, capture_output=True, text=True, env=box.environment
+    )
+    os.close(keyboard)
+    os.close(terminal)
+    assert (done.returncode, "There is no file ~typo" in done.stderr) == (0, True)
+    assert "dropped words" in words(model.asked[0])
 
 
 def test_an_id_gives_a_file_only_to_its_own_sender_and_the_operator(box):

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -70,7 +71,10 @@ def test_only_a_plain_file_in_the_workspace_that_holds_no_secret_is_sent(box, mo
     (root / "out").symlink_to(tmp_path)
     os.mkfifo(root / "pipe")
     (root / "dump").write_bytes(b" " * (65_536 * 3 - 20) + NSEC.encode())
+    with zipfile.ZipFile(root / "app.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(".env", f"KEY={NSEC}")
     refusals = {
+        "app.zip": "the file '.env' holds a Nostr secret key",
         "link": "no file in your workspace",
         "out/private.txt": "no file in your workspace",
         "../../../private.txt": "no file in your workspace",
@@ -146,14 +150,16 @@ def test_a_programs_file_goes_to_the_message_that_it_answers(start_box):
 
 @long
 @pytest.mark.parametrize(
-    ("takes", "kinds"),
+    ("takes", "first", "kinds"),
     [
-        ("all", "text image resource resource_link"),
-        ("links", "text resource_link resource_link resource_link"),
+        ("all", "red.png", "text text image"),
+        ("all", "note.md", "text resource resource resource_link"),
+        ("links", "red.png", "text resource_link resource_link resource_link"),
     ],
 )
-def test_an_acp_agent_gets_the_blocks_that_it_takes_and_sends_back(start_box, takes, kinds):
+def test_an_acp_agent_gets_the_blocks_that_it_takes_and_sends_back(start_box, takes, first, kinds):
     box = start_box(f"[agents.assistant]\nacp = {json.dumps([*ACP_AGENT, takes])}")
-    answer = send(box, SHOW, {"red.png": picture(), "a.txt": b"words", "b.bin": b"\0\1"})
+    data = picture() if first == "red.png" else b"# Note"
+    answer = send(box, SHOW, {first: data, "a.txt": b"words", "b.bin": b"\0\1"})
     assert answer.text == kinds
     assert [fetch(box, file) for file in answer.files] == [b"\0\1", picture(), b"GIF89a\0\0"]

@@ -1,3 +1,4 @@
+import base64
 import email
 import email.policy
 import json
@@ -9,9 +10,11 @@ import subprocess
 import wave
 from io import BytesIO
 
+import openai
 import pytest
 
 from agentbox.agents.files.voice import spoken_form
+from agentbox.api.access import CreateToken
 from agentbox.api.agents import Chat, GetConversation
 from agentbox.api.pod import ListContainer
 from agentbox.identity.secrets import Secrets
@@ -116,6 +119,19 @@ def test_only_the_answer_to_a_voice_note_is_spoken_and_its_text_comes_anyway(sta
     answer = send(box, "", {"memo.wav": silence()})
     assert (answer.ok, answer.files) == (True, [])
     assert answer.text.startswith("**Done.**\n\n(This could not be spoken: ")
+
+
+def test_an_openai_client_is_shown_the_transcript_and_its_follow_up_has_it(start_box, model, voice):
+    box = start_box(voice.config)
+    sound = {"data": base64.b64encode(silence()).decode(), "format": "wav"}
+    messages = [{"role": "user", "content": [{"type": "input_audio", "input_audio": sound}]}]
+    token = box.call(CreateToken("assistant", chat=True)).token
+    with openai.OpenAI(base_url=f"{box.url}/v1", api_key=token) as client:
+        said = client.chat.completions.create(model="assistant", messages=messages).choices[0]
+        messages += [said.message, {"role": "user", "content": "How many?"}]
+        client.chat.completions.create(model="assistant", messages=messages)
+    assert said.message.reasoning_content == "Heard: Buy more bolts."
+    assert words(model.asked[1]).count("Buy more bolts.") == len(voice.requests) == 1
 
 
 def test_code_and_markdown_are_not_read_out_and_a_cut_is_said():
