@@ -41,6 +41,7 @@ from agentbox.storage.connection import naming_damage, opened
 from agentbox.storage.database import Database
 from agentbox.triggers.assembly import trigger_parts
 from agentbox.web.assembly import Web
+from agentbox.work.artifacts import secret_scan
 from agentbox.work.assembly import Work
 
 
@@ -67,6 +68,7 @@ class Box:
             governance,
             slots.orchestrator,
             recall.context.add_to,
+            secret_scan.screen,
         )
         payments = Payments(core, gate, mesh.peers, pod_server)
         host = Host(core, mesh.inbox, agents.turns, memory)

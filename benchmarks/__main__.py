@@ -20,6 +20,7 @@ FEATURES = {
     "interfaces": ["interfaces"],
     "chat": ["chat NAMED_RELAYS", "neighbours"],
     "turns": ["turns", "added_tools"],
+    "files": ["files"],
     "triggers": ["triggers"],
     "web": ["web"],
     "phone_files": ["phone_files"],

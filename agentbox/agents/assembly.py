@@ -12,7 +12,7 @@ from agentbox.agents.conversations.erasure import Erasure
 from agentbox.agents.conversations.expiry import ConversationExpiry
 from agentbox.agents.conversations.store import Conversations
 from agentbox.agents.files.incoming import Incoming
-from agentbox.agents.files.outgoing import Outgoing
+from agentbox.agents.files.outgoing import Outgoing, ScreenArchive
 from agentbox.agents.files.store import ChatFiles
 from agentbox.agents.files.turn_files import TurnFiles
 from agentbox.agents.files.viewer import Viewer
@@ -58,6 +58,7 @@ class Agents:
         governance: Governance,
         choose_orchestrator: Callable[[Orchestrator], Orchestrator],
         add_context: AddContext,
+        screen_archive: ScreenArchive,
     ) -> None:
         """`choose_orchestrator` is given the local one, and gives the one to use."""
         settings = defaultdict(AgentSettings, core.settings.agents)
@@ -66,7 +67,7 @@ class Agents:
         programs = RunningPrograms(core)
         skills = SkillLibrary(core)
         self.files = files = ChatFiles(core, pods)
-        viewer, outgoing = Viewer(core, files), Outgoing(core, files)
+        viewer, outgoing = Viewer(core, files), Outgoing(core, files, screen_archive)
         runtimes = Runtimes(core, settings, self.meter, conversations, programs, skills, viewer)
         self.orchestrator = orchestrator = choose_orchestrator(runtimes)
         self.registry = Registry(core, pods, mandates, runtimes, Profiles(core, relay))

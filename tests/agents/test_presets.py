@@ -10,14 +10,17 @@ import re
 import shutil
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from agentbox.agents.runtimes.presets import PRESETS
 from agentbox.api.agents import AddAgent, ChangeAgent, Chat
+from agentbox.api.governance import ListApprovals
 from agentbox.api.usage import ListUsage
 from agentbox.config.agents import AgentSettings
 from tests.agents import providers
+from tests.agents.files.support import fetch, picture, upload
 from tests.support.box import eventually
 from tests.support.http_server import serving
 from tests.support.phone import Phone
@@ -113,6 +116,24 @@ def test_it_answers_has_our_tools_and_acts_only_when_approved_and_never_has_the_
 
     assert eventually(is_all_counted)
     assert any(row.cost_usd for row in box.call(ListUsage("coder")))
+
+
+def test_its_model_gets_a_picture_and_a_text_and_it_sends_a_file_back(preset, provider, box):
+    add_coder(box, preset, SECRETS[preset], KEY)
+    files = {"red.png": picture(), "parts.csv": b"bolts,412", "tool.bin": bytes(9)}
+    ids = tuple(upload(box, name, data, "coder").id for name, data in files.items())
+    assert box.call(Chat("coder", "hello", ids)).text == "pong"
+    (*_, last) = (sent.body for sent in provider.requests if b"bolts,412" in sent.body)
+    assert b"iVBORw0KGgo" in last
+    assert b"tool.bin" in last
+
+    (box.home.workspaces / "coder" / "out.txt").write_text("made")
+    tool = "mcp_agentbox_file_send" if preset == "gemini" else "mcp__agentbox__file_send"
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(box.call, Chat("coder", f'use {tool} {{"path": "out.txt"}}'))
+        (asked,) = eventually(lambda: box.call(ListApprovals()).approvals, 60)
+        box.cli("approve", asked.code)
+        assert [fetch(box, file) for file in answer.result().files] == [b"made"]
 
 
 def test_a_wrong_key_and_a_spent_budget_each_end_the_turn_with_the_cure(preset, box):

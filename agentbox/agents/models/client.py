@@ -29,6 +29,7 @@ from agentbox.agents.models.prompt import Prompt, Round
 from agentbox.agents.models.providers import make_model
 from agentbox.agents.models.reasoning import ReasoningFilter, starts_in_reasoning
 from agentbox.agents.models.route import Route
+from agentbox.agents.models.vision import drops_pictures
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.usage import prices
 from agentbox.agents.usage.meter import Meter, Spender
@@ -77,7 +78,8 @@ class ModelClient:
         self._window_expires = 0.0
         self.takes_tools = True
         self.takes_pdf = route.provider.api not in ("chat", "ollama") or self._prices == "openai"
-        self._no_pictures_until = 0.0
+        self._sees = True
+        self._sees_expires = 0.0
         self._effort = settings.reasoning_effort
         self._holds_text = route.provider.api == "chat" and starts_in_reasoning(route.model)
 
@@ -109,7 +111,7 @@ class ModelClient:
         tries = 0
         refused_tokens = 0
         while True:
-            self._leave_out_what_it_refuses(prompt)
+            await self._leave_out_what_it_refuses(prompt)
             self._note_lost(prompt.fit(await self.room_for(prompt)))
             try:
                 completion = await self._request(prompt, spender, listener)
@@ -138,13 +140,25 @@ class ModelClient:
                 self._shorten(prompt)
             await asyncio.sleep(wait)
 
-    def _leave_out_what_it_refuses(self, prompt: Prompt) -> None:
+    async def _leave_out_what_it_refuses(self, prompt: Prompt) -> None:
         if not self.takes_tools:
             prompt.tools = ()
         if not self.takes_pdf:
             prompt.drop_media(lambda each: not each.is_picture, "")
-        if time.monotonic() < self._no_pictures_until:
+        if prompt.has_media and not await self._can_see():
             prompt.drop_media(lambda each: each.is_picture, _NO_PICTURES)
+
+    async def _can_see(self) -> bool:
+        if time.monotonic() > self._sees_expires:
+            await self._model()
+            http, key = cast(ModelHttp, self._http), self.route.key(self._core)
+            may_be_ollama = self.route.provider.api in ("chat", "ollama")
+            self._note_vision(not (may_be_ollama and await drops_pictures(http, self.route, key)))
+        return self._sees
+
+    def _note_vision(self, sees: bool) -> None:
+        self._sees = sees
+        self._sees_expires = time.monotonic() + WINDOW_SECONDS
 
     def _adapt(self, failure: Failure, prompt: Prompt) -> bool:
         """Do without what the server says it cannot do, from now on."""
@@ -155,7 +169,7 @@ class ModelClient:
         elif failure.refuses_pictures and prompt.drop_media(
             lambda each: each.is_picture, _NO_PICTURES
         ):
-            self._no_pictures_until = time.monotonic() + WINDOW_SECONDS
+            self._note_vision(False)
         elif is_chat and failure.mentions("reasoning_effort") and self._effort is None:
             self._effort = "none"
         elif is_chat and failure.mentions("/v1/responses"):

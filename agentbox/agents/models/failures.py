@@ -61,7 +61,7 @@ class Failure:
     @property
     def may_be_about_media(self) -> bool:
         """Servers have too many words for it, so any refused request may be."""
-        names_them = re.search("image|pdf|document|vision|modal", self.words.lower())
+        names_them = re.search(r"image|\bpdf|\bdocuments?\b|\bvision|modal", self.words.lower())
         is_refused = self.status in (400, 413, 415, 422) or bool(names_them)
         is_other = self.status in (401, 429) or isinstance(self.error, _ABOUT_THE_ACCOUNT)
         return is_refused and not is_other and not _TOO_LONG.search(self.words)

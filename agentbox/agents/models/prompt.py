@@ -184,6 +184,11 @@ class Prompt:
             _mark_cache(messages[:-3])
         return messages + [message for each in self.rounds for message in each.messages()]
 
+    @property
+    def has_media(self) -> bool:
+        results = [result for each in self.rounds for result in each.results]
+        return any(text.media for text in (*self.history, self.question, *results))
+
     def drop_media(self, unwanted: Callable[[Media], bool], why: str) -> bool:
         results = [result for each in self.rounds for result in each.results]
         if lost := self.question.drop_media(unwanted):

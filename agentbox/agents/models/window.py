@@ -15,7 +15,7 @@ ASK_SECONDS, LOAD_SECONDS = 5, 300
 _PROSE = (string.ascii_lowercase + " ").encode()
 _NOT_ASCII = bytes(range(128, 256))
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length")
-_NO_ANSWER = (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+NO_ANSWER = (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def count_tokens(text: str) -> int:
@@ -58,7 +58,7 @@ async def ask_server(http: httpx2.AsyncClient, route: Route, key: str | None) ->
         return next(filter(None, map(models[route.model].get, _WINDOW_FIELDS)), None)
 
     async def answer_of(question: Any) -> int | None:
-        with suppress(*_NO_ANSWER):
+        with suppress(*NO_ANSWER):
             return max(0, int(await question()))
         return None
 

@@ -145,7 +145,7 @@ class ModelRuntime:
         earlier = [said for said in turn.history if said.status != "summary"]
         prompt = Prompt(
             self._instructions(request.instructions, turn.profile),
-            await self._attachments.question(turn, ""),
+            await self._attachments.question(turn),
             self.toolbox.offered(coding=request.is_task) if self.settings.tools else (),
             Text("".join(said.content for said in turn.history if said.status == "summary")),
             await self._attachments.history(turn, earlier),

@@ -15,8 +15,8 @@ export async function request(method, path, body, authorization) {
   authorization ??= session() && `Bearer ${session().token}`
   const response = await fetch(new URL(path, root), {
     method,
-    body: body && JSON.stringify(body),
-    headers: { 'Content-Type': 'application/json', ...(authorization && { Authorization: authorization }) },
+    body: body instanceof Blob ? body : body && JSON.stringify(body),
+    headers: { 'Content-Type': body instanceof Blob ? body.type : 'application/json', ...(authorization && { Authorization: authorization }) },
     cache: 'no-store',
   }).catch(() => {
     throw new Refusal(0, 'The box does not answer. Is it running?')

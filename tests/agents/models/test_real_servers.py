@@ -16,8 +16,9 @@ import httpx
 import pytest
 
 from agentbox.api import harness_tools
-from agentbox.api.agents import Chat
+from agentbox.api.agents import ChangeAgent, Chat
 from agentbox.api.usage import ListUsage
+from tests.agents.files.support import picture, send
 from tests.agents.models.support import pieces_of
 from tests.support.box import eventually
 
@@ -85,6 +86,16 @@ def test_a_real_server_takes_the_tools_and_a_prompt_that_fits_its_window(
     *_, last = box.call(ListUsage(by_turn=True))
     assert WINDOW / 2 < last.input_tokens < WINDOW - 256
     assert last.cost_usd is None
+
+
+@pytest.mark.parametrize("server", OPTIONS)
+def test_a_real_server_with_no_vision_answers_and_the_user_is_told(servers, start_box, server):
+    box = start_box()
+    box.cli("agent", "add", "assistant", *OPTIONS[server], "--no-check")
+    box.call(ChangeAgent("assistant", {"tools": False}))
+    answer = send(box, "What is this?", {"red.png": picture()})
+    assert answer.text.endswith("(The model did not see red.png: it takes no pictures.)")
+    assert box.call(Chat("assistant", "Never mind.")).ok
 
 
 def test_llama_server_makes_a_grammar_of_every_tools_schema(servers):

@@ -1,5 +1,6 @@
 import { get, send } from '../api.js'
 import { h } from '../dom.js'
+import { attachment, upload } from '../files.js'
 import { act, badge, button, empty, hex, muted, refresh, tabs, when } from '../parts.js'
 import { approval } from './now.js'
 
@@ -13,8 +14,9 @@ export default async function chat({ approvals }, chosen) {
   const { name } = agent
   const said = await get(`v1/agents/${name}/chat`)
   const pending = [...unanswered].filter(message => message.name === name)
+  const files = await Promise.all(said.map(message => Promise.all((message.files ?? []).map(attachment))))
   const bubbles = [
-    ...said.map(message => bubble(message.text, hex(message.author) !== hex(agent.did), when(message.at))),
+    ...said.map((message, at) => bubble(message.text, hex(message.author) !== hex(agent.did), when(message.at), files[at])),
     ...pending.map(message => bubble(message.text, true, 'waiting for the answer')),
   ]
   return [
@@ -26,12 +28,13 @@ export default async function chat({ approvals }, chosen) {
       h('div', bubbles.length ? bubbles : empty(`Say something to ${name}, or try /help.`))),
     h('div', approvals.filter(asked => asked.agent === name).map(approval)),
     h('form.composer', { 'data-key': name, onsubmit: act(event => submit(event.target, name)) },
-      h('textarea', { name: 'text', rows: 2, required: true, 'aria-label': 'Message', placeholder: `Message ${name}`, onkeydown: sendOnEnter }),
+      h('textarea', { name: 'text', rows: 2, 'aria-label': 'Message', placeholder: `Message ${name}`, onkeydown: sendOnEnter }),
+      h('input', { type: 'file', name: 'files', multiple: true, 'aria-label': 'Attach files' }),
       h('button.primary', 'Send')),
   ]
 }
 
-const bubble = (text, mine, note) => h(`div.bubble${mine ? '.mine' : ''}`, h('p', text), h('small', note))
+const bubble = (text, mine, note, files) => h(`div.bubble${mine ? '.mine' : ''}`, h('p', text), files, h('small', note))
 
 function sendOnEnter(event) {
   if (event.key !== 'Enter' || event.shiftKey || event.isComposing) return
@@ -41,11 +44,13 @@ function sendOnEnter(event) {
 
 async function submit(form, name) {
   const message = { name, text: form.elements.text.value }
+  const chosen = [...form.elements.files.files]
+  if (!message.text && !chosen.length) return
   form.reset()
   unanswered.add(message)
   refresh()
   try {
-    return await say(name, message.text)
+    return await say(name, message.text, await Promise.all(chosen.map(file => upload(name, file))))
   } catch (error) {
     form.elements.text.value ||= message.text
     throw error
@@ -55,7 +60,7 @@ async function submit(form, name) {
 }
 
 /** Gives the answer only if the transcript will not show it. */
-async function say(name, text) {
-  const answer = await send('POST', `v1/agents/${name}/chat`, { text })
+async function say(name, text, attachments = []) {
+  const answer = await send('POST', `v1/agents/${name}/chat`, { text, attachments })
   return answer.record ? undefined : answer.text
 }
