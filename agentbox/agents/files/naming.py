@@ -1,5 +1,6 @@
 """A file's name and type, from what its sender claims and from its first bytes."""
 
+import re
 import unicodedata
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -43,7 +44,7 @@ def safe_name(given: str) -> str:
     """One name that a shell, a terminal, Markdown and a pod all take as it stands."""
     last = given[-1000:].replace("\\", "/").rstrip("/").rpartition("/")[2]
     kept = "".join(map(_safe_character, unicodedata.normalize("NFC", last.strip())))
-    path = PurePosixPath(kept.lstrip(".-").rstrip(".") or "file")
+    path = PurePosixPath(re.sub(r"\.+", ".", kept).lstrip(".-").rstrip(".") or "file")
     ending = path.suffix if len(path.suffix) <= _ENDING_CHARACTERS else ""
     stem = path.name.removesuffix(ending).encode()[: _NAME_BYTES - len(ending.encode())]
     name = stem.decode(errors="ignore").rstrip(".") + ending
