@@ -108,7 +108,7 @@ class Chat(Load):
         told = []
         for key in self.phones:
             with closing((phone := Phone(self.box, key, "scribe")).peer.socket):
-                told += [one for one in phone.unread if "Still working" not in one.content]
+                told += [one for one in phone.unread if ["progress"] not in one.tags]
         answers = Counter(one.value("e") for one in {one.id: one for one in told}.values())
         assert {one.content: answers[one.id] for one in self.acknowledged} == {
             one.content: 1 for one in self.acknowledged
