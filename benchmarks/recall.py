@@ -4,9 +4,10 @@
 
 LOCOMO is data/locomo10.json of github.com/snap-research/locomo (Maharana and others, 2024), whose
 authors marked the turns that answer each question. Each conversation is put in the pod as one
-agent's transcripts, and each question goes to the search that `agentbox memory search` uses. The
-figure is the share of a question's evidence among the first ten results, without category 5, whose
-questions have no answer. The ranking was tuned on the first five conversations only.
+agent's transcripts, where a message is "NAME: TEXT [A PHOTO'S CAPTION]". Each question goes to the
+search that `agentbox memory search` uses. The figure is the share of a question's evidence among
+the first ten results, without category 5, whose questions have no answer. The ranking was tuned on
+the first five conversations only.
 
 For the timing, one agent gets the conversations over and over, and is asked their questions.
 """
@@ -25,6 +26,7 @@ import apsw
 
 from agentbox.agents.chat.senders import chat_request
 from agentbox.agents.conversations import records
+from agentbox.agents.files.question import Question
 from agentbox.agents.runtimes.base import Turn
 from agentbox.agents.turns.handler import TurnHandler
 from agentbox.api.agents import AddAgent
@@ -142,7 +144,7 @@ async def time_context(box, text):
     core = box.parts.core
     handler = next(part for part in box.parts.parts if isinstance(part, TurnHandler))
     request = chat_request(core, core.operator, core.agent_key("assistant"), text)
-    turn = Turn(request, "new", [], text, emit=None, acting=None, permit=None)
+    turn = Turn(request, "new", [], Question(text), emit=None, acting=None, permit=None)
     wall, cpu = time.perf_counter(), time.process_time()
     await handler.runtimes.add_context(turn, AgentSettings().recall_tokens)
     return (time.perf_counter() - wall) * 1000, (time.process_time() - cpu) * 1000

@@ -24,7 +24,6 @@ from agentbox.recall.tables import Found, Source
 if TYPE_CHECKING:
     from agentbox.adapters.memory.semantic import SemanticIndex
 
-READ_SECONDS = 2
 _INLINE_ENTRIES = 2000
 """Up to this size, handing a search to a thread costs more than the search."""
 
@@ -82,7 +81,7 @@ class Index(Part):
         return search(db.reader) if totals.entries <= _INLINE_ENTRIES else await db.read(search)
 
     async def confirm(
-        self, shelf: Shelf, passages: Iterable[Found]
+        self, shelf: Shelf, passages: Iterable[Found], seconds: float
     ) -> dict[Source, Reading | None]:
         """Read their sources again. One that has changed, or may not be read now, gives `None`.
 
@@ -93,7 +92,7 @@ class Index(Part):
 
         async def read(source: Source) -> None:
             try:
-                async with asyncio.timeout(READ_SECONDS):
+                async with asyncio.timeout(seconds):
                     reading = await self._origins.read(shelf.reader, source)
             except (AgentboxError, TimeoutError):
                 return

@@ -12,13 +12,14 @@ from agentbox.core.slots.errors import AdapterDisabled
 from agentbox.core.slots.memory import Memory
 from agentbox.core.slots.pods import Pods
 from agentbox.errors import NotFound, Unavailable
-from agentbox.recall import passages, tables
+from agentbox.recall import tables
+from agentbox.recall.exchanges import Exchanges
 from agentbox.recall.index import Index
 from agentbox.recall.origins import Origins, Reader
 from agentbox.recall.shelf import Shelf
 from agentbox.recall.tables import Found, Source
 
-CATCH_UP_SECONDS = 20
+CATCH_UP_SECONDS, READ_SECONDS = 20, 20
 _TRIES = 3
 _STILL_INDEXING = "The index is still being made, so there may be more. Ask again in a minute."
 
@@ -30,6 +31,7 @@ class RecallOperations(Part):
     memory: Memory
     origins: Origins
     index: Index
+    exchanges: Exchanges
 
     @api.Recall.handler
     async def _recall(self, caller: str, wanted: api.Recall) -> api.Recollection:
@@ -76,7 +78,11 @@ class RecallOperations(Part):
             kind = "memory"
         elif self.origins.covers(reader, Source("", path)):
             with suppress(NotFound):
-                kind = await self._forget_in_pod(caller, path, message)
+                if path.startswith(records.NOTES):
+                    await self.pods.delete(caller, self.core.operator, path)
+                    kind = "note"
+                elif await self.exchanges.forget(agent, path, message):
+                    kind = "message"
         if kind is None:
             raise NotFound(
                 f"{self.core.agent_name(agent)} remembers nothing as {wanted.key!r:.200}. "
@@ -91,30 +97,6 @@ class RecallOperations(Part):
             return (await self.core.operations.call(caller, order)).deleted
         return False
 
-    async def _forget_in_pod(self, caller: str, path: str, message: str) -> api.Kind | None:
-        owner = self.core.operator
-        if path.startswith(records.NOTES):
-            await self.pods.delete(caller, owner, path)
-            return "note"
-        document = await self.pods.read(caller, owner, path)
-        if (page := passages.as_page(document)) is None:
-            return None
-        # An answer tends to repeat its question, so the two go together.
-        exchanges = {
-            said.id.removesuffix("#answer")
-            for said in page.messages
-            if passages.name_of(said) == message
-        }
-        if not exchanges:
-            return None
-        page.messages = [
-            said for said in page.messages if said.id.removesuffix("#answer") not in exchanges
-        ]
-        await self.pods.write(caller, owner, path, records.pretty(page), if_match=document.etag)
-        with suppress(NotFound):  # The next turn summarises anew.
-            await self.pods.delete(caller, owner, records.summary_beside(path))
-        return "message"
-
     async def _search(self, reader: Reader, query: str, limit: int) -> api.Recollection:
         shelf = await self.index.shelf(reader)
         for _ in range(_TRIES):
@@ -125,7 +107,8 @@ class RecallOperations(Part):
                 if len(best) < limit:  # A memory is given whole, and so only once.
                     part = "" if passage.kind == "memory" else str(found.id)
                     best.setdefault((found.source, part), (found, score))
-            readings = await self.index.confirm(shelf, (found for found, _ in best.values()))
+            chosen = [found for found, _ in best.values()]
+            readings = await self.index.confirm(shelf, chosen, READ_SECONDS)
             if None not in readings.values():
                 break
         results = []

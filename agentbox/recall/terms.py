@@ -10,6 +10,9 @@ from agentbox.words import words
 MAX_QUESTION_TERMS = 24
 """Each costs a look-up. A longer message is searched by its start and its end."""
 
+TIMED = "§t"
+"""A term of each passage that says when something is, and of each question that asks."""
+
 _COMMON = """
 a about after all also am an and any are as at be been before being both but by can could d did do
 does doing don for from had has have having he hello her hers hey hi him his how i if in into is it
@@ -28,11 +31,17 @@ sing sang sung, sleep slept, speak spoke spoken, spend spent, steal stole stolen
 take took taken, teach taught, tell told, think thought, throw threw thrown, wake woke woken,
 wear wore worn, win won, write wrote written
 """
+_TIMES = """
+ago friday last monday month months next recently saturday sunday thursday today tomorrow tonight
+tuesday wednesday week weekend weeks year years yesterday
+"""
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
 
 _COMMON_WORDS = frozenset(_COMMON.split())
+_TIME_WORDS = frozenset(_TIMES.split())
+_ASKS_WHEN = re.compile(r"\b(when|how long|(what|which) (year|month|day|date|time))\b")
 _PLAIN_FORMS = {
     form: forms[0] for forms in map(str.split, _IRREGULAR.split(",")) for form in forms[1:]
 }
@@ -43,7 +52,10 @@ _LEADS_A_MONTH = frozenset({"in", "of", "last", "since", "during", "early", "lat
 
 
 def of_passage(passage: Passage, zone: tzinfo) -> list[str]:
-    terms = _stems(words(passage.text))
+    said = words(passage.text)
+    terms = _stems(said)
+    if not _TIME_WORDS.isdisjoint(said):
+        terms.append(TIMED)
     if passage.date:
         day = datetime.fromisoformat(passage.date).astimezone(zone)
         terms += [_year(day.year), _month(day.month), _day(day.month, day.day)]
@@ -55,7 +67,8 @@ def of_question(text: str, today: date, *, keep_common: bool = False) -> list[st
     telling = [word for word in asked if keep_common or word not in _COMMON_WORDS]
     terms = list(dict.fromkeys([*_dates(asked, today), *_stems(telling)]))
     half = MAX_QUESTION_TERMS // 2
-    return terms[:half] + terms[half:][-half:]
+    timed = [TIMED] if terms and _ASKS_WHEN.search(" ".join(asked)) else []
+    return terms[:half] + terms[half:][-half:] + timed
 
 
 def _stems(plain_words: list[str]) -> list[str]:

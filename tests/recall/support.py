@@ -37,7 +37,9 @@ def delete(box, path):
 
 
 def search(box, query, limit=10):
-    return box.call(SearchRemembered(query, limit=limit)).results
+    found = box.call(SearchRemembered(query, limit=limit))
+    assert found.incomplete is None
+    return found.results
 
 
 def values(box, query):

@@ -95,5 +95,5 @@ def test_a_guests_program_is_held_to_the_same_over_mcp_and_http(box):
 
     fetch = f'curl -s -H "Authorization: Bearer $AGENTBOX_TOKEN" {box.pod}{PROFILE[1:]}'
     box.call(AddAgent("assistant", AgentSettings(command=("sh", "-c", fetch)), replace=True))
-    assert "someone else's turn" in guest.ask("Fetch it.")
+    assert json.loads(guest.ask("Fetch it."))["error"] == "forbidden"
     assert box.call(Chat("assistant", "Fetch it.")).text == "The safe code is ZEBRA."

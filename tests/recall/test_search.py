@@ -1,6 +1,7 @@
 import json
 import os
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import apsw
 import pytest
@@ -12,8 +13,8 @@ from agentbox.api.agents import AddAgent, RemoveAgent
 from agentbox.api.pod import CreateMandate, RevokeMandate
 from agentbox.config.agents import AgentSettings
 from agentbox.core.slots.pods import Document
-from agentbox.errors import NotFound
-from agentbox.recall import passages
+from agentbox.errors import NotFound, Unavailable
+from agentbox.recall import exchanges, passages
 from tests.recall.support import delete, put, say, search, told, values
 from tests.support.box import eventually
 from tests.support.long import long
@@ -164,3 +165,16 @@ def test_a_model_that_cannot_load_leaves_a_turn_its_words(start_box, model, tmp_
     box = start_box(f'{model.config}[harness]\nembedding_model = "{tmp_path}/absent"')
     say(box, "The dog sleeps on the sofa.")
     assert "sofa" in told(box, model, "Where is the dog?")
+
+
+def test_a_message_removed_while_a_turn_runs_is_not_written_back(box, model, monkeypatch):
+    monkeypatch.setattr(exchanges, "WAIT_SECONDS", 0)
+    say(box, "My PIN is 4471.")
+    key = search(box, "PIN")[0].key
+    with ThreadPoolExecutor() as pool:
+        pool.submit(say, box, "hang")
+        eventually(lambda: len(model.asked) == 2)
+        with pytest.raises(Unavailable, match="once that has ended"):
+            box.call(api.Forget(key))
+        model.release.set()
+    eventually(lambda: values(box, "PIN") == [])

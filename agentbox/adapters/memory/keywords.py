@@ -21,7 +21,8 @@ POSTINGS = 1000
 SHORTLIST = 100
 WHOLE_SHORTLIST = 300
 """Scoring this many holders of rare words costs less than choosing among them."""
-TOGETHER = 4
+LEADING, TOGETHER = 6, 4
+"""How many of the rarest terms pick candidates, and how many are asked for at once."""
 K1, B = 1.2, 0.75
 MEANING_SHARE = 0.7
 """The embedding model's share of a score, where there is one."""
@@ -96,7 +97,7 @@ def likeliest(
     reader: apsw.Connection, namespace: Namespace, terms: list[Term], count: int
 ) -> set[int]:
     """About so many of the entries that hold the weightiest share of the terms."""
-    found = _weightiest(terms, count)
+    found = _weightiest(terms[:LEADING], count)
     if any(len(term.newest) == POSTINGS for term in terms):  # Older entries are not in its list.
         found |= _together(reader, namespace, terms[:TOGETHER], count // 3)
     return found
