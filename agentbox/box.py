@@ -99,7 +99,7 @@ class Box:
             documents,
             pod_tools,
             *web.parts,
-            *recall.parts,
+            *recall.parts(agents.erasure),
             *agents.parts,
             *trigger_parts(core, records, mesh.mailer, governance.alerts, agents),
             *front_door_parts(core, agents),

@@ -86,7 +86,7 @@ class Agents:
 
         self.commands.handlers["usage"] = self.meter.list_in_chat
         guard, log = LoopGuard(core, governance.alerts), mesh.mailer.log
-        erasure = Erasure(core, relay, conversations, runtimes, files)
+        self.erasure = erasure = Erasure(core, relay, conversations, runtimes, files)
         deletions = Deletions(core, mesh.inbox, log, guard, self.turns, erasure, mesh.shared)
         mesh.inbox.handlers["chat"] = ChatMail(core, self.turns, guard, log)
         mesh.inbox.handlers[REACTED] = Reactions(core, mesh.mailer, governance.gate, guard)

@@ -17,13 +17,13 @@ from agentbox.api.memory import PROFILE, Kind
 from agentbox.core.core import Core
 from agentbox.errors import AgentboxError
 from agentbox.recall import passages, tables
-from agentbox.recall.index import READ_SECONDS, Index
+from agentbox.recall.index import Index
 from agentbox.recall.origins import Origins, Reader
 from agentbox.recall.shelf import Shelf
 from agentbox.recall.tables import Found
 
 MAX_PROFILE_CHARACTERS = 2000
-CATCH_UP_SECONDS = 1
+CATCH_UP_SECONDS, READ_SECONDS = 1, 2
 MATCHES = 40
 """More than fit, since those that the conversation already holds are left out."""
 WEAKEST_SHARE = 0.35
@@ -83,17 +83,17 @@ class TurnContext:
         own_pages = records.sessions(self.core.agent_name(reader.key) or "") + turn.conversation
         await shelf.catch_up(CATCH_UP_SECONDS, except_for=own_pages)
         chosen = await self._choose(turn, shelf, tokens)
-        readings = await self.index.confirm(shelf, chosen)
+        readings = await self.index.confirm(shelf, chosen, READ_SECONDS)
         if None in readings.values():
             await shelf.catch_up(CATCH_UP_SECONDS)
             chosen = await self._choose(turn, shelf, tokens)
-            readings = await self.index.confirm(shelf, chosen)
+            readings = await self.index.confirm(shelf, chosen, READ_SECONDS)
         in_order = sorted(chosen, key=lambda found: (found.passage.date, found.id))
         return [chosen[found] for found in in_order if readings.get(found.source)]
 
     async def _choose(self, turn: Turn, shelf: Shelf, tokens: int) -> Mapping[Found, str]:
         """Each with its line. The matches leave a third of the room for the latest."""
-        text = turn.text
+        text = turn.words
         half = _QUESTION_CHARACTERS // 2
         question = text if len(text) <= 2 * half else f"{text[:half]} {text[-half:]}"
         ranked = await self.index.ranked(shelf, question, MATCHES, patient=False)

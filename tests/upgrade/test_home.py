@@ -90,6 +90,8 @@ def test_the_indexes_find_what_was_stored(world, old):
     alice = world.alice
     found = alice.api("POST", "/v1/memory/search", {"query": "parked"}, old.token)
     assert [match["key"] for match in found["results"]] == ["car"]
+    assert "level 3" in alice.cli("memory", "search", "where did I park?")
+    assert "/notes/" in alice.cli("memory", "ls", "--kind", "note")
     query = "SELECT ?term { [] rel:lives-in/skos:prefLabel ?term }"
     assert "Tide Pool" in alice.cli("kg", "query", query)
     assert "42" in alice.cli("run", "box.skills.load('double'); double(21)", "--agent", "assistant")

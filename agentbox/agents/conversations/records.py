@@ -1,6 +1,5 @@
 """The JSON-LD records that agents write to the operator's pod."""
 
-import re
 from typing import Any, Literal
 
 import msgspec
@@ -76,11 +75,6 @@ class RunningSummary(Struct, kw_only=True, tag_field="type", tag="Note"):
 
 def sessions(agent_name: str) -> str:
     return f"{SESSIONS}{agent_name}/"
-
-
-def summary_beside(page: str) -> str:
-    """The path of the running summary of the conversation that has this page."""
-    return re.sub(r"(-[0-9]{1,9})?\.jsonld$", "-earlier.jsonld", page)
 
 
 def name_after(request: TurnRequest) -> str:
