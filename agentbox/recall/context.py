@@ -13,6 +13,7 @@ from agentbox.adapters.memory.by_guest import guest_prefix
 from agentbox.agents.conversations import records
 from agentbox.agents.models.window import count_tokens
 from agentbox.agents.runtimes.base import Turn
+from agentbox.agents.turns.request import TextPart
 from agentbox.api.memory import PROFILE, Kind
 from agentbox.core.core import Core
 from agentbox.errors import AgentboxError
@@ -93,7 +94,7 @@ class TurnContext:
 
     async def _choose(self, turn: Turn, shelf: Shelf, tokens: int) -> Mapping[Found, str]:
         """Each with its line. The matches leave a third of the room for the latest."""
-        text = turn.words
+        text = _subject(turn)
         half = _QUESTION_CHARACTERS // 2
         question = text if len(text) <= 2 * half else f"{text[:half]} {text[-half:]}"
         ranked = await self.index.ranked(shelf, question, MATCHES, patient=False)
@@ -137,6 +138,12 @@ class _Known:
         if found.source.name == PROFILE:
             return text in self._profile or not self._profile.endswith(_CUT)
         return text in self._whole or any(text in long for long in self._long)
+
+
+def _subject(turn: Turn) -> str:
+    """A trigger's own text comes last. A webhook's body before it must not pick the memories."""
+    last = turn.request.content[-1] if turn.request.trigger else None
+    return last.text if isinstance(last, TextPart) else turn.words
 
 
 def _now(zone: tzinfo) -> str:
