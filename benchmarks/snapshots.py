@@ -4,7 +4,7 @@
 
 The repository is made up, or is a copy of DIR's files. The worker and the check do next to nothing,
 so the time is the box's own. The task is done once on one box, and once by a peer's worker. The
-bytes on the wire are all that crossed the loopback, so they need a quiet machine.
+bytes on the wire are all that crossed the loopback, the command's too. Use a quiet machine.
 """
 
 import argparse
@@ -60,7 +60,7 @@ def on_disk(box):
     """Its blobs, and its database as it is once the log has been folded in."""
     with opened(box.home.database) as db:
         pages = db.pragma("page_count") * db.pragma("page_size")
-    return pages + sum(path.stat().st_blocks * 512 for path in box.home.blobs.glob("*"))
+    return pages + sum(path.stat().st_blocks * 512 for path in box.home.blobs.glob("[!.]*"))
 
 
 def processor_seconds(box):
@@ -71,11 +71,13 @@ def processor_seconds(box):
 
 
 def await_verdict(box, task):
-    """It asks seldom and for little, since that too crosses the loopback."""
-    while (latest := box.call(api.ListTasks(limit=1))[0]).status != "accepted":
-        if latest.status == "open" and latest.attempt:
-            sys.exit("\n".join(step.text for step in box.call(api.GetTask(task)).steps))
-        time.sleep(0.1)
+    """It asks the database, since requests would cross the loopback and cost the box time."""
+    with opened(box.home.database) as db:
+        query = "SELECT status, CAST(summary AS TEXT) ->> 'attempt' FROM work_tasks WHERE id = ?"
+        while (found := db.execute(query, (task,)).get)[0] != "accepted":
+            if found[0] in ("open", "exhausted") and found[1]:
+                sys.exit("\n".join(step.text for step in box.call(api.GetTask(task)).steps))
+            time.sleep(0.05)
 
 
 def measure(alice, other, repo, *options):
@@ -95,7 +97,7 @@ def measure(alice, other, repo, *options):
     await_verdict(alice, task)
     checked = time.monotonic()
     while any(box.call(ListJobs()) for box in (alice, other)):
-        time.sleep(0.1)
+        time.sleep(1)
     here, there, wire, command, own, started = (
         b - a for a, b in zip(before, readings(), strict=True)
     )
