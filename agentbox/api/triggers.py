@@ -44,6 +44,7 @@ class TriggerInfo(Struct, kw_only=True):
     next_at: Annotated[int | None, Meta(description="Unix seconds.")]
     next: Annotated[str | None, Meta(description="The same, in the trigger's time zone.")]
     last_run: LastRun | None
+    last: Annotated[str | None, Meta(description="When that was, in the trigger's time zone.")]
     made_by: Annotated[str, Meta(description="The DID of a person's key, or of the agent.")]
     made_for: Annotated[str, Meta(description="The DID of whoever gets its answers.")]
     note: Annotated[str, Meta(description="What stops it from running, now or later.")]
@@ -114,7 +115,7 @@ class ResumeTrigger(Operation[TriggerInfo]):
 
 
 class KeepTrigger(Operation[TriggerInfo]):
-    """Make a trigger yours, so that it outlasts the pairing or session that made it."""
+    """Make a trigger yours, so that it outlasts the pairing or token that made it."""
 
     route = Route("POST", "/v1/triggers/{id}/keep", Right.COMMAND)
     id: TriggerId

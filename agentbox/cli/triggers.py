@@ -4,7 +4,6 @@ from agentbox.api import triggers as api
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.parameters import Parameter
 from agentbox.cli.shared.terminal import paragraphs, table, text_or_input
-from agentbox.times import utc
 
 TEXT = Parameter("text", parse=text_or_input, help="What the agent is to do; - is standard input.")
 CAUSES = "--cron --every --at --webhook --pod --time-zone --signed --plain"
@@ -39,10 +38,12 @@ def list_triggers(found: list[api.TriggerInfo], request: api.ListTriggers) -> Re
 @trigger.calls("show", api.GetTrigger, "id")
 def show(info: api.TriggerInfo) -> Report:
     state = f"Trigger {info.id} of {info.agent} is {info.state}. It runs {info.timing}."
-    last = info.last_run and paragraphs(
-        f"Last run: {_last(info)}. {info.last_run.late}".strip(), info.last_run.text
-    )
-    return _with_note(info, paragraphs(state, info.text, _secrets(info), last or ""))
+    last = ""
+    if ran := info.last_run:
+        is_in_the_note = ran.outcome == "failed" and ran.text in info.note
+        said = "" if is_in_the_note else ran.text
+        last = paragraphs(f"Last run: {_last(info)}. {ran.late}".strip(), said)
+    return _with_note(info, paragraphs(state, info.text, _secrets(info), last))
 
 
 @trigger.calls("run", api.RunTrigger, "id")
@@ -82,7 +83,7 @@ def _secrets(info: api.TriggerInfo) -> str:
 
 
 def _last(info: api.TriggerInfo) -> str:
-    return f"{utc(info.last_run.at)} {info.last_run.outcome}" if info.last_run else "-"
+    return f"{info.last} {info.last_run.outcome}" if info.last_run else "-"
 
 
 def _short(text: str) -> str:

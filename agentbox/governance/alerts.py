@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from agentbox.api.notices import ListNotices, Notice, Notified, Notify
 from agentbox.clip import clip
+from agentbox.core.behalf import for_operator
 from agentbox.core.core import Core, Part
 from agentbox.core.rate import Bucket
 from agentbox.errors import Invalid, RateLimited, Unavailable
@@ -27,6 +28,7 @@ SENT_AT_ONCE, MERGE_SECONDS = 5, 60
 MAX_WAITING_NOTICES = 1000
 MAX_KEPT_NOTICES = 10_000
 SHOWN_IN_A_MERGE, BYTES_IN_A_MERGE = 10, 1000
+FOR_A_GUEST = "(Sent while I worked for someone else, who may have chosen these words.)"
 _WAITING = "agent = ? AND reason = ? AND NOT sent"
 
 
@@ -132,6 +134,8 @@ class Alerts(Part):
             raise Invalid("The notice is empty. Give some text to send.")
         if caller != self.core.operator:
             self.core.privacy.check(text, "this notice")
+        if not for_operator(self.core.grants):
+            text = f"{FOR_A_GUEST}\n\n{text}"
         reason = "a script" if caller == self.core.operator else "an agent"
 
         def tell(tx: Transaction) -> Notified:

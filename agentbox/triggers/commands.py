@@ -11,7 +11,6 @@ from agentbox.errors import Invalid
 from agentbox.storage.database import Transaction
 from agentbox.triggers import making, meaning, phrases, wording
 from agentbox.triggers.operations import TriggerOperations
-from agentbox.triggers.schedule import local_time
 
 LISTED = 30
 DELAYED_SECONDS = 300
@@ -20,11 +19,11 @@ _ORDERS = {
     "run": (api.RunTrigger, "runs now"),
     "pause": (api.PauseTrigger, "is paused"),
     "resume": (api.ResumeTrigger, "is resumed"),
-    "keep": (api.KeepTrigger, "now lasts as long as your own grant"),
+    "keep": (api.KeepTrigger, "is kept"),
     "remove": (api.RemoveTrigger, "is removed"),
 }
 _OTHER_WORDS = {"delete": "remove", "cancel": "remove", "rm": "remove"}
-_USAGE = "Send /triggers run, pause, resume or remove, with a trigger's number."
+_USAGE = "Send /triggers run, pause, resume, keep or remove, with a trigger's number."
 
 
 @dataclass
@@ -88,5 +87,5 @@ class TriggerCommands:
         lines = [f"{info.id} ({who}{state}): {wording.brief(info.text)}"]
         lines.append(f"Runs {info.timing}.")
         if last := info.last_run:
-            lines.append(f"Last run: {local_time(last.at, self.core.time_zone)}, {last.outcome}.")
+            lines.append(f"Last run: {info.last}, {last.outcome}.")
         return "\n".join(filter(None, [*lines, info.note]))

@@ -12,11 +12,13 @@ from agentbox.core.sources import current_sources
 from agentbox.errors import Forbidden, Invalid
 from agentbox.identity.rights import Right, Role, Terms
 from agentbox.pod import paths
+from agentbox.triggers import lifetime
 from agentbox.triggers.meaning import parse_when, parse_zone
 from agentbox.triggers.schedule import Cron, Every, Once, Schedule, parse_cron
 from agentbox.triggers.store import Cause, PodPath, Trigger, Webhook
 
 SHORTEST_OWN_INTERVAL_SECONDS = 60
+_PERIODS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"}
 
 
 def cause_in(core: Core, order: AddTrigger) -> Cause:
@@ -45,19 +47,16 @@ def _schedule_in(order: AddTrigger, zone: ZoneInfo) -> Schedule:
         return parse_cron(order.cron)
     if order.every is not None:
         words = order.every.strip().lower().removeprefix("every ")
-        return parse_when(f"every {words}", zone, time.time())
+        first, _, rest = words.partition(" ")
+        return parse_when(f"every {_PERIODS.get(first, first)} {rest}".strip(), zone, time.time())
     schedule = parse_when(order.at or "", zone, time.time())
     if not isinstance(schedule, Once):
         raise Invalid("--at takes a single time. For one that repeats, use --every or --cron.")
     return schedule
 
 
-def persons_sources(core: Core, person: str, agent: str, *, plain: bool) -> Terms:
-    """A plain reminder can do nothing but speak to the operator, so it outlasts a session."""
-    grants = core.grants
-    held = grants.require(person, Right.COMMAND), grants.require(agent, Right.ACT)
-    inherited = () if plain else current_sources.get()
-    return tuple(sorted({*inherited, *(grant.term for grant in held)}))
+def persons_sources(core: Core, person: str, agent: str) -> Terms:
+    return lifetime.new_sources(core.grants, agent, core.grants.require(person, Right.COMMAND).term)
 
 
 def by_person(
@@ -67,7 +66,7 @@ def by_person(
         agent=agent,
         sender=person,
         party=core.operator,
-        sources=persons_sources(core, person, agent, plain=plain),
+        sources=persons_sources(core, person, agent),
         text=_checked(core, text),
         plain=plain,
         cause=cause,
@@ -88,7 +87,7 @@ def by_agent(core: Core, agent: str, text: str, schedule: Schedule, *, plain: bo
         agent=agent,
         sender=next(devices, party) if party == core.operator else party,
         party=party,
-        sources=tuple(sorted({*current_sources.get(), core.grants.require(agent, Right.ACT).term})),
+        sources=lifetime.new_sources(core.grants, agent),
         by_agent=True,
         text=_checked(core, text),
         plain=plain,

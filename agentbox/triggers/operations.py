@@ -15,7 +15,7 @@ from agentbox.identity.did import did
 from agentbox.identity.rights import Role
 from agentbox.pod import paths
 from agentbox.storage.database import Transaction
-from agentbox.triggers import making, store, webhooks, wording
+from agentbox.triggers import lifetime, making, store, webhooks, wording
 from agentbox.triggers.pod_changes import PodChanges
 from agentbox.triggers.runs import ENDED, MAX_FAILURES_IN_A_ROW, Runs
 from agentbox.triggers.schedule import Cron, Every, Once, Schedule, local_time
@@ -65,6 +65,7 @@ class TriggerOperations(Part):
             next_at=None if next_at is None else int(next_at),
             next=None if next_at is None else local_time(next_at, zone),
             last_run=trigger.last_run,
+            last=local_time(trigger.last_run.at, zone) if trigger.last_run else None,
             made_by=did(trigger.agent if trigger.by_agent else trigger.sender),
             made_for=did(trigger.party),
             note=ENDED if has_ended else trigger.paused or self._obstacle(trigger),
@@ -79,13 +80,14 @@ class TriggerOperations(Part):
             return holdup
         name = self.core.agent_name(trigger.agent) or ""
         if not (trigger.plain or self.orchestrator.can_answer(name)):
-            return f"{name} has no model to run it. Attach one with `agentbox agent add {name}`."
+            cure = f"Attach one with `agentbox agent add {name} --model PROVIDER:MODEL`."
+            return f"{name} has no model to run it. {cure}"
         lineage = filter(None, self.core.grants.lineage(trigger.sources))
         ends = [one.expires_at for one in lineage if one.role is Role.TOKEN and one.expires_at]
         last_run_at = trigger.cause.at if isinstance(trigger.cause, Once) else float("inf")
         if ends and min(ends) < last_run_at:
             return (
-                f"It ends with the session that made it, on "
+                f"It ends with the token that made it, on "
                 f"{local_time(min(ends), self.core.time_zone)}. For it to last, run "
                 f"`agentbox trigger keep {trigger.id}`, or send /triggers keep {trigger.id} from "
                 "a phone."
@@ -173,11 +175,10 @@ class TriggerOperations(Part):
                     "A caller asked for that trigger, so it ends with the caller's grant. "
                     "Make your own with `agentbox trigger add`."
                 )
-            is_inert = trigger.plain and not trigger.by_agent
+            if lifetime.is_lasting(self.core.grants, trigger.sources):
+                return  # A phone's pairing would only shorten it.
             trigger.sender = caller
-            trigger.sources = making.persons_sources(
-                self.core, caller, trigger.agent, plain=is_inert
-            )
+            trigger.sources = making.persons_sources(self.core, caller, trigger.agent)
             if trigger.paused == ENDED:
                 self._unpause(trigger)
             self.runs.save(tx, trigger)

@@ -4,7 +4,6 @@ One transaction takes a due time and submits its turn, and another ends the turn
 run. So a kill loses no run and repeats none, and runs never overlap.
 """
 
-import re
 import secrets
 import time
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from agentbox.agents.turns.service import Turns
 from agentbox.api.triggers import LastRun
 from agentbox.background import Changes
 from agentbox.clip import clip
+from agentbox.core.authentication import PROGRAM_NOTE
 from agentbox.core.core import Core, Part
 from agentbox.governance.alerts import Alerts
 from agentbox.identity.did import did
@@ -25,7 +25,7 @@ from agentbox.jobs.job import Job
 from agentbox.jobs.store import AT_ONCE
 from agentbox.storage.database import Transaction, Write
 from agentbox.times import utc
-from agentbox.triggers import schedule, store, wording
+from agentbox.triggers import lifetime, schedule, store, wording
 from agentbox.triggers.answers import Answers
 from agentbox.triggers.schedule import LATE_SECONDS, Cron, Due, Once, Schedule, Timetable
 from agentbox.triggers.store import PodPath, Run, Trigger, Webhook
@@ -33,7 +33,6 @@ from agentbox.triggers.store import PodPath, Run, Trigger, Webhook
 MAX_FAILURES_IN_A_ROW = 3
 KEPT_ANSWER_BYTES = 1000
 ENDED = "The pairing, session or token that made it has ended."
-_ADVICE_TO_A_SENDER = re.compile(r"(?<=\.) [^.]*[Ss]end it again\.$")
 
 
 class Fire(Job, frozen=True):
@@ -82,11 +81,18 @@ class Runs(Part):
     def save(self, tx: Transaction, trigger: Trigger) -> None:
         """Store a trigger, and make its job agree with it."""
         store.save(tx, trigger)
-        if (at := _next_look(tx, trigger)) is None:
+        looks = (_next_look(tx, trigger), self._look_at_its_end(trigger))
+        if (at := min((look for look in looks if look is not None), default=None)) is None:
             self.core.jobs.cancel(tx, Fire(trigger.id))
         else:
             job = Fire(trigger.id, trigger.agent if trigger.involves_agent else "")
             self.core.jobs.put(tx, job, at=at)
+
+    def _look_at_its_end(self, trigger: Trigger) -> float | None:
+        """Nothing announces an expiry. If the grant was renewed meanwhile, the look moves on."""
+        if trigger.running or trigger.paused == ENDED:
+            return None
+        return lifetime.expiry(self.core.grants, trigger.sources)
 
     def remove(self, tx: Transaction, trigger: Trigger) -> None:
         store.delete(tx, trigger)
@@ -110,7 +116,7 @@ class Runs(Part):
             self.tell(tx, trigger, "is removed, since the caller that it was for lost its grant.")
         else:
             if trigger.paused != ENDED:
-                cure = f"If you still want it, send /triggers keep {trigger.id}"
+                cure = f"If you still want it, run `agentbox trigger keep {trigger.id}`."
                 self.tell(tx, trigger, f"no longer runs. {ENDED} {cure}")
             trigger.paused, trigger.asked_to_run = ENDED, False
             self.save(tx, trigger)
@@ -127,6 +133,14 @@ class Runs(Part):
             self._agent_resumed.announce()
         elif grant.role is Role.AGENT and grant.revoked_at is not None:
             self.core.db.write(remove_all)
+        elif grant.role is Role.BANNED or (grant.revoked_at and grant.note != PROGRAM_NOTE):
+            self.core.db.write(self._end_those_without_grants)
+
+    def _end_those_without_grants(self, tx: Transaction) -> None:
+        """One that is running ends with its turn."""
+        for trigger in store.page(tx, agent=None):
+            if not (trigger.running or self.core.grants.stand(trigger.sources)):
+                self.end(tx, trigger)
 
     def on_job_given_up(self, tx: Transaction, job: Job, reason: str) -> None:
         if isinstance(job, Fire) and (trigger := store.by_id(tx, job.trigger)):
@@ -224,9 +238,13 @@ class Runs(Part):
             self.end(tx, trigger)
             return
         if not has_answer:
-            cause = _ADVICE_TO_A_SENDER.sub("", kept)
+            cause = clip(reply.cause or reply.text, KEPT_ANSWER_BYTES)
+            is_news = not (trigger.last_run and trigger.last_run.text == cause)
             trigger.last_run = LastRun(run.at, "failed", cause, run.late)
-            self._count_failure(tx, trigger, cause)
+            if reply.is_over_budget and not (trigger.paused or _is_spent(trigger)):
+                self._go_on_without_budget(tx, trigger, is_news)
+            else:
+                self._count_failure(tx, trigger, cause)
             return
         trigger.failures = 0
         if not (trigger.plain or reply.files) and wording.is_silence(reply.text):
@@ -239,13 +257,20 @@ class Runs(Part):
         else:
             self.save(tx, trigger)
 
+    def _go_on_without_budget(self, tx: Transaction, trigger: Trigger, is_news: bool) -> None:
+        """A budget starts afresh each day, whereas a pause would last."""
+        self.save(tx, trigger)
+        if is_news:
+            news = "misses its runs until its agent has a budget again, and then goes on."
+            self.tell(tx, trigger, f"{news}\n{_how_to_run(trigger)}")
+
     def _count_failure(self, tx: Transaction, trigger: Trigger, cause: str) -> None:
         if trigger.paused:  # The operator stopped this run, or asked for it and can look.
             self.save(tx, trigger)
             return
         trigger.failures += 1
         if _is_spent(trigger):
-            self.pause(tx, trigger, f"It failed. {cause}")
+            self.pause(tx, trigger, f"Its only run failed. {cause}")
         elif trigger.failures >= MAX_FAILURES_IN_A_ROW:
             self.pause(tx, trigger, f"It failed {trigger.failures} times in a row. {cause}")
         else:

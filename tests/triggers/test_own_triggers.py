@@ -6,7 +6,6 @@ import pytest
 
 from agentbox.api.access import CreateToken, UnpairDevice
 from agentbox.api.agents import AllowCaller, Chat, DisallowCaller
-from agentbox.api.console import StartSession
 from agentbox.api.triggers import KeepTrigger, ListTriggers, Remind, RunTrigger
 from agentbox.errors import Conflict, Forbidden, Invalid, Unprocessable
 from agentbox.identity.did import did
@@ -20,7 +19,6 @@ from tests.triggers.support import (
     berlin,
     conversation,
     notices,
-    shown,
     told,
     uses,
 )
@@ -92,16 +90,6 @@ def test_a_trigger_ends_with_the_pairing_that_made_it_unless_it_is_kept(box, mod
     assert len(model.asked) == asked
     set_clock(box, box.call(KeepTrigger(trigger.id)).next_at + 1)
     after_a_run(box, trigger)
-
-
-def test_what_a_session_makes_says_when_it_ends_and_a_plain_reminder_outlasts_it(box, set_clock):
-    session = box.call(StartSession()).token
-    trigger = add(box, every="day at 8", credential=session)
-    assert "ends with the session that made it, on Tue 4 Mar 2031 02:10" in trigger.note
-    box.call(Chat("assistant", "/remind friday 9am tea"), session)
-    set_clock(box, berlin("2031-03-07 09:00"))
-    told(box, "Reminder: tea")
-    assert shown(box, trigger).state == "ended"
 
 
 def test_a_callers_trigger_answers_the_caller_and_sees_nothing_of_the_operators(box, model, caller):

@@ -149,16 +149,17 @@ class TurnHandler(Part):
         retry = "/retry" if request.may_command else "send it again"
         if self._is_on_hold(request):
             retry = "send it again" if request.files else retry  # They were not downloaded.
-            return unanswered(f"{restore_pause.REASON} After that, {retry}.")
+            return unanswered(restore_pause.REASON, cure=f"After that, {retry}.")
         if self.core.grants.holds(request.agent, Role.PAUSED):
-            return unanswered(f"{name} is paused. After `agentbox agent resume {name}`, {retry}.")
+            cure = f"After `agentbox agent resume {name}`, {retry}."
+            return unanswered(f"{name} is paused.", cure=cure)
         if not self.turns.needs_runtime(request):
             outcome: RunStatus = "completed" if request.conversation else "failed"
             return unanswered(NO_RUNTIME.format(name=name), outcome)
         if self.core.jobs.has_acted(request):
             return unanswered(
-                "The box restarted while I was working on that, so it may be partly done. "
-                f"To start it anew, {retry}."
+                "The box restarted while I was working on that, so it may be partly done.",
+                cure=f"To start it anew, {retry}.",
             )
         if request.goes_stale and time.time() - request.written_at > STALE_SECONDS:
             return unanswered(

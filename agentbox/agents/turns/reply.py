@@ -20,6 +20,9 @@ class Reply:
     """What comes with the answer. The agent may read each from the operator's pod."""
     transcript: str = ""
     """What was heard in the message's voice notes."""
+    cause: str = ""
+    """Why there is no answer: the text, without its advice to the sender."""
+    is_over_budget: bool = False
 
     def remark(self, words: str) -> None:
         self.text = f"{self.text}\n\n({words})".lstrip()
@@ -29,5 +32,5 @@ class Reply:
         return Answer(self.text, is_ok, self.record, list(self.files), self.transcript)
 
 
-def unanswered(reason: str, outcome: RunStatus = "failed") -> Reply:
-    return Reply(reason, "unanswered", outcome)
+def unanswered(cause: str, outcome: RunStatus = "failed", *, cure: str = "") -> Reply:
+    return Reply(f"{cause} {cure}" if cure else cause, "unanswered", outcome, cause=cause)

@@ -20,6 +20,7 @@ from agentbox.agents.turns.events import TurnEvent
 from agentbox.agents.turns.reply import Reply, unanswered
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.agents.turns.service import STOPPED, LiveTurn
+from agentbox.agents.usage.budget import OverBudget
 from agentbox.api.turns import AnswerText, ToolStep
 from agentbox.background import first_to_end, retry
 from agentbox.core.core import Core
@@ -100,7 +101,9 @@ class RuntimeCalls:
             cause = "a fault in agentbox, which the box's log shows"
         cause = self.core.privacy.mask(cause)[:1000]
         self.runtimes.logs[name].write(f"{utc(time.time())} failed: {cause}\n")
-        return unanswered(f"{name} could not answer: {cause}. {cure}")
+        reply = unanswered(f"{name} could not answer: {cause}.", cure=cure)
+        reply.is_over_budget = isinstance(error, OverBudget)
+        return reply
 
     def _emit(self, live: LiveTurn, answer_filter: StreamFilter, event: TurnEvent) -> None:
         """Log text is masked by whole lines when it is read."""

@@ -123,6 +123,8 @@ class Meter(Part):
         words = f"{_total(rows)} today"
         if budget := spent_budget(self.settings[name], self._spent(name), attended=False):
             words += f"; its budget of ${budget.usd:g}{budget.covers} is used up"
+            if any(row.cost_usd is None for row in rows):
+                words += ", since tokens with no price count too"
         return words
 
     async def list_in_chat(self, _request: TurnRequest, _argument: str) -> str:
