@@ -10,18 +10,24 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from agentbox.core.secret_search import searcher
 from agentbox.errors import Unprocessable
 
 MASK = "[SECRET]"
 SHORTEST_KNOWN_SECRET = 12
 _CLOCK_TICK_NS = 2 * 10**9
 """No file system dates a change more coarsely."""
+_LONG_BYTES = 8192
+"""From this length, a quick search comes first."""
 
 
 class Rule(NamedTuple):
     name: str
     hints: tuple[str, ...]
-    """One of these is in the lower-cased text wherever the pattern can match."""
+    """One of these is in the lower-cased text wherever the pattern can match.
+
+    In `CERTAIN`, 16 letters, digits, `_` or `-` follow any that is shorter than `RARE_HINT`.
+    """
     pattern: str
     """Its last group, or else all of it, is the secret. It must take linear time."""
 
@@ -125,11 +131,18 @@ class PrivacyFilter:
 
     def find(self, content: str | bytes, *, known_only: bool = False) -> str | None:
         """What kind of secret the content holds, if any."""
+        if isinstance(content, bytes) and len(content) >= _LONG_BYTES and self.clears(content):
+            return None
         text = content if isinstance(content, str) else content.decode(errors="replace")
         for _, _, name in self._find(text, () if known_only else self._rules):
             return name
         # Without its NULs, a secret in UTF-16 reads as any other.
         return self.find(text.replace("\0", ""), known_only=True) if "\0" in text else None
+
+    def clears(self, content: bytes) -> bool:
+        """If so, `find` finds nothing. This is quick, and other threads run meanwhile."""
+        hints = tuple(hint for rule in self._rules for hint in rule.hints)
+        return searcher(hints, self.known())(content) is None
 
     def _read_folder(self) -> frozenset[str]:
         if self._folder is None:

@@ -7,6 +7,8 @@ from contextlib import suppress
 import charset_normalizer
 import webencodings
 
+from agentbox.documents import western
+
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -19,26 +21,31 @@ _AS_BROWSERS_READ = {"shift_jis": "cp932", "euc-kr": "cp949", "gbk": "gb18030", 
 _IN_HEADER = re.compile(r"charset\s*=\s*[\"']?([\w:.-]+)", re.IGNORECASE)
 _IN_MARKUP = re.compile(r"<(?:meta|\?xml)[^<>]*?(?:charset|encoding)\s*=\s*[\"']?([\w:.-]+)", re.I)
 _MARKUP_BYTES = 16_384
-_WESTERN = "cp1252"
 
 
 def decode(body: bytes, content_type: str) -> str | None:
     """`None` if it is not text."""
+    codec = codec_of(body, content_type)
+    return body.decode(codec, "replace") if codec else None
+
+
+def codec_of(body: bytes, content_type: str) -> str | None:
     for mark, codec in _MARKS:
         if body.startswith(mark):
-            return body.decode(codec, "replace")
+            return codec
     declared = _named(_IN_HEADER, content_type)
     if declared and declared.startswith(("utf-16", "iso2022")):  # Their bytes pass for UTF-8.
-        return body.decode(declared, "replace")
+        return declared
     if b"\0" in body[:1024]:
         return None
     declared = declared or _named(_IN_MARKUP, body[:_MARKUP_BYTES].decode("latin-1"))
     if declared != "iso2022_jp":
         with suppress(UnicodeDecodeError):
-            return body.decode()  # Servers often name another, and no other is valid by chance.
+            body.decode()
+            return "utf-8"  # Servers often name another, and no other is valid by chance.
     if declared and not declared.startswith("utf-16"):
-        return body.decode(declared, "replace")
-    return _guess(body)
+        return declared
+    return western.CODEC if western.reads_well(body) else _guess(body)
 
 
 def _named(pattern: re.Pattern[str], text: str) -> str | None:
@@ -55,6 +62,6 @@ def _guess(body: bytes) -> str | None:
         return None
     # The Latin sets are hard to tell apart, and this one is by far the most common.
     for match in matches:
-        if _WESTERN in match.could_be_from_charset and match.chaos <= best.chaos:
-            return str(match)
-    return str(best)
+        if western.CODEC in match.could_be_from_charset and match.chaos <= best.chaos:
+            return western.CODEC
+    return best.encoding

@@ -314,3 +314,19 @@ def test_an_agent_cannot_have_a_box_fetch_a_link_that_it_made_up(box, server):
 @long
 def test_a_file_of_100_mb_goes_in_and_comes_back_in_under_20_mb_of_memory():
     assert measure(100_000_000)["added_mb"] < 20
+
+
+def test_a_reply_to_ones_own_file_tells_the_agent_which_file_it_is(box, model, server):
+    phone, sent = Phone(box, box.device()), []
+    model.usual = lambda asked: {"content": "Done."}
+    for path, table in (("/first", CSV), ("/second", b"a,b\n")):
+        body, tags = encrypted(table)
+        server.pages[path] = (200, body)
+        sent.append(send_file(phone, server.url + path, tags))
+        phone.answer_to(sent[-1])
+
+    phone.ask("Sum this one.", tags=[["e", sent[0].id]])
+
+    question = model.asked[-1]["messages"][-1]["content"]
+    folder = question.partition("(the file in ")[2].partition(")")[0]
+    assert [path.read_bytes() for path in box.home.workspaces.glob(f"*/{folder}*")] == [CSV]

@@ -8,6 +8,7 @@ from agentbox.agents.chat.loop_guard import LoopGuard
 from agentbox.agents.chat.reactions import context_of
 from agentbox.agents.chat.senders import chat_request
 from agentbox.agents.chat.syntax import URGENT
+from agentbox.agents.files.store import folder_of, of_message
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.agents.turns.service import Turns
 from agentbox.mesh.inbound.inbox import MailHandler
@@ -34,7 +35,8 @@ class ChatMail(MailHandler):
             return None
         request = self._request(mail)
         if not mail.numbered:
-            self.log.heard(tx, mail)
+            folders = [folder_of(of_message(mail.id, index)) for index in range(len(mail.files))]
+            self.log.heard(tx, mail, folders)
             # A command, whether the box's or a program's, must stay at the start of the text.
             if not mail.text.startswith("/", visible_start(mail.text)):
                 request = replace(request, quoted=context_of(tx, self.log, mail))

@@ -35,6 +35,11 @@ class Pdf(Struct, frozen=True):
     """The first pages that have no text."""
 
 
+class Text(Struct, frozen=True):
+    text: str
+    codec: str
+
+
 def picture(source: Path, edge: int) -> Picture:
     """Upright, small, without metadata such as GPS, and in a format that any server reads."""
     costly("PIL")
@@ -78,15 +83,16 @@ def pdf(source: Path, enough: int, edge: int) -> Pdf:
         return Pdf(text[: 2 * enough], len(document), scans)
 
 
-def text(data: bytes) -> str | None:
+def text(data: bytes) -> Text | None:
     """`None` if it is not text after all."""
     try:
-        return data.decode("utf-8-sig")
+        return Text(data.decode("utf-8-sig"), "utf-8")
     except UnicodeDecodeError:
         costly("charset_normalizer")
-    from agentbox.documents.charsets import decode
+    from agentbox.documents.charsets import codec_of
 
-    return decode(data, "")
+    codec = codec_of(data, "")
+    return Text(data.decode(codec, "replace"), codec) if codec else None
 
 
 def _fitting(size: tuple[int, int], edge: int) -> tuple[int, int]:

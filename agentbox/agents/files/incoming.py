@@ -5,7 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from agentbox.agents.files.naming import safe_name
-from agentbox.agents.files.store import ChatFiles
+from agentbox.agents.files.store import ChatFiles, of_message
 from agentbox.agents.turns.request import FilePart, TurnRequest
 from agentbox.api.files import MAX_FILES, TOO_MANY_FILES, File, PendingFile
 from agentbox.core.slots.errors import AdapterDown
@@ -40,7 +40,7 @@ class Incoming:
                     request.sender,
                     pending.name,
                     Upload(pending.media_type, chunks),
-                    same_as=f"{request.message_id} {index}",
+                    same_as=of_message(request.message_id, index),
                 )
         except AdapterDown:
             raise  # The message waits until the pod is back.

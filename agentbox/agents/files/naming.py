@@ -20,7 +20,17 @@ _SOUND_ENDINGS = {
     "audio/flac": "flac",
     "audio/aac": "aac",
 }
-_USUAL_NAMES = {"audio/x-wav": "audio/wav", "audio/x-flac": "audio/flac", "audio/m4a": "audio/mp4"}
+_USUAL_NAMES = {
+    "audio/x-wav": "audio/wav",
+    "audio/x-flac": "audio/flac",
+    "audio/m4a": "audio/mp4",
+    "text/comma-separated-values": "text/csv",
+    "text/x-comma-separated-values": "text/csv",
+    "text/x-csv": "text/csv",
+    "application/csv": "text/csv",
+}
+_EXCEL = "application/vnd.ms-excel"
+"""Windows gives a CSV this type too."""
 _SOUND_OR_VIDEO = {
     "video/mp4": "audio/mp4",
     "video/3gpp": "audio/mp4",
@@ -62,6 +72,12 @@ def looks_like_text(head: bytes) -> bool:
     return b"\0" not in head and controls * 100 <= len(head)
 
 
+def _has_only_sound(head: bytes) -> bool:
+    """A browser's recording, in WebM. The header names the codec of each track."""
+    codecs = re.findall(rb"\x86[\x81-\x9f]([AV])_[A-Z]", head)
+    return head.startswith(b"\x1aE\xdf\xa3") and set(codecs) == {b"A"}
+
+
 def _safe_character(character: str) -> str:
     is_word = unicodedata.category(character)[0] in "LMN"
     return character if is_word or character in ".-+" else "_"
@@ -78,7 +94,9 @@ def _type_and_ending(name: str, claimed: str, head: bytes) -> tuple[str, str]:
     # Some signatures are two letters long, so a text may begin with one.
     found = None if is_text else filetype.guess(head)
     sniffed = _USUAL_NAMES.get(found.mime, found.mime) if found else ""
-    if stated.startswith("audio/"):
+    if is_text and stated == _EXCEL and not name.lower().endswith(".xls"):
+        stated = "text/csv"
+    if stated.startswith("audio/") or _has_only_sound(head):
         sniffed = _SOUND_OR_VIDEO.get(sniffed, sniffed)
     if found and (_is_media(sniffed) or _is_media(stated) or stated == media.BYTES):
         return sniffed, sound_ending(sniffed) or found.extension

@@ -20,8 +20,9 @@ from agentbox.errors import AgentboxError, Conflict
 from agentbox.identity.rights import Role
 from agentbox.pod.upload import Upload
 
-_PIECE_BYTES = 16 * 1024
-"""The filter's search holds the interpreter's lock, so it gets little at a time."""
+_PIECE_BYTES = 256 * 1024
+_WINDOW_BYTES = 16 * 1024
+"""The filter's exact search holds the interpreter's lock, so it gets little at a time."""
 _OVERLAP_BYTES = 4096
 MAX_SCREENED_BYTES = 32 << 20
 """An archive is unpacked from memory. Of a larger one, the filter reads only the packed bytes."""
@@ -100,7 +101,11 @@ class Outgoing(Part):
     async def _filtered(self, content: BufferedIOBase, size: int) -> AsyncIterator[bytes]:
         def read(before: bytes) -> bytes:
             piece = content.read(_PIECE_BYTES)
-            self.core.privacy.check(before[-_OVERLAP_BYTES:] + piece, "this file")
+            joined = before[-_OVERLAP_BYTES:] + piece
+            if not self.core.privacy.clears(joined):
+                for start in range(0, len(joined), _WINDOW_BYTES):
+                    window = joined[max(0, start - _OVERLAP_BYTES) : start + _WINDOW_BYTES]
+                    self.core.privacy.check(window, "this file")
             return piece
 
         piece = await asyncio.to_thread(read, b"")

@@ -72,7 +72,7 @@ class ChatFiles:
         self, agent: str, sender: str, name: str, upload: Upload, *, same_as: str = ""
     ) -> File:
         """Store a file as it arrives. Those with one `same_as` are one file, and stored once."""
-        number = sha256(same_as.encode()).hexdigest()[:12] if same_as else secrets.token_hex(6)
+        number = _number(same_as) if same_as else secrets.token_hex(6)
         place = self._place(agent, sender, number)
         if same_as and (kept := await self._find(place)):
             return kept
@@ -180,6 +180,20 @@ class ChatFiles:
             raise RateLimited(
                 f"A guest's files may add up to {MAX_GUEST_BYTES >> 30} GiB a day. Try tomorrow."
             )
+
+
+def of_message(message_id: str, index: int) -> str:
+    """The `same_as` of a file that a message links to."""
+    return f"{message_id} {index}"
+
+
+def folder_of(same_as: str) -> str:
+    """Where in the workspace such a file is put."""
+    return f"{workspace.FOLDER}/{_number(same_as)}/"
+
+
+def _number(same_as: str) -> str:
+    return sha256(same_as.encode()).hexdigest()[:12]
 
 
 def check_count(count: int) -> None:

@@ -110,7 +110,10 @@ class Viewer(Part):
         if text is None:
             return View()
         cut = "" if is_whole else "That is only its start. Read the rest in your workspace."
-        return View(_quoted(name, text.replace("\r\n", "\n"), cut))
+        quoted = _quoted(name, text.text.replace("\r\n", "\n"), cut)
+        if not text.codec.startswith("utf-8"):  # A cell that assumed it would fail.
+            quoted += f"\n[Its encoding seems to be {text.codec}.]"
+        return View(quoted)
 
     @asynccontextmanager
     async def _staged(self, content: BufferedIOBase) -> AsyncIterator[Path]:

@@ -1,5 +1,6 @@
 """Getting the file that a message points to, as a stream of its plain bytes."""
 
+import asyncio
 import hashlib
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import aclosing
@@ -99,7 +100,7 @@ def _cipher(source: dict[str, str]) -> FileCipher:
 async def _matching(sha256: str, chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
     digest = hashlib.sha256()
     async for chunk in chunks:
-        digest.update(chunk)
+        await asyncio.to_thread(digest.update, chunk)
         yield chunk
     if sha256 and sha256.lower() != digest.hexdigest():
         raise Invalid("the server gave other bytes than the message describes")

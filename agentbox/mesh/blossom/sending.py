@@ -1,5 +1,6 @@
 """Sending an answer that has files: by kind 15 to an app, and as `attachments` in an envelope."""
 
+import asyncio
 import hashlib
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
@@ -100,7 +101,7 @@ class FileSender(Part):
 
             async def hashed() -> AsyncIterator[bytes]:
                 async for chunk in chunks_of(found.file, found.size):
-                    digest.update(chunk)
+                    await asyncio.to_thread(digest.update, chunk)
                     yield chunk
 
             blob = await held.enter_async_context(receive(cipher.encrypt(hashed())))

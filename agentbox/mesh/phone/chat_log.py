@@ -4,6 +4,7 @@ The pod has the transcript. This keeps only the start of each recent message, to
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -38,9 +39,11 @@ class Logged(Struct, frozen=True):
 class ChatLog:
     core: Core
 
-    def heard(self, tx: Transaction, mail: Mail) -> None:
+    def heard(self, tx: Transaction, mail: Mail, folders: Sequence[str] = ()) -> None:
+        """Apps send files with no names, so only their `folders` tell one from another."""
         about = next(iter(mail.about), None)
-        excerpt = self._excerpt("(a file)" if mail.files and not mail.text else mail.text)
+        lines = [mail.text, *(f"(the file in {folder})" for folder in folders)]
+        excerpt = self._excerpt("\n".join(filter(None, lines)))
         said = Logged(
             mail.id, mail.sender, mail.recipient, False, about, mail.kind == REACTED, excerpt
         )

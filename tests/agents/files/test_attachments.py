@@ -142,6 +142,7 @@ def test_a_text_reads_the_same_however_it_was_saved(box, model, encoding):
     text = TABLE + "Die Maße der Tür müssen überprüft werden, bevor wir sie ändern.\n"
     send(box, "Read it.", {"PARTS.CSV": text.replace("\n", "\r\n").encode(encoding)})
     assert f"]\n{text}[End of PARTS.CSV]" in words(model.asked[0])
+    assert (f"seems to be {encoding}" in words(model.asked[0])) == (encoding != "utf-8-sig")
 
 
 def test_of_a_long_text_the_model_gets_the_start_and_is_told_so(box, model):

@@ -9,6 +9,7 @@ from agentbox.pod import paths
 from tests.agents.files.support import picture
 
 M4A = b"\0\0\0\x18ftypmp42\0\0\0\0isommp42" + bytes(100)
+WEBM = b"\x1aE\xdf\xa3\x9fB\x82\x84webm" + bytes(20)
 PIECES = st.sampled_from(["..", "/", "\\", ".acl", ".meta", "-", ".", "\u202e", "\0", "é" * 70])
 
 
@@ -32,6 +33,10 @@ def test_any_name_becomes_one_plain_name_that_stays_as_it_is(given):
         ("Memo 1.M4A", "", M4A, ("Memo_1.M4A", "audio/mp4")),
         ("clip.mp4", "", M4A, ("clip.mp4", "video/mp4")),
         ("C:\\Users\\me\\Größen.CSV", "", b"a,b\r\n", ("Größen.CSV", "text/csv")),
+        ("", "text/comma-separated-values", b"a,b\r\n", ("file.csv", "text/csv")),
+        ("", "application/vnd.ms-excel", b"a,b\r\n", ("file.csv", "text/csv")),
+        ("note.webm", "", WEBM + b"\x86\x86A_OPUS", ("note.webm", "audio/webm")),
+        ("clip.webm", "", WEBM + b"\x86\x86A_OPUS\x86\x85V_VP8", ("clip.webm", "video/webm")),
         ("cars.txt", "", b"BMW, Audi", ("cars.txt", "text/plain")),
         ("notes", "no type", b"hello", ("notes", "text/plain")),
         ("Makefile", "", b"all:", ("Makefile", "text/plain")),

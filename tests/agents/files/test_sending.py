@@ -71,6 +71,7 @@ def test_only_a_plain_file_in_the_workspace_that_holds_no_secret_is_sent(box, mo
     (root / "out").symlink_to(tmp_path)
     os.mkfifo(root / "pipe")
     (root / "dump").write_bytes(b" " * (65_536 * 3 - 20) + NSEC.encode())
+    (root / "long").write_bytes(b" " * (2**19 - 10) + NSEC.encode())
     with zipfile.ZipFile(root / "app.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(".env", f"KEY={NSEC}")
     refusals = {
@@ -83,6 +84,7 @@ def test_only_a_plain_file_in_the_workspace_that_holds_no_secret_is_sent(box, mo
         "a\0b": "Cannot read",
         "missing": "has no file",
         "dump": "holds a Nostr secret key",
+        "long": "holds a Nostr secret key",
     }
     for path, refusal in refusals.items():
         model.script = [calling("file_send", path=path)]
