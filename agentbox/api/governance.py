@@ -23,6 +23,7 @@ class Approval(Struct, frozen=True, kw_only=True):
     tool: str
     title: str
     details: Annotated[Any, Meta(description="The exact action.")]
+    summary: Annotated[str, Meta(description="The details in words, for the operator.")] = ""
     digest: str
     priority: Priority
     created_at: int

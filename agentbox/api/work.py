@@ -62,16 +62,32 @@ class Step(Struct, kw_only=True):
     ignored: Annotated[str | None, Meta(description="Why it changes nothing, if so.")]
 
 
+class NextStep(Struct):
+    command: str
+    does: str
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.command.startswith("agentbox task wait ")
+
+
 class TaskDetail(TaskSummary, kw_only=True):
-    task: wire.Task
+    task: Annotated[wire.Task, Meta(description="With its edits.")]
     blocked_by: list[str]
     patch: Annotated[Artifact | None, Meta(description="That of the latest result.")]
     inherited: Annotated[
         Artifact | None, Meta(description="Its blockers' results, as a patch to its snapshot.")
     ] = None
     waiting_for: list[str]
+    stalled: Annotated[str | None, Meta(description="Why nobody takes it further.")] = None
+    next: Annotated[list[NextStep], Meta(description="For the operator, likeliest first.")] = []
     steps: list[Step]
     names: Annotated[dict[str, str], Meta(description="For the keys and the space above.")]
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether it moves without the operator."""
+        return bool(self.next) and self.next[0].is_waiting
 
 
 class PostTask(Operation[TaskDetail]):
@@ -98,10 +114,11 @@ class PostTask(Operation[TaskDetail]):
     parent: TaskId | None = None
     blocked_by: Annotated[tuple[TaskId, ...], Meta(max_length=100)] = ()
     tags: wire.Marks = field(default_factory=dict)
+    silence_seconds: wire.Silence | None = None
 
 
 class ListTasks(Operation[list[TaskSummary]]):
-    """Tasks, newest first."""
+    """Tasks, newest first. `SearchTasks` also counts them."""
 
     route = Route("GET", "/v1/work/tasks", Right.OBSERVE)
     space: SpaceName | None = None
@@ -182,7 +199,10 @@ class DecideTask(Operation[TaskDetail]):
 
 
 class RetryTask(Operation[TaskDetail]):
-    """Try again what the box gave up on: an inconclusive check, an approval or a payment."""
+    """Try again what has stalled: a check, an approval, a payment, or the work itself.
+
+    A task with no attempts left is posted again, and the new one is returned.
+    """
 
     route = Route("POST", "/v1/work/tasks/{id}/retry", Right.OPERATE)
     id: TaskId

@@ -15,6 +15,7 @@ Ids = Annotated[tuple[Hex, ...], Meta(max_length=64)]
 Name = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9._+-]{0,63}(?![\s\S])")]
 Names = Annotated[tuple[Name, ...], Meta(max_length=32)]
 Line = Annotated[str, Meta(max_length=500)]
+Title = Annotated[str, Meta(min_length=1, max_length=500)]
 Text = Annotated[str, Meta(max_length=16_000)]
 Address = Annotated[str, Meta(pattern=r"^38641:[0-9a-f]{64}:[a-z0-9][a-z0-9._+-]{0,63}(?![\s\S])")]
 Time = Annotated[int, Meta(ge=0, le=253_370_764_800, description="Unix seconds.")]
@@ -22,6 +23,7 @@ Duration = Annotated[int, Meta(ge=1, le=366 * 86400, description="Seconds.")]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1, le=20)]
 Sats = Annotated[int, Meta(ge=0, le=21 * 10**14)]
+Silence = Annotated[int, Meta(ge=60, le=366 * 86400, description="Seconds.")]
 Window = Annotated[int, Meta(ge=0, le=7 * 86400)]
 Priority = Annotated[int, Meta(ge=0, le=9, description="0 is the most urgent.")]
 Paths = Annotated[tuple[Line, ...], Meta(max_length=64)]
@@ -94,6 +96,8 @@ class Policy(Value, frozen=True, kw_only=True):
     self_verification: bool = False
     attempts: Count = 3
     bid_seconds: Window = 30
+    silence_seconds: Silence = 86400
+    """A worker that gives no sign for so long is relieved."""
 
 
 class Body(Value, frozen=True, kw_only=True):
@@ -115,7 +119,7 @@ class Body(Value, frozen=True, kw_only=True):
 class Task(Body, frozen=True, kw_only=True):
     kind, role = 8640, "requester"
     space: Address
-    title: Annotated[str, Meta(min_length=1, max_length=500)]
+    title: Title
     description: Text = ""
     domain: Name = "general"
     capabilities: Names = ()
@@ -127,6 +131,8 @@ class Task(Body, frozen=True, kw_only=True):
     tags: Marks = {}
     held: bool = False
     """No worker may take it. It waits for a direct assignment."""
+    for_space: bool = False
+    """It named no worker, so those whom its space has later may be given it too."""
     policy: Policy
 
 
@@ -195,12 +201,20 @@ class Assignment(Body, frozen=True, kw_only=True):
     """The work starts from the snapshot with that record's patch."""
 
 
+class Edit(Value, frozen=True, kw_only=True):
+    title: Title | None = None
+    description: Text | None = None
+    priority: Priority | None = None
+
+
 class Note(Body, frozen=True, kw_only=True):
     kind, role, links = 8645, "holder", ("task", "assignment")
     task: Hex
     assignment: Hex | None = None
     text: Text
     artifacts: Artifacts = ()
+    edit: Edit | None = None
+    """From the requester, it changes the task."""
 
 
 class Result(Body, frozen=True, kw_only=True):
@@ -257,6 +271,8 @@ class Decision(Body, frozen=True, kw_only=True):
     delegation: Hex | None = None
     approval: Hex | None = None
     """The id of the kind 31403 in which a human approved."""
+    replaced_by: Hex | None = None
+    """The task that was posted in place of this cancelled one. It is not among the causes."""
 
 
 class Stamp(Body, frozen=True, kw_only=True):
@@ -301,6 +317,8 @@ class PeerReceipt(Body, frozen=True, kw_only=True):
     record: Hex
     admitted: bool
     reason: Line = ""
+    reads_edits: bool = False
+    """The box follows a note's `edit`, which the first release does not."""
 
 
 class Settlement(Body, frozen=True, kw_only=True):

@@ -21,6 +21,8 @@ class SpaceInfo(Struct, kw_only=True):
     joined: Annotated[bool, Meta(description="Whether this box owns it or takes part.")]
     space: wire.Space
     names: dict[str, str]
+    invited: Annotated[list[str], Meta(description="The keys here that joining would admit.")] = []
+    admitted: Annotated[list[str], Meta(description="Those that it may give work.")] = []
 
 
 class ListSpaces(Operation[list[SpaceInfo]]):
@@ -51,10 +53,11 @@ class SetSpace(Operation[SpaceInfo]):
     attempts: wire.Count | None = None
     bid_seconds: wire.Window | None = None
     publish: bool | None = None
+    silence_seconds: wire.Silence | None = None
 
 
 class JoinSpace(Operation[SpaceInfo]):
-    """Let a peer's space give work to keys of this box: by default, to those that it now names."""
+    """Let a peer's space give work to keys of this box: by default, those that it has asked for."""
 
     route = Route("PUT", "/v1/work/spaces/{id}/membership", Right.OPERATE)
     id: SpaceName

@@ -22,6 +22,8 @@ class Action(Struct, frozen=True):
     details: Any
     """All that decides what happens. An approval is bound to it."""
     priority: Priority = "medium"
+    summary: str = ""
+    """The box's own account of the details, shown in their place. The asker does not get it."""
 
     def digest(self, agent: str) -> str:
         exact = canonical([agent, self.tool, self.title, self.details])
@@ -34,6 +36,11 @@ class Action(Struct, frozen=True):
 
 def describe(approval: Approval) -> str:
     """The whole action. The agent's own words are quoted, so they cannot pass for ours."""
+    if approval.summary:
+        return (
+            f"Your approval is needed ({approval.code}). {approval.summary}\n\n"
+            f"With no answer by {utc(approval.expires_at)}, the request lapses."
+        )
     return (
         f"{approval.agent} asks for approval ({approval.code}): {quoted(approval.title)}\n"
         f"Tool: {quoted(approval.tool)}\n"
@@ -44,8 +51,11 @@ def describe(approval: Approval) -> str:
 
 def quoted(value: Any) -> str:
     """JSON in which no character hides, breaks a line or turns the text around."""
-    text = json.dumps(value, indent=2, ensure_ascii=False)
+    lines = json.dumps(value, indent=2, ensure_ascii=False).split("\n")
+    return "\n".join(map(visible, lines))
+
+
+def visible(line: str) -> str:
+    """With each such character as its JSON escape."""
     hidden = ("Cc", "Cf", "Zl", "Zp")
-    return "".join(
-        json.dumps(c)[1:-1] if c != "\n" and unicodedata.category(c) in hidden else c for c in text
-    )
+    return "".join(json.dumps(c)[1:-1] if unicodedata.category(c) in hidden else c for c in line)

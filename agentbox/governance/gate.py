@@ -110,6 +110,7 @@ class Gate(Part):
             tool=action.tool,
             title=action.title,
             details=action.details,
+            summary=action.summary,
             digest=digest,
             priority=action.priority,
             created_at=now,

@@ -76,6 +76,8 @@ class GovernanceOperations(Part):
         approval = self.gate.find(wanted.id)
         if approval.requester_pubkey != caller:
             self.core.grants.require(caller, Right.COMMAND)
+        elif self.core.agent_name(caller):
+            return msgspec.structs.replace(approval, summary="")
         return approval
 
     @api.DecideApproval.handler

@@ -1,7 +1,6 @@
 """What a participant can do to a task. Commands, Intents and beads all end here."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -21,17 +20,19 @@ from agentbox.work.operations.spaces import Spaces
 from agentbox.work.part import WorkPart
 from agentbox.work.store import inheritance, task_index
 from agentbox.work.trust import ranking
+from agentbox.work.workers import Workers, is_about_code
 
 
 @dataclass
 class Actions(WorkPart):
     spaces: Spaces
     checks: Checks
+    workers: Workers
 
     def post(
-        self, tx: Transaction, caller: str, order: api.PostTask, usual_workers: Sequence[str] = ()
+        self, tx: Transaction, caller: str, order: api.PostTask, *, to_any_agent: bool = False
     ) -> Record[wire.Task]:
-        """`usual_workers` serve a space that names none."""
+        """With `to_any_agent`, the box's own agents serve a space that names no worker."""
         address = self.names.space(tx, caller, order.space)
         space = self.spaces.signed(tx, address)
         if owner_of(address) != self.core.operator and caller not in space.body.requesters:
@@ -41,11 +42,17 @@ class Actions(WorkPart):
         if order.offer is False and order.workers:
             raise Invalid("A held task is offered to nobody. Leave out --hold or --to.")
         usual_protected = PROTECTED if order.checks else ()
+        domain = checked_name(order.domain, "domain") if order.domain else space.body.domain
+        terms = self.workers.usable(tx, space.body)
+        has_workers = bool(to_any_agent or terms.policy.workers)
+        for_space = is_offered(order) and not order.workers and has_workers
+        is_code = is_about_code(order.artifacts, order.checks)
+        usual = self.workers.of_space(tx, terms, domain, is_code, caller) if for_space else ()
         body = wire.Task(
             space=address,
             title=title,
             description=order.description,
-            domain=checked_name(order.domain, "domain") if order.domain else space.body.domain,
+            domain=domain,
             capabilities=tuple(checked_name(one, "capability") for one in order.capabilities),
             risk=order.risk,
             priority=order.priority,
@@ -54,7 +61,8 @@ class Actions(WorkPart):
             reward_sats=order.reward_sats,
             tags=order.tags,
             held=order.offer is False,
-            policy=self._policy(tx, caller, order, space.body, usual_workers),
+            for_space=for_space,
+            policy=self._policy(tx, caller, order, terms, usual),
         )
         task = self.log.sign(tx, caller, body, [space.id])
         related: list[tuple[wire.Relation, str]] = [("blocks", one) for one in order.blocked_by]
@@ -72,9 +80,14 @@ class Actions(WorkPart):
             return
         if relation == "parent" and state.linked(relation):
             raise Conflict("A task has one parent, and this one has its own.")
-        if task_index.leads_to(tx, body.other, relation, state.task.id):
-            raise Conflict(f"That would make a cycle: {short(body.other)} leads back to this task.")
+        self.require_no_cycle(tx, state.task.id, relation, body.other)
         self.log.write(tx, caller, body)
+
+    def require_no_cycle(
+        self, tx: Transaction, task: str, relation: wire.Relation, other: str
+    ) -> None:
+        if task_index.leads_to(tx, other, relation, task):
+            raise Conflict(f"That would make a cycle: {short(other)} leads back to {short(task)}.")
 
     def bid(
         self, tx: Transaction, caller: str, state: TaskState, body: wire.Bid
@@ -169,14 +182,13 @@ class Actions(WorkPart):
         ruling: wire.Ruling,
         reason: str = "",
         approval: str | None = None,
+        replaced_by: str | None = None,
     ) -> Record[wire.Decision]:
         attempt = state.live
         if state.final:
             raise Conflict(f"The task is already {state.status}.")
         if ruling == "accept" and not (attempt and attempt.result):
-            raise Conflict(
-                f"The task is {state.status}, with no result to accept. Close it instead."
-            )
+            raise Conflict(f"The task is {state.status}, with no result to accept.")
         if ruling == "rework" and not attempt:
             raise Conflict(f"The task is {state.status}, with no attempt to send back.")
         if ruling == "accept" and state.policy.human_approval and not approval:
@@ -186,14 +198,17 @@ class Actions(WorkPart):
         why = ruling == "accept" and by_an_agent and why_a_person_decides(tx, self.keys, state)
         if why:
             raise Forbidden(f"{why} So a person decides.")
+        # A rework that cites the result would go back to a worker who is not there.
+        relieves = ruling == "rework" and self.workers.should_give_way(tx, state)
         body = wire.Decision(
             task=state.task.id,
             ruling=ruling,
             reason=reason,
             delegation=None if caller in state.deciders else delegation,
             approval=approval,
+            replaced_by=replaced_by,
             assignment=attempt.assignment.id if attempt else None,
-            result=attempt.result.id if attempt and attempt.result else None,
+            result=attempt.result.id if attempt and attempt.result and not relieves else None,
             verifications=tuple(v.id for v in attempt.verifications.values()) if attempt else (),
         )
         last = state.latest.ending if state.latest else None
@@ -205,7 +220,7 @@ class Actions(WorkPart):
         caller: str,
         order: api.PostTask,
         space: wire.Space,
-        usual_workers: Sequence[str],
+        usual: tuple[str, ...],
     ) -> wire.Policy:
         checks = []
         for name, _, verifier in (typed.partition("@") for typed in order.checks):
@@ -213,16 +228,16 @@ class Actions(WorkPart):
             checks.append(wire.Check(name=checked_name(name, "check"), verifier=key))
             if self.keys.holds(key):
                 self.checks.named(checks[-1].name)
-        usual = space.policy.workers or tuple(key for key in usual_workers if key != caller)
         workers = tuple(dict.fromkeys(self.names.key(tx, typed) for typed in order.workers))
         human = order.human_approval
         policy = replace(
             space.policy,
-            workers=workers or (usual[:64] if is_offered(order) else ()),
+            workers=workers or usual,
             checks=tuple(dict.fromkeys(checks)),
             human_approval=space.policy.human_approval if human is None else human,
             pays_unseen=human is False and caller == self.core.operator,
             attempts=order.attempts or space.policy.attempts,
+            silence_seconds=order.silence_seconds or space.policy.silence_seconds,
         )
         if caller != self.core.operator:
             outside = set(named_in(policy)) - {*named_in(space.policy), space.verifier}

@@ -21,17 +21,22 @@ from agentbox.work.automation.checks import Checks
 from agentbox.work.automation.heir import Heir
 from agentbox.work.automation.step_job import ByMove, StepHandler
 from agentbox.work.automation.verifier import Verifier
+from agentbox.work.automation.watch import Watch
 from agentbox.work.automation.worker import Worker, can_wake
 from agentbox.work.checkout.sandboxed import Checkouts
+from agentbox.work.editing import Editor
+from agentbox.work.guide import Guide
 from agentbox.work.names import Names
 from agentbox.work.notices import TaskNotices
 from agentbox.work.operations.beads import Beads
+from agentbox.work.operations.board import Board
 from agentbox.work.operations.intents import Intents
 from agentbox.work.operations.spaces import Spaces
 from agentbox.work.operations.tasks import TaskOperations
 from agentbox.work.operations.traces import TraceOperations
 from agentbox.work.operations.views import Views
 from agentbox.work.signers import OwnKeys
+from agentbox.work.stalls import Stalls
 from agentbox.work.store.pending_steps import PendingSteps
 from agentbox.work.store.pod_copies import PodRecords
 from agentbox.work.store.task_index import TaskIndex
@@ -40,6 +45,7 @@ from agentbox.work.sync.artifact_transfer import Transfer
 from agentbox.work.sync.catch_up import CatchUp
 from agentbox.work.sync.receive import Receiver
 from agentbox.work.sync.send import Sender
+from agentbox.work.workers import Workers
 
 
 class Work:
@@ -65,16 +71,24 @@ class Work:
         receiver = Receiver(*common, sender, transfer, catch_up)
         spaces = Spaces(*common, sender)
         checks = Checks(core)
-        actions = Actions(*common, spaces, checks)
+        workers = Workers(*common, lambda name: agents.registry.runtimes.settings[name])
+        actions = Actions(*common, spaces, checks, workers)
+        stalls = Stalls(*common, workers)
+        guide = Guide(*common, workers, stalls, checks)
 
         steps = PendingSteps(*common, partial(can_wake, core, agents.registry))
         checkouts = Checkouts(core, artifacts)
         baselines = Baselines(*common, checks, checkouts)
         worker = Worker(*common, actions, artifacts, checkouts, baselines, steps, agents.turns)
         self.worker = worker
-        services = Services(*common, actions)
+        services = Services(*common, actions, workers)
         acceptance = Acceptance(*common, actions, governance.gate, payouts)
         notices = TaskNotices(*common, governance.alerts)
+        watch = Watch(*common, actions, workers, stalls, notices, catch_up)
+        editor = Editor(*common, actions, workers)
+        tasks = TaskOperations(
+            *common, actions, artifacts, steps, sender, catch_up, editor, stalls, guide
+        )
         by_move: ByMove = {
             "inherit": Heir(*common, artifacts, checkouts).inherit,
             "bid": worker.bid,
@@ -89,9 +103,10 @@ class Work:
         }
 
         log.on_record += [artifacts.note_use, PodRecords(*common).queue]
-        log.on_record += [receiver.ask_for_input, acceptance.on_record]
+        log.on_record += [receiver.ask_for_input, acceptance.on_record, watch.on_record]
         log.on_change.append(baselines.on_change)
-        log.on_change.append(TaskIndex(*common, [sender.share, steps.update]).update)
+        index = TaskIndex(*common, [sender.share, steps.update, watch.on_change])
+        log.on_change.append(index.update)
         steps.on_opened.append(notices.on_step_opened)
         steps.on_closed.append(notices.on_step_closed)
         agents.commands.handlers["tasks"] = notices.list_in_chat
@@ -99,7 +114,8 @@ class Work:
         mesh.mailer.sent.on_refused.append(sender.on_mail_refused)
         mesh.peers.on_removal += [spaces.on_peer_removed, catch_up.on_peer_removed]
         core.jobs.on_give_up.append(steps.on_job_given_up)
-        core.grants.listeners.append(worker.on_grant_changed)
+        core.grants.listeners += [worker.on_grant_changed, watch.on_grant_changed]
+        agents.registry.on_configured.append(watch.on_workers_changed)
 
         self.beads = Beads(*common, actions)
         self.parts: list[Part] = [
@@ -110,7 +126,9 @@ class Work:
             spaces,
             checks,
             baselines,
-            TaskOperations(*common, actions, artifacts, steps, sender, catch_up),
+            tasks,
+            Board(*common, tasks, stalls, guide),
+            watch,
             Views(*common, artifacts, worker),
             Intents(*common, actions, artifacts, checkouts, worker),
             TraceOperations(*common, spaces, artifacts),

@@ -37,9 +37,12 @@ class TaskNotices(WorkPart):
             verified = ", and verified" if state.facts.verified else ""
             self._tell(tx, state, f"was done by {worker}{verified}.", "a task finished")
 
+    def tell_stalled(self, tx: Transaction, state: TaskState, why: str) -> None:
+        self._tell(tx, state, f"is stalled. {why}", "a task needs a decision")
+
     def _tell(self, tx: Transaction, state: TaskState, news: str, reason: str) -> None:
         task = state.task
-        text = f"The task {quoted(task.body.title)} {news}\nagentbox task show {short(task.id)}"
+        text = f"The task {quoted(state.body.title)} {news}\nagentbox task show {short(task.id)}"
         self.alerts.tell(tx, task.signer, self.core.privacy.mask(text), reason=reason)
 
     async def list_in_chat(self, _request: TurnRequest, _argument: str) -> str:

@@ -18,6 +18,7 @@ from websockets.sync.client import connect
 from agentbox.api.agents import CheckAgent, ListAgents
 from agentbox.api.mesh import ListLinks, ListPeers
 from agentbox.api.system import GetHealth, GetStatus
+from agentbox.api.work_board import ListStalled
 from agentbox.backup.plain_files import plain_file_faults
 from agentbox.cli.shared.reachability import phone_problem
 from agentbox.client import Client
@@ -129,6 +130,13 @@ def agents(home: Home) -> str:
     return "; ".join(f"{name}: {each.message}" for name, each in found.items()) or "there are none"
 
 
+def tasks(home: Home) -> str:
+    if not (stalled := _running(home)(ListStalled(limit=4))):
+        return "none is stalled"
+    each = [f"Task {t.id[:12]}: {t.why} Run: {t.next[0].command}" for t in stalled[:3]]
+    raise Advice("; ".join(each + ["`agentbox task stalled` lists more"] * len(stalled[3:])))
+
+
 def sandbox(home: Home) -> str:
     client = _running(home)
     deadline = time.monotonic() + ANSWER_SECONDS
@@ -189,7 +197,7 @@ def phone(home: Home) -> str:
 
 CHECKS = (
     *(config, permissions, storage, audit_chain),
-    *(box, jobs, sandbox, agents, clock, peers, public_urls, phone),
+    *(box, jobs, sandbox, agents, tasks, clock, peers, public_urls, phone),
 )
 """Each is shown under its function's name."""
 

@@ -24,7 +24,8 @@ CONFIDENCE = Parameter("--confidence", min=0, max=1)
 
 def task_line(task: api.TaskDetail) -> str:
     waiting = f"\nWaiting for {'; '.join(task.waiting_for)}." if task.waiting_for else ""
-    return f"{task.id[:12]}  {task.standing}  {task.title}{waiting}"
+    stalled = f"\n{task.stalled} Next: {task.next[0].command}" if task.stalled and task.next else ""
+    return f"{task.id[:12]}  {task.standing}  {task.title}{waiting}{stalled}"
 
 
 @acts.calls("close", api.DecideTask, TASK, REASON, as_agent=True, ruling="close")
@@ -47,7 +48,7 @@ def accept(task: api.TaskDetail) -> str:
 
 @acts.calls("rework", api.DecideTask, TASK, REASON, as_agent=True, ruling="rework")
 def rework(task: api.TaskDetail) -> str:
-    """Send a result back, or relieve a worker that has given none."""
+    """Send a result back, or relieve a worker. A task with no attempts left is posted again."""
     return task_line(task)
 
 

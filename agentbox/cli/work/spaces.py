@@ -79,6 +79,7 @@ def show(name: Annotated[str | None, typer.Argument()] = None) -> Report:
     "--self-verification/--no-self-verification",
     Parameter("--attempts", min=1, max=20),
     BID_WINDOW,
+    Parameter("--silence:silence_seconds", parse=seconds_if_given, help="Then relieve a worker."),
     Parameter("--publish/--no-publish", help="Send all records to all members."),
 )
 def set_space(found: api.SpaceInfo) -> str:
@@ -93,7 +94,7 @@ def set_space(found: api.SpaceInfo) -> str:
     "join", api.JoinSpace, PEER_SPACE, Parameter("--as:keys", help="Only this agent or service.")
 )
 def join(found: api.SpaceInfo) -> str:
-    """Let a peer's space wake the agents and run the checks of this box that it now names."""
+    """Let a peer's space wake the agents and run the checks of this box that it has asked for."""
     return _described(found)
 
 
@@ -141,6 +142,8 @@ def _described(found: api.SpaceInfo) -> str:
         "labelers": named(*policy.labelers),
         "auditors": named(*policy.auditors),
         "requesters": named(*terms.requesters),
+        "may use here": named(*found.admitted),
+        "asks to use": named(*found.invited),
         "attempts": str(policy.attempts),
         "approval": "by a human" if policy.human_approval else "",
     }

@@ -13,9 +13,18 @@ from agentbox.api import work_records as wire
 from agentbox.api.work_checks import GetBaselines
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.parameters import Parameter
-from agentbox.cli.shared.terminal import normalized, paragraphs, plain, say, table, text_or_input
+from agentbox.cli.shared.terminal import (
+    normalized,
+    paragraphs,
+    plain,
+    say,
+    seconds_if_given,
+    table,
+    text_or_input,
+)
 from agentbox.cli.work import baselines
 from agentbox.cli.work.actions import TASK, acts, task_line
+from agentbox.cli.work.board import Limit, Several, Silence, board, next_steps, task_rows
 from agentbox.cli.work.project import Actor, Files, Space, TaskId, client, space_here
 from agentbox.errors import AgentboxError, Conflict, Invalid
 from agentbox.times import seconds
@@ -23,11 +32,10 @@ from agentbox.times import seconds
 commands = Group(connect=client)
 task = commands.group("task", "Post tasks, follow them, and apply their patches.")
 task.add_typer(acts)
+task.add_typer(board)
 
 SPACE = Parameter("--space", parse=space_here, help="Default: this project's, or else `default`.")
-Several = list[str] | None
 Folder = Annotated[Path | None, typer.Option(exists=True, file_okay=False, help="The repository.")]
-Limit = Annotated[int, typer.Option(min=1, max=9999, help="Show at most so many.")]
 
 
 @task.reports("post")
@@ -57,6 +65,7 @@ def post(
     reward: Annotated[int, typer.Option(min=0, help="Sats, paid on acceptance.")] = 0,
     approval: Annotated[bool | None, typer.Option(help="Whether a human must approve.")] = None,
     attempts: Annotated[int | None, typer.Option(min=1, max=20)] = None,
+    silence: Silence = None,
     parent: Annotated[str | None, typer.Option(metavar="TASK")] = None,
     blocked_by: Annotated[Several, typer.Option(metavar="TASK")] = None,
     actor: Actor = None,
@@ -90,6 +99,7 @@ def post(
         offer=offer,
         human_approval=approval,
         attempts=attempts,
+        silence_seconds=seconds_if_given(silence),
         parent=parent,
         blocked_by=tuple(blocked_by or ()),
     )
@@ -106,25 +116,13 @@ def post(
 def ready(space: Space = None, limit: Limit = 100, actor: Actor = None) -> Report:
     """List the open tasks that nothing blocks, most urgent first."""
     found = client(actor)(api.ListReady(space_here(space), limit=limit + 1))
-    return _listing(found, limit, "No task is ready.")
-
-
-@task.reports("list")
-def list_tasks(
-    status: Annotated[wire.Status | None, typer.Option(case_sensitive=False)] = None,
-    space: Space = None,
-    limit: Limit = 100,
-    before: Annotated[str | None, typer.Option(metavar="TASK", help="Go on after it.")] = None,
-    actor: Actor = None,
-) -> Report:
-    """List tasks, newest first."""
-    found = client(actor)(api.ListTasks(space_here(space), status, limit + 1, before))
-    return _listing(found, limit, "No tasks: `agentbox task post TITLE`.")
+    more = [f"There are more than these {limit}. Raise --limit to see them."] * (len(found) > limit)
+    return Report(found[:limit], task_rows(found[:limit]) or "No task is ready.", more)
 
 
 @task.calls("show", api.GetTask, TASK, as_agent=True)
 def show(found: api.TaskDetail) -> str:
-    """Show a task, and all that has happened to it."""
+    """Show a task, all that has happened to it, and what you can do next."""
     body = found.task
     name = found.names.get
     reward = f"{body.reward_sats} sats, {'paid' if found.paid else 'unpaid'}"
@@ -137,7 +135,8 @@ def show(found: api.TaskDetail) -> str:
         "waiting for": "; ".join(found.waiting_for),
     }
     facts = table((label, value) for label, value in rows.items() if value)
-    return paragraphs(body.title, facts, body.description, steps_table(found.steps))
+    history = steps_table(found.steps)
+    return paragraphs(body.title, facts, body.description, history, next_steps(found))
 
 
 @task.reports("apply")
@@ -154,14 +153,18 @@ def apply(
     allow_links: Annotated[
         bool, typer.Option("--allow-links", help="Also make links that lead out of the files.")
     ] = False,
+    anyway: Annotated[
+        bool, typer.Option("--anyway", help="Take its latest patch, though it is not accepted.")
+    ] = False,
 ) -> Report:
     """Merge a task's accepted patch into your files. If it cannot finish, nothing changes."""
     from agentbox.cli.work import applying, snapshot
 
     box = client()
     found = box(api.GetTask(task_id))
-    if not (found.accepted and found.patch):
-        raise Conflict(f"The task is {found.standing}, with no accepted patch to apply.")
+    if not (found.patch and (found.accepted or anyway)):
+        cure = " --anyway takes its latest patch." if found.patch else ""
+        raise Conflict(f"The task is {found.standing}, with no accepted patch to apply.{cure}")
     repo = repo or snapshot.posted_from(found.task)
     result = applying.Result.of(box, found)
     changes = applying.apply(
@@ -265,11 +268,3 @@ def steps_table(steps: list[api.Step]) -> str:
 
 def step_line(step: api.Step) -> str:
     return steps_table([step])
-
-
-def _listing(found: list[api.TaskSummary], limit: int, empty: str) -> Report:
-    """`found` holds one task more than the limit if there are more."""
-    shown = found[:limit]
-    rows = ((one.id[:12], f"P{one.priority}", one.standing, one.title) for one in shown)
-    more = f"There are more than these {limit}. Raise --limit to see them."
-    return Report(shown, table(rows) or empty, [more] if len(found) > limit else [])

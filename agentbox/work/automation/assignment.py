@@ -12,6 +12,7 @@ from agentbox.work.part import WorkPart
 from agentbox.work.store import pending_steps, queries
 from agentbox.work.store.pending_steps import Handling, while_open
 from agentbox.work.trust import ranking, score
+from agentbox.work.workers import Workers
 
 LABEL_TASKS = 3
 LABEL_SCORE = 0.6
@@ -21,15 +22,17 @@ LABEL_SECONDS = 90 * 86400
 @dataclass
 class Services(WorkPart):
     actions: Actions
+    workers: Workers
 
     def rank(self, tx: Transaction, state: TaskState, key: str) -> None:
         is_quick = self.keys.service_name(key) == "speed-first"
         matcher: wire.Matcher = "speed-first" if is_quick else "trust-first"
+        ranked = ranking.rank(tx, state, state.standing_bids, matcher)
         body = wire.Recommendation(
             task=state.task.id,
             attempt=len(state.attempts) + 1,
             matcher=matcher,
-            ranking=tuple(ranking.rank(tx, state, state.standing_bids, matcher)),
+            ranking=self.workers.with_the_absent_last(tx, ranked),
         )
         ending = state.latest and state.latest.ending
         self.log.write(tx, key, body, [ending.id] if ending else [])

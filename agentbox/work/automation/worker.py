@@ -250,7 +250,7 @@ class Worker(WorkPart):
 
 
 def _briefing(state: TaskState, about_checks: list[str]) -> str:
-    task = state.task.body
+    task = state.body
     lines = [
         "You have been assigned a task. Your working directory holds its files. Change them to "
         "do the task. When your turn ends, the changes are handed in as a patch. A new file that "

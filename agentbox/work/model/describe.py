@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import asdict
+
 from agentbox.api import work_records as wire
 from agentbox.api.work import Step
 from agentbox.governance.action import quoted
@@ -79,7 +81,7 @@ def summary(state: TaskState, name: Namer) -> str:
     facts = state.facts
     attempt = state.latest
     standing = wire.standing(facts.status, facts.verified)
-    text = f"{quote(task.body.title)}, posted by {name(task.signer)}, is {standing}."
+    text = f"{quote(state.body.title)}, posted by {name(task.signer)}, is {standing}."
     if attempt and facts.completed:
         text += f" {name(attempt.worker)} completed it at attempt {attempt.number}."
     elif attempt and state.live:
@@ -117,6 +119,11 @@ def _saying(text: str) -> str:
     return f": {quote(text)}" if text else ""
 
 
+def _edited(edit: wire.Edit) -> str:
+    given = ((field, new) for field, new in asdict(edit).items() if new is not None)
+    return "changed " + ", ".join(f"the {field} to {quote(str(new))}" for field, new in given)
+
+
 def _files(body: wire.Body) -> str:
     return "".join(f" [{a.role} {short(a.sha256)}]" for a in body.files())
 
@@ -146,7 +153,7 @@ def _of_the_task(body: wire.Body, name: Namer) -> str | None:
         case wire.Assignment():
             return f"assigned attempt {body.attempt} to {name(body.worker)}"
         case wire.Note():
-            return f"noted{_saying(body.text)}"
+            return _edited(body.edit) if body.edit else f"noted{_saying(body.text)}"
         case wire.Result():
             return f"{_OUTCOMES[body.outcome]}{_files(body)}{_saying(body.text)}"
         case wire.Decision():

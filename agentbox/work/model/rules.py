@@ -167,6 +167,7 @@ def ends_attempt(body: Body) -> str | None:
 
 
 def _note(known: TaskRecords, note: Record[wire.Note]) -> None:
+    require(not note.body.edit or note.signer == known.task.signer, "only the requester edits")
     if note.signer not in known.deciders:
         holder = known.get(note.body.assignment, wire.Assignment).body.worker
         require(note.signer == holder, "its signer does not hold the task")

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
+from msgspec.structs import asdict, replace
+
 from agentbox.api import work_records as wire
 from agentbox.api.work_records import Artifact, Body, Status
 from agentbox.work.model.records import Record, in_order
@@ -56,6 +58,22 @@ class TaskState(TaskRecords):
     def all(self, kind: type[B]) -> list[Record[B]]:
         """Those that count, in causal order."""
         return self._by_kind.get(kind, [])
+
+    @property
+    def edits(self) -> list[Record[wire.Note]]:
+        return [note for note in self.all(wire.Note) if note.body.edit]
+
+    @cached_property
+    def body(self) -> wire.Task:
+        """The task as its requester has edited it."""
+        edits = (asdict(note.body.edit) for note in self.edits if note.body.edit)
+        changes = {name: new for edit in edits for name, new in edit.items() if new is not None}
+        return replace(self.task.body, **changes)
+
+    @property
+    def parent(self) -> str | None:
+        """A parent that was posted again is linked again."""
+        return next(reversed(self.linked("parent")), None)
 
     @cached_property
     def withdrawn(self) -> set[str]:
@@ -152,10 +170,15 @@ class TaskState(TaskRecords):
         return [w for w in self.policy.workers if w not in self.bids and w not in self.out]
 
     def recommendation(self, matcher: str, attempt: int) -> Record[wire.Recommendation] | None:
-        """The one that ranks the most bids."""
+        """The one that ranks the most standing bids. A bid that was made again is a new one."""
+        standing = {bid.id for bid in self.standing_bids}
+
+        def reach(advice: Record[wire.Recommendation]) -> tuple[int, str]:
+            return sum(ranked.bid in standing for ranked in advice.body.ranking), advice.id
+
         made = self.all(wire.Recommendation)
         fitting = [r for r in made if r.signer == matcher and r.body.attempt == attempt]
-        return max(fitting, key=lambda r: (len(r.body.ranking), r.id), default=None)
+        return max(fitting, key=reach, default=None)
 
     @cached_property
     def stamps(self) -> list[Record[wire.Stamp]]:

@@ -126,14 +126,14 @@ class Beads(WorkPart):
         state = queries.find_state(db, task_id)
         task = state.task
         final = state.final
-        parent = next((queries.record(db, other) for other in state.linked("parent")), None)
+        parent = queries.record(db, state.parent) if state.parent else None
         return Bead(
             id=_urn(task),
-            title=task.body.title,
+            title=state.body.title,
             type="child" if parent else "epic",
             parent_id=_urn(parent) if parent else None,
             status="closed" if final else "claimed" if state.live else "open",
-            priority=task.body.priority,
+            priority=state.body.priority,
             actor=self._actor(db, state),
             tags=task.body.tags | ({"outcome": final.body.reason or state.status} if final else {}),
             created_at=utc(task.at),

@@ -17,7 +17,7 @@ from agentbox.work.model import describe
 from agentbox.work.model.records import Record, members_of, owner_of, space_address
 from agentbox.work.names import checked_name
 from agentbox.work.part import WorkPart
-from agentbox.work.store import queries
+from agentbox.work.store import invitations, queries
 from agentbox.work.sync.send import Sender
 
 # For each field that names keys, the service that a peer's bare alias stands for.
@@ -81,14 +81,26 @@ class Spaces(WorkPart):
     def _info(self, db: Connection, address: str) -> api.SpaceInfo:
         space = self.terms(db, address)
         owner = owner_of(address)
+        membership = self.access.membership(address)
+        admitted = list(membership.modes) if membership else []
+        asked_for = self._asked_for(db, address) if owner != self.core.operator else []
         return api.SpaceInfo(
             name=self.names.space_name(address),
             address=address,
             owner=owner,
-            joined=owner == self.core.operator or bool(self.access.membership(address)),
+            joined=owner == self.core.operator or bool(membership),
             space=space,
-            names=self.names.of_all(db, [owner, *members_of(space)]),
+            names=self.names.of_all(db, [owner, *members_of(space), *asked_for, *admitted]),
+            invited=[key for key in asked_for if key not in admitted],
+            admitted=admitted,
         )
+
+    def _asked_for(self, db: Connection, address: str) -> list[str]:
+        """The keys of this box that a peer's space names, or that its tasks have named."""
+        delegates = (d.body.delegate for d in queries.about(db, address, wire.Delegation))
+        named = (*members_of(self.terms(db, address)), *delegates)
+        keys = dict.fromkeys([*named, *invitations.invited(db, address)])
+        return list(filter(self.keys.holds, keys))
 
     @api.ListSpaces.handler
     async def _list(self, caller: str, _: api.ListSpaces) -> list[api.SpaceInfo]:
@@ -135,9 +147,8 @@ class Spaces(WorkPart):
         address = self._peers_space(caller, order.id)
 
         def join(tx: Transaction) -> None:
-            delegates = (d.body.delegate for d in queries.about(tx, address, wire.Delegation))
-            named = (*members_of(self.terms(tx, address)), *delegates)
-            keys = [self.names.key(tx, typed) for typed in order.keys or ()] or named
+            chosen = [self.names.key(tx, typed) for typed in order.keys or ()]
+            keys = chosen or self._asked_for(tx, address)
             if not (ours := tuple(dict.fromkeys(filter(self.keys.holds, keys)))):
                 raise Invalid("That gives no key of this box a place. Name one with --as.")
             grant = Grant.starting_now(owner_of(address), Role.SPACE, address, modes=ours)
@@ -156,6 +167,7 @@ class Spaces(WorkPart):
             raise Conflict(f"This box has not joined {order.id!r:.140}.")
         owner = owner_of(address)
         await core.db.write(lambda tx: core.revoke(tx, caller, owner, Role.SPACE, address))
+        await core.db.write(lambda tx: invitations.forget(tx, address))
         await core.db.write(lambda tx: self.log.reconsider(tx, address))
         return self._info(core.db.reader, address)
 

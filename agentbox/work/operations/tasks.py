@@ -10,15 +10,19 @@ from apsw import Connection
 
 from agentbox.api import work as api
 from agentbox.api import work_records as wire
-from agentbox.errors import Conflict, Invalid, NotFound
+from agentbox.api.work_board import EditTask
+from agentbox.errors import Conflict, Forbidden, Invalid, NotFound
 from agentbox.identity.urn import Urn
 from agentbox.storage.database import Transaction
-from agentbox.work.actions import Actions, is_offered
+from agentbox.work.actions import Actions
 from agentbox.work.artifacts.store import Artifacts
+from agentbox.work.editing import Editor
+from agentbox.work.guide import Guide
 from agentbox.work.model import describe
 from agentbox.work.model.records import named_in, short
 from agentbox.work.model.state import TaskState
 from agentbox.work.part import WorkPart
+from agentbox.work.stalls import Stalls, refusals
 from agentbox.work.store import inheritance, pending_steps, queries, task_index
 from agentbox.work.store.pending_steps import PendingSteps
 from agentbox.work.sync.catch_up import CatchUp
@@ -33,16 +37,29 @@ class TaskOperations(WorkPart):
     steps: PendingSteps
     sender: Sender
     catch_up: CatchUp
+    editor: Editor
+    stalls: Stalls
+    guide: Guide
 
     @api.PostTask.handler
     async def _post(self, caller: str, order: api.PostTask) -> api.TaskDetail:
         await self._require_usable(caller, order.artifacts)
         verifiers = (check.partition("@")[2] for check in order.checks)
         await self.sender.learn_services([*verifiers, (order.space or "").rpartition("/")[0]])
-        agents = sorted(self.core.agents().items()) if is_offered(order) else []
-        usual = [key for _, key in agents if self.steps.can_wake(key)]
-        task = await self.core.db.write(lambda tx: self.actions.post(tx, caller, order, usual))
-        return self._detail(queries.find_state(self.core.db.reader, task.id))
+        post = partial(self.actions.post, caller=caller, order=order, to_any_agent=True)
+        task = await self.core.db.write(post)
+        return self.detail(caller, queries.find_state(self.core.db.reader, task.id))
+
+    @EditTask.handler
+    async def _edit(self, caller: str, order: EditTask) -> api.TaskDetail:
+        def edit(tx: Transaction) -> str:
+            state = self.access.readable_task(tx, caller, order.id)
+            return self.editor.edit(tx, state, order)
+
+        await self._require_usable(caller, (order.snapshot,) if order.snapshot else ())
+        await self.sender.learn_services(check.partition("@")[2] for check in order.checks or ())
+        task = await self.core.db.write(edit)
+        return self.detail(caller, queries.find_state(self.core.db.reader, task))
 
     @api.LinkTask.handler
     @api.PlaceBid.handler
@@ -52,14 +69,26 @@ class TaskOperations(WorkPart):
     @api.DecideTask.handler
     @api.RetryTask.handler
     async def _act(self, caller: str, order: Any) -> api.TaskDetail:
-        def act(tx: Transaction) -> None:
-            self._dispatch(tx, caller, self.access.readable_task(tx, caller, order.id), order)
+        def act(tx: Transaction) -> str:
+            state = self.access.readable_task(tx, caller, order.id)
+            return self._dispatch(tx, caller, state, order) or state.task.id
 
         await self._require_usable(caller, getattr(order, "artifacts", ()))
-        await self.core.db.write(act)
-        return self._detail(queries.find_state(self.core.db.reader, order.id))
+        db = self.core.db
+        try:
+            task = await db.write(act)
+        except (Conflict, Forbidden) as refusal:
+            found = self.detail(caller, self.access.readable_task(db.reader, caller, order.id))
+            instead = "".join(f"\n  {step.command}: {step.does}" for step in found.next)
+            raise type(refusal)(f"{refusal}{instead and ' You can run:'}{instead}") from None
+        return self.detail(caller, queries.find_state(db.reader, task))
 
-    def _dispatch(self, tx: Transaction, caller: str, state: TaskState, order: object) -> None:
+    def _dispatch(
+        self, tx: Transaction, caller: str, state: TaskState, order: object
+    ) -> str | None:
+        """Gives the id of the task that has taken this one's place, if any."""
+        requester = state.task.signer
+        is_operator = caller == self.core.operator
         match order:
             case api.LinkTask():
                 self.actions.link(tx, caller, state, order.relation, order.other)
@@ -75,15 +104,27 @@ class TaskOperations(WorkPart):
                 self.actions.note(tx, caller, state, order.text)
             case api.SubmitResult():
                 self.actions.result(tx, caller, state, order)
+            case api.DecideTask(ruling="rework") if is_operator and state.status == "exhausted":
+                description = f"{state.body.description}\n\n{order.reason}".strip()
+                return self.editor.post_again(tx, state, description=description)
             case api.DecideTask():
-                self.actions.decide(tx, caller, state, order.ruling, order.reason)
+                is_for_an_agent = is_operator and self.keys.holds(requester)
+                signer = requester if is_for_an_agent and caller not in state.deciders else caller
+                self.actions.decide(tx, signer, state, order.ruling, order.reason)
             case api.RetryTask():
-                self._retry(tx, state)
+                return self._retry(tx, caller, state)
+        return None
 
-    def _retry(self, tx: Transaction, state: TaskState) -> None:
+    def _retry(self, tx: Transaction, caller: str, state: TaskState) -> str | None:
+        if state.status == "exhausted" or self.stalls.has_lost_a_service(tx, state):
+            return self.editor.post_again(tx, state)
         doubtful = state.live.having("inconclusive") if state.live else []
         ours = [verification for verification in doubtful if self.keys.holds(verification.signer)]
         if not self.steps.retry(tx, state.task.id) and not ours:
+            is_untaken = state.status == "open" and self.stalls.why(tx, state)
+            if is_untaken and (workers := self.actions.workers.candidates(tx, state)):
+                self.actions.assign(tx, caller, state, workers[0])
+                return None
             where = " Its verifier's operator can run the check again." if doubtful else ""
             raise Conflict(f"This box has given up on nothing in that task.{where}")
         for verification in ours:
@@ -91,12 +132,13 @@ class TaskOperations(WorkPart):
                 task=state.task.id, target=verification.id, reason="to run again"
             )
             self.log.write(tx, verification.signer, body)
+        return None
 
     async def _require_usable(self, caller: str, artifacts: tuple[wire.Artifact, ...]) -> None:
         if fault := await self.artifacts.fault_in(caller, artifacts):
             raise Invalid(fault)
 
-    def _space(self, db: Connection, caller: str, typed: str | None) -> str | None:
+    def listed_space(self, db: Connection, caller: str, typed: str | None) -> str | None:
         """The operator's lists cover every space, unless one is named."""
         everywhere = typed is None and self.access.can_read_all(caller)
         return None if everywhere else self.names.space(db, caller, typed)
@@ -104,7 +146,7 @@ class TaskOperations(WorkPart):
     @api.ListTasks.handler
     async def _list(self, caller: str, wanted: api.ListTasks) -> list[api.TaskSummary]:
         db = self.core.db.reader
-        space = self._space(db, caller, wanted.space)
+        space = self.listed_space(db, caller, wanted.space)
         before = wanted.before and queries.find_id(db, wanted.before, "task")
         return task_index.latest(db, wanted.limit, space=space, status=wanted.status, before=before)
 
@@ -114,11 +156,12 @@ class TaskOperations(WorkPart):
         if wanted.parent:
             parent = self.access.readable_task(db, caller, wanted.parent).task
             return task_index.ready(db, wanted.limit, space=parent.body.space, parent=parent.id)
-        return task_index.ready(db, wanted.limit, space=self._space(db, caller, wanted.space))
+        return task_index.ready(db, wanted.limit, space=self.listed_space(db, caller, wanted.space))
 
     @api.GetTask.handler
     async def _get(self, caller: str, wanted: api.GetTask) -> api.TaskDetail:
-        return self._detail(self.access.readable_task(self.core.db.reader, caller, wanted.id))
+        state = self.access.readable_task(self.core.db.reader, caller, wanted.id)
+        return self.detail(caller, state)
 
     @api.RankBids.handler
     async def _rank(self, caller: str, wanted: api.RankBids) -> api.Ranking:
@@ -137,7 +180,7 @@ class TaskOperations(WorkPart):
             raise NotFound("That record is for the operator to read.")
         return msgspec.structs.asdict(record.event)
 
-    def _detail(self, state: TaskState) -> api.TaskDetail:
+    def detail(self, caller: str, state: TaskState) -> api.TaskDetail:
         db = self.core.db.reader
         task = state.task
         name = cache(partial(self.names.of, db))
@@ -153,11 +196,13 @@ class TaskOperations(WorkPart):
         space = {task.body.space: self.names.space_name(task.body.space)}
         return api.TaskDetail(
             **msgspec.structs.asdict(task_index.summary(db, task.id)),
-            task=task.body,
+            task=state.body,
             blocked_by=task_index.blockers(db, state),
             patch=state.latest.patch if state.latest else None,
             inherited=state.inherited,
             waiting_for=waiting,
+            stalled=self.stalls.why(db, state),
+            next=self.guide.steps(db, state) if self.access.can_read_all(caller) else [],
             steps=describe.steps(state, name),
             names={key: name(key) for key in keys} | space,
         )
@@ -185,11 +230,7 @@ def awaited(db: Connection, name: describe.Namer, state: TaskState) -> list[str]
         for step in pending_steps.of_task(db, task)
         if step.set_aside
     ]
-    refusals = db.execute(
-        "SELECT peer, refusal, min(d.seq) FROM work_records r JOIN work_deliveries d "
-        "ON record = id WHERE task = ? AND refusal IS NOT NULL GROUP BY peer",
-        (task,),
-    )
     return found + [
-        f"{name(p)}, which refused a record: {describe.quote(why)}" for p, why, _ in refusals
+        f"{name(peer)}, which refused a record: {describe.quote(why)}"
+        for peer, why in refusals(db, task).items()
     ]

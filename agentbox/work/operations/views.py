@@ -122,7 +122,7 @@ class Views(WorkPart):
     def _current(
         self, db: Connection, terms: Terms, handling: Handling, state: TaskState
     ) -> api.Current:
-        task = state.task.body
+        task = state.body
         terms.task = handling.task
         terms.handling = handling.seq
         terms.fence = handling.fence
@@ -202,7 +202,10 @@ class Views(WorkPart):
         if thing == "artifact":
             data = await self.artifacts.read_as(caller, name)
         else:
-            data = queries.find_record(db, name).event.content.encode()
+            record = queries.find_record(db, name)
+            data = record.event.content.encode()
+            if record.task == record.id:
+                data = msgspec.json.encode(queries.find_state(db, name).body)
         start, end = (_boundary(data, at) for at in (wanted.offset, wanted.offset + PAGE_BYTES))
         more = f"\n[{len(data) - end} bytes follow, from offset {end}]" if end < len(data) else ""
         return data[start:end].decode(errors="replace") + more

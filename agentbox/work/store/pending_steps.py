@@ -72,6 +72,9 @@ class PendingSteps(WorkPart):
             if self.access.may_act(tx, state, move.key)
         ]
         known = {Move(s.participant, s.move, s.cue): s for s in of_task(tx, state.task.id)}
+        if any(step.priority != state.body.priority for step in known.values()):
+            reorder = "UPDATE work_handlings SET priority = ? WHERE task = ?"
+            tx.execute(reorder, (state.body.priority, state.task.id))
         answered = {result.body.assignment for result in state.all(wire.Result)}
         for move, step in known.items():
             if move not in due:
@@ -85,7 +88,7 @@ class PendingSteps(WorkPart):
             row = tx.execute(
                 "INSERT INTO work_handlings (task, participant, move, cue, priority) "
                 f"VALUES (?, ?, ?, ?, ?) RETURNING {_COLUMNS}",
-                (state.task.id, *move, state.task.body.priority),
+                (state.task.id, *move, state.body.priority),
             ).get
             awaits_bids = move.kind == "rank" and state.yet_to_bid and not state.attempts
             at = time.time() + state.policy.bid_seconds if awaits_bids else AT_ONCE

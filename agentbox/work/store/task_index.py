@@ -11,7 +11,7 @@ from agentbox.api.work import TaskSummary
 from agentbox.storage.database import Transaction
 from agentbox.work.model.state import ENDINGS, TaskState
 from agentbox.work.part import WorkPart
-from agentbox.work.store import inheritance, queries
+from agentbox.work.store import inheritance, queries, search
 
 _decode = msgspec.json.Decoder(TaskSummary).decode
 
@@ -31,6 +31,7 @@ class TaskIndex(WorkPart):
         blocked = is_open and bool(blockers(tx, state) or inheritance.is_due(tx, state))
         ready = is_open and not blocked and self.access.recognises(tx, task)
         had_ended = _has_ended(tx, task.id)
+        is_known = tx.execute("SELECT 1 FROM work_tasks WHERE id = ?", (task.id,)).get
         seq = tx.execute("SELECT seq FROM work_records WHERE id = ?", (task.id,)).get
         found = _summarise(state, ready=ready, blocked=blocked)
         columns = found.space, found.status, ready, found.priority, found.parent, found.worker
@@ -39,6 +40,8 @@ class TaskIndex(WorkPart):
             "worker, summary) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (seq, task.id, *columns, msgspec.json.encode(found)),
         )
+        if state.edits or not is_known:
+            search.index(tx, seq, state)
         history = [(attempt.worker, seq) for attempt in state.attempts]
         tx.executemany("INSERT OR IGNORE INTO work_history (worker, task) VALUES (?, ?)", history)
         _index_stamps(tx, state)
@@ -130,16 +133,16 @@ def _summarise(state: TaskState, *, ready: bool, blocked: bool) -> TaskSummary:
     return TaskSummary(
         **msgspec.structs.asdict(state.facts),
         id=task.id,
-        title=task.body.title,
+        title=state.body.title,
         space=task.body.space,
         ready=ready,
         blocked=blocked,
-        priority=task.body.priority,
+        priority=state.body.priority,
         domain=task.body.domain,
         requester=task.signer,
         worker=attempt.worker if attempt and (state.final or state.live) else None,
         attempt=len(state.attempts),
-        parent=next(iter(state.linked("parent")), None),
+        parent=state.parent,
         created_at=task.at,
         updated_at=state.updated_at,
     )

@@ -21,7 +21,7 @@ from agentbox.work.model import records
 from agentbox.work.model.records import Record, owner_of
 from agentbox.work.model.state import TaskState, fold
 from agentbox.work.part import WorkPart
-from agentbox.work.store import queries
+from agentbox.work.store import invitations, queries
 from agentbox.work.store.writer import undone_if_refused
 from agentbox.work.sync import send
 from agentbox.work.sync.artifact_transfer import Transfer
@@ -116,6 +116,7 @@ class Receiver(WorkPart, MailHandler):
         if record.task is None:
             self._admit_or_refuse(tx, peer, record)
             return
+        invitations.note(tx, self.keys, peer.operator, record)
         waiting = "SELECT count(*) FROM work_candidates WHERE peer = ?"
         if tx.execute(waiting, (peer.operator,)).get >= MAX_CANDIDATES:
             self._admit_or_refuse(
@@ -171,7 +172,7 @@ class Receiver(WorkPart, MailHandler):
             except AgentboxError as error:
                 refusal = str(error)
         body = wire.PeerReceipt(
-            record=record.id, admitted=not refusal, reason=(refusal or "")[:500]
+            record=record.id, admitted=not refusal, reason=(refusal or "")[:500], reads_edits=True
         )
         self.sender.mail(tx, peer, records.sign(self.core.signers.operator, body))
 

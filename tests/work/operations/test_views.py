@@ -178,7 +178,7 @@ def test_a_failure_at_any_statement_leaves_all_of_an_admission_or_none(box, agen
     intent = agent(TakeView()).intent(
         "complete", artifacts=(upload(box, b"work", key=box.agent()),)
     )
-    eventually(lambda: not dump()["jobs"])
+    eventually(lambda: len(dump()["jobs"]) == 1)  # The watch on the task.
     before, point = dump(), 1
     while (receipt := box.inside(admit_failing_at(point))) is None:
         assert dump() == before

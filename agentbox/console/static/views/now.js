@@ -30,7 +30,7 @@ export function approval(asked) {
   return h('article.card.attention', { 'data-key': asked.request_event_id },
     h('h3', visible(asked.title), ' ', asked.priority !== 'medium' && badge(asked.priority)),
     h('p', muted(asked.agent, ' asks to use ', h('code', visible(asked.tool)), '. With no answer, it is refused ', when(asked.expires_at), '.')),
-    json(asked.details),
+    asked.summary ? h('pre', { tabindex: 0 }, asked.summary) : json(asked.details),
     h('div.row', button('Approve', decide('approve'), 'primary'), button('Deny', decide('reject'), 'destructive'),
       button('Allow this tool for a day', decide('approve', 86400), 'quiet')))
 }
