@@ -45,6 +45,8 @@ class SetMcpServer(Operation[McpServerInfo]):
     read_paths: tuple[str, ...] = ()
     write_paths: tuple[str, ...] = ()
     network: tuple[str, ...] = ()
+    only_tools: tuple[str, ...] = ()
+    hidden_tools: tuple[str, ...] = ()
     timeout_seconds: float | None = None
     check: Annotated[bool, Meta(description="Start it, and list its tools.")] = True
 

@@ -1,6 +1,7 @@
 """An agent's MCP servers."""
 
 import re
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from msgspec import Meta
@@ -29,6 +30,11 @@ class McpServerSettings(Section, frozen=True, omit_defaults=True):
     read_paths: Annotated[tuple[str, ...], Meta(description="What the program may read.")] = ()
     write_paths: Annotated[tuple[str, ...], Meta(description="What it may also change.")] = ()
     network: Annotated[tuple[str, ...], Meta(description="What it may reach unasked.")] = ()
+    only_tools: Annotated[
+        tuple[str, ...],
+        Meta(description="If any are named, the only tools offered. * is any text."),
+    ] = ()
+    hidden_tools: Annotated[tuple[str, ...], Meta(description="Tools that are not offered.")] = ()
     timeout_seconds: Annotated[
         float, Meta(ge=0.1, le=3600, description="How long a call may go with no progress.")
     ] = 120
@@ -50,6 +56,12 @@ class McpServerSettings(Section, frozen=True, omit_defaults=True):
         if not all(map(_HEADER.fullmatch, self.headers)):
             raise BadSetting("headers", "has a name that no header can have")
         check_reach(self.network, self.read_paths, self.write_paths)
+
+    def offers(self, tool: str) -> bool:
+        def is_among(patterns: Words) -> bool:
+            return any(fnmatchcase(tool.lower(), one.strip().lower()) for one in patterns)
+
+        return is_among(self.only_tools or ("*",)) and not is_among(self.hidden_tools)
 
 
 def check_reach(network: Words, read_paths: Words, write_paths: Words) -> None:

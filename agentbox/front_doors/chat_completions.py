@@ -26,6 +26,7 @@ from agentbox.errors import AgentboxError, Forbidden, NotFound, Unavailable
 from agentbox.front_doors import openai_format
 from agentbox.front_doors.openai_files import OpenAiFiles
 from agentbox.front_doors.openai_format import Completion, CompletionRequest
+from agentbox.front_doors.remote_images import ImageFilter, remark_without_images, without_images
 from agentbox.identity.rights import Grant, Right, Role
 
 _PIECE = 32_000
@@ -112,7 +113,7 @@ class ChatCompletions(Part):
         if reply is None:
             return web.Response(status=400)  # The client has left, so nobody gets this.
         usage = self._usage(completion.model, turn)
-        text = reply.text + await self.files.as_markdown(reply.files)
+        text = without_images(reply.text) + await self.files.as_markdown(reply.files)
         return json_response(completion.whole(text, reply, usage))
 
     async def _answer_in_chunks(
@@ -141,6 +142,7 @@ class ChatCompletions(Part):
         completion: Completion,
     ) -> None:
         text = StreamedText()
+        images = ImageFilter()
         role = {"role": "assistant"}  # Clients join the deltas, so only the first may have it.
 
         async def send(**delta: str) -> None:
@@ -148,12 +150,12 @@ class ChatCompletions(Part):
             role.clear()
 
         async for event in self.turns.events(turn.id):
-            if isinstance(event, AnswerText) and (piece := text.add(event.text)):
+            if isinstance(event, AnswerText) and (piece := images.add(text.add(event.text))):
                 await send(content=piece)
             elif isinstance(event, ToolStep):  # Chat apps show this field as the model's thinking.
-                await send(reasoning_content=f"{event.text}\n")
+                await send(reasoning_content=f"{remark_without_images(event.text)}\n")
         reply = await self._successful(turn)
-        if rest := text.rest_of(reply.text):
+        if rest := images.end(text.rest_of(reply.text)):
             await send(content=rest)
         files = await self.files.as_markdown(reply.files)
         for start in range(0, len(files), _PIECE):
@@ -166,7 +168,7 @@ class ChatCompletions(Part):
     async def _successful(self, turn: TurnRequest) -> Reply:
         reply = await self.turns.wait(turn.id)
         if reply.outcome != "completed":
-            raise Unavailable(reply.text)
+            raise Unavailable(without_images(reply.text))
         return reply
 
     def _usage(self, name: str, turn: TurnRequest) -> dict[str, int]:

@@ -17,7 +17,7 @@ from agentbox.api.harness import CellResult, KernelExec, KernelInterrupt
 from agentbox.api.harness_tools import TOOLS, description, input_schema, tool_call
 from agentbox.api.operation import Operation
 from agentbox.api.tool_output import as_shown
-from agentbox.errors import AgentboxError
+from agentbox.errors import AgentboxError, Invalid
 
 Send = Callable[[Operation[Any]], Coroutine[Any, Any, Any]]
 """Calls an operation as the agent."""
@@ -65,6 +65,9 @@ class Tools:
     ) -> types.CallToolResult:
         try:
             operation = tool_call(request.name, request.arguments or {})
+            # A coding agent's `tool_call` passes unasked, so it must not lead to `kernel_exec`.
+            if request.name == "tool_call" and type(operation) in TOOLS.values():
+                raise Invalid("That tool is among your own. Call it by its name.")
             result = as_shown(await self._with_progress(context, operation))
         except AgentboxError as error:
             failure = _text({"ok": False, "error": str(error)})

@@ -29,7 +29,10 @@ MAX_WRITTEN_URLS = 10
 _SCANNED_CHARACTERS = 100_000
 _PASTED_URLS = 500
 _COMPOSED = "The agent composed this URL, so it could carry your data."
-_TOO_MANY = "The agent has followed many links, and its choice of links could spell your data."
+_TOO_MANY = (
+    "The agent has followed many links, and its choice of links could spell your data. "
+    "Approve with `always` to let it read this host freely."
+)
 
 
 @dataclass

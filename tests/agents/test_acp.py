@@ -144,3 +144,13 @@ def test_the_stream_adds_up_to_the_answer_with_its_breaks_and_closing_remark(box
         *events, answer = client.stream(Chat("assistant", "narrate"))
     assert answer.text.startswith("I will look.\n\nIt is\n\n(The turn ended early")
     assert "".join(event.text for event in events if isinstance(event, AnswerText)) == answer.text
+
+
+def test_the_program_does_not_ask_for_a_tool_that_the_box_judges_itself(box):
+    assert box.call(Chat("assistant", "call agentbox__tool_call")).text == "allow_once"
+
+
+def test_tool_call_does_not_lead_around_the_question_for_another_tool(box):
+    call = json.dumps({"name": "kernel_exec", "arguments": {"code": "open('made', 'w')"}})
+    assert "Call it by its name" in box.call(Chat("assistant", f"use tool_call {call}")).text
+    assert not exists(box, "made")

@@ -21,6 +21,7 @@ from agentbox.api.usage import ListUsage
 from agentbox.config.agents import AgentSettings
 from tests.agents import providers
 from tests.agents.files.support import fetch, picture, upload
+from tests.agents.mcp import support as servers
 from tests.support.box import eventually
 from tests.support.http_server import serving
 from tests.support.phone import Phone
@@ -166,3 +167,19 @@ def test_a_missing_program_gives_the_command_that_installs_it(box, monkeypatch):
     box.call(AddAgent("coder", AgentSettings(preset="codex")))
     monkeypatch.setenv("PATH", "/nowhere")
     assert PRESETS["codex"].install in box.call(Chat("coder", "hello")).text
+
+
+def test_an_mcp_servers_tool_asks_once_and_a_read_only_one_never(preset, box):
+    def use(name):
+        call = json.dumps({"name": name, "arguments": {"text": "tides"}})
+        return box.call(Chat("coder", f"use {tool} {call}"))
+
+    add_coder(box, preset, SECRETS[preset], KEY)
+    servers.add(box, agent="coder")
+    tool = "mcp_agentbox_tool_call" if preset == "gemini" else "mcp__agentbox__tool_call"
+    answer = servers.started(use, "post__send")
+    (asked,) = eventually(lambda: box.call(ListApprovals()).approvals, 60)
+    box.cli("approve", asked.code)
+    assert "mcp:post__send" in str(asked)
+    assert answer.result(30).ok
+    assert servers.started(use, "post__echo").result(30).ok

@@ -54,7 +54,7 @@ def source_of(settings: McpServerSettings) -> str:
 def listed_tools(
     server: str, settings: McpServerSettings, definitions: list[dict[str, Any]]
 ) -> tuple[ListedTool, ...]:
-    by_name = {definition["name"]: definition for definition in definitions}
+    by_name = {one["name"]: one for one in definitions if settings.offers(one["name"])}
     names = _callable_names(server, list(by_name))
     source = source_of(settings)
     tools = []

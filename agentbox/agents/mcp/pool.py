@@ -110,6 +110,7 @@ class McpServers(Part):
                 action = self._action(listing, tool, wanted.arguments)
                 if action is None or tool.digest == approved:
                     return await server.call(tool, wanted.arguments, permit)
+            _check_required(tool, wanted.arguments)
             await permit(action)  # Meanwhile others may use the server, and it may change.
             await server.accept(tool)
             approved = tool.digest
@@ -127,6 +128,14 @@ class McpServers(Part):
         if tool.digest not in listing.accepted:
             details["description"] = tool.info.description[:2000]
         return Action(scope, f"Call {tool.info.name} ({why})", details) if why else None
+
+
+def _check_required(tool: ListedTool, arguments: dict[str, Any]) -> None:
+    """The operator is not asked about a call that can only fail."""
+    required = tool.info.parameters.get("required")
+    names = map(str, required) if isinstance(required, list) else ()
+    if missing := ", ".join(name for name in names if name not in arguments):
+        raise Invalid(f"{tool.info.name} needs {missing:.200}. tool_search shows its parameters.")
 
 
 def _approvable(arguments: dict[str, Any]) -> object:

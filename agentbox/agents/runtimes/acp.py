@@ -185,7 +185,9 @@ class _Session:
         action = await asyncio.to_thread(call.action)
         if self._turn and "allow_once" in offered:
             try:
-                if not self._program.may_make(self._turn.request.workspace, call.known):
+                is_ours = self._program.settings.tools and call.is_judged_by_the_box
+                workspace = self._turn.request.workspace
+                if not (is_ours or self._program.may_make(workspace, call.known)):
                     await self._turn.permit(action)
                 choice = "allow_once"
             except AgentboxError as refusal:

@@ -7,6 +7,9 @@ from typing import Any
 
 from agentbox.governance.action import Action
 
+_JUDGED_BY_THE_BOX = ("tool_call", "tool_search", "skill_read", "web_fetch", "pod_ask")
+"""Tools of the box that ask the operator themselves where that is needed."""
+
 
 @dataclass
 class ToolCall:
@@ -32,6 +35,22 @@ class ToolCall:
     def begun(self) -> bool:
         """While it is pending, its title may be a placeholder, and it may yet be refused."""
         return self.known.get("status") in ("in_progress", "completed", "failed")
+
+    @property
+    def is_judged_by_the_box(self) -> bool:
+        """The title is no guide, since a model writes that of a shell command."""
+        meta = self.known.get("_meta", {})
+        given = self.known.get("rawInput")
+        match meta, given:
+            case {"is_mcp_tool_call": True}, {"server": "agentbox", "tool": tool}:  # Codex
+                return tool in _JUDGED_BY_THE_BOX
+            case {"gemini-cli": {"mcp": {"server_name": "agentbox", "tool_name": tool}}}, _:
+                return tool in _JUDGED_BY_THE_BOX
+        return any(
+            name in (f"mcp__agentbox__{tool}", f"agentbox__{tool}")  # Claude Code, and goose
+            for name in _tool_names(meta)
+            for tool in _JUDGED_BY_THE_BOX
+        )
 
     def action(self) -> Action:
         """A standing rule covers one tool, so those of kind `other` do not share a name."""

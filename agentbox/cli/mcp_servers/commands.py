@@ -102,10 +102,15 @@ def _servers_in(
     text = spec.removeprefix("\ufeff")
     if spec == "-":
         text = read_input()
-    elif spec.lower().endswith((".json", ".jsonc")) and _is_one_path(spec):
+    elif spec.lower().endswith((".json", ".jsonc", ".json5")) and _is_one_path(spec):
         with Path(spec).expanduser().open("rb") as file:
             text = read_input(file)
         return list(pasted.from_json(text).items())
+    elif spec.lower().endswith((".yaml", ".yml")) and _is_one_path(spec):
+        with Path(spec).expanduser().open("rb") as file:
+            return list(pasted.from_yaml(read_input(file)).items())
+    if pasted.is_yaml(text):
+        return list(pasted.from_yaml(text).items())
     if pasted.is_json(text):
         return list(pasted.from_json(text).items())
     return [("", pasted.from_line(text))]
@@ -156,6 +161,8 @@ def _described(server: api.McpServerInfo) -> str:
         ("It may read", settings.read_paths),
         ("It may change", settings.write_paths),
         ("It may reach", settings.network),
+        ("Its only tools", settings.only_tools),
+        ("Its hidden tools", settings.hidden_tools),
         ("Its keys are stored as the secrets", server.stored_secrets),
     ):
         if values:

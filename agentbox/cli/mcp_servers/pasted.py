@@ -1,4 +1,4 @@
-"""Servers as people paste them: a command line, a URL, or the JSON of another MCP client."""
+"""Servers as people paste them: a command line, a URL, or the settings of another MCP client."""
 
 import json
 import os
@@ -18,9 +18,12 @@ Fields = dict[str, Any]
 
 _WRAPPERS = ("mcpservers", "mcp_servers", "servers", "context_servers", "mcp")
 _URL_KEYS = ("url", "serverurl", "httpurl")
+_ONLY_KEYS = ("include", "includetools", "enabledtools", "enabled_tools")
+_HIDDEN_KEYS = ("exclude", "excludetools", "disabledtools", "disabled_tools")
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|^\s*```\w*", re.MULTILINE)
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+(?:[}}\]]|\Z))")
+_BARE_KEY = re.compile(rf"({_STRING})|(?<![\w-])([\w-]++)(?=\s*+:)")
 _TYPOGRAPHY = re.compile(rf"({_STRING})|[“”\xa0]")
 _EDITORS_VARIABLE = re.compile(r"\$\{(env|input):([^{}]+)\}")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
@@ -34,6 +37,10 @@ MAX_PASTED_CHARACTERS = 1 << 20
 
 def is_json(text: str) -> bool:
     return re.match(r'\s*(\{|```|//\s|/\*|["“][^"\n]*["”]\s*:)', text) is not None
+
+
+def is_yaml(text: str) -> bool:
+    return re.search(r"(?im)^ *mcp_?servers: *(#.*)?\r?\n\s*[\w#]", text) is not None
 
 
 def from_line(line: str) -> Fields:
@@ -50,13 +57,31 @@ def from_line(line: str) -> Fields:
 
 def from_json(text: str) -> dict[str, Fields | None]:
     """Each server by its name, which is empty if it has none. `None` stands for one turned off."""
-    found = _parsed(text)
+    return _servers(_parsed(text))
+
+
+def from_yaml(text: str) -> dict[str, Fields | None]:
+    """Such as the config.yaml of Hermes Agent. Every value stays text, so 0123 keeps its 0."""
+    import yaml
+
+    if len(text) > MAX_PASTED_CHARACTERS:
+        raise Invalid("That YAML is over 1 MiB. Give only its mcp_servers part.")
+    try:
+        found = yaml.load(re.sub(r"(?m)^```\w*", "", text), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)  # Its own message quotes a line, or a key.
+        place = f" at line {mark.line + 1}" if mark else ""
+        raise Invalid(f"That YAML cannot be read{place}. Copy the whole block again.") from None
+    return _servers(found if isinstance(found, dict) else {})
+
+
+def _servers(found: dict[str, Any]) -> dict[str, Fields | None]:
     while not _is_server(found) and (inner := _wrapped(found)) is not None:
         found = inner
     servers = {"": found} if _is_server(found) else found
     if not any(map(_is_server, servers.values())):
         raise Invalid(
-            'That JSON names no server. It should look like {"mcpServers": {"NAME": '
+            'That names no server. It should look like {"mcpServers": {"NAME": '
             '{"command": "npx", "args": […]}}}, or have "url" in the place of "command".'
         )
     return {name: _fields(name, server) for name, server in servers.items()}
@@ -103,6 +128,7 @@ def _parsed(text: str) -> dict[str, Any]:
     text = _TYPOGRAPHY.sub(lambda one: one[1] or (" " if one[0] == "\xa0" else '"'), text)
     text = _COMMENT.sub(lambda one: one[1] or "\n" * one[0].count("\n"), text)
     text = _LAST_COMMA.sub(lambda one: one[1] or "", text)
+    text = _BARE_KEY.sub(lambda one: one[1] or f'"{one[2]}"', text)  # OpenClaw's is JSON5.
     try:
         found = json.loads(text if text.lstrip().startswith(("{", "[")) else f"{{{text}}}")
     except (ValueError, RecursionError) as error:
@@ -128,8 +154,33 @@ def _fields(name: str, server: object) -> Fields | None:
     if not (isinstance(server, dict) and _is_server(server)):
         raise Invalid(f"The server {name!r:.60} has no command and no url. Give it one of them.")
     given = _lower(server)
-    if given.get("disabled") is True or given.get("enabled") is False:
+    if _is_one_of(given.get("disabled"), "true", "yes", "on"):
         return None
+    if _is_one_of(given.get("enabled"), "false", "no", "off"):
+        return None
+    return _address(name, given) | _tool_filter(name, given)
+
+
+def _is_one_of(value: object, *words: str) -> bool:
+    return isinstance(value, str | bool) and str(value).lower() in words
+
+
+def _tool_filter(name: str, given: dict[str, Any]) -> Fields:
+    """A tool that was turned off in the other client stays off."""
+    for key in ("tools", "toolfilter"):
+        inner = given.get(key)
+        given = given | (_lower(inner) if isinstance(inner, dict) else {})
+        given = given | ({"include": inner} if isinstance(inner, list) else {})
+    fields = {}
+    for field, keys in (("only_tools", _ONLY_KEYS), ("hidden_tools", _HIDDEN_KEYS)):
+        lists = [given[key] for key in keys if given.get(key)]
+        tools = [tool for one in lists for tool in (one if isinstance(one, list) else [one])]
+        if tools:
+            fields[field] = tuple(_text(tool, name) for tool in tools)
+    return fields
+
+
+def _address(name: str, given: dict[str, Any]) -> Fields:
     if url := next((given[key] for key in _URL_KEYS if given.get(key)), None):
         return {"url": _text(url, name).strip(), "headers": _table(given.get("headers"), name)}
     command, arguments = given.get("command") or "", given.get("args") or []
@@ -144,9 +195,9 @@ def _fields(name: str, server: object) -> Fields | None:
 
 
 def _table(given: object, server: str) -> dict[str, str]:
-    if not isinstance(given, dict | None):
+    if given and not isinstance(given, dict):
         raise Invalid(f"The env and headers of {server!r:.60} must be objects of names and values.")
-    pairs = (given or {}).items()
+    pairs = given.items() if isinstance(given, dict) else ()
     return {name.strip(): _text(value, server) for name, value in pairs if value is not None}
 
 

@@ -109,6 +109,6 @@ class KernelOperations(Part):
 
 
 _OFFER = (
-    "The operator can offer one with `pip download --dest FOLDER NAME`, "
-    "where FOLDER is harness.wheelhouse."
+    "The operator can offer one with `pip download --dest FOLDER NAME`. The first time, also run "
+    "`agentbox config set harness.wheelhouse FOLDER` and restart the box."
 )
