@@ -247,7 +247,8 @@ PROJECTS = {
         [
             "uuid_test.go",
             "",
-            "\nfunc TestFour(t *testing.T) {\n\tif New().Version() != 4 {\n\t\tt.Fail()\n\t}\n}\n",
+            "\nfunc TestFour(t *testing.T) {\n"
+            "\tif (UUID{6: 0x40}).Version() != 4 {\n\t\tt.Fail()\n\t}\n}\n",
         ],
     ),
 }
