@@ -237,6 +237,16 @@ def test_waiting_ends_with_a_failure_at_its_timeout_and_an_agent_is_told_no_comm
     assert box.call(api.GetTask(task), poet).next == []
 
 
+def test_a_box_with_no_agent_left_can_still_ask_for_approval(box):
+    task = box.call(api.PostTask("Poem", offer=False, human_approval=True)).id
+    box.call(RemoveAgent("assistant"))
+    box.call(api.AssignTask(task))
+    box.call(api.SubmitResult(task, artifacts=(upload(box, b"Roses"),)))
+
+    run(box, show(box, task).next[0].command)
+    assert until(box, task, "accepted")
+
+
 def test_a_refusal_says_what_can_be_done_instead(box):
     task = hand_in(box, manual(box, "poet"), human_approval=True)
     settle(box)
