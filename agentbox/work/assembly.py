@@ -19,6 +19,7 @@ from agentbox.work.automation.assignment import Services
 from agentbox.work.automation.baselines import Baselines
 from agentbox.work.automation.checks import Checks
 from agentbox.work.automation.heir import Heir
+from agentbox.work.automation.review import Reviews
 from agentbox.work.automation.step_job import ByMove, StepHandler
 from agentbox.work.automation.verifier import Verifier
 from agentbox.work.automation.watch import Watch
@@ -82,7 +83,8 @@ class Work:
         worker = Worker(*common, actions, artifacts, checkouts, baselines, steps, agents.turns)
         self.worker = worker
         services = Services(*common, actions, workers)
-        acceptance = Acceptance(*common, actions, governance.gate, payouts)
+        reviews = Reviews(*common, artifacts)
+        acceptance = Acceptance(*common, actions, governance.gate, payouts, reviews)
         notices = TaskNotices(*common, governance.alerts)
         watch = Watch(*common, actions, workers, stalls, notices, catch_up)
         editor = Editor(*common, actions, workers)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from agentbox.api import work_records as wire
 from agentbox.api.payments import PayReward
 from agentbox.errors import Conflict, Forbidden, Unavailable
@@ -15,6 +17,7 @@ from agentbox.payments.buying.payouts import Payouts
 from agentbox.storage.database import Transaction, Write
 from agentbox.work.actions import Actions
 from agentbox.work.automation.oversight import why_a_person_decides
+from agentbox.work.automation.review import Reviews
 from agentbox.work.model import describe
 from agentbox.work.model.records import Record, short
 from agentbox.work.model.state import Attempt, TaskState
@@ -42,6 +45,7 @@ class Acceptance(WorkPart):
     actions: Actions
     gate: Gate
     payouts: Payouts
+    reviews: Reviews
 
     async def judge(self, step: Handling, state: TaskState) -> Write:
         assert state.live
@@ -50,7 +54,9 @@ class Acceptance(WorkPart):
             return self._decide(step, "rework", reason)
         why = why_a_person_decides(self.core.db.reader, self.keys, state)
         if why or state.policy.human_approval:
-            return await self._ask_a_human(step, state, self._action(state, state.live, why))
+            action = self._action(state, state.live, why)
+            summary = await self.reviews.of(state, why)
+            return await self._ask_a_human(step, state, replace(action, summary=summary))
         return self._decide(step, "accept")
 
     def _decide(self, step: Handling, ruling: wire.Ruling, reason: str = "") -> Write:
@@ -64,7 +70,8 @@ class Acceptance(WorkPart):
         db = self.core.db
         requester = state.task.signer
         # Nobody decides their own request, so an agent asks on the operator's behalf.
-        asker = requester if self.core.agent_name(requester) else self.core.default_agent()
+        usual = self.core.default_agent() if self.core.agents() else self.core.operator
+        asker = requester if self.core.agent_name(requester) else usual
         try:
             asked = await db.write(
                 lambda tx: self.gate.ask(tx, asker, action, seconds=APPROVAL_SECONDS)
