@@ -12,7 +12,7 @@ from agentbox.governance.alerts import Alerts, CallAlertUrl
 from agentbox.identity.rights import Right
 from agentbox.jobs.job import DAY_SECONDS, Job
 from agentbox.jobs.store import by_subject
-from agentbox.mesh.outbound.publisher import DeliverWrap
+from agentbox.mesh.outbound.publisher import DeliverWrap, Forward
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.protocol.message import Mail
 from agentbox.nostr.nip19 import npub
@@ -57,7 +57,7 @@ class AlertCauses:
         if (row := by_subject(tx, job.kind, job.subject)) is None:
             return  # The operator dropped it.
         reason = "a job failed"
-        if isinstance(job, CallAlertUrl | DeliverWrap):
+        if isinstance(job, CallAlertUrl | DeliverWrap | Forward):
             # This notice goes the same way, and may fail too. So it is sent once a day at most.
             reason = UNDELIVERED
             told = "SELECT 1 FROM notices WHERE reason = ? AND at > ? LIMIT 1"

@@ -4,9 +4,11 @@ import json
 import os
 import tarfile
 import threading
+import zlib
+from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from agentbox.api.access import ListGrants
@@ -161,6 +163,9 @@ def test_a_backup_that_is_cut_or_changed_anywhere_is_refused(box, tmp_path):
     def check(at, cut):
         rest = b"" if cut else bytes([whole[at] ^ 0xFF]) + whole[at + 1 :]
         (bad := tmp_path / "bad").write_bytes(whole[:at] + rest)
+        with suppress(EOFError, OSError, zlib.error):
+            # A changed distance within a run of equal bytes unpacks to the very same backup.
+            assume(gzip.decompress(bad.read_bytes()) != gzip.decompress(whole))
         with pytest.raises(Invalid, match="damaged"):
             restore(bad, home, str, ignore)
         assert home.is_new()

@@ -171,8 +171,11 @@ def test_a_granted_tool_or_skill_runs_as_the_agent_and_its_result_comes_back(pai
     bob.call(AllowTool("assistant", "memory_store", key))
     sent = invoke("urn:agentbox:mcp:memory_store", key="tide", value="noon")
     assert (sent.reply.body["status"], sent.reply.body["in_reply_to"]) == ("ok", sent.id)
-    assert bob.call(GetMemory(key="tide"), bob.agent()).value == "noon"
+    with pytest.raises(NotFound):  # It is the peer's memory, and not the operator's.
+        bob.call(GetMemory(key="tide"), bob.agent())
     assert [filed(box, inbox(box)[0])["type"] for box in (bob, alice)] == ["Offer", "Add"]
+    bob.call(AllowTool("assistant", "memory_search", key))
+    assert "noon" in str(invoke("memory_search", query="tide").reply.body["result"])
     assert invoke("memory_store").reply.body["error"]["code"] == "invalid"
     assert invoke("kernel_exec", code="1").state == "refused"
 

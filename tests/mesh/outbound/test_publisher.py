@@ -55,7 +55,8 @@ def test_a_relay_that_refuses_every_answer_leaves_one_failed_job(box, phone, rel
     for _ in range(5):
         phone.ask("/status")
 
-    eventually(lambda: len(relay.offers) == 5 and all(j.state == "failed" for j in forwards(box)))
+    phone.told("pay first")  # Once, although this notice is refused too.
+    eventually(lambda: len(relay.offers) == 6 and all(j.state == "failed" for j in forwards(box)))
 
     (failed,) = forwards(box)
     assert "pay first" in failed.error

@@ -200,7 +200,8 @@ def test_the_relay_agrees_with_a_naive_one(box, connect, monkeypatch, seed):
 
 
 def test_an_event_that_races_a_req_arrives_exactly_once(box, alice, peer, connect):
-    notes = [make(alice, at=int(time.time()) - n) for n in range(600)]
+    now = int(time.time())
+    notes = [make(alice, at=now - n) for n in range(600)]
     reader, stored = connect(box, alice), {}
 
     for at in range(0, len(notes), 20):
