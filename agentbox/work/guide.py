@@ -17,7 +17,7 @@ from agentbox.work.model.records import short
 from agentbox.work.model.state import TaskState, first
 from agentbox.work.part import WorkPart
 from agentbox.work.stalls import Stalls
-from agentbox.work.store import pending_steps, queries, task_index
+from agentbox.work.store import inheritance, pending_steps, queries, task_index
 from agentbox.work.workers import Workers
 
 Steps = Iterator[NextStep]
@@ -77,6 +77,8 @@ class Guide(WorkPart):
             if step.move == "inherit":
                 does = "Start from your own files, once you have applied its blockers."
                 yield _task("edit", state, does, "--repo . --unblock")
+                for blocker in inheritance.accepted_blockers(db, state):
+                    yield _task("apply", blocker, "Merge this blocker's patch into your files.")
             yield _task("retry", state, f"Try again, once this is put right: {step.set_aside}")
 
     def _after_the_end(self, db: Connection, state: TaskState) -> Steps:

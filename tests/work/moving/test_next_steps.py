@@ -18,6 +18,7 @@ from tests.work.support import (
     FIXED,
     RIGHT,
     WRONG,
+    download,
     git,
     hand_in,
     manual,
@@ -200,6 +201,22 @@ def test_a_right_patch_that_a_wrong_check_has_failed_to_the_last_attempt_is_not_
 
     run(box, found.next[2].command)
     assert (repo / "dates.py").read_text() == FIXED
+
+
+@long
+def test_a_task_whose_blockers_conflict_goes_on_from_the_operators_files(box, repo, monkeypatch):
+    monkeypatch.chdir(repo)
+    scripted(box, "coder", "open('story', 'a').write(prompt.split()[-1])")
+    rivals = [post_repo(box, repo, description=word, checks=()) for word in ("one", "two")]
+    task = post_repo(box, repo, description="three", checks=(), blocked_by=tuple(rivals))
+    for rival in rivals:
+        box.call(api.DecideTask(until(box, rival, "completed").id, "accept"))
+    edit, apply, *_ = until(box, task, waiting="do not merge").next
+
+    run(box, apply.command)
+    git(repo, "add", "story")
+    again = box.call(WaitForTask(run(box, edit.command)[:12], seconds=60))
+    assert b"three" in download(box, again.patch) and b"new file" not in download(box, again.patch)
 
 
 def test_a_worker_that_gave_up_is_asked_again_by_retry(box):

@@ -3,10 +3,11 @@
 from agentbox.api import work as api
 from agentbox.api.governance import GetApproval, ListAcsp, ListApprovals
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.phone import Phone
 from tests.work.checkout.support import commit
 from tests.work.moving.support import run
-from tests.work.support import RIGHT, git, manual, post_repo, scripted, until, upload
+from tests.work.support import FIXED, RIGHT, WRONG, git, manual, post_repo, scripted, until, upload
 
 
 def test_the_phone_and_the_terminal_show_who_did_what_and_the_asker_sees_no_code(box, repo):
@@ -25,6 +26,16 @@ def test_the_phone_and_the_terminal_show_who_did_what_and_the_asker_sees_no_code
 
     phone.ask(f"/approve {asked.code}")
     assert until(box, task, "accepted")
+
+
+@long
+def test_an_unproven_result_is_shown_with_its_diff_too(box, repo):
+    (repo / "dates.py").write_text(FIXED)
+    scripted(box, "coder", WRONG)
+    post_repo(box, repo)
+
+    shown = eventually(lambda: box.call(ListApprovals()).approvals, 60)[0].summary
+    assert "Tests: quick unproven" in shown and "| +# Looks fine to me." in shown
 
 
 def test_a_long_diff_says_that_it_is_cut_names_every_file_and_cannot_pass_for_the_box(
