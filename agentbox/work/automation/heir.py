@@ -31,8 +31,8 @@ class Heir(WorkPart):
         except Unprocessable as error:
             raise Conflict(
                 f"The results of its blockers do not merge into its files: {error}. Bring them "
-                "into your repository with `agentbox task apply`, post this task again without "
-                "--blocked-by, and cancel this one."
+                "into your repository with `agentbox task apply`, and then run "
+                f"`agentbox task edit {short(state.task.id)} --repo . --unblock`."
             ) from None
         stored = [await self.artifacts.put(patch, requester)] if patch else []
         closed = ", ".join(short(one.task.id) for one in blockers if one not in usable)
