@@ -11,7 +11,7 @@ from agentbox.identity.rights import Right
 
 class Baseline(Struct):
     check: str
-    status: Literal["running", "cannot-run", "fails", "passes"]
+    status: Literal["running", "waiting", "cannot-run", "fails", "passes"]
     cause: Annotated[str, Meta(description="Why it cannot run, and the likely cure.")] = ""
     has_report: Annotated[bool, Meta(description="Whether it tells how each test went.")] = False
     passed: int = 0

@@ -34,6 +34,7 @@ MODULES = {
     "ledger": ["ledger"],
     "work.evidence": ["trace", "verify", "trust"],
     "work.spaces": ["space"],
+    "work.cluster": ["cluster"],
     "setup.command": ["setup", "tool"],
     "knowledge": ["kg"],
     "host": ["host"],

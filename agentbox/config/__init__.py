@@ -12,6 +12,7 @@ from agentbox.config.operator import OperatorSettings
 from agentbox.config.payments import PaymentSettings
 from agentbox.config.phone import PhoneSettings
 from agentbox.config.pod import PodSettings
+from agentbox.config.ray import RaySettings
 from agentbox.config.relay import RelaySettings
 from agentbox.config.section import BadSetting, Section
 from agentbox.config.server import ServerSettings
@@ -36,6 +37,7 @@ class Settings(Section, frozen=True):
     linked_data: LinkedDataSettings = field(default_factory=LinkedDataSettings)
     host: HostSettings = field(default_factory=HostSettings)
     work: WorkSettings = field(default_factory=WorkSettings)
+    ray: RaySettings = field(default_factory=RaySettings)
     web: WebSettings = field(default_factory=WebSettings)
     agents: dict[str, AgentSettings] = field(default_factory=dict)
 

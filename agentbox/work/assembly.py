@@ -25,6 +25,7 @@ from agentbox.work.automation.verifier import Verifier
 from agentbox.work.automation.watch import Watch
 from agentbox.work.automation.worker import Worker, can_wake
 from agentbox.work.checkout.sandboxed import Checkouts
+from agentbox.work.cluster.dispatch import Cluster
 from agentbox.work.editing import Editor
 from agentbox.work.guide import Guide
 from agentbox.work.names import Names
@@ -79,7 +80,8 @@ class Work:
 
         steps = PendingSteps(*common, partial(can_wake, core, agents.registry))
         checkouts = Checkouts(core, artifacts)
-        baselines = Baselines(*common, checks, checkouts)
+        cluster = Cluster(core, artifacts)
+        baselines = Baselines(*common, checks, checkouts, cluster)
         worker = Worker(*common, actions, artifacts, checkouts, baselines, steps, agents.turns)
         self.worker = worker
         services = Services(*common, actions, workers)
@@ -127,6 +129,7 @@ class Work:
             catch_up,
             spaces,
             checks,
+            cluster,
             baselines,
             tasks,
             Board(*common, tasks, stalls, guide),

@@ -19,8 +19,10 @@ from agentbox.api.agents import CheckAgent, ListAgents
 from agentbox.api.mesh import ListLinks, ListPeers
 from agentbox.api.system import GetHealth, GetStatus
 from agentbox.api.work_board import ListStalled
+from agentbox.api.work_cluster import GetCluster
 from agentbox.backup.plain_files import plain_file_faults
 from agentbox.cli.shared.reachability import phone_problem
+from agentbox.cli.work.cluster import NO_CLUSTER, faults_of, is_usable
 from agentbox.client import Client
 from agentbox.config.file import load
 from agentbox.core.activity import check_chain
@@ -149,6 +151,16 @@ def sandbox(home: Home) -> str:
     raise Advice(state)
 
 
+def cluster(home: Home) -> str:
+    found = _running(home)(GetCluster())
+    if found.address is None:
+        raise Skipped(NO_CLUSTER)
+    if faults := " ".join(faults_of(found)):
+        raise Advice(faults) if is_usable(found) else Unavailable(faults)
+    rest = f"; {found.more} more were not asked" if found.more else ""
+    return f"nodes of {found.address} that can run the checks: {len(found.nodes)}{rest}"
+
+
 def clock(home: Home) -> str:
     """Against the box's own past, and against each peer that answers."""
     cure = "Turn on time sync, as with `timedatectl set-ntp true`."
@@ -197,7 +209,7 @@ def phone(home: Home) -> str:
 
 CHECKS = (
     *(config, permissions, storage, audit_chain),
-    *(box, jobs, sandbox, agents, tasks, clock, peers, public_urls, phone),
+    *(box, jobs, sandbox, cluster, agents, tasks, clock, peers, public_urls, phone),
 )
 """Each is shown under its function's name."""
 

@@ -18,7 +18,7 @@ def on_posting(box: Client, task: TaskDetail) -> Iterator[str]:
         warn(f"Posted {task.id[:12]}. Waiting up to 15 s to see whether its tests can run.")
         baselines = box(GetBaselines(task.id, wait_seconds=15))
     for found in baselines:
-        if found.status in ("running", "cannot-run"):
+        if found.status in ("running", "waiting", "cannot-run"):
             yield f"{_summary(found)} {more}"
         elif found.status == "passes" and not found.has_report:
             yield f"{_summary(found)} It can show no fix, so you will decide on the result."
@@ -38,6 +38,8 @@ def in_full(baselines: list[Baseline]) -> str:
 def _summary(found: Baseline) -> str:
     if found.status == "running":
         return f"{found.check} is still running on these files, with no patch."
+    if found.status == "waiting":
+        return f"{found.check} has to wait. {found.cause}"
     if found.status == "cannot-run":
         return f"{found.check} cannot run on these files. {found.cause}"
     if found.has_report:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Hashable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -19,7 +19,9 @@ from agentbox.work.checking.causes import cannot_run
 from agentbox.work.checking.environment import last_changed
 from agentbox.work.checking.examine import Bench
 from agentbox.work.checking.run import Run
-from agentbox.work.checkout.sandboxed import Checkouts
+from agentbox.work.checkout.sandboxed import Checkouts, Input
+from agentbox.work.cluster.dispatch import Cluster
+from agentbox.work.cluster.link import ClusterUnavailable
 from agentbox.work.model.state import TaskState
 from agentbox.work.part import WorkPart
 
@@ -47,6 +49,7 @@ class _Runs:
 class Baselines(WorkPart):
     checks: Checks
     checkouts: Checkouts
+    cluster: Cluster
     limit: asyncio.Semaphore = field(default_factory=partial(asyncio.Semaphore, CHECKS_AT_ONCE))
     _known: dict[Hashable, _Runs] = field(default_factory=dict)
     _background: Background = field(default_factory=Background)
@@ -75,11 +78,15 @@ class Baselines(WorkPart):
     async def _started(self, state: TaskState, name: str) -> _Runs:
         """A package that was installed since would make any patch look like a fix."""
         bench = self.bench(state, name)
-        installed = await asyncio.to_thread(last_changed, bench.check)
-        key = self.checkouts.input(state), bench.check, installed
+        installed: tuple[int, ...] = ()
+        # With a cluster, only its nodes need the check's environment.
+        with suppress(NotFound) if self.cluster.is_used else nullcontext():
+            installed = await asyncio.to_thread(last_changed, bench.check)
+        given = self.checkouts.input(state)
+        key = given, bench.check, installed
         if (runs := self._known.pop(key, None)) is None:
             runs = _Runs()
-            runs.job = self._background.start(self._run(bench, runs))
+            runs.job = self._background.start(self._run(bench, given, runs))
             runs.job.add_done_callback(lambda _: self._ended(key, runs))
         runs.tasks.add(state.task.id)
         self._known[key] = runs
@@ -87,22 +94,28 @@ class Baselines(WorkPart):
             del self._known[next(iter(self._known))]
         return runs
 
-    async def _run(self, bench: Bench, runs: _Runs) -> None:
+    async def _run(self, bench: Bench, given: Input, runs: _Runs) -> None:
         work = partial(examine.baseline, bench, runs.tell_first)
         try:
-            async with self.limit:
-                runs.every.set_result(await with_room(self.core, work, lambda r: r[0].succeeded))
+            if self.cluster.is_used:
+                found = await self.cluster.baseline(bench.check, given, runs.tell_first)
+            else:
+                async with self.limit:
+                    found = await with_room(self.core, work, lambda r: r[0].succeeded)
+            runs.every.set_result(found)
         except AgentboxError as error:
             runs.every.set_result(error)
 
     def _ended(self, key: Hashable, runs: _Runs) -> None:
-        """What gave no runs is not remembered."""
+        """What gave no runs is not remembered. Nor is what an install on a node might cure."""
         if not runs.every.done():
             runs.every.set_result(Unavailable("The run without a patch broke off. Try again."))
-        if isinstance(error := runs.every.result(), AgentboxError):
-            runs.tell_first(error)
-            if self._known.get(key) is runs:
-                del self._known[key]
+        if isinstance(found := runs.every.result(), AgentboxError):
+            runs.tell_first(found)
+        elif not (self.cluster.is_used and cannot_run(found[0], "")):
+            return
+        if self._known.get(key) is runs:
+            del self._known[key]
 
     def on_change(self, tx: Transaction, state: TaskState) -> None:
         """A suite that hangs must not keep its place once its tasks are cancelled."""
@@ -140,6 +153,8 @@ class Baselines(WorkPart):
             run = error
         if run is None:
             return Baseline(name, "running")
+        if isinstance(run, ClusterUnavailable):
+            return Baseline(name, "waiting", cause=mask(str(run)))
         if isinstance(run, AgentboxError):
             return Baseline(name, "cannot-run", cause=mask(str(run)))
         cause = cannot_run(run, name)

@@ -13,7 +13,7 @@ from agentbox.sandbox.launcher import Equipment
 from agentbox.work.automation.baselines import Baselines
 from agentbox.work.checking import files, protection
 from agentbox.work.checking.causes import cannot_run
-from agentbox.work.checking.environment import equip
+from agentbox.work.checking.environment import equip, folders_of
 from agentbox.work.checking.examine import transcript
 from agentbox.work.checking.run import Run
 from agentbox.work.model.state import TaskState
@@ -36,8 +36,9 @@ async def equipped(
     for name in names:
         with suppress(AgentboxError):
             check = baselines.checks.named(name)
+            folders_of(check)
+            checks.append(check)  # Even if the cluster that would run it is down.
             run = await baselines.first(state, name)
-            checks.append(check)
             log = "\n".join([*sorted(run.failures), "", transcript(check, run)]).lstrip()
             path = files.make_folder(folder / SIDE_HOME) / f"{name}.before.log"
             files.write(path, core.privacy.mask(log).encode())

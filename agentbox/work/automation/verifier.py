@@ -18,6 +18,7 @@ from agentbox.work.checking.causes import cannot_run
 from agentbox.work.checking.examine import examine
 from agentbox.work.checking.verdict import Changes, Finding
 from agentbox.work.checkout.sandboxed import Checkouts
+from agentbox.work.cluster.link import ClusterUnavailable
 from agentbox.work.model.state import TaskState
 from agentbox.work.part import WorkPart
 from agentbox.work.store.pending_steps import Handling, while_open
@@ -45,6 +46,8 @@ class Verifier(WorkPart):
                 continue
             try:
                 found = await self._examine(check.name, state, attempt.patch)
+            except ClusterUnavailable:
+                raise  # The job backs off.
             except AgentboxError as error:  # A fault of the verifier's, or of the input.
                 found = Finding("inconclusive", str(error))
             text = mask(_plain(found.log or found.reason))
@@ -72,10 +75,15 @@ class Verifier(WorkPart):
             return [change.path for change in changes]
 
         readers.require_in_task(self.core.db.reader, state.task.id, [patch])
-        before = await self.baselines.every(state, name)
-        work = partial(examine, bench, apply, state.task.body.protected, before)
-        async with self.baselines.limit:
-            found = await with_room(self.core, work, lambda found: found.verdict == "passed")
+        protected = state.task.body.protected
+        if (cluster := self.baselines.cluster).is_used:
+            given = self.checkouts.input(state)
+            before, found = await cluster.examine(bench.check, given, patch, protected)
+        else:
+            before = await self.baselines.every(state, name)
+            work = partial(examine, bench, apply, protected, before)
+            async with self.baselines.limit:
+                found = await with_room(self.core, work, lambda found: found.verdict == "passed")
         if found.verdict == "inconclusive" and (cause := cannot_run(before[0], name)):
             return replace(found, reason=f"{found.reason}. Without the patch: {cause}")
         return found

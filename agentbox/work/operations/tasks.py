@@ -230,6 +230,11 @@ def awaited(db: Connection, name: describe.Namer, state: TaskState) -> list[str]
         for step in pending_steps.of_task(db, task)
         if step.set_aside
     ]
+    found += [
+        f"another try, since the last failed: {why}"
+        for step in pending_steps.of_task(db, task)
+        if (why := pending_steps.passing_failure(db, step))
+    ]
     return found + [
         f"{name(peer)}, which refused a record: {describe.quote(why)}"
         for peer, why in refusals(db, task).items()

@@ -133,6 +133,11 @@ def has_job(db: Connection, step: Handling) -> bool:
     return by_subject(db, TaskStep.kind, TaskStep.of(step).subject) is not None
 
 
+def passing_failure(db: Connection, step: Handling) -> str | None:
+    job = by_subject(db, TaskStep.kind, TaskStep.of(step).subject)
+    return job.error if job and not job.failed else None
+
+
 def while_open(step: Handling, write: Callable[[Transaction, TaskState], object]) -> Write:
     """A write that gets the task as it then stands, and is skipped if the step has lapsed."""
     return lambda tx: find(tx, step.seq) and write(tx, queries.find_state(tx, step.task))

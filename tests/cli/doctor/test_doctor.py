@@ -28,6 +28,7 @@ def failures(box):
 def test_a_sound_box_passes_running_or_stopped(box):
     found = findings(box)
     assert [name for name, finding in found.items() if finding["status"] != "ok"] == [
+        "cluster",
         "peers",
         "public_urls",
         "phone",
