@@ -126,6 +126,7 @@ class Sandbox:
             ["landlock", "bubblewrap"] if choice == "auto" else [choice]
         )
         self._probe: asyncio.Task[Backend | Unavailable] | None = None
+        self._removals: set[asyncio.Future[None]] = set()
         self.equipment: dict[Path, Equipment] = {}
         """For the workspace of each task that is being worked on."""
 
@@ -149,6 +150,7 @@ class Sandbox:
         if self._probe is not None:
             self._probe.cancel()
             await asyncio.wait([self._probe])
+        await asyncio.gather(*self._removals)
 
     async def backend(self) -> Backend:
         """The backend in use. Where none works, raises `Unavailable` with the cure."""
@@ -191,12 +193,25 @@ class Sandbox:
     @contextlib.contextmanager
     def scratch_workspace(self) -> Iterator[str]:
         """An empty workspace, for a run that must leave nothing and find nothing."""
-        self._scratch.mkdir(0o700, exist_ok=True)
-        folder = tempfile.mkdtemp(dir=self._scratch)
+        folder = self.new_workspace()
         try:
-            yield folder
+            yield str(folder)
         finally:
-            remove(folder)
+            remove(str(folder))
+
+    def new_workspace(self) -> Path:
+        """The same, for a caller that will `discard` it."""
+        self._scratch.mkdir(0o700, exist_ok=True)
+        return Path(tempfile.mkdtemp(dir=self._scratch))
+
+    async def discard(self, folder: Path) -> None:
+        """Removing a large tree is slow, so this waits for that only if the room is needed."""
+        is_full = not has_room(self._home)
+        removal = asyncio.get_running_loop().run_in_executor(None, remove, str(folder))
+        self._removals.add(removal)
+        removal.add_done_callback(self._removals.discard)
+        if is_full:
+            await asyncio.shield(removal)
 
     async def _spawn(
         self, backend: Backend, command: Sequence[str], policy: Policy, pass_fds: Sequence[int] = ()

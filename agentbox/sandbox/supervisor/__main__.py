@@ -179,4 +179,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    os._exit(main())  # Nothing is left to flush, and a tidy exit takes a tenth of the whole run.

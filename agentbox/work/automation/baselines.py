@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 
 from agentbox.api.work_checks import Baseline, GetBaselines
 from agentbox.background import Background
@@ -20,10 +21,12 @@ from agentbox.work.checking.environment import last_changed
 from agentbox.work.checking.examine import Bench
 from agentbox.work.checking.run import Run
 from agentbox.work.checkout.sandboxed import Checkouts, Input
+from agentbox.work.checkout.spares import Spares
 from agentbox.work.cluster.dispatch import Cluster
 from agentbox.work.cluster.link import ClusterUnavailable
 from agentbox.work.model.state import TaskState
 from agentbox.work.part import WorkPart
+from agentbox.work.store import queries
 
 CHECKS_AT_ONCE = 2
 KEPT_BASELINES = 32
@@ -59,8 +62,26 @@ class Baselines(WorkPart):
         async with self._background:
             yield
 
+    @cached_property
+    def _spares(self) -> Spares:
+        return Spares(self.core.sandbox, self._background)
+
+    def prepare_for_result(self, state: TaskState) -> None:
+        """So that a result does not wait for its tree, if this box will check it."""
+        is_ours = any(self.keys.holds(check.verifier) for check in state.policy.checks)
+        now = queries.state(self.core.db.reader, state.task.id)
+        if is_ours and not self.cluster.is_used and now and now.live:
+            unpack = partial(self.checkouts.unpack, state)
+            self._spares.prepare(state.task.id, self.checkouts.input(state), unpack)
+
     def bench(self, state: TaskState, name: str) -> Bench:
-        unpack = partial(self.checkouts.unpack, state)
+        async def unpack(tree: Path) -> None:
+            given = self.checkouts.input(state)
+            for artifact in filter(None, given):  # A secret may be newer than the spare.
+                await self.checkouts.artifacts.require_clean(artifact.sha256)
+            if not await self._spares.take(state.task.id, given, tree):
+                await self.checkouts.unpack(state, tree)
+
         return Bench(self.core.sandbox, self.checks.named(name), unpack)
 
     async def first(self, state: TaskState, name: str) -> Run:
@@ -126,6 +147,8 @@ class Baselines(WorkPart):
                     del self._known[key]
                 runs.tasks.discard(state.task.id)
 
+        if not state.live:
+            tx.after_commit(partial(self._spares.drop, state.task.id))
         if state.final:
             tx.after_commit(release)
 

@@ -43,6 +43,8 @@ async def equipped(
             path = files.make_folder(folder / SIDE_HOME) / f"{name}.before.log"
             files.write(path, core.privacy.mask(log).encode())
             lines += map(core.privacy.mask, _about(name, check, run))
+    if checks:
+        baselines.prepare_for_result(state)
     if names:
         lines.append(
             "Your work counts if a test that failed passes, or if a test that you add fails "

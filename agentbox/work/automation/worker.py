@@ -217,7 +217,7 @@ class Worker(WorkPart):
         del self.tasks[side]
         for listener in self.core.on_side_workspace_end:
             listener(key, side)
-        await asyncio.to_thread(remove, str(folder))
+        await self.core.sandbox.discard(folder)
         await self.core.revoke_all(t for t in self.core.grants.of(key) if t.modes == (side,))
 
     async def _take_turn(self, step: Handling, request: TurnRequest) -> RunInfo:

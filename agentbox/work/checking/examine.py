@@ -3,7 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import file_digest
 from pathlib import Path
@@ -39,13 +39,12 @@ class Bench:
 
     @asynccontextmanager
     async def tree(self) -> AsyncIterator[Path]:
-        scratch = ExitStack()
+        tree = self.sandbox.new_workspace().resolve()
         try:
-            tree = Path(scratch.enter_context(self.sandbox.scratch_workspace())).resolve()
             await self.unpack(tree)
             yield tree
         finally:
-            await asyncio.to_thread(scratch.close)
+            await self.sandbox.discard(tree)
 
     async def run(self, tree: Path, *, repeat: bool = False) -> Run:
         return structs.replace(await run_check(self.sandbox, self.check, tree), repeat=repeat)

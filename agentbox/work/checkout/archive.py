@@ -10,6 +10,7 @@ import os
 import stat
 import struct
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -24,6 +25,7 @@ GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 LARGEST_CUT = 1 << 18
 _BLOCK = 512
 _READ_BYTES = 1 << 20
+_CUTS_AT_ONCE = 32
 _FIXED_TIME = 946_684_800
 """So that the same files make the same snapshot."""
 _LONG_NAME, _LONG_TARGET, _EXTENDED = b"L", b"K", b"x"
@@ -47,18 +49,26 @@ def mode_of(status: os.stat_result) -> int | None:
 
 def pack(root: Path, names: Iterable[str]) -> Iterator[bytes]:
     """The pieces of a snapshot of these files and links."""
+    from concurrent.futures import ThreadPoolExecutor
+
     yield GZIP_HEADER
     crc = size = 0
-    for cut in _cuts(root, names):
-        crc = isal_zlib.crc32(cut, crc)
-        size += len(cut)
-        yield _deflated(cut, isal_zlib.Z_FULL_FLUSH)
+    cuts = _cuts(root, names)
+    pieces: Iterable[bytes] = ()
+    with ThreadPoolExecutor(2) as threads:  # They deflate one batch while the next is read.
+        while batch := list(islice(cuts, _CUTS_AT_ONCE)):
+            earlier, pieces = pieces, threads.map(_deflated, batch)
+            for cut in batch:
+                crc = isal_zlib.crc32(cut, crc)
+                size += len(cut)
+            yield from earlier
+        yield from pieces
     end = bytes(2 * _BLOCK)
     trailer = struct.pack("<II", isal_zlib.crc32(end, crc), (size + len(end)) % 2**32)
     yield _deflated(end, isal_zlib.Z_FINISH) + trailer
 
 
-def _deflated(data: bytes | memoryview, flush: int) -> bytes:
+def _deflated(data: bytes | memoryview, flush: int = isal_zlib.Z_FULL_FLUSH) -> bytes:
     compressor = isal_zlib.compressobj(2, wbits=-15)
     return compressor.compress(data) + compressor.flush(flush)
 
@@ -114,7 +124,7 @@ def _header(
     start = struct.pack("100s", name) + b"%07o\0" % mode + b"0000000\0" * 2
     start += b"%011o\0%011o\0" % (size, _FIXED_TIME)
     end = kind + struct.pack("100s", target) + b"ustar  \0"
-    checksum = sum(start) + sum(b" " * 8) + sum(end)
+    checksum = _sum(start) + _sum(b" " * 8 + end)
     return before + (start + b"%06o\0 " % checksum + end).ljust(_BLOCK, b"\0")
 
 
@@ -169,8 +179,13 @@ def _members(read: Callable[[int], bytes]) -> Iterator[Entry]:
 
 
 def _checksum(header: bytes) -> int:
-    counted = header[:148] + b" " * 8 + header[156:]
-    return sum(counted.replace(b"\0", b""))
+    """The sum of its bytes, with spaces in the checksum's place."""
+    return _sum(header[:148]) + _sum(b" " * 8 + header[156:345]) + _sum(header[345:])
+
+
+def _sum(data: bytes) -> int:
+    """The low half of an Adler-32 is one more than the sum, of up to 256 bytes (RFC 1950)."""
+    return (isal_zlib.adler32(data) & 0xFFFF) - 1
 
 
 def _name(header: bytes) -> bytes:

@@ -77,3 +77,5 @@ def main(verb: str) -> None:
 
 if __name__ == "__main__":
     main(*sys.argv[1:])
+    sys.stdout.flush()
+    os._exit(0)  # A tidy exit would free each object, one by one.

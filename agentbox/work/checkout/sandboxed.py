@@ -1,8 +1,6 @@
 """The trees of a box's tasks, made from its artifacts."""
 
-import asyncio
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -68,12 +66,11 @@ class Checkouts:
 
     async def merged(self, state: TaskState, blockers: Sequence[TaskState]) -> bytes:
         """The blockers' results, as one patch to a task's snapshot."""
-        scratch = ExitStack()
+        folder = self.core.sandbox.new_workspace()
         try:
-            folder = scratch.enter_context(self.core.sandbox.scratch_workspace())
-            return _within_limit(await self._merged(state, blockers, Path(folder)))
+            return _within_limit(await self._merged(state, blockers, folder))
         finally:
-            await asyncio.to_thread(scratch.close)
+            await self.core.sandbox.discard(folder)
 
     async def _merged(self, state: TaskState, blockers: Sequence[TaskState], folder: Path) -> bytes:
         async def versions(task: TaskState, patches: Sequence[bytes]) -> list[Path]:
