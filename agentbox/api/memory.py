@@ -63,6 +63,10 @@ class Remembered(Struct, omit_defaults=True):
     speaker: Annotated[str | None, Meta(description="Of a message: operator or agent.")] = None
     namespace: str | None = None
     score: float | None = None
+    indirect: Annotated[
+        bool,
+        Meta(description="It has no word of the query, but is beside a match or close in meaning."),
+    ] = False
 
 
 class Recollection(Struct, omit_defaults=True):

@@ -7,6 +7,7 @@ from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.terminal import table
 
 SHOWN_CHARACTERS = 100
+_INDIRECT = "~ has none of these words, but is beside a match or close in meaning."
 
 commands = Group()
 memory = commands.group("memory", "See and correct what an agent remembers.")
@@ -33,6 +34,8 @@ def forget(gone: api.Forgotten) -> str:
 def _report(found: api.Recollection, if_none: str, warnings: list[str]) -> Report:
     rows = [((one.date or "")[:10], _origin(one), one.key, _text(one)) for one in found.results]
     text = table([("DATE", "FROM", "KEY", "TEXT"), *rows]) if rows else if_none
+    if any(one.indirect for one in found.results):
+        text += f"\n\n{_INDIRECT}"
     return Report(found.results, text, [*filter(None, [found.incomplete]), *warnings])
 
 
@@ -47,4 +50,5 @@ def _text(shown: api.Remembered) -> str:
     text = " ".join(
         (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split()
     )
+    text = f"~ {text}" if shown.indirect else text
     return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}…"

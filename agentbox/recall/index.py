@@ -64,10 +64,7 @@ class Index(Part):
         totals = tables.totals(db.reader, shelf.id)
         if not totals.entries or not text.strip():
             return []
-        today = datetime.now(self._core.time_zone).date()
-        question = terms.of_question(text, today)
-        if patient and not question:
-            question = terms.of_question(text, today, keep_common=True)
+        question = self._question(text, patient=patient)
         cosines = None
         if self._semantic:
             compare = self._semantic.cosines if patient else self._semantic.cosines_if_ready
@@ -79,6 +76,12 @@ class Index(Part):
             return [(found, scores[found.id]) for found in best]
 
         return search(db.reader) if totals.entries <= _INLINE_ENTRIES else await db.read(search)
+
+    def without_words(self, text: str, passages: Iterable[Found]) -> set[Found]:
+        """Those that a patient search found only by their neighbours or their meaning."""
+        asked = set(self._question(text, patient=True)) - {terms.TIMED}
+        zone = self._core.time_zone
+        return {one for one in passages if asked.isdisjoint(terms.of_passage(one.passage, zone))}
 
     async def confirm(
         self, shelf: Shelf, passages: Iterable[Found], seconds: float
@@ -125,6 +128,13 @@ class Index(Part):
                 shelf = self._shelves.pop(reader)
                 shelf.stop()
                 self._core.db.write(partial(tables.empty_shelf, shelf=shelf.id), heavy=True)
+
+    def _question(self, text: str, *, patient: bool) -> list[str]:
+        today = datetime.now(self._core.time_zone).date()
+        question = terms.of_question(text, today)
+        if patient and not question:
+            return terms.of_question(text, today, keep_common=True)
+        return question
 
     def _open(self, reader: Reader, shelf_id: int) -> None:
         shelf = Shelf(self._core, self._origins, self._background, reader, shelf_id, self._embed)

@@ -111,6 +111,7 @@ class RecallOperations(Part):
             readings = await self.index.confirm(shelf, chosen, READ_SECONDS)
             if None not in readings.values():
                 break
+        indirect = self.index.without_words(query, chosen)
         results = []
         for found, score in best.values():
             if found.source not in readings:
@@ -118,6 +119,7 @@ class RecallOperations(Part):
             elif reading := readings[found.source]:
                 results.append(shown := _shown(found))
                 shown.score = round(score, 6)
+                shown.indirect = found in indirect
                 if shown.kind == "memory":
                     shown.value = reading.value
                     shown.namespace = found.source.namespace.removeprefix(reader.guest)

@@ -40,6 +40,15 @@ def test_what_the_operator_edits_or_deletes_in_the_pod_is_recalled_as_it_now_is(
     assert "locker" not in told(box, model, "passport?")
 
 
+def test_a_result_that_is_only_beside_a_match_is_marked(box, model):
+    model.script = [{"content": "Level 3."}]
+    say(box, "I parked the car.")
+    found = {each.value: each.indirect for each in search(box, "parking")}
+    assert found == {"I parked the car.": False, "Level 3.": True}
+    shown = box.cli("memory", "search", "parking")
+    assert "~ Level 3." in shown and "~ I parked" not in shown
+
+
 def test_a_deleted_text_leaves_the_index_though_nobody_searches(box):
     put(box, "/notes/a.md", "tulips")
     assert values(box, "tulip") == indexed(box) == ["tulips"]

@@ -9,14 +9,17 @@ from types import SimpleNamespace
 
 
 @contextmanager
-def serving(respond, host="127.0.0.1"):
+def serving(respond, host="127.0.0.1", protocol="HTTP/1.0"):
     """`respond(request)` gives a status, a body and optionally headers. Requests are kept."""
     faults = []
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = protocol
+
         def answer(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             server.requests.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
+            server.peers.add(self.client_address)
             status, reply, *headers = respond(server.requests[-1])
             reply = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
             with suppress(ConnectionError):
@@ -41,6 +44,7 @@ def serving(respond, host="127.0.0.1"):
 
     with Server((host, 0), Handler) as server:
         server.url, server.requests = f"http://{host}:{server.server_port}", []
+        server.peers = set()
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()

@@ -63,8 +63,13 @@ def _unstreamed(request: httpx2.Request) -> httpx2.Request:
 class _Body(httpx2.AsyncByteStream):
     def __init__(self, response: httpx2.Response) -> None:
         self._response = response
+        self._chunks = self._read()
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        """An SDK comes back for what follows the last event, to use the connection again."""
+        return self._chunks
+
+    async def _read(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._response.aiter_bytes():
             size += len(chunk)
@@ -79,8 +84,8 @@ class _Body(httpx2.AsyncByteStream):
 class _ChatBody(_Body):
     """Events, also from a server that ignores `stream`. One that stops midway is an error."""
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        chunks = super().__aiter__()
+    async def _read(self) -> AsyncIterator[bytes]:
+        chunks = super()._read()
         recent = b""
         async for chunk in chunks:
             if recent := chunk.lstrip():
