@@ -12,7 +12,7 @@ from agentbox.config.work import CheckSettings
 from agentbox.errors import Invalid
 from agentbox.work.checking.reports import Report
 from agentbox.work.checking.run import Run
-from agentbox.work.checking.verdict import Evidence, judge
+from agentbox.work.checking.verdict import Evidence, held_to, judge
 from tests.support.box import eventually
 from tests.support.long import long
 from tests.work.checkout.support import commit
@@ -28,7 +28,7 @@ def run_of(tests):
 def after_fixing_one_case(request, failing=CASES[1]):
     before = run_of({CASES[0]: "failed", failing: "failed"})
     after = run_of({CASES[0]: "passed", failing: "failed"})
-    return judge(Evidence([before], [after], request=request))
+    return held_to(request, judge(Evidence([before], [after])))
 
 
 @pytest.mark.parametrize(
