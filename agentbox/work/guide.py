@@ -167,6 +167,8 @@ class Guide(WorkPart):
         is_judging = any(step.move == "judge" and not step.set_aside for step in steps)
         if asked := self._approval(db, state):
             yield from asked
+            if any(self.keys.holds(one.signer) for one in state.live.having("inconclusive")):
+                yield _task("retry", state, "Run the check again, if it lacked something.")
             return
         if self.stalls.has_lost_a_service(db, state):
             yield _task("retry", state, "Post it again, without the box that was removed.")

@@ -30,10 +30,11 @@ class Result:
     @classmethod
     def of(cls, box: Client, task: TaskDetail) -> "Result":
         snapshots = [one for one in task.task.artifacts if one.role == "snapshot"]
+        which = "accepted" if task.accepted else "unaccepted"
         return cls(
             files.stream(box, snapshots[0].sha256) if snapshots else (),
             [files.download(box, one.sha256) for one in (task.inherited, task.patch) if one],
-            f"{task.title}\n\nThe accepted result of task {task.id[:12]}.",
+            f"{task.title}\n\nThe {which} result of task {task.id[:12]}.",
         )
 
 
@@ -62,7 +63,7 @@ def apply(
             else:
                 branches.make(root, branch, history, result.message)
         except (paths.Refused, Unprocessable, OSError) as refusal:
-            cure = "Check --repo, or have `--branch NAME` commit it, for you to merge with git."
+            cure = "Commit your own changes, add `--branch NAME`, and then run `git merge NAME`."
             if len(result.patches) > 1 and with_blockers:
                 cure += " `--without-blockers` leaves out the results that it started from."
             raise Conflict(
@@ -70,6 +71,15 @@ def apply(
                 + (cure if branch is None else "`agentbox task get` prints it.")
             ) from None
     return [Change(paths.shown(path), kind) for path, kind in changes]
+
+
+def summary(changes: Sequence[Change]) -> str:
+    """`git status` would mix them with the user's own."""
+    lines = []
+    for kind in ("changed", "added", "removed"):
+        if names := [change.path for change in changes if change.kind == kind]:
+            lines.append(f"  {kind}: {paths.listed(names)}")
+    return "\n".join(["Applied.", *lines]) if lines else "The files already have it."
 
 
 async def _prepare(

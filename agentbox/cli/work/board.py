@@ -14,6 +14,7 @@ from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.terminal import paragraphs, seconds_if_given, table, text_or_input
 from agentbox.cli.work import baselines
 from agentbox.cli.work.actions import task_line
+from agentbox.cli.work.findings import findings
 from agentbox.cli.work.project import Actor, Space, TaskId, client, space_here
 from agentbox.errors import Invalid
 
@@ -79,7 +80,8 @@ def wait(
         found = box(api.WaitForTask(task_id, round(max(0, min(_WAIT_SECONDS, left)))))
         if not found.goes_on or left < _WAIT_SECONDS:
             line = f"{found.id[:12]}  {found.standing}  {found.title}"
-            return Report(found, paragraphs(line, next_steps(found)), failed=found.goes_on)
+            text = paragraphs(line, findings(found), next_steps(found))
+            return Report(found, text, failed=found.goes_on)
 
 
 @board.reports("edit")

@@ -1,6 +1,7 @@
 """Taking a snapshot of the user's repository: which files go in it, and sending it."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from agentbox.errors import Invalid, TooLarge, Unprocessable
 from agentbox.work.checkout import archive, paths, sources
 
 _SUBMODULE = "160000"
+_NAME = re.compile(r"input-[0-9a-f]{12}\.tar\.gz")
 
 
 @dataclass
@@ -72,21 +74,39 @@ def take(box: Client, repo: Path, leave_out: Sequence[str] = ()) -> tuple[Artifa
 
 
 def posted_from(task: Task) -> Path:
-    """The folder of a task's snapshot, if that is this one or one above it. Otherwise this one."""
+    """The folder of a task's snapshot, in the repository that we are in.
+
+    For a snapshot that does not say where it was taken, it is the current folder.
+    """
     here = Path.cwd()
-    names = {artifact.name for artifact in task.artifacts}
-    with suppress(Invalid):  # Above the top of the repository.
-        for folder in (here, *here.parents):
-            if _name(folder) in names:
-                return folder
-    return here
+    names = {one.name for one in task.artifacts if _NAME.fullmatch(one.name)}
+    if not names:
+        return here
+    with suppress(Invalid):  # This is no repository.
+        top = Path(answer(here, "rev-parse", "--show-toplevel"))
+        common = _common_folder(top)
+        tracked = paths.split(git(top, "ls-files", "-z"))
+        above = {folder for name in tracked for folder in paths.folders_of(name)}
+        for prefix in ("", answer(here, "rev-parse", "--show-prefix"), *above):
+            if _name_of(common / prefix) in names:
+                return top / prefix
+    raise Invalid(
+        f"The task was posted from another project than {here}, so nothing was changed. "
+        "Run this in that project, or name the folder with --repo."
+    )
 
 
 def _name(root: Path) -> str:
     """The same for all worktrees of a repository. Only tasks whose names agree share results."""
-    common = (root / answer(root, "rev-parse", "--git-common-dir")).resolve()
-    place = os.fsencode(common / answer(root, "rev-parse", "--show-prefix"))
-    return f"input-{sha256(place).hexdigest()[:12]}.tar.gz"
+    return _name_of(_common_folder(root) / answer(root, "rev-parse", "--show-prefix"))
+
+
+def _common_folder(root: Path) -> Path:
+    return (root / answer(root, "rev-parse", "--git-common-dir")).resolve()
+
+
+def _name_of(place: Path) -> str:
+    return f"input-{sha256(os.fsencode(place)).hexdigest()[:12]}.tar.gz"
 
 
 def contents(root: Path, leave_out: Sequence[str] = ()) -> Contents:
@@ -96,8 +116,9 @@ def contents(root: Path, leave_out: Sequence[str] = ()) -> Contents:
         if not found.tracked:
             raise Invalid("git tracks no file there")
     except Invalid as why:
-        cure = "Run `git init` and `git add`."
-        raise Invalid(f"Cannot take a snapshot of {root}: {why}. {cure}") from None
+        has_its_cure = "\n" in str(why)  # git adds its own advice on further lines.
+        cure = "" if has_its_cure else ". Run `git init` and `git add`."
+        raise Invalid(f"Cannot take a snapshot of {root}: {why}{cure}") from None
     for pattern in leave_out:
         bare = os.path.normpath(pattern.strip().removeprefix(f"{root}/"))
         if not (matching := {name for name in found.names if _matches(name, bare)}):

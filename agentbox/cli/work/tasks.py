@@ -22,9 +22,10 @@ from agentbox.cli.shared.terminal import (
     table,
     text_or_input,
 )
-from agentbox.cli.work import baselines
+from agentbox.cli.work import baselines, check_command
 from agentbox.cli.work.actions import TASK, acts, task_line
 from agentbox.cli.work.board import Limit, Several, Silence, board, next_steps, task_rows
+from agentbox.cli.work.findings import findings
 from agentbox.cli.work.project import Actor, Files, Space, TaskId, client, space_here
 from agentbox.errors import AgentboxError, Conflict, Invalid
 from agentbox.times import seconds
@@ -164,18 +165,19 @@ def apply(
     found = box(api.GetTask(task_id))
     if not (found.patch and (found.accepted or anyway)):
         cure = " --anyway takes its latest patch." if found.patch else ""
-        raise Conflict(f"The task is {found.standing}, with no accepted patch to apply.{cure}")
+        refusal = f"The task is {found.standing}, with no accepted patch to apply.{cure}"
+        raise Conflict(paragraphs(refusal, next_steps(found)))
     repo = repo or snapshot.posted_from(found.task)
     result = applying.Result.of(box, found)
     changes = applying.apply(
         repo, result, branch=branch, with_blockers=blockers, allow_links=allow_links
     )
-    text = "Applied. `git status` shows what changed." if changes else "The files already have it."
+    text = applying.summary(changes)
     if branch:
         text = f"The branch {branch} has it. `git merge {shlex.quote(branch)}` brings it in."
     listed = [change._asdict() for change in changes]
     facts = {"applied": bool(changes) and not branch, "patch": found.patch, "branch": branch}
-    return Report(facts | {"changes": listed}, text)
+    return Report(facts | {"changes": listed}, paragraphs(text, findings(found)))
 
 
 @task.command()
@@ -227,13 +229,9 @@ def set_check(
         if old is None and not command:
             raise Invalid("A new check needs --command.")
         old = old or CheckSettings()
-        try:
-            words = tuple(shlex.split(command or ""))
-        except ValueError as error:
-            raise Invalid(f"--command cannot be read: {error}.") from None
         settings = replace(
             old,
-            command=words or old.command,
+            command=check_command.words(command or "") or old.command,
             environment=tuple(str(folder.resolve()) for folder in env or ()) or old.environment,
             timeout_s=seconds(timeout) if timeout else old.timeout_s,
         )

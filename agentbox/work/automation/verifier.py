@@ -16,7 +16,7 @@ from agentbox.work.automation.baselines import Baselines
 from agentbox.work.automation.full_disk import with_room
 from agentbox.work.checking.causes import cannot_run
 from agentbox.work.checking.examine import examine
-from agentbox.work.checking.verdict import Changes, Finding
+from agentbox.work.checking.verdict import Changes, Finding, held_to
 from agentbox.work.checkout.sandboxed import Checkouts
 from agentbox.work.cluster.link import ClusterUnavailable
 from agentbox.work.model.state import TaskState
@@ -86,7 +86,7 @@ class Verifier(WorkPart):
                 found = await with_room(self.core, work, lambda found: found.verdict == "passed")
         if found.verdict == "inconclusive" and (cause := cannot_run(before[0], name)):
             return replace(found, reason=f"{found.reason}. Without the patch: {cause}")
-        return found
+        return held_to(f"{state.body.title}\n{state.body.description}", found)
 
 
 def _named(changes: Changes, mask: Callable[[str], str]) -> wire.TestChanges | None:

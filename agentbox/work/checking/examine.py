@@ -207,7 +207,8 @@ def _log(check: CheckSettings, evidence: Evidence, found: Finding) -> str:
         "Fail with the patch and without": changes.failing,
         "Flaky, and not counted": changes.flaky,
     }
-    parts = [f"{found.verdict}: {found.reason}"]
+    verdict = "unproven" if found.unproven and found.verdict != "failed" else found.verdict
+    parts = [f"{verdict}: {found.reason}"]
     parts += ["\n  ".join([f"{title}:", *sorted(names)]) for title, names in lists.items() if names]
     parts.append(f"With the patch:\n{transcript(check, evidence.after[0])}")
     if found.verdict == "failed" and evidence.code_only:

@@ -3,6 +3,7 @@
 A test counts, for the worker or against, only if every run on one side agrees about it.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -103,7 +104,37 @@ def _by_tests(evidence: Evidence) -> Finding:
         shown.append(_tests(changes.added, "that it adds fail without it and pass with it"))
     last = evidence.after[0]
     rest = "" if last.succeeded or last.failures else f"; no test explains its {last.ending}"
-    return Finding("passed", "; ".join(shown) + still + rest, changes=changes)
+    # The count comes first, since a long reason is cut.
+    left = len(changes.failing)
+    lead = f"{left} still {'fails' if left == 1 else 'fail'}, as without the patch; " * bool(left)
+    return Finding("passed", lead + "; ".join(shown) + still + rest, changes=changes)
+
+
+def held_to(request: str, found: Finding) -> Finding:
+    """A pass proves nothing while a test that the task's own words name still fails."""
+    if found.verdict != "passed" or not (asked := _named_in(request, found.changes.failing)):
+        return found
+    reason = _tests(asked, "the task names still fail")
+    details = found.log.partition("\n\n")[2]
+    return replace(_unproven(reason, found.changes), log=f"unproven: {reason}\n\n{details}")
+
+
+def _named_in(request: str, tests: Iterable[str]) -> set[str]:
+    """A test's own name counts only if it cannot be an ordinary word, as `plus` could."""
+    words = set(re.findall(r"\w+", request))
+
+    def is_named(test: str) -> bool:
+        if "::" not in test:
+            return False
+        whole = test.partition("[")[0]
+        own = re.split(r"::|\.", whole)[-1]
+        if f"{own}[" in request:  # It asks for only some cases.
+            return own + test.removeprefix(whole) in request
+        if own in words and re.search(r"_|[a-z][A-Z]", own):
+            return True
+        return whole in request and bool(re.search(rf"{re.escape(whole)}(?!\w)", request))
+
+    return set(filter(is_named, tests))
 
 
 def _changes(evidence: Evidence) -> Changes:
