@@ -80,6 +80,12 @@ def await_verdict(box, task):
             time.sleep(0.05)
 
 
+def is_busy(box):
+    """Trees are removed after the verdict, and the time for that counts too."""
+    trees = [*box.home.path.glob("scratch/tmp*"), *box.home.workspaces.glob("*@*")]
+    return trees or box.call(ListJobs())
+
+
 def measure(alice, other, repo, *options):
     def readings():
         wire = int(Path("/proc/net/dev").read_text().split("lo:")[1].split()[0])
@@ -96,7 +102,7 @@ def measure(alice, other, repo, *options):
     task = json.loads(answer.stdout)["id"]
     await_verdict(alice, task)
     checked = time.monotonic()
-    while any(box.call(ListJobs()) for box in (alice, other)):
+    while any(map(is_busy, (alice, other))):
         time.sleep(1)
     here, there, wire, command, own, started = (
         b - a for a, b in zip(before, readings(), strict=True)
