@@ -34,7 +34,10 @@ def median_ms(action):
 
 def main():
     figures = {}
-    with fresh_box() as box, serving(lambda _: (200, REPLY)) as model:
+    with (
+        serving(lambda _: (200, REPLY)) as model,
+        fresh_box(f'[web]\nsearch_url = "{model.url}"') as box,
+    ):
         operator, agent = Client(box.url, box.operator), Client(box.url, box.agent())
         process = psutil.Process(box.process.pid)
         settings = AgentSettings(endpoint=f"{model.url}/v1", model="scripted")

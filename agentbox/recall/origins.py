@@ -72,11 +72,7 @@ class Origins:
         if source.namespace:
             is_reserved = source.namespace.removeprefix(reader.guest).startswith(RESERVED)
             return prefix_of(source.namespace) == reader.guest and not is_reserved
-        path = source.name
-        if path.startswith(records.NOTES):
-            return not (reader.guest or paths.is_container(path) or paths.is_auxiliary(path))
-        container, _, name = path.rpartition("/")
-        return f"{container}/" in self.containers(reader) and bool(_PAGE_NAME.fullmatch(name))
+        return _is_recalled(source.name, self.containers(reader))
 
     async def memories(self, reader: Reader) -> dict[Source, Listed]:
         found: dict[Source, Listed] = {}
@@ -96,13 +92,14 @@ class Origins:
 
     async def documents(self, reader: Reader) -> dict[Source, Listed]:
         found = {}
-        waiting = list(self.containers(reader))
+        containers = self.containers(reader)
+        waiting = list(containers)
         while waiting:
             for member in await self._members(reader, waiting.pop()):
                 source = Source("", member.path)
                 if member.path.startswith(records.NOTES) and paths.is_container(member.path):
                     waiting.append(member.path)
-                elif self.covers(reader, source) and member.size <= MAX_DOCUMENT_BYTES:
+                elif _is_recalled(member.path, containers) and member.size <= MAX_DOCUMENT_BYTES:
                     # Where a server gives no time, each listing has the document read again.
                     modified = member.modified or time.time()
                     found[source] = Listed(f"{member.size} {modified}", modified)
@@ -147,3 +144,11 @@ class Origins:
         """A device that has since been unpaired still spoke for the operator then."""
         key = did.removeprefix(PREFIX)
         return key == self.core.operator or self.core.grants.find(key, Role.DEVICE) is not None
+
+
+def _is_recalled(path: str, containers: tuple[str, ...]) -> bool:
+    if path.startswith(records.NOTES):
+        is_document = not (paths.is_container(path) or paths.is_auxiliary(path))
+        return records.NOTES in containers and is_document
+    container, _, name = path.rpartition("/")
+    return f"{container}/" in containers and bool(_PAGE_NAME.fullmatch(name))

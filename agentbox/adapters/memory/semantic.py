@@ -115,13 +115,14 @@ class SemanticIndex(Part):
         self, namespace: Namespace, query: Vector, reader: apsw.Connection, entries: Collection[int]
     ) -> Scores:
         shortlist = {*entries, *self._nearest(reader, namespace, _signs_of(query))}
-        rows = _rows(
+        ids, joined = _joined(
             reader,
-            "SELECT v.id, vector FROM json_each(?) j JOIN memory_vectors v ON v.id = j.value",
+            "SELECT v.id, vector AS data "
+            "FROM json_each(?) j JOIN memory_vectors v ON v.id = j.value",
             (msgspec.json.encode(shortlist).decode(),),
         )
-        vectors = np.frombuffer(b"".join(row[1] for row in rows), "<f2").reshape(-1, len(query))
-        return dict(zip((row[0] for row in rows), (vectors @ query).tolist(), strict=True))
+        vectors = np.frombuffer(joined, "<f2").reshape(-1, len(query))
+        return dict(zip(ids, (vectors @ query).tolist(), strict=True))
 
     def _nearest(
         self, reader: apsw.Connection, namespace: Namespace, query: NDArray[np.uint64]
@@ -131,14 +132,15 @@ class SemanticIndex(Part):
         if len(ids) > namespace.entries * 1.1:  # Deleted entries would crowd the shortlist.
             ids, signs = empty
         first, last = id_range(namespace.id)
-        if rows := _rows(
+        new_ids, joined = _joined(
             reader,
-            "SELECT id, signs FROM memory_vectors WHERE id > ? AND id <= ?",
+            "SELECT id, signs AS data FROM memory_vectors WHERE id > ? AND id <= ?",
             (int(ids[-1]) if len(ids) else first, last),
-        ):
-            added = np.frombuffer(b"".join(row[1] for row in rows), np.uint64)
-            ids = np.append(ids, [row[0] for row in rows])
-            signs = np.ascontiguousarray(np.hstack([signs, added.reshape(len(rows), -1).T]))
+        )
+        if new_ids:
+            added = np.frombuffer(joined, np.uint64).reshape(len(new_ids), -1)
+            ids = np.append(ids, new_ids)
+            signs = np.ascontiguousarray(np.hstack([signs, added.T]))
             self._signs[namespace.id] = ids, signs
         if len(ids) > SHORTLIST:
             distances = np.bitwise_count(signs ^ query[:, None]).sum(axis=0, dtype=np.uint16)
@@ -148,6 +150,16 @@ class SemanticIndex(Part):
 
 def _rows(reader: apsw.Connection, sql: str, bindings: tuple[int | str, ...]) -> list[Any]:
     return reader.execute(sql, bindings).fetchall()
+
+
+def _joined(
+    reader: apsw.Connection, sql: str, bindings: tuple[int | str, ...]
+) -> tuple[list[int], bytes]:
+    """Each `id`, and all `data`. As one row, since a thread has to win the GIL back for each."""
+    ids, data = reader.execute(
+        f"SELECT json_group_array(id), CAST(group_concat(data, '') AS BLOB) FROM ({sql})", bindings
+    ).get
+    return msgspec.json.decode(ids, type=list[int]), data or b""
 
 
 def _signs_of(vector: Vector) -> NDArray[np.uint64]:

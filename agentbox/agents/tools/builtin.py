@@ -12,10 +12,15 @@ from agentbox.core.core import Core
 
 def builtin_tools(core: Core) -> list[Tool]:
     return [
-        Tool(name, description(kind), input_schema(kind), partial(run_tool, core, name))
+        Tool(name, description(kind), _brief(input_schema(kind)), partial(run_tool, core, name))
         for name, kind in TOOLS.items()
         if name != "web_search" or core.settings.web.search_base
     ]
+
+
+def _brief(schema: dict[str, Any]) -> dict[str, Any]:
+    """A call with an unknown argument is refused anyway, so no request spends bytes to say so."""
+    return {key: value for key, value in schema.items() if key != "additionalProperties"}
 
 
 async def run_tool(

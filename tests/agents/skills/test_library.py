@@ -40,7 +40,7 @@ def test_a_model_sees_a_skill_reads_it_and_runs_its_script_in_the_sandbox(start_
 
 
 def test_with_100_tools_and_50_skills_a_short_message_is_at_most_6000_bytes(start_box, model):
-    box = start_box(model.config)
+    box = start_box(f'{model.config}[web]\nsearch_url = "{model.url}"')
     assert len(add(box, "93").tools) == 100
     for number in range(49):
         add_skill(box, f"house-style-{number}", f"Write in style {number}. " * 40)
@@ -48,7 +48,9 @@ def test_with_100_tools_and_50_skills_a_short_message_is_at_most_6000_bytes(star
     box.call(Chat("assistant", "hi"))
     assert len(model.requests[-1].body) <= 6000
 
+    box.call(Chat("assistant", "/new"))
     box.call(Chat("assistant", "When is high water?"))
+    assert len(model.requests[-1].body) <= 6000
     assert "tide-tables: Work out high" in words(model.asked[1])
     assert model.asked[1]["tools"] == model.asked[0]["tools"]
     (found,) = results_of(box, model, ("tool_search", {"query": "harbour"}))
