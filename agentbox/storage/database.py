@@ -250,13 +250,16 @@ class Database:
         deadline = time.monotonic() + seconds
         reader.set_progress_handler(lambda: time.monotonic() > deadline, 20 * INLINE_STEPS)
         try:
-            with reader:
-                result = function(reader)
+            reader.execute("BEGIN")
+            result = function(reader)
         except apsw.InterruptError:
             raise Unavailable(f"The query took over {seconds:g} seconds. Narrow it.") from None
         except apsw.Error as error:
             raise _if_damage(error) from None
         finally:
+            reader.set_progress_handler(None)
+            if reader.in_transaction:  # SQLite itself ends it when a page fails its checksum.
+                reader.execute("ROLLBACK")
             self._spare_readers.append(reader)
         return result
 

@@ -176,7 +176,11 @@ async def answer(box: Box) -> None:
         with naming_a_full_disk():
             async with cache.own_folder() as folder:
                 # Never "none", whatever the box uses: unconfined code could command the cluster.
-                found = await Node(box, cache, folder, Sandbox(folder, "auto")).do(order)
+                sandbox = Sandbox(folder, "auto")
+                try:
+                    found = await Node(box, cache, folder, sandbox).do(order)
+                finally:
+                    await sandbox.close()
     except StorageFull:
         found = messages.Unfit(f"Its disk is full. Free some space for {cache.folder}.")
     except Unprocessable as error:

@@ -144,9 +144,10 @@ def test_a_programs_file_goes_to_the_message_that_it_answers(start_box):
             "first": pool.submit(ask, "first", box.operator),
             "second": pool.submit(ask, "second", box.operator),
         }
-        eventually(lambda: len(list(workspace(box).glob("*.waiting"))) == 3)
+        eventually(lambda: len(list(box.home.workspaces.glob("*/*.waiting"))) == 3)
         for name, answer in asking.items():
-            (workspace(box) / name).write_text(name)
+            (waiting,) = box.home.workspaces.glob(f"*/{name}.waiting")
+            waiting.with_name(name).write_text(name)
             assert answer.result() == ([name], name == "first")
 
 
