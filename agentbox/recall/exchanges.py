@@ -3,38 +3,23 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from agentbox.agents.conversations.erasure import Erasure
-from agentbox.agents.turns.request import conversation_lane
+from agentbox.agents.conversations.erasure import Erasure, ErasureJob
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
 from agentbox.errors import Conflict, Unavailable
-from agentbox.jobs.job import Job
 from agentbox.recall import passages
 
 WAIT_SECONDS = 10
 
 
-class ForgetExchange(Job, frozen=True):
-    """It shares the lane of the conversation's turns, since one would write the page back."""
-
+class ForgetExchange(ErasureJob, frozen=True):
     kind = "forget-exchange"
-    agent: str
-    conversation: str
     path: str
     question: str
 
     @property
     def subject(self) -> str:
         return f"{self.path} {self.question}"
-
-    @property
-    def lane(self) -> str:
-        return conversation_lane(self.agent, self.conversation)
-
-    @property
-    def waits_for_resume(self) -> bool:
-        """It would hold up the turns behind it."""
-        return False
 
 
 @dataclass

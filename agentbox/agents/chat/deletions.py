@@ -9,14 +9,12 @@ from functools import partial
 
 from agentbox.agents.chat.loop_guard import LoopGuard
 from agentbox.agents.chat.senders import chat_request
-from agentbox.agents.conversations.erasure import Erasure
-from agentbox.agents.turns.request import conversation_lane
+from agentbox.agents.conversations.erasure import Erasure, ErasureJob
 from agentbox.agents.turns.service import Turns
 from agentbox.core.core import Part
 from agentbox.errors import Forbidden
 from agentbox.identity.rights import Right
 from agentbox.identity.urn import event_iri
-from agentbox.jobs.job import Job
 from agentbox.mesh.blossom.store import SharedFiles
 from agentbox.mesh.inbound.inbox import Inbox, MailHandler
 from agentbox.mesh.phone.chat_log import ChatLog
@@ -25,27 +23,14 @@ from agentbox.nostr.event import Event
 from agentbox.storage.database import Transaction, Write, together
 
 
-class EraseMessage(Job, frozen=True):
-    """It shares the lane of the conversation's turns, which rewrite the same pages."""
-
+class EraseMessage(ErasureJob, frozen=True):
     kind = "erase-message"
     id: str
     party: str
-    agent: str
-    conversation: str
 
     @property
     def subject(self) -> str:
         return f"{self.agent} {self.id}"
-
-    @property
-    def lane(self) -> str:
-        return conversation_lane(self.agent, self.conversation)
-
-    @property
-    def waits_for_resume(self) -> bool:
-        """It would hold up the turns behind it. The mail that asks for it does wait."""
-        return False
 
 
 @dataclass
@@ -92,7 +77,7 @@ class Deletions(MailHandler, Part):
                 await self.turns.stop(turn.request.id)
         may_command = self.core.grants.allows(party, Right.COMMAND)
         conversation = self.core.operator if may_command else party
-        erasures = [EraseMessage(id, party, agent, conversation) for id in own]
+        erasures = [EraseMessage(agent, conversation, id, party) for id in own]
         return together(*(partial(self.core.jobs.put, job=job) for job in erasures))
 
     @EraseMessage.handler

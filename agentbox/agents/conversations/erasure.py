@@ -11,15 +11,33 @@ from agentbox.agents.conversations.records import Message, Page
 from agentbox.agents.conversations.store import Conversation, Conversations, summary_path
 from agentbox.agents.files.store import ChatFiles
 from agentbox.agents.runtimes.pool import Runtimes
+from agentbox.agents.turns.request import conversation_lane
 from agentbox.api.files import File
 from agentbox.core.core import Core
 from agentbox.errors import NotFound
 from agentbox.identity.did import pubkey_of
+from agentbox.jobs.job import Job
 from agentbox.mesh.outbound.publisher import Publish
 from agentbox.nostr.kinds import SESSION_SUMMARY
 from agentbox.relay.server import Relay
 
 _PAGE_NAME = re.compile(r".*/(?P<id>\d{4}-\d\d-\d\d-[0-9a-f]{12})(?:-\d+)?\.jsonld")
+
+
+class ErasureJob(Job, frozen=True):
+    """It shares the lane of the conversation's turns, since one would write the page back."""
+
+    agent: str
+    conversation: str
+
+    @property
+    def lane(self) -> str:
+        return conversation_lane(self.agent, self.conversation)
+
+    @property
+    def waits_for_resume(self) -> bool:
+        """It would hold up the turns behind it."""
+        return False
 
 
 @dataclass
