@@ -124,9 +124,9 @@ def test_its_model_gets_a_picture_and_a_text_and_it_sends_a_file_back(preset, pr
     files = {"red.png": picture(), "parts.csv": b"bolts,412", "tool.bin": bytes(9)}
     ids = tuple(upload(box, name, data, "coder").id for name, data in files.items())
     assert box.call(Chat("coder", "hello", ids)).text == "pong"
-    (*_, last) = (sent.body for sent in provider.requests if b"bolts,412" in sent.body)
-    assert b"iVBORw0KGgo" in last
-    assert b"tool.bin" in last
+    # Codex also sends the text alone to a second model, at a time of its own choosing.
+    wanted = (b"bolts,412", b"iVBORw0KGgo", b"tool.bin")
+    assert any(all(part in sent.body for part in wanted) for sent in provider.requests)
 
     (box.home.workspaces / "coder" / "out.txt").write_text("made")
     tool = "mcp_agentbox_file_send" if preset == "gemini" else "mcp__agentbox__file_send"

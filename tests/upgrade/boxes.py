@@ -117,8 +117,10 @@ class Box(BoxHome):
         return self.api("POST", "/v1/tokens", {"agent": agent})
 
     def workspace_file(self, agent, name):
-        path = self.path / "workspaces" / agent / name
-        return path.read_text() if path.exists() else ""
+        """From the agent's own workspace, and from those in which it works for guests."""
+        workspaces = self.path / "workspaces"
+        paths = [*workspaces.glob(f"{agent}/{name}"), *workspaces.glob(f"{agent}@guest-*/{name}")]
+        return "".join(path.read_text() for path in paths)
 
     def put(self, path, body, content_type):
         headers = {"Content-Type": content_type}
