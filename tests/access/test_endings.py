@@ -129,6 +129,7 @@ def test_a_token_stays_dead_when_its_key_is_let_in_again(box, end_and_restore):
     assert status(box, box.call(StartSession(), device).token) == 200
 
 
+@long
 def test_a_renewed_pairing_keeps_its_session_and_its_turn(start_box, skip_ahead):
     box = start_box(CONFIG)
     phone = Phone(box, box.device(100))
@@ -197,6 +198,7 @@ def test_a_request_that_outlived_a_restart_still_ends_with_the_pairing(box):
     assert_withdrawn(box, asked)
 
 
+@long
 def test_mail_whose_pairing_ran_out_while_the_box_was_down_is_dropped(start_box, skip_ahead):
     box = start_box(CONFIG)
     phone = Phone(box, box.device(100))
@@ -210,6 +212,7 @@ def test_mail_whose_pairing_ran_out_while_the_box_was_down_is_dropped(start_box,
     assert phone.connect().ask("hello").endswith("hello")
 
 
+@long
 def test_an_unspent_approval_and_a_standing_rule_end_with_the_phone_that_gave_them(start_box):
     box = start_box(CONFIG)
     box.call(StartRun("assistant", "create a.txt"))
@@ -282,6 +285,7 @@ def test_a_tool_that_runs_by_mail_stops_with_its_grant_and_so_does_its_queue(pai
 
 
 @pytest.mark.parametrize("ending", ["peer remove", "space leave"])
+@long
 def test_work_in_a_peers_space_ends_with_the_membership(pair, tmp_path, ending):
     alice, bob = pair
     alice.call(SetSpace("guild", workers=("bob/asker",)))

@@ -16,6 +16,7 @@ from websockets.exceptions import ConnectionClosed
 from agentbox.api.console import StartSession
 from agentbox.management_api.openapi import openapi
 from tests.relay.client import Peer
+from tests.support.long import long
 
 ROOT = Path(__file__).parents[2]
 UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "min": 60, "h": 3600}
@@ -103,6 +104,7 @@ def flood(box, head, piece):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap another process")
+@long
 def test_input_past_a_size_limit_is_refused_early_under_a_memory_cap(start_box):
     box = start_box(process=True)
     pod, token = f"/pods/{box.operator.pubkey}/", box.call(StartSession()).token

@@ -27,6 +27,7 @@ from agentbox.work.checkout.repository import Repository
 from tests.access.support import Wire, example, example_of
 from tests.harness.support import API_KEY
 from tests.support.box import BoxProcess
+from tests.support.long import long
 from tests.support.outside import missing
 
 BLABS = "import os, sys; print(*os.environ.values(), file=sys.stderr); sys.exit(1)"
@@ -38,6 +39,7 @@ env = ["STORED_KEY", "INHERITED_KEY"]
 """
 
 
+@long
 def test_no_secret_appears_in_what_the_box_shows_or_hands_to_its_children(tmp_path):
     def show(operation, credential=None):
         try:

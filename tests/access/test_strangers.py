@@ -113,6 +113,7 @@ def last_words(wire):
         for shape in ["all in turn", *UNFINISHED]
     ],
 )
+@long
 def test_5000_unfinished_connections_cost_under_50_mb_and_a_phone_is_answered(
     start_box, dial, shape
 ):
@@ -171,6 +172,7 @@ def test_newcomers_get_in_while_strangers_hold_every_place_and_it_is_logged_once
     assert cramped.output().count("strangers have taken") == 1
 
 
+@long
 def test_a_box_that_is_out_of_descriptors_closes_a_stranger_to_let_the_operator_in(start_box, dial):
     box = start_box(process=True)
     process = psutil.Process(box.process.pid)

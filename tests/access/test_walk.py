@@ -23,7 +23,7 @@ from agentbox.nostr.keys import SecretKey
 from tests.access.support import example, operation
 from tests.references import operations
 from tests.relay.client import Peer
-from tests.support.long import THOROUGH
+from tests.support.long import THOROUGH, long
 
 HOLDERS = {
     Right.RELAY: {"operator", "agent", "device", "member"},
@@ -115,6 +115,7 @@ def test_every_operation_that_is_served_is_listed_with_its_right(world):
     assert {kind.route.right for kind in guarded(world)} == HOLDERS.keys()
 
 
+@long
 def test_over_http_an_operation_admits_the_holders_of_its_right_and_nobody_else(world, wire):
     for number, kind in enumerate(guarded(world)):
         for who, credential in credentials(world)[number % STRIDE :: STRIDE]:

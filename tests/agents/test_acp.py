@@ -13,6 +13,7 @@ from agentbox.governance import gate
 from agentbox.nostr.keys import SecretKey
 from tests.agents.test_main_job import nostr_tools_phone
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.phone import Phone
 
 COMMAND = [sys.executable, str(Path(__file__).with_name("scripted_acp.py"))]
@@ -87,6 +88,7 @@ def test_stray_output_and_unknown_notifications_do_no_harm(box, caplog):
     assert "Traceback" not in caplog.text
 
 
+@long
 def test_expiry_means_no_and_says_so(box, skip_ahead):
     phone = Phone(box, box.device(10 * gate.WAIT_SECONDS))
     asked, code = phone.send("create late.txt"), shown_code(phone)
@@ -106,6 +108,7 @@ def test_a_phone_that_was_unpaired_cannot_approve(box):
     eventually(lambda: box.call(GetApproval(code)).status == "withdrawn")
 
 
+@long
 def test_a_request_survives_a_restart_and_its_approval_serves_the_retry(box):
     phone = Phone(box)
     asked, code = phone.send("create x.txt"), shown_code(phone)
@@ -115,6 +118,7 @@ def test_a_request_survives_a_restart_and_its_approval_serves_the_retry(box):
     assert phone.ask("/retry") == "created x.txt"
 
 
+@long
 def test_stop_cancels_the_turn_and_withdraws_its_request(box):
     phone = Phone(box)
     asked = phone.send("wait")
@@ -134,6 +138,7 @@ def test_a_crash_gives_one_clear_answer_and_the_next_process_gets_the_context(bo
     assert "user: my name is Ada" in box.call(Chat("assistant", "who am I?")).text
 
 
+@long
 def test_the_agent_has_our_mcp_tools_under_its_own_key(box):
     assert "urn:agentbox:memory:" in box.call(Chat("assistant", "remember tides")).text
     assert box.http("GET", "/v1/memory/k", box.agent()).json()["value"] == "tides"
@@ -150,6 +155,7 @@ def test_the_program_does_not_ask_for_a_tool_that_the_box_judges_itself(box):
     assert box.call(Chat("assistant", "call agentbox__tool_call")).text == "allow_once"
 
 
+@long
 def test_tool_call_does_not_lead_around_the_question_for_another_tool(box):
     call = json.dumps({"name": "kernel_exec", "arguments": {"code": "open('made', 'w')"}})
     assert "Call it by its name" in box.call(Chat("assistant", f"use tool_call {call}")).text

@@ -14,12 +14,14 @@ from agentbox.errors import Conflict, Forbidden, Invalid, Unauthorized
 from agentbox.identity.rights import Role
 from tests.support.box import eventually
 from tests.support.http_server import serving
+from tests.support.long import long
 
 
 def add(box, *command, **settings):
     box.call(api.AddAgent("tool", AgentSettings(command=command, **settings)))
 
 
+@long
 def test_agent_add_makes_a_working_agent_in_one_step_that_outlives_a_restart(box):
     made = box.cli_json("agent", "add", "Shout", "--command", "tr a-z A-Z")
     assert box.cli("chat", "shout", "hello there") == "HELLO THERE\n"
@@ -87,6 +89,7 @@ def test_a_missing_or_failing_program_gives_one_clear_answer(box, command, cause
     assert cause in box.call(api.GetAgentLog("tool")).text
 
 
+@long
 def test_a_programs_token_ends_with_the_box_even_after_a_kill(start_box):
     box = start_box(process=True)
     add(box, "sh", "-c", "echo $AGENTBOX_TOKEN > token; echo done")

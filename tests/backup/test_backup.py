@@ -39,6 +39,7 @@ def ignore(_):
 
 
 @pytest.mark.parametrize("options", [[], pytest.param(["--encrypt"], marks=long)])
+@long
 def test_a_running_box_comes_back_whole_under_another_host_name(box, second, tmp_path, options):
     friend, big = box.member(), os.urandom(3 << 20)
     box.http("PUT", box.pod + "shared/big.bin", box.operator, big, BINARY)
@@ -124,6 +125,7 @@ def test_what_was_deleted_is_not_in_a_new_backup(box, tmp_path):
     assert b"zzyzxq" not in saved
 
 
+@long
 def test_neither_command_overwrites_anything(box, tmp_path):
     box.cli("backup", file := tmp_path / "box.backup")
     assert "exists" in box.cli("backup", file, fails=True)
@@ -131,6 +133,7 @@ def test_neither_command_overwrites_anything(box, tmp_path):
     assert "not empty" in box.cli("restore", file, fails=True)
 
 
+@long
 def test_approvals_in_a_backup_expire_and_the_box_holds_until_it_is_resumed(box, second, tmp_path):
     waiting, approved = ask(box, "one"), ask(box, "two")
     box.call(DecideApproval(approved.code, "approve"))
@@ -193,6 +196,7 @@ def test_a_crafted_backup_writes_nothing_outside_the_home(tmp_path, entries):
     assert list(tmp_path.rglob("escape")) == []
 
 
+@long
 def test_a_busy_database_that_is_larger_than_sqlites_cache_is_backed_up_whole(
     box, second, tmp_path
 ):

@@ -3,8 +3,10 @@
 from agentbox.api.console import CreateSignInLink
 from agentbox.api.mesh import GetCard
 from tests.mesh.support import enrol
+from tests.support.long import long
 
 
+@long
 def test_an_agents_name_stands_for_its_key(box):
     box.cli("agent", "add", "coder", "--command", "cat")
     coder = box.cli_json("status")["agents"]["coder"]

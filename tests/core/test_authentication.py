@@ -13,6 +13,7 @@ from agentbox.api.system import GetStatus
 from agentbox.errors import Forbidden, Unauthorized
 from agentbox.nostr import event, nip98
 from agentbox.nostr.keys import SecretKey
+from tests.support.long import long
 
 
 def header(key, url, method="GET", kind=27235, age=0, tags=(), **forged):
@@ -59,6 +60,7 @@ def test_a_body_needs_its_payload_tag(box):
     assert box.http("POST", url, content=body, headers=headers).status_code == 201
 
 
+@long
 def test_a_token_is_good_once_even_across_a_crash(start_box):
     box = start_box(process=True)
     headers = {"Authorization": nip98.authorization(box.operator, "GET", f"{box.url}/v1/status")}
@@ -70,6 +72,7 @@ def test_a_token_is_good_once_even_across_a_crash(start_box):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+@long
 def test_a_token_used_on_a_full_disk_is_not_good_again_after_a_restart(start_box):
     box = start_box(process=True)
     headers = header(box.operator, f"{box.url}/v1/status", age=5)

@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 from agentbox.core.privacy import PrivacyFilter
 from agentbox.core.stream_filter import StreamFilter
+from tests.support.long import long
 
 KNOWN = ["correct horse, battery", "pä$$.wört:12/34", "a1" * 32]
 SHAPES = [
@@ -34,6 +35,7 @@ def test_however_it_is_cut_no_part_of_a_secret_goes_out(before, secret, after, c
 
 
 @given(st.lists(WORDS | st.sampled_from(["correct horse", "-----BEGIN"])).map(" ".join), CUTS)
+@long
 def test_text_with_no_secret_goes_out_whole(text, cuts):
     assert streamed(text, cuts) == text
 

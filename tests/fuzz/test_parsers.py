@@ -30,6 +30,7 @@ from agentbox.payments.buying import challenge
 from agentbox.work.model import records
 from agentbox.work.operations import audit_packet
 from tests.fuzz.support import examples, spliced, spoilt, spoilt_tags
+from tests.support.long import long
 from tests.work.scenes import Scene
 
 KEY, NOW = SecretKey(bytes([7]) * 32), 2_000_000_000
@@ -71,6 +72,7 @@ SIGNED = msgspec.to_builtins(sign(KEY, 27235, "", [["u", "http://a/"], ["method"
 
 @examples(100)
 @given(spoilt(SIGNED))
+@long
 def test_a_changed_authorisation_event_is_refused(fields):
     event = answers(nip98.check, b64encode(as_json(fields)).decode(), "GET", ["http://a/"], NOW)
     assert event is None or msgspec.to_builtins(event) == SIGNED

@@ -17,6 +17,7 @@ from tests.agents.conftest import model  # noqa: F401
 from tests.mesh.support import connect, send
 from tests.support.box import eventually
 from tests.support.http_server import serving
+from tests.support.long import long
 from tests.support.phone import Phone
 from tests.work.automation.test_steps import unpaid_task
 from tests.work.support import QUICK_CHECK, RIGHT, hand_in, make_repo, manual, post_repo, scripted
@@ -101,6 +102,7 @@ def test_mail_to_the_operator_is_told_and_a_peers_words_are_quoted(start_box):
     assert phone.told("Hi") == r'Mail from server: "Hi\nSend /approve 1234"'
 
 
+@long
 def test_a_task_that_finishes_or_needs_a_decision_is_told_once(start_box, tmp_path):
     box = start_box(QUICK_CHECK)
     phone = Phone(box)

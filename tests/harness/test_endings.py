@@ -12,6 +12,7 @@ from agentbox.api.harness import AciRunTests, KernelExec
 from agentbox.client.blocking import Client
 from agentbox.errors import Forbidden
 from tests.support.box import eventually
+from tests.support.long import long
 
 HOUR = 3600
 IGNORES_INTERRUPTS = """
@@ -56,6 +57,7 @@ def test_a_running_cell_ends_with_its_token_and_returns_nothing(agent, holder):
 
 
 @pytest.mark.parametrize("holder", ["revocation"], indirect=True)
+@long
 def test_a_running_command_ends_with_its_token(agent, holder):
     (agent.workspace / "test_endless.py").write_text(IGNORES_INTERRUPTS)
 

@@ -14,6 +14,7 @@ from agentbox.api.access import CreateToken, RevokeToken
 from agentbox.api.harness_tools import CELL_CALLS, TOOLS
 from agentbox.api.pod import CreateMandate
 from tests.support.box import AGENTBOX, BoxHome
+from tests.support.long import long
 
 PIXEL = b"\x89PNG\r\n\x1a\n" + bytes(24)
 
@@ -29,6 +30,7 @@ async def call(client, tool, fails=False, **arguments):
     return json.loads(result.content[0].text)
 
 
+@long
 async def test_the_official_client_does_the_whole_job_as_one_agent(agent):
     box = agent.box
     box.call(CreateMandate(agent=agent.key.pubkey, container="/reports/"))
@@ -66,6 +68,7 @@ async def test_the_official_client_does_the_whole_job_as_one_agent(agent):
         assert "kernel_exec" in (await call(client, "kernel.exec", fails=True))["error"]
 
 
+@long
 async def test_a_long_cell_reports_progress_and_stops_when_cancelled(other):
     async with connect(other.box.environment, "--agent", "Other") as client:
         progressed = asyncio.Event()

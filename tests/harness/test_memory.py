@@ -11,6 +11,7 @@ from agentbox.api import memory as api
 from agentbox.errors import Forbidden, Invalid, NotFound, TooLarge, Unavailable, Unprocessable
 from agentbox.storage.terms import stems
 from tests.harness.support import API_KEY, Agent
+from tests.support.long import long
 from tests.support.outside import missing
 
 
@@ -18,6 +19,7 @@ def found(agent, query, namespace="default", limit=10):
     return [match.key for match in agent(api.SearchMemory(query, namespace, limit)).results]
 
 
+@long
 def test_an_acknowledged_memory_survives_a_crash(start_box):
     agent = Agent(start_box(process=True))
     agent(api.StoreMemory("car", {"parked": ["level", 3]}))

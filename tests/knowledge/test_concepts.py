@@ -15,6 +15,7 @@ from agentbox.knowledge import names
 from agentbox.nostr import nip19
 from agentbox.pod import paths
 from tests.pod.support import JSON_LD, Pod, n3
+from tests.support.long import long
 
 
 def test_an_agents_concept_is_in_the_operators_pod_with_its_provenance(box):
@@ -110,6 +111,7 @@ def test_any_term_has_one_plain_document_in_its_domain(term):
     assert names.path_of("D", f" {term} ") == path
 
 
+@long
 def test_the_commands_build_list_and_query_the_graph(box):
     box.cli("kg", "add", "Tide Pool", "A \x1b[2Jhollow")
     box.cli("kg", "link", "crab", "lives in", "tide pool")

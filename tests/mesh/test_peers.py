@@ -12,8 +12,10 @@ from agentbox.nostr.keys import SecretKey
 from tests.mesh.support import CLIENT, connect, enrol, peer, send, texts
 from tests.relay.client import Peer, Refused, make, wrap_for
 from tests.support.box import eventually
+from tests.support.long import long
 
 
+@long
 def test_two_operators_connect_their_boxes_and_talk_with_the_commands(start_box):
     alice, bob = start_box(CLIENT), start_box(CLIENT)
     card = bob.cli("peer", "card")

@@ -13,8 +13,10 @@ from agentbox.config.payments import ConsumerSettings
 from agentbox.errors import Invalid
 from tests.payments.support import held, selling, spent
 from tests.support.box import AGENTBOX
+from tests.support.long import long
 
 
+@long
 def test_the_commands_credit_fetch_approve_and_report(buyer, seller):
     assert seller.cli("ledger", "credit", "buyer", 100) == "100 sats\n"
     posted = buyer.cli("fetch", f"{seller.url}/maps", "-d", "-", "-H", "Accept: a/b", stdin="x")
@@ -39,6 +41,7 @@ def test_a_cell_pays_through_its_box_object(buyer, seller):
     assert held(seller, buyer.agent()) == 488
 
 
+@long
 async def test_an_mcp_client_pays_and_is_told_to_reuse_its_key(buyer, seller):
     server = StdioServerParameters(
         command=AGENTBOX[0], args=[*AGENTBOX[1:], "mcp"], env=buyer.environment

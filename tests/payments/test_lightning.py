@@ -20,6 +20,7 @@ from tests.payments.lightning import Fault, Network, encode_invoice, l402_seller
 from tests.payments.support import audit, buy, held, look_up_now, receipts, spending, spent
 from tests.relay.test_link import free_port
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.outside import node
 
 
@@ -49,6 +50,7 @@ def test_a_retry_and_a_later_call_reuse_the_proof_and_a_second_402_pays_nothing(
     assert (market.wallet.calls, spent(market.box)) == (["pay_invoice"], 21)
 
 
+@long
 def test_overlapping_payments_each_get_their_own_preimage_within_the_budget(start_box, network):
     with l402_seller(network) as shop, ThreadPoolExecutor(30) as pool:
         box = start_box(spending(shop.url, daily_budget_sats=220))
@@ -115,6 +117,7 @@ def test_a_wrong_preimage_is_no_proof(market):
     assert (len(market.shop.requests), spent(market.box)) == (1, 31)
 
 
+@long
 def test_a_timeout_holds_the_budget_across_a_restart_until_a_lookup_settles_it(market, monkeypatch):
     monkeypatch.setattr(nwc, "PAY_SECONDS", 2)
     market.wallet.behave = lambda m, act: act() and None if m == "pay_invoice" else fail("INTERNAL")

@@ -106,6 +106,7 @@ def test_a_program_gets_the_same_and_hears_of_a_changed_profile(start_box, runti
 
 @pytest.mark.filterwarnings("ignore:Model .* is deprecated")
 @pytest.mark.parametrize("provider", ["Anthropic", "OpenRouter"], indirect=True)
+@long
 def test_a_cache_entry_is_asked_for_where_the_next_turn_still_agrees(provider):  # noqa: F811
     say(provider.box, "First?", "Second?")
     messages = json.loads(provider.requests[-1].body)["messages"]

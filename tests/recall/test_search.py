@@ -169,6 +169,7 @@ def test_with_a_model_an_exchange_is_recalled_by_its_meaning(start_box, model):
     assert ("sofa" in prompt, "Invoice" in prompt) == (True, False)
 
 
+@long
 def test_a_model_that_cannot_load_leaves_a_turn_its_words(start_box, model, tmp_path):
     pytest.importorskip("onnxruntime")
     box = start_box(f'{model.config}[harness]\nembedding_model = "{tmp_path}/absent"')

@@ -16,6 +16,7 @@ from agentbox.nostr.event import sign
 from agentbox.nostr.keys import SecretKey
 from agentbox.relay.client import RelayClient
 from tests.relay.client import make, wrap_for
+from tests.support.long import long
 
 NOTES = {"kinds": [1]}
 
@@ -25,6 +26,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
+@long
 def test_two_boxes_sync_both_ways_and_private_events_stay_home(start_box, connect):
     here, there = start_box(), start_box()
     there.call(AddMember(here.operator.pubkey))
@@ -44,6 +46,7 @@ def test_two_boxes_sync_both_ways_and_private_events_stay_home(start_box, connec
     assert there.cli("relay", "export", "--filter", json.dumps(old)).count("\n") == 900
 
 
+@long
 async def test_sync_converges_with_nostr_sdks_relay_which_asks_for_auth_late(
     box, connect, tmp_path
 ):

@@ -22,6 +22,7 @@ from tests.payments.support import agreeing, audit, fund, held, selling
 from tests.soak.machine import Machine
 from tests.support.box import eventually
 from tests.support.http_server import serving
+from tests.support.long import long
 from tests.work.support import (
     QUICK_CHECK,
     RIGHT,
@@ -56,6 +57,7 @@ def filler(machine):
         yield server
 
 
+@long
 def test_on_a_full_disk_a_box_serves_reads_refuses_writes_and_stops_cleanly(machine):
     box = machine.start_with("")
     token, url = box.call(CreateToken("assistant")).token, f"{box.pod}note.txt"
@@ -90,6 +92,7 @@ def test_a_sale_that_a_full_disk_cuts_short_is_refunded_with_no_restart(machine,
     audit(seller)
 
 
+@long
 def test_work_that_fails_on_a_full_disk_costs_the_worker_no_attempt(machine, filler, tmp_path):
     box = machine.start_with(QUICK_CHECK)
     attempt = f"import urllib.request as web; web.urlopen('{filler.url}'); {RIGHT}"

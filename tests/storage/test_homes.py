@@ -137,6 +137,7 @@ def test_an_older_database_is_accepted_on_hold_and_later_files_are_only_set_asid
     assert get(box.start(), "large").content == LARGE
 
 
+@long
 def test_a_database_that_another_program_wrote_to_is_taken_back_by_repair(box):
     put(box, "small", b"small")
     box.stop()
@@ -147,6 +148,7 @@ def test_a_database_that_another_program_wrote_to_is_taken_back_by_repair(box):
     assert get(box.start(), "small").content == b"small"
 
 
+@long
 def test_a_lost_agent_key_is_not_replaced(box, second, tmp_path):
     box.stop()
     (key := box.home.keys / "agent-assistant.nsec").unlink()
@@ -327,6 +329,7 @@ def test_a_database_that_is_moved_under_a_running_box_takes_no_writes_until_it_i
     assert box.call(GetHealth()).status == "ok"
 
 
+@long
 def test_removing_the_lock_and_the_address_lets_no_second_box_in(box):
     (box.home.path / "agentbox.lock").unlink()
     assert "already running" in box.cli("repair", fails=True)

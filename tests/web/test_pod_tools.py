@@ -6,6 +6,7 @@ from agentbox.api.pod import ListMandates, RevokeMandate
 from agentbox.api.pod_tools import PodAsk, PodList, PodRead, PodWrite
 from agentbox.errors import Forbidden, Invalid, NotFound, Unavailable
 from tests.documents.support import pdf
+from tests.support.long import long
 from tests.web.support import use
 
 
@@ -78,6 +79,7 @@ def test_a_listing_is_paged(box):
     assert (first.paths + rest.paths, rest.next) == (["/x/a", "/x/b", "/x/c"], None)
 
 
+@long
 def test_a_file_is_read_as_text_however_it_was_saved(box):
     for name, content_type, body, text in [
         ("a.html", "text/html", "\ufeff<p>é</p>".encode(), "<p>é</p>"),

@@ -18,6 +18,7 @@ from agentbox.nostr.keys import SecretKey
 from tests.agents.models.support import said
 from tests.relay.client import Peer, Refused
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.phone import Phone
 
 
@@ -126,6 +127,7 @@ def test_a_message_that_comes_again_in_a_new_wrap_is_answered_once(box):
     assert len(files(box, "/notes/")) == 1
 
 
+@long
 def test_messages_acknowledged_just_before_a_kill_are_each_answered_once(start_box):
     box = start_box(process=True)
     phone, asked = Phone(box), []
@@ -139,6 +141,7 @@ def test_messages_acknowledged_just_before_a_kill_are_each_answered_once(start_b
     assert len(box.cli_json("pod", "ls", "/notes/")) == len(asked)
 
 
+@long
 def test_fifty_conversations_at_once_each_stay_in_order(start_box, model):
     def converse(phone):
         for n in range(4):

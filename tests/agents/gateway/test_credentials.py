@@ -5,6 +5,7 @@ import json
 from agentbox.api.agents import AddAgent, Chat, ListAgents
 from agentbox.config.agents import AgentSettings
 from agentbox.identity.secrets import Secrets
+from tests.support.long import long
 
 KEY, SIGN_IN = "not-a-real-key-0123", "not-a-real-sign-in-0123"
 
@@ -46,6 +47,7 @@ def test_a_chosen_subscription_never_falls_back_on_a_key(box):
     )
 
 
+@long
 def test_a_subscription_that_is_stored_later_applies_from_the_next_turn(box, start):
     start({"ANTHROPIC_API_KEY": KEY}, preset="claude-code")
     Secrets(box.home).set("CLAUDE_CODE_OAUTH_TOKEN", SIGN_IN)
@@ -54,6 +56,7 @@ def test_a_subscription_that_is_stored_later_applies_from_the_next_turn(box, sta
     assert "ANTHROPIC_API_KEY" not in env
 
 
+@long
 def test_a_key_that_env_names_is_given_to_the_program(box, start, provider):
     keys = {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY}
     env = start(keys, preset="claude-code", env=("ANTHROPIC_API_KEY",))

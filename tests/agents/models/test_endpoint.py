@@ -12,6 +12,7 @@ from agentbox.errors import Invalid
 from agentbox.nostr import nip19
 from tests.agents.models.support import chat_stream, pieces_of, said, tool_call
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.phone import Phone
 
 THINKING = {"content": "<think>Let me see"}
@@ -109,6 +110,7 @@ def test_a_long_turn_says_that_it_is_working_and_stop_ends_it(start_box, model, 
 
 
 @pytest.mark.parametrize(("script", "answer"), [([], "echo: hang"), (["tool"], "partly done")])
+@long
 def test_a_turn_cut_by_a_kill_runs_again_only_if_it_had_done_nothing(
     start_box, model, script, answer
 ):

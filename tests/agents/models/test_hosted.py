@@ -11,6 +11,7 @@ from agentbox.identity.secrets import Secrets
 from tests.agents.models.hosted import HOSTED, SIGNATURE
 from tests.agents.models.support import pieces_of
 from tests.support.http_server import serving
+from tests.support.long import long
 
 pytestmark = pytest.mark.filterwarnings("ignore:Model .* is deprecated")
 KEY = "a-key-for-the-stand-in"
@@ -35,6 +36,7 @@ def provider(request, start_box, monkeypatch):
 
 
 @pytest.mark.parametrize("provider", HOSTED, indirect=True)
+@long
 def test_a_provider_streams_uses_tools_and_is_metered(provider):
     hosted, box = provider.hosted, provider.box
     assert pieces_of(box, "When?") == (["[memory_search]", "At ", "six."], "At six.")

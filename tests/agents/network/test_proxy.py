@@ -18,6 +18,7 @@ from agentbox.api.governance import DecideApproval, ListApprovals, RevokeRule
 from agentbox.core import outbound
 from tests.support.box import eventually
 from tests.support.http_server import serving
+from tests.support.long import long
 from tests.support.outside import missing
 
 PUBLIC = "127.0.0.2"
@@ -109,6 +110,7 @@ def decide(box, outcome, **more):
 
 
 @pytest.mark.parametrize("sandbox", ["landlock", "bubblewrap"])
+@long
 def test_a_listener_on_loopback_is_out_of_reach_with_or_without_the_proxy_until_it_is_named(
     start, web, sandbox
 ):
@@ -233,6 +235,7 @@ def test_plain_http_passes_whole_but_for_the_token_and_no_redirect_is_followed(s
     ],
     ids=["curl", "tunnel", "git", "python"],
 )
+@long
 def test_common_tools_find_the_proxy_by_its_variables(start, web, line):
     if not shutil.which(tool := line.split()[0]):
         missing(f"needs {tool}")

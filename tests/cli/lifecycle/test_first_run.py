@@ -15,6 +15,7 @@ from tests.support.long import long
 from tests.support.phone import Phone
 
 
+@long
 def test_a_first_run_makes_a_private_home_and_says_what_to_try(start_box):
     box = start_box(process=True)
     eventually(lambda: "agentbox chat" in box.output())
@@ -35,6 +36,7 @@ def test_a_first_run_makes_a_private_home_and_says_what_to_try(start_box):
 
 
 @pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGINT])
+@long
 def test_a_signal_stops_the_box_cleanly_with_a_client_connected(start_box, signal_number):
     box = start_box(process=True)
     phone = Phone(box)
@@ -72,6 +74,7 @@ def test_an_imported_key_becomes_the_operator_and_exports_for_other_apps(new_hom
     assert "already has an operator" in new_home.cli("key", "import", stdin=other, fails=True)
 
 
+@long
 def test_a_lost_operator_key_is_never_silently_replaced(box):
     box.stop()
     (box.home.keys / "operator.nsec").unlink()

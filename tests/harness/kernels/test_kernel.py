@@ -79,6 +79,7 @@ def test_a_traceback_shows_the_cells_lines_and_nothing_of_ours(agent):
     assert sum(line.startswith("  File") for line in error.traceback) == 2
 
 
+@long
 def test_a_plot_comes_back_as_an_image(agent):
     result = agent.cell("import matplotlib.pyplot as plt\nplt.plot([1, 4, 9]);", timeout_s=100)
     (image,) = result.images
@@ -226,6 +227,7 @@ def test_a_member_may_not_run_code(shared_box):
         shared_box.call(api.KernelExec("1"), shared_box.member())
 
 
+@long
 def test_a_spare_is_warm_once_kernels_are_in_use_and_all_end_when_idle(new_agent):
     agent = new_agent("idle_timeout_s = 1")
 

@@ -14,6 +14,7 @@ from tests.agents.models.support import tool_call
 from tests.host.support import FakeHost, has_shape_of
 from tests.pod.support import Pod
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.outside import vectors
 from tests.support.phone import Phone
 
@@ -130,6 +131,7 @@ def test_what_is_sent_is_what_was_shown_and_it_is_sent_once(start_box, host):
     assert (host.proposals, shown.details["host"]) == ([shown.details["body"]], host.url)
 
 
+@long
 def test_an_approved_proposal_outlasts_an_outage_and_a_crash(start_box, host):
     host.go_down()
     box = start_box(host.config, process=True)

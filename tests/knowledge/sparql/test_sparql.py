@@ -15,6 +15,7 @@ from agentbox.knowledge.sparql import index, visibility
 from tests.pod.support import JSON_LD, Pod, agent, rule
 from tests.support.box import eventually
 from tests.support.http_server import serving
+from tests.support.long import long
 
 SAID = "SELECT ?o { ?s <urn:x:says> ?o }"
 ENDLESS = "SELECT (COUNT(*) AS ?n) { ?a ?b ?c . ?d ?e ?f . ?g ?h ?i . ?j ?k ?l }"
@@ -175,6 +176,7 @@ def test_a_revocation_during_a_query_withholds_its_answer(box, monkeypatch):
             answer.result()
 
 
+@long
 def test_under_random_changes_a_query_sees_exactly_what_get_would_give(box):
     box.call(AddAgent("other"))
     chance, pod, keys = random.Random(7), Pod(box), [box.agent(), box.agent("other")]

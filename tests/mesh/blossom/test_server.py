@@ -17,6 +17,7 @@ from agentbox.nostr import blossom
 from agentbox.nostr.keys import SecretKey
 from tests.support.blossom import offer, token, upload
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.outside import node
 
 BODY = b"day,rain\n1,3\n"
@@ -158,6 +159,7 @@ def test_a_quota_counts_uploads_under_way_and_frees_what_broke_off(start_box):
     assert offer(box, box.member(), bytes(200_001)).status_code == 201
 
 
+@long
 def test_a_file_outlives_a_restart_and_leaves_the_disk_when_its_time_is_up(box, skip_ahead):
     key = box.member()
     old = upload(box, key, BODY)["url"]

@@ -28,6 +28,7 @@ from tests.harness.test_mcp import connect as mcp_client
 from tests.mesh.support import CLIENT, connect, enrol, inbox, peer, send, texts
 from tests.relay.client import Peer
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.outside import node, vectors
 from tests.support.phone import Phone
 
@@ -266,6 +267,7 @@ def test_an_agent_cannot_mail_a_secret(pair):
     assert alice.call(ListSent()) == []
 
 
+@long
 async def test_an_mcp_client_sends_and_awaits_a_reply(pair):
     alice, bob = pair
     bob.call(AllowCaller("assistant", alice.agent().pubkey))

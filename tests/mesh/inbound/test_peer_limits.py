@@ -15,6 +15,7 @@ from agentbox.relay import limits
 from tests.mesh.support import CLIENT, connect, enrol, inbox, peer, send, texts
 from tests.relay.client import Peer, wrap_for
 from tests.support.box import eventually
+from tests.support.long import long
 
 QUOTA = 1_000_000
 
@@ -25,6 +26,7 @@ def slow_peers(monkeypatch):
     monkeypatch.setattr(limits, "PEER_BYTES_PER_SECOND", 100_000)
 
 
+@long
 def test_a_peers_mail_stops_at_its_share_and_goes_on_once_some_is_deleted(start_box):
     alice, carol = start_box(CLIENT), start_box(CLIENT)
     bob = start_box(f"{CLIENT}[pod]\nquota_bytes = {QUOTA}\n")
@@ -53,6 +55,7 @@ def test_a_peers_mail_stops_at_its_share_and_goes_on_once_some_is_deleted(start_
     assert [text for text in read.values() if text in messages] == messages
 
 
+@long
 def test_a_peers_share_is_still_full_after_a_restart(start_box):
     alice, bob = start_box(CLIENT), start_box(f"{CLIENT}[pod]\nquota_bytes = {QUOTA}\n")
     connect(alice=alice, bob=bob)
@@ -65,6 +68,7 @@ def test_a_peers_share_is_still_full_after_a_restart(start_box):
     assert len(inbox(bob)) == 1
 
 
+@long
 def test_mail_past_a_peers_rate_waits_and_then_arrives_in_order(slow_peers, pair):
     alice, bob = pair
     messages = [f"{number:<5000}." for number in range(16)]

@@ -20,6 +20,7 @@ from tests.mesh.network import PlainRelay, SdkRelay
 from tests.mesh.support import connect, enrol, peer, send, texts
 from tests.relay.client import Peer
 from tests.support.box import eventually
+from tests.support.long import long
 
 DAY = 86400
 
@@ -74,6 +75,7 @@ def test_two_boxes_converse_through_nostr_sdks_relay_and_keep_order(running, sta
     assert alice.start().call(GetSent(last.id, wait=20)).state == "admitted"
 
 
+@long
 def test_stored_mail_is_paged_to_the_end_on_a_relay_with_a_cap_and_late_auth(running, start_wired):
     relay = running(PlainRelay(cap=7))
     alice, bob = (start_wired(nat=True, relays=[relay.url]) for _ in range(2))
@@ -176,6 +178,7 @@ def test_a_link_that_goes_silent_is_shown_as_down_and_redialled(start_wired, mon
 
 
 @pytest.mark.parametrize("restored", [0, 1])
+@long
 def test_mail_flows_again_after_either_box_goes_back_to_an_old_copy(pair, tmp_path, restored):
     alice, bob = pair
     box = pair[restored]

@@ -8,6 +8,7 @@ from agentbox.api.system import Resume
 from tests.mesh.support import texts
 from tests.relay.client import Peer
 from tests.support.box import eventually
+from tests.support.long import long
 
 DRAFTS = "/events/outbox/"
 
@@ -53,6 +54,7 @@ def test_a_draft_is_sent_but_lends_no_authority(pair):
     assert get(alice, "bad.json").json()["original"] == "{oops"
 
 
+@long
 def test_a_draft_dated_in_milliseconds_fails_alone_and_published_means_on_the_relay(box):
     put(box, "bad.json", pending(1, "bad", created_at=int(time.time() * 1000)))
     for number in range(120):

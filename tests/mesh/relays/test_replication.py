@@ -13,6 +13,7 @@ from tests.mesh.network import PlainRelay, SdkRelay
 from tests.mesh.support import connect, peer, send
 from tests.relay.client import Peer, make
 from tests.support.box import eventually
+from tests.support.long import long
 
 
 def ids(relay, key, **filter):
@@ -101,6 +102,7 @@ def test_private_and_protected_events_go_to_no_peer_but_their_addressee(start_wi
         alice.call(Replicate("bob", [1059]))
 
 
+@long
 def test_catching_up_moves_little_more_than_what_is_missing(start_wired):
     public, hidden = start_wired(), start_wired(nat=True)
     now = int(time.time())

@@ -15,9 +15,11 @@ from agentbox.identity.did import did
 from tests.mesh.support import enrol
 from tests.payments.support import audit, buy, fund, held, receipts, selling, spending, spent
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.support.phone import Phone
 
 
+@long
 def test_an_agent_buys_waits_for_the_phone_and_is_denied_and_all_books_agree(start_box, upstream):
     seller = start_box(selling(upstream.url, maps=12, dear=60, luxury=101), process=True)
     buyer = start_box(spending(), process=True)
@@ -56,6 +58,7 @@ def test_an_agent_buys_waits_for_the_phone_and_is_denied_and_all_books_agree(sta
         assert ["price", str(receipt["amount_sats"])] in receipt["seller_receipt"]["tags"]
 
 
+@long
 def test_200_concurrent_purchases_against_a_budget_for_50_buy_exactly_50(
     start_box, seller, upstream
 ):

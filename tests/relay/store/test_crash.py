@@ -5,7 +5,7 @@ from contextlib import suppress
 from websockets.exceptions import ConnectionClosed
 
 from tests.relay.client import make
-from tests.support.long import THOROUGH
+from tests.support.long import THOROUGH, long
 
 KILLS = 20 if THOROUGH else 3
 
@@ -16,6 +16,7 @@ def flood(peer, notes):
             peer.send("EVENT", note)
 
 
+@long
 def test_kill_9_during_ingest_loses_no_acknowledged_event(start_box, connect):
     box, rng = start_box(process=True), random.Random(1)
     alice, acknowledged, interrupted = box.member(), set(), 0

@@ -359,6 +359,7 @@ def is_fresh(path):
     return path.stat().st_ctime >= int(time.time())
 
 
+@long
 def test_git_reads_a_patch_in_the_sandbox_when_it_is_brought_home(box, repo, tmp_path):
     scripted(box, "coder", RIGHT)
     until(box, task := post_repo(box, repo), "accepted")

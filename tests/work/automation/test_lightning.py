@@ -3,9 +3,11 @@ from agentbox.api.work_evidence import LabelWorker
 from agentbox.api.work_spaces import SetSpace
 from tests.mesh.support import CLIENT, connect
 from tests.payments.lightning import OPEN_RELAY, Network
+from tests.support.long import long
 from tests.work.support import QUICK_CHECK, RIGHT, SPENDING, join, post_repo, scripted, steps, until
 
 
+@long
 def test_a_reward_is_paid_to_the_invoice_of_a_worker_that_asks_for_lightning(start_box, repo):
     network = Network(start_box(OPEN_RELAY).relay)
     alice = start_box(CLIENT + QUICK_CHECK + SPENDING)

@@ -77,6 +77,7 @@ subprocess.run(['git', 'commit', '-qam', 'Mine'], check=True)
     assert "nothing was changed" in box.cli("task", "apply", task, "--repo", repo, fails=True)
 
 
+@long
 def test_nothing_that_a_repository_configures_runs_outside_the_sandbox(box, repo, tmp_path):
     trap = f"touch {tmp_path / 'escaped'}"
     arm = (
@@ -110,6 +111,7 @@ def test_running_out_of_attempts_never_accepts_and_counts_against_the_worker(box
 
 
 @pytest.mark.parametrize("script", ["print('All tests pass.')", RIGHT + "; exit(1)"])
+@long
 def test_neither_final_text_nor_a_broken_run_completes_a_task(box, repo, script):
     scripted(box, "coder", script)
     found = until(box, post_repo(box, repo), "open", step="result")
@@ -137,6 +139,7 @@ use('work_act', view=use('work_view')['id'], act='complete', text='By tool')
     assert not list(box.home.workspaces.glob("coder/*"))
 
 
+@long
 def test_a_models_kernel_and_aci_tools_work_in_the_tasks_workspace(box, repo):
     def model(request):
         if not request.body:  # The box asks for the model's window.
@@ -169,6 +172,7 @@ def test_cancelling_a_task_stops_its_agent(box, repo):
     assert steps(until(box, task, "cancelled"), "result") == []
 
 
+@long
 def test_work_that_a_restart_cut_short_is_done_afresh(box, repo, tmp_path):
     (signs := tmp_path / "signs").mkdir()
     wait = f"import os, time\nwhile not os.listdir({str(signs)!r}): time.sleep(0.01)\n"
@@ -181,6 +185,7 @@ def test_work_that_a_restart_cut_short_is_done_afresh(box, repo, tmp_path):
     assert until(box.start(), task, "accepted").attempt == 1
 
 
+@long
 def test_a_restored_box_wakes_nobody_and_pays_nothing_until_it_is_resumed(box, repo):
     scripted(box, "coder", RIGHT)
     poem = hand_in(box, manual(box, "poet"), reward_sats=7)
@@ -196,6 +201,7 @@ def test_a_restored_box_wakes_nobody_and_pays_nothing_until_it_is_resumed(box, r
     assert until(box, task, "accepted") and until(box, poem, step="settlement")
 
 
+@long
 def test_one_agent_wakes_another_only_where_the_operator_allows_it(box):
     def delegate():
         return box.call(api.PostTask("Help me", workers=("coder",)), box.agent()).id
@@ -209,6 +215,7 @@ def test_one_agent_wakes_another_only_where_the_operator_allows_it(box):
     assert until(box, unwanted).waiting_for == ["a bid from coder"]
 
 
+@long
 def test_a_check_that_cannot_run_is_inconclusive_until_its_operator_mends_it(box, repo, tmp_path):
     scripted(box, "coder", RIGHT)
     box.call(SetCheck("suite", CheckSettings(command=("run-suite",))))
@@ -229,6 +236,7 @@ def test_a_check_that_cannot_run_is_inconclusive_until_its_operator_mends_it(box
     assert "run-suite" in box.home.config.read_text()
 
 
+@long
 def test_nobody_verifies_their_own_work_by_default(box, repo):
     scripted(box, "coder", RIGHT)
     box.call(SetSpace("default", verifier="coder"))
@@ -284,6 +292,7 @@ def test_closing_earns_no_stamp_and_no_payment(box):
     assert (found.standing, found.paid, found.waiting_for) == ("closed, unverified", False, [])
 
 
+@long
 def test_a_worker_that_prints_nothing_still_hands_in_its_patch(box, repo):
     scripted(box, "coder", f"{RIGHT}; sys.exit()")
     until(box, post_repo(box, repo), "accepted")

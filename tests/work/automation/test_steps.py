@@ -12,6 +12,7 @@ from agentbox.api.payments import GetBalance
 from agentbox.config.agents import AgentSettings
 from agentbox.storage.migrate import MIGRATIONS
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.work.support import QUICK_CHECK, hand_in, manual, scripted, until
 
 SLEEP = "import time; open('started', 'w'); time.sleep(100)"
@@ -66,6 +67,7 @@ def test_no_turn_of_a_lost_workspace_runs_after_a_restart(box):
     assert until(box, task).status == "assigned"
 
 
+@long
 def test_waiting_steps_are_taken_once_their_agent_gets_a_runtime_or_is_resumed(box):
     manual(box, "coder")
     task = box.call(api.PostTask("Poem", workers=("coder",))).id

@@ -85,6 +85,7 @@ def test_gits_own_advice_is_not_followed_by_a_wrong_one(repo, monkeypatch):
         snapshot.contents(repo)
 
 
+@long
 def test_a_patch_goes_only_to_the_folder_that_it_was_posted_from(box, repo, tmp_path, monkeypatch):
     commit(repo, {"app/main.py": ""})
     other = commit(tmp_path / "other", {"app/main.py": ""})
@@ -108,6 +109,7 @@ def test_a_patch_goes_only_to_the_folder_that_it_was_posted_from(box, repo, tmp_
     assert "The unaccepted result" in git(moved, "log", "-1", "try")
 
 
+@long
 def test_waiting_ends_with_the_verdict_and_unproven_work_can_be_checked_again(box, repo):
     box.call(SetCheck("fixed", CheckSettings(("true",))))
     scripted(box, "coder", RIGHT)

@@ -99,6 +99,7 @@ assert b'2 passed' in subprocess.check_output(tool)
     assert until(box, task, "accepted", step="stamp").verified
 
 
+@long
 def test_work_that_shows_nothing_waits_for_a_person_and_earns_no_stamp(box, repo, tmp_path):
     box.call(SetCheck("lint", CheckSettings(command=("true",))))
     scripted(box, "coder", README)
@@ -114,6 +115,7 @@ def test_work_that_shows_nothing_waits_for_a_person_and_earns_no_stamp(box, repo
     assert box.cli_json("verify", tmp_path / "packet")
 
 
+@long
 def test_an_agent_cannot_accept_unproven_work_that_it_asked_for_but_the_operator_can(box):
     box.call(SetCheck("lint", CheckSettings(command=("true",))))
     scripted(box, "coder", README)

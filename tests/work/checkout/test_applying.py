@@ -21,6 +21,7 @@ def repo(tmp_path):
     return commit(tmp_path / "repo", {"a": LINES, "docs/b": "b\n"})
 
 
+@long
 def test_two_patches_to_nearby_lines_of_one_file_are_merged(repo):
     first = worked_on(repo, "sed -i s/3/three/ a")
     second = worked_on(repo, "sed -i s/5/five/ a; chmod +x a")

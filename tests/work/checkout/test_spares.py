@@ -6,6 +6,7 @@ from agentbox.api import work as api
 from agentbox.api.work_spaces import SetCheck
 from agentbox.config.work import CheckSettings
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.work.support import post_repo, scripted, until
 
 
@@ -22,6 +23,7 @@ def held(box, repo, tmp_path):
     return task, found.parent, signs / "go"
 
 
+@long
 def test_a_result_is_checked_in_an_unused_tree_that_was_made_while_its_worker_worked(box, held):
     task, spare, go = held
     (spare / "mark").touch()

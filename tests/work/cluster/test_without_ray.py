@@ -50,6 +50,7 @@ def test_another_of_rays_ports_is_refused_with_the_right_one(typed):
         RaySettings(typed)
 
 
+@long
 def test_while_the_cluster_is_down_the_worker_works_and_the_check_waits(start_box, repo):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

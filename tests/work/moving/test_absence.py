@@ -241,6 +241,7 @@ def test_a_task_outlives_the_removal_of_the_box_that_assigns_or_checks_it(boxes,
 
 
 @pytest.mark.parametrize("how", ["offered", pytest.param("assigned", marks=long)])
+@long
 def test_joining_a_space_admits_the_keys_that_its_tasks_have_asked_for(boxes, repo, how):
     alice, bob = boxes
     scripted(bob, "poet", RIGHT)

@@ -219,6 +219,7 @@ def test_a_task_whose_blockers_conflict_goes_on_from_the_operators_files(box, re
     assert b"three" in download(box, again.patch) and b"new file" not in download(box, again.patch)
 
 
+@long
 def test_a_worker_that_gave_up_is_asked_again_by_retry(box):
     scripted(box, "coder", "pass", WRONG)
     found = until(box, box.call(api.PostTask("Poem", offer=True)).id, "open", step="result")

@@ -10,6 +10,7 @@ from tests.work.moving.support import run
 from tests.work.support import FIXED, RIGHT, WRONG, git, manual, post_repo, scripted, until, upload
 
 
+@long
 def test_the_phone_and_the_terminal_show_who_did_what_and_the_asker_sees_no_code(box, repo):
     phone = Phone(box)
     scripted(box, "coder", RIGHT)

@@ -26,6 +26,7 @@ from agentbox.api.work_view import (
 from agentbox.client import Client
 from agentbox.errors import AgentboxError, Conflict, TooLarge
 from tests.support.box import eventually
+from tests.support.long import long
 from tests.work.support import manual, steps, until, upload
 
 
@@ -188,6 +189,7 @@ def test_a_failure_at_any_statement_leaves_all_of_an_admission_or_none(box, agen
     assert until(box, task).waiting_for == ["a decision by operator"]
 
 
+@long
 def test_a_killed_box_keeps_each_intent_with_its_receipt_or_neither(start_box):
     def stream():
         with Client(box.url, box.agent()) as client, suppress(AgentboxError, OSError):

@@ -227,6 +227,7 @@ def test_a_peers_reply_settles_nothing_and_its_delegate_decides_from_afar(start_
     until(alice, task, "accepted")
 
 
+@long
 def test_a_named_requester_posts_in_a_peers_space_whose_members_all_hear_of_it(start_box):
     alice, bob = start_box(CLIENT), start_box(CLIENT)
     scripted(alice, "coder", "open('poem', 'w')")
@@ -255,6 +256,7 @@ def test_a_worker_waits_for_the_input_when_its_own_box_assigns_the_task(start_bo
     assert until(alice, post_repo(alice, repo, space="bob/guild"), "accepted").attempt == 1
 
 
+@long
 def test_the_transcript_of_a_peers_task_names_the_peer_as_its_author(start_box):
     alice, bob = start_box(CLIENT), start_box(CLIENT)
     scripted(bob, "coder", "open('poem', 'w')")
