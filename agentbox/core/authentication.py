@@ -123,7 +123,7 @@ class Authenticator:
         scheme = scheme.lower()
         token = token.strip()
         if scheme == "nostr":
-            urls = self._addresses.urls(request.host, request.raw_path)
+            urls = self._addresses.urls(request.headers, request.raw_path)
             event = nip98.check(token, request.method, urls, time.time())
             self.on_proof(request, event.pubkey)
             spent = self._replay.spend(event.id, event.created_at + nip98.WINDOW_SECONDS)

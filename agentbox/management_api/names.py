@@ -32,7 +32,7 @@ class Names(Part):
         addresses = self.core.addresses
         if not self._document_path(key):
             raise NotFound("No operator or agent of this box has that key, in lowercase hex.")
-        base = addresses.base_for(request.host)
+        base = addresses.base_for(request.headers)
         pod = addresses.pod(key, base)
         found = did.document(
             key, relays=[relay_url(base)], pod=pod, aliases=[pod + "profile/card#me"]
@@ -48,7 +48,7 @@ class Names(Part):
             return json_response(Failure("malformed-uri", str(error)), 400)
         if path is None:
             return json_response(Failure("not-resolvable", "This box has nothing so named."), 404)
-        url = self.core.addresses.base_for(request.host) + path
+        url = self.core.addresses.base_for(request.headers) + path
         return web.Response(status=307, headers={"Location": url})
 
     def _path_of(self, name: str) -> str | None:

@@ -133,5 +133,5 @@ class System(Part):
         self._core.grants.require(await proof.confirm(EMPTY_BODY), Right.OBSERVE)
 
     async def _openapi(self, request: web.Request) -> web.Response:
-        base = self._core.addresses.base_for(request.host)
+        base = self._core.addresses.base_for(request.headers)
         return json_response(openapi(tuple(self._core.operations.handlers), __version__, base))

@@ -151,7 +151,7 @@ class BlossomServer(Part):
 
     def _base(self, request: web.Request) -> str:
         """A link is for passing on, so one made on the box's own machine has its public address."""
-        base = self.core.addresses.base_for(request.host)
+        base = self.core.addresses.base_for(request.headers)
         return base if base in self.core.settings.server.public_urls else self.core.addresses.public
 
     def _own_file(self, request: web.Request, verb: str) -> SharedFile | None:

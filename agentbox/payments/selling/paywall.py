@@ -149,7 +149,7 @@ class Paywall(Part):
 
     def terms(self, request: web.Request) -> dict[str, object]:
         """How to pay here, as the end of an entry of `accepts`."""
-        root = urlsplit(self._core.addresses.base_for(request.host)).path
+        root = urlsplit(self._core.addresses.base_for(request.headers)).path
         return {
             "pay_to": did(self._core.operator),
             "ledger": "web-ledger",

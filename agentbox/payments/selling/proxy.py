@@ -122,7 +122,7 @@ class Proxy(Part):
             return location
         if (rest := target.removeprefix(inside)) == target or rest[:1] not in ("", "/", "?"):
             return location
-        return self._core.addresses.base_for(request.host) + route.path + rest
+        return self._core.addresses.base_for(request.headers) + route.path + rest
 
 
 def _only(names: Sequence[str], headers: Mapping[str, str]) -> dict[str, str]:

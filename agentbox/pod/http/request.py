@@ -32,7 +32,7 @@ class PodRequest:
     def __init__(self, core: Core, lookups: Lookups, request: web.Request) -> None:
         self._core, self._lookups, self.request = core, lookups, request
         self.proof: Proof | None = None
-        self.base = core.addresses.base_for(request.host)
+        self.base = core.addresses.base_for(request.headers)
         self.headers = headers.for_every_answer(request.headers)
         """Those of the answer, be it a success or a refusal."""
 
@@ -116,7 +116,7 @@ class PodRequest:
         from agentbox.pod.access import oidc
 
         self._core.auth.on_proof(request, "")  # A WebID is no key, so it has no grant.
-        urls = self._core.addresses.urls(request.host, request.raw_path)
+        urls = self._core.addresses.urls(request.headers, request.raw_path)
         return await oidc.authenticate(
             self._core, self._lookups, token.strip(), proofs[0], request.method, urls
         )
