@@ -8,6 +8,7 @@ from agentbox.agents.assembly import Agents
 from agentbox.agents.tools.pod import PodTools
 from agentbox.config import Settings
 from agentbox.config.file import ensure, load
+from agentbox.console.rendering.operations import Rendering
 from agentbox.console.server import Console
 from agentbox.core.addresses import Addresses
 from agentbox.core.core import Core, Part
@@ -84,6 +85,7 @@ class Box:
             System(core, slots.health),
             Names(core),
             Console(core),
+            Rendering(core),
             Access(core),
             JobOperations(core),
             *relay.parts,
