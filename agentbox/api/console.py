@@ -1,12 +1,12 @@
 """Signing a browser in, and the overviews that the web console shows."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from agentbox.api.harness import ExecutionTrace
 from agentbox.api.harness_learning import DistilledLesson, VerifiedSkill
-from agentbox.api.operation import Operation, Route
+from agentbox.api.operation import Key, Operation, Route
 from agentbox.identity.rights import Right
 
 
@@ -62,6 +62,11 @@ class GetQrCode(Operation[list[str]]):
     text: Annotated[str, Meta(min_length=1, max_length=500)]
 
 
+HolderKind = Literal[
+    "operator", "agent", "peer", "key", "webid", "group", "anyone", "signed-in", "app"
+]
+
+
 class Holder(Struct):
     who: Annotated[
         str, Meta(description="A DID, a WebID, a group, `anyone` or `any signed-in key`.")
@@ -69,13 +74,26 @@ class Holder(Struct):
     modes: list[str]
     by: Annotated[str, Meta(description="The ACL rule or the mandate that gives them.")]
     until: int | None = None
+    name: Annotated[str, Meta(description="What the box calls them, or else `who`.")] = ""
+    kind: HolderKind = "key"
+    source: Annotated[str, Meta(description="The path at which it was given.")] = ""
+    reach: Annotated[
+        Literal["all", "itself", "inside", "parts"],
+        Meta(description="Of a container: it with its members, one of those, or some places."),
+    ] = "all"
+    places: Annotated[int, Meta(description="With `parts`, how many. `source` is one.")] = 1
+    price: Annotated[int, Meta(description="In sats, for each request.")] = 0
+    origins: Annotated[list[str], Meta(description="The web apps that may be used.")] = []
+    members: Annotated[list[str], Meta(description="Of a group, by name.")] = []
+    suspended: Annotated[str, Meta(description="Why it has no modes for now.")] = ""
 
 
 class ListHolders(Operation[list[Holder]]):
-    """Who may do what at one path of the operator's pod."""
+    """Who may do what at one path of a pod."""
 
     route = Route("GET", "/v1/pod/holders", Right.OPERATE)
     path: str = "/"
+    owner: Annotated[Key, Meta(title="Whose pod; the operator's by default.")] | None = None
 
 
 class DaySpent(Struct):

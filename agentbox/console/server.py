@@ -32,7 +32,8 @@ _TYPES = {
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'; img-src 'self' blob:; require-trusted-types-for 'script'",
+    "frame-ancestors 'none'; img-src 'self' blob:; media-src 'self' blob:; "
+    "require-trusted-types-for 'script'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",

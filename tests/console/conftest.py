@@ -2,36 +2,55 @@ import os
 
 import pytest
 
-from agentbox.api.console import CreateSignInLink
+from tests.console.harness import MISHAPS, SIZES, Console, launch
 from tests.support.outside import missing
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := os.environ.get("AGENTBOX_CHROMIUM")):
+    if not os.environ.get("AGENTBOX_CHROMIUM"):
         missing("set AGENTBOX_CHROMIUM to a browser, and install the group `browser`")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as driver:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        yield driver.chromium.launch(executable_path=chromium, args=quiet)
+        yield launch(driver)
 
 
 @pytest.fixture
-def page(browser):
-    """Fails its test on an uncaught error, or a request that leaves this machine."""
-    context, problems = browser.new_context(), []
-    context.on("weberror", lambda error: problems.append(error.error))
-    context.on("request", lambda sent: "//127.0.0.1:" in sent.url or problems.append(sent.url))
-    yield context.new_page()
-    context.close()
-    assert problems == []
+def new_console(browser):
+    """Opens browser profiles. One that has noted a problem fails the test."""
+    opened = []
+
+    def open_one(size="desktop", **options):
+        opened.append(Console(browser, size, **options))
+        return opened[-1]
+
+    yield open_one
+    for console in opened:
+        console.close()
+
+
+@pytest.fixture(params=SIZES)
+def console(request, new_console):
+    """The test runs at desktop width, and at a phone's."""
+    return new_console(request.param)
 
 
 @pytest.fixture
-def sign_in(page):
-    def enter(call):
-        page.goto(call(CreateSignInLink()).url)
-        page.get_by_role("heading", name="Now").wait_for()
+def desktop(new_console):
+    return new_console()
 
-    return enter
+
+@pytest.fixture(params=MISHAPS)
+def mishap(request):
+    return request.param
+
+
+@pytest.fixture
+def page(desktop):
+    return desktop.page
+
+
+@pytest.fixture
+def sign_in(desktop):
+    return desktop.sign_in

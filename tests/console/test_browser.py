@@ -56,7 +56,7 @@ def test_sign_in_chat_by_keyboard_and_sign_out(box, page, sign_in):
     box.call(Chat("assistant", "/help"))
     assert sees(page, "keep a note in the pod")
     assert page.get_by_label("Message").input_value() == "half a thought"
-    token = json.loads(page.evaluate("sessionStorage.session"))["token"]
+    token = json.loads(page.evaluate("localStorage.session"))["token"]
     page.get_by_role("button", name="Sign out").click()
     assert sees(page, "agentbox open")
     assert (
@@ -172,7 +172,7 @@ def test_neither_another_origin_nor_a_stored_page_can_use_the_login(box, page, s
     sign_in(box.call)
     attempt = """async url => {
         let token
-        try { token = sessionStorage.session } catch {}
+        try { token = localStorage.session } catch {}
         const body = '{"outcome":"approve"}'
         await fetch(url, {method: 'POST', mode: 'no-cors', credentials: 'include', body})
         return token ?? null

@@ -1,67 +1,138 @@
-// The box's API, under this tab's session.
+// The box's API, under this browser's session. Paths have no leading slash: 'v1/status'.
 
-const root = new URL('..', location.href) // The box may be served under a sub-path.
+import { h } from './dom.js'
+import { credentials, forgetSession } from './session.js'
 
+export const root = new URL('..', location.href) // The box may be served under a sub-path.
+
+/** A browser has six connections to a host for all its tabs. Slow requests may hold this many. */
+const SLOW_LANES = 3
+
+/** A failed request. The status is 0 if no answer came, and then it may or may not have acted. */
 export class Refusal extends Error {
-  constructor(status, message) {
+  constructor(status, message, code) {
     super(message)
     this.status = status
+    this.code = code
   }
 }
 
-export const session = () => JSON.parse(sessionStorage.getItem('session'))
-
-export async function request(method, path, body, authorization) {
-  authorization ??= session() && `Bearer ${session().token}`
-  const response = await fetch(new URL(path, root), {
+/** Gives the Response. A Blob is sent as it is, and any other body as JSON. */
+export async function request(method, path, body, { signal, headers } = {}) {
+  const url = new URL(path, root)
+  if (url.origin !== root.origin) throw new Refusal(400, `${url.origin} is not this box.`)
+  const isFile = body instanceof Blob
+  const type = isFile ? body.type || 'application/octet-stream' : 'application/json'
+  const proof = headers?.Authorization ? {} : await credentials(method, url)
+  const response = await fetch(url, {
     method,
-    body: body instanceof Blob ? body : body && JSON.stringify(body),
-    headers: { 'Content-Type': body instanceof Blob ? body.type : 'application/json', ...(authorization && { Authorization: authorization }) },
+    signal,
+    body: isFile ? body : JSON.stringify(body),
+    headers: { ...(body !== undefined && { 'Content-Type': type }), ...proof, ...headers },
     cache: 'no-store',
-  }).catch(() => {
-    throw new Refusal(0, 'The box does not answer. Is it running?')
-  })
+  }).catch(noAnswer)
   if (response.ok) return response
-  if (response.status === 401) sessionStorage.removeItem('session')
-  const failure = await response.json().catch(() => ({ message: `HTTP ${response.status}` }))
-  throw new Refusal(response.status, failure.message)
+  if (response.status === 401 && proof.Authorization) forgetSession()
+  const failure = await response.json().catch(() => ({}))
+  const message = failure.message ?? `The box answered with HTTP ${response.status}.`
+  throw new Refusal(response.status, message, failure.error)
 }
 
-export async function get(path, query = {}) {
-  return (await request('GET', `${path}?${new URLSearchParams(query)}`)).json()
+/** JSON. Parameters that are null, undefined or '' are left out. */
+export async function get(path, query, options) {
+  return send('GET', withQuery(path, query), undefined, options)
 }
 
-export async function send(method, path, body) {
-  return (await request(method, path, body)).json()
+/** JSON both ways. Pass `slow: true` if the answer may take more than a few seconds. */
+export async function send(method, path, body, { slow, ...options } = {}) {
+  async function ask() {
+    const response = await request(method, path, body, options)
+    const text = await response.text().catch(noAnswer)
+    return text ? JSON.parse(text) : null
+  }
+  return slow ? inSlowLane(ask) : ask()
+}
+
+export function withQuery(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value != null && value !== '')
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path
+}
+
+/** Send a file's bytes. Gives the Response. */
+export function upload(method, path, file, options) {
+  return inSlowLane(() => request(method, path, file, options))
+}
+
+/** A `blob:` URL for an <img> or <audio>. Never pass SVG or HTML: it would be a console page. */
+export async function blobUrl(path, type) {
+  const bytes = await inSlowLane(async () => (await request('GET', path)).blob().catch(noAnswer))
+  return URL.createObjectURL(new Blob([bytes], { type }))
+}
+
+/** Save what a path serves as a file. */
+export async function download(path, name) {
+  const href = await blobUrl(path, 'application/octet-stream')
+  h('a', { href, download: name }).click()
+  setTimeout(() => URL.revokeObjectURL(href), 60_000)
 }
 
 /** The start of a body as text, however large the body is. */
 export async function preview(path, most = 200_000) {
-  const reader = (await request('GET', path)).body.pipeThrough(new TextDecoderStream()).getReader()
   let text = ''
-  for (let part; text.length <= most && !(part = await reader.read()).done; ) text += part.value
-  reader.cancel()
-  return text.length > most ? `${text.slice(0, most)}\n… (the rest is not shown)` : text
+  for await (const piece of textOf(await request('GET', path))) {
+    text += piece
+    if (text.length > most) return `${text.slice(0, most)}\n… (the rest is not shown)`
+  }
+  return text
 }
 
-export async function signInByLink(code) {
-  keep(await send('POST', 'v1/console/links/redeem', { code }))
+/** Call `onevent(name, data)` for each server-sent event, until the stream ends. */
+export function stream(method, path, body, { onevent, ...options }) {
+  return inSlowLane(async () => readEvents(await request(method, path, body, options), onevent))
 }
 
-/** NIP-07: the extension signs one NIP-98 request, which buys a session. */
-export async function signInByExtension() {
-  const url = new URL('v1/console/sessions', root).href
-  const tags = [['u', url], ['method', 'POST'], ['nonce', String(Math.random())]]
-  const created_at = Math.floor(Date.now() / 1000)
-  const event = await window.nostr.signEvent({ kind: 27235, created_at, tags, content: '' })
-  keep(await (await request('POST', url, undefined, `Nostr ${btoa(JSON.stringify(event))}`)).json())
+export async function readEvents(response, onevent) {
+  let unfinished = ''
+  for await (const piece of textOf(response)) {
+    const blocks = (unfinished + piece).split('\n\n')
+    unfinished = blocks.pop()
+    for (const block of blocks) {
+      const lines = block.split('\n')
+      const field = name => lines.find(line => line.startsWith(name))?.slice(name.length)
+      if (field('data: ')) onevent(field('event: ') ?? 'message', JSON.parse(field('data: ')))
+    }
+  }
 }
 
-export async function signOut() {
-  await send('POST', 'v1/console/sessions/end', { token: session().token })
-  sessionStorage.removeItem('session')
+async function* textOf(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader()
+  try {
+    for (;;) {
+      const { done, value } = await reader.read().catch(noAnswer)
+      if (done) return
+      yield value
+    }
+  } finally {
+    reader.cancel().catch(() => {})
+  }
 }
 
-function keep(made) {
-  sessionStorage.setItem('session', JSON.stringify(made))
+/** Queue for every lane, and work in the first that comes free. */
+function inSlowLane(work) {
+  const queuing = new AbortController()
+  return new Promise((resolve, reject) => {
+    async function enter() {
+      if (queuing.signal.aborted) return
+      queuing.abort()
+      await work().then(resolve, reject)
+    }
+    for (let lane = 0; lane < SLOW_LANES; lane++) {
+      navigator.locks.request(`lane ${lane}`, { signal: queuing.signal }, enter).catch(() => {})
+    }
+  })
+}
+
+function noAnswer(error) {
+  if (error.name === 'AbortError') throw error
+  throw new Refusal(0, 'The box does not answer. Check your connection, and that it is running.')
 }

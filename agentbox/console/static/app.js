@@ -1,91 +1,189 @@
-// The frame: signing in, choosing a view, and drawing it again whenever the box changes.
+// The frame: it chooses a view by the address, and draws it again whenever the box changes.
+//
+// A view is views/NAME.js. Its default export gets the box and the rest of the address, and gives
+// the page's elements. It may export `layout = 'wide'`, or 'full' to do its own scrolling.
 
-import { get, session, signInByExtension, signInByLink, signOut } from './api.js'
-import { noteMoves } from './clicks.js'
-import { h, update } from './dom.js'
-import { button, empty, hex, href, notify } from './parts.js'
-import chat from './views/chat.js'
-import code from './views/code.js'
-import knowledge from './views/knowledge.js'
-import now from './views/now.js'
-import peers from './views/peers.js'
-import phones from './views/phones.js'
-import pod from './views/pod.js'
-import spending from './views/spending.js'
-import work from './views/work.js'
+import { Refusal } from './api.js'
+import { loadBox } from './box.js'
+import { h } from './dom.js'
+import { isOnline, onChange, takeTheLead } from './live.js'
+import { capital, navigation } from './navigation.js'
+import { button, empty, link, pageHeader, updateTimes } from './parts.js'
+import { dropSlack, patch } from './patch.js'
+import { currentAddress, entryId, recall, remember } from './router.js'
+import { session } from './session.js'
+import { signInByLink, signInPage } from './sign-in.js'
+import { toast } from './toast.js'
 
-const VIEWS = { now, chat, work, pod, knowledge, spending, peers, code, phones }
-const capital = name => name[0].toUpperCase() + name.slice(1)
-const pause = milliseconds => new Promise(resolve => setTimeout(resolve, milliseconds))
-const brand = () => h('span.brand', h('img', { src: 'icon.svg', alt: '' }), 'agentbox')
+const SLOW_MS = 250
+const app = document.getElementById('app')
 
-async function context() {
-  const [status, peers, { approvals }] = await Promise.all([get('v1/status'), get('v1/peers'), get('v1/approvals')])
-  const names = { [hex(status.operator)]: 'operator', [session().key]: 'you' }
-  for (const [name, did] of Object.entries(status.agents)) names[hex(did)] = name
-  for (const peer of peers) {
-    names[peer.operator] = peer.alias
-    for (const [name, key] of Object.entries(peer.agents)) names[key] = `${peer.alias}/${name}`
-  }
-  return { status, peers, approvals, names }
-}
-
-async function page() {
-  const [asked, ...route] = location.hash.slice(2).split('/')
-  const name = Object.hasOwn(VIEWS, asked) ? asked : 'now'
-  let box, content
-  try {
-    box = await context()
-    content = await VIEWS[name](box, ...route.map(decodeURIComponent))
-  } catch (error) {
-    if (!session()) return signIn()
-    content = [h('h1', capital(name)), empty(error.message)]
-  }
-  const waiting = box?.approvals.length
-  document.title = `${waiting ? `(${waiting}) ` : ''}${capital(name)} · agentbox`
-  return h('div.frame',
-    h('header', brand(),
-      h('nav', { 'aria-label': 'Views' }, Object.keys(VIEWS).map(view =>
-        h('a', { href: href([view]), 'aria-current': view === name && 'page' },
-          capital(view), view === 'now' && waiting > 0 && [' ', h('span.count', waiting)]))),
-      button('Sign out', signOut, 'quiet')),
-    h('main', { 'data-key': name, tabindex: -1 }, content))
-}
-
-function signIn() {
-  const byExtension = () => (window.nostr ? signInByExtension() : 'This browser has no NIP-07 extension.')
-  return h('main.card.sign-in', brand(), h('h1', 'Sign in'),
-    h('p', 'On the box, run this. It gives a link that works once.'), h('pre', 'agentbox open'),
-    h('p', 'Or sign with the operator’s key, or a paired one.'),
-    button('Use a Nostr extension', byExtension, 'primary'))
-}
-
-let begun = 0, shown = 0
-async function draw() {
-  const [turn, hash] = [++begun, location.hash]
-  const fresh = h('div', { id: 'app' }, session() ? await page() : signIn())
-  if (turn < shown || hash !== location.hash) return // A slow answer must not undo a later one.
-  shown = turn
-  noteMoves(() => update(document.getElementById('app'), fresh))
-}
+/** The latest `loadBox`, or null once the box has changed. */
+let loading = null
+let box = null
+/** The stay on one address. */
+let visit = null
+let signedInAs = null
 
 async function arrive() {
   const [, code] = location.hash.match(/^#code=(.+)/) ?? []
   if (code) {
     history.replaceState(null, '', location.pathname)
-    await signInByLink(code).catch(error => notify(error.message))
+    await signInByLink(code).catch(error => toast(error.message, 'bad'))
   }
-  await draw()
+  beginVisit()
 }
 
-addEventListener('hashchange', async () => {
-  await arrive()
-  if (document.activeElement === document.body) document.querySelector('main').focus({ preventScroll: true })
-})
-addEventListener('refresh', draw)
-await arrive()
-for (let after = -1; ; await pause(250)) {
-  if (!session() || document.hidden) continue
-  after = await get('v1/console/changes', { after }).catch(() => pause(2000).then(() => -1))
-  await draw()
+function beginVisit() {
+  const before = visit
+  if (before) leave(before)
+  const address = currentAddress()
+  const name = address.name || 'now'
+  const isSameView = before?.name === name
+  visit = { ...address, name, isSameView, entry: entryId(), left: new AbortController(), state: {} }
+  if (session()?.token !== signedInAs) {
+    signedInAs = session()?.token
+    loading = box = null
+    takeTheLead()
+  }
+  draw()
 }
+
+function leave(ended) {
+  ended.left.abort()
+  if (!ended.isShown) return
+  const focus = document.activeElement.closest('main a')?.getAttribute('href')
+  remember('place', { top: scrollY, focus }, ended.entry)
+}
+
+/** One drawing at a time. Whatever asks for another meanwhile gets one more. */
+async function draw({ byUser = false } = {}) {
+  if (session()?.token !== signedInAs) return beginVisit()
+  const mine = visit
+  mine.isStale = true
+  mine.byUser ||= byUser
+  if (mine.isDrawing) return
+  mine.isDrawing = true
+  const slow = setTimeout(showLoading, SLOW_MS, mine)
+  while (mine.isStale && mine === visit) {
+    const steady = !mine.byUser
+    mine.isStale = mine.byUser = false
+    const page = session() ? await pageOf(mine) : null
+    if (mine === visit) show(mine, page, steady)
+  }
+  clearTimeout(slow)
+  mine.isDrawing = false
+}
+
+async function pageOf(mine) {
+  const { name, route, query, state, left } = mine
+  try {
+    const [view, loaded] = await Promise.all([importView(name), (loading ??= loadBox())])
+    box = loaded
+    const content = await view.default({ ...box, query, state, signal: left.signal }, ...route)
+    return { content, layout: view.layout }
+  } catch (error) {
+    loading = null
+    const isPassing = error.status === 0 || error.status >= 502
+    if (isPassing && mine.hasContent) return { isUnchanged: true }
+    if (!(error instanceof Refusal) && error.name !== 'AbortError') reportError(error)
+    return { content: failure(name, error), hasFailed: true }
+  }
+}
+
+async function importView(name) {
+  const missing = new Refusal(404, 'The console has no such page.')
+  if (!/^[a-z-]+$/.test(name)) throw missing
+  const url = new URL(`views/${name}.js`, import.meta.url)
+  try {
+    const view = await import(url)
+    if (view.default) return view
+  } catch (error) {
+    const response = await fetch(url).catch(() => null)
+    if (!response) throw new Refusal(0, 'The box does not answer. Is it running?')
+    if (response.ok && !(error instanceof TypeError)) throw error
+    // A browser never asks again for a module that it once failed to fetch.
+    if (response.ok) throw new Refusal(409, 'This page did not load whole.')
+  }
+  throw missing
+}
+
+function failure(name, error) {
+  if (error.status === 403 && box?.isOperator === false) {
+    const text = 'A paired device cannot open this. Use the console on the box’s own computer.'
+    return [pageHeader(capital(name)), empty(text, link(['now'], 'Go to Now'), { icon: 'lock' })]
+  }
+  const next = error.status === 404
+    ? link(['now'], 'Go to Now')
+    : button('Reload', () => location.reload())
+  return [pageHeader(capital(name)), empty(error.message, next, { icon: 'warning' })]
+}
+
+function showLoading(mine) {
+  if (mine !== visit || mine.isShown || mine.isSameView || !session()) return
+  const bars = h('div.loading', { role: 'status', 'aria-label': 'Loading' }, h('i'), h('i'), h('i'))
+  patch(app, frame(mine, { content: bars }))
+}
+
+function show(mine, page, steady) {
+  if (!page || !session()) {
+    document.title = 'Sign in · agentbox'
+    return patch(app, h('div', { id: 'app' }, signInPage()))
+  }
+  const isFirst = !mine.isShown
+  if (isFirst) dropSlack()
+  patch(app, frame(mine, page), { steady: steady && !isFirst })
+  mine.isShown = true
+  mine.hasContent = !page.hasFailed
+  const waiting = box?.approvals.length ? `(${box.approvals.length}) ` : ''
+  const heading = app.querySelector('h1')?.textContent ?? capital(mine.name)
+  document.title = `${waiting}${heading} · agentbox`
+  if (isFirst) takePlace(mine)
+}
+
+function frame({ name, path }, { content, layout = 'page', isUnchanged }) {
+  const main = app.querySelector('main')
+  main?.toggleAttribute('data-keep', Boolean(isUnchanged))
+  const kind = { page: 'page', wide: 'page wide', full: 'full' }[layout]
+  return h('div', { id: 'app' },
+    h('a.skip', { href: '#/', onclick: skipToContent }, 'Skip to the content'),
+    navigation(name, box),
+    h('div.offline', { role: 'status' },
+      !isOnline() && 'The box does not answer. Trying again; what you type is kept.'),
+    h('main', { class: kind, 'data-key': path, tabindex: -1 }, content))
+}
+
+function skipToContent(event) {
+  event.preventDefault()
+  app.querySelector('main').focus()
+}
+
+/** Back returns to the same scroll position and link. A new page starts at its top. */
+function takePlace(mine) {
+  const main = app.querySelector('main')
+  const place = recall('place')
+  const hasFocus = main.contains(document.activeElement)
+  if (place || !hasFocus) scrollTo(0, place?.top ?? 0)
+  if (hasFocus && document.activeElement !== main) return
+  const links = [...main.querySelectorAll('a')]
+  const followed = links.find(each => place?.focus && each.getAttribute('href') === place.focus)
+  const tab = mine.isSameView && links.find(each => each.matches('.tabs [aria-current]'))
+  const target = followed || main.querySelector('[autofocus]') || tab || main
+  target.focus({ preventScroll: true })
+}
+
+function boxChanged(options) {
+  loading = null
+  if (visit) draw(options)
+}
+
+onChange(() => boxChanged())
+addEventListener('refresh', () => boxChanged({ byUser: true }))
+addEventListener('storage', event => event.key === 'session' && boxChanged())
+addEventListener('hashchange', arrive)
+addEventListener('pagehide', () => visit && leave(visit))
+addEventListener('pageshow', event => event.persisted && beginVisit())
+addEventListener('online', takeTheLead)
+document.addEventListener('visibilitychange', () => document.hidden || takeTheLead())
+setInterval(updateTimes, 20_000)
+await arrive()

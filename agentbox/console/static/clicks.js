@@ -1,33 +1,67 @@
 // A click never acts on a button that has just moved or appeared: it was aimed at something else.
+// This holds for every <button> without `data-harmless`.
 
 const SETTLE_MS = 600 // Longer than a double click, and than the time it takes to notice a change.
+const GUARDED = 'button:not([data-harmless])'
 const timers = new WeakMap()
+const justPressed = new WeakSet()
 
-function place(button) {
-  const { x, y } = button.getBoundingClientRect()
-  return `${x} ${y} ${button.textContent}`
-}
+addEventListener('click', refuseUnmeant, true)
 
 /** Change the page. Its buttons that are then new, elsewhere or relabelled wait to settle. */
 export function noteMoves(change) {
-  const buttons = () => [...document.querySelectorAll('button[type=button]')]
+  const buttons = () => [...document.querySelectorAll(GUARDED)]
   const before = new Map(buttons().map(button => [button, place(button)]))
   change()
-  for (const button of buttons()) if (before.get(button) !== place(button)) unsettle(button)
+  const moved = buttons().filter(button => before.get(button) !== place(button))
+  moved.forEach(unsettle)
 }
 
-/** Whether a click counts. The second of a double click does not. */
-export function isMeant({ currentTarget: button }) {
-  if (timers.has(button)) return false
+/** The button takes no click until the work is done. */
+export async function whileBusy(button, work) {
+  button.ariaBusy = 'true'
+  showState(button)
+  try {
+    return await work()
+  } finally {
+    button.ariaBusy = null
+    showState(button)
+  }
+}
+
+function refuseUnmeant(event) {
+  const button = event.target.closest?.(GUARDED)
+  if (!button) return
+  // The focus stays on a button that moves, so a key cannot hit the wrong one.
+  const byKeyboard = event.isTrusted && event.detail === 0
+  const tooSoon = byKeyboard ? justPressed.has(button) : timers.has(button) || event.detail > 1
+  if (tooSoon || button.ariaBusy) {
+    event.preventDefault()
+    event.stopImmediatePropagation()
+    return
+  }
+  // Enter in a field clicks the form's button, and a form sees to its own repeats.
+  if (!(byKeyboard && button.type === 'submit')) justPressed.add(button)
   unsettle(button)
-  return true
+}
+
+function place(button) {
+  const { x, y } = button.getBoundingClientRect()
+  return `${Math.round(x)} ${Math.round(y)} ${button.textContent} ${button.ariaLabel}`
 }
 
 function unsettle(button) {
   clearTimeout(timers.get(button))
-  button.ariaDisabled = 'true'
-  timers.set(button, setTimeout(() => {
-    timers.delete(button)
-    button.ariaDisabled = null
-  }, SETTLE_MS))
+  timers.set(button, setTimeout(settle, SETTLE_MS, button))
+  showState(button)
+}
+
+function settle(button) {
+  timers.delete(button)
+  justPressed.delete(button)
+  showState(button)
+}
+
+function showState(button) {
+  button.ariaDisabled = timers.has(button) || button.ariaBusy ? 'true' : null
 }
