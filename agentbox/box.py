@@ -10,6 +10,7 @@ from agentbox.config import Settings
 from agentbox.config.file import ensure, load
 from agentbox.console.rendering.operations import Rendering
 from agentbox.console.server import Console
+from agentbox.console.stream import ChangeStream
 from agentbox.core.addresses import Addresses
 from agentbox.core.core import Core, Part
 from agentbox.core.pod_copies import PodCopies
@@ -85,6 +86,7 @@ class Box:
             System(core, slots.health),
             Names(core),
             Console(core),
+            ChangeStream(core),
             Rendering(core),
             Access(core),
             JobOperations(core),

@@ -10,7 +10,7 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from agentbox.api.harness import Image
-from agentbox.background import Background, BackgroundWork
+from agentbox.background import Background, BackgroundWork, Changes
 from agentbox.config import Settings
 from agentbox.config.agents import FIRST_AGENT
 from agentbox.core.activity import ActivityLog
@@ -44,6 +44,9 @@ class Core:
         self.settings = settings
         self.addresses = addresses
         self.db = db
+        self.changes = Changes()
+        """Makes open consoles look again. A part announces here what changes only in memory."""
+        db.on_change = self.changes.announce
         self.privacy = PrivacyFilter(refuse_writes=settings.privacy_filter.refuse_writes)
         self.privacy.watch(home.secrets)
         self.signers = Signers(KeyStore(home), self.privacy.remember)

@@ -121,6 +121,8 @@ class Database:
         self._committing = False
         self._last_commit_failed = False
         self.failed_commits = 0
+        self.on_change: Callable[[], object] = lambda: None
+        """Hears of each commit that changed a row."""
         self._changes = self._writer.total_changes()
         self._batches: SimpleQueue[list[_Queued]] = SimpleQueue()
         self._thread = threading.Thread(target=self._commit_batches, name="database-writer")
@@ -222,6 +224,8 @@ class Database:
         if self._writer.in_transaction:
             self._writer.execute("ROLLBACK")
         self._stamper.ended(committed=failure is None)
+        if not failure and self._writer.total_changes() != self._changes:
+            self.on_change()
         self._note_health(failure)
         for write in batch:
             write.settle(failure)

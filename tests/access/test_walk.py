@@ -44,6 +44,7 @@ ROUTES = {
     "OPTIONS /": Right.PUBLIC,
     "GET /metrics": Right.OBSERVE,
     "GET /v1/openapi.json": Right.PUBLIC,
+    "GET /v1/console/stream": Right.COMMAND,
     "GET /console": Right.PUBLIC,
     "GET /console/{name}": Right.PUBLIC,
     "GET /.well-known/did/nostr/{key}.json": Right.PUBLIC,
