@@ -28,7 +28,7 @@ class Host:
         self.memory = memory
         """The slot as agents use it."""
         if settings.url and settings.memory_flash:
-            self.memory = flashing = FlashingMemory(core, memory)
+            self.memory = flashing = FlashingMemory(core, self.session, memory)
             self.parts.append(flashing)
         if settings.url and settings.key:
             links = LinksByMail(core, prompts, inbox.handlers["knowledge_link"])

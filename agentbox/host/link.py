@@ -17,7 +17,7 @@ from agentbox.background import Background, Backoff, first_to_end, forever
 from agentbox.core import restore_pause
 from agentbox.core.activity import Entry
 from agentbox.core.core import Core, Part
-from agentbox.errors import AgentboxError, Unavailable
+from agentbox.errors import AgentboxError, Invalid, Unavailable
 from agentbox.host import actions
 from agentbox.host.bc20 import Bridge
 from agentbox.host.prompts import Prompts
@@ -93,26 +93,44 @@ class HostLink(Part):
             def process_redirect(self, exc: Exception) -> Exception:
                 return exc  # The token and the actions are for the host that the operator named.
 
+        credentials = await self.session.credentials("GET", PATH)
         try:
             async with Direct(
                 f"ws{url.removeprefix('http')}{PATH}",
                 subprotocols=[Subprotocol(SUBPROTOCOL)],
-                additional_headers=await self.session.credentials("GET", PATH),
+                additional_headers=credentials,
                 compression=None,
                 close_timeout=1,
                 max_size=MAX_FRAME_BYTES,
             ) as socket:
                 self.connected = True
                 self._problem = None
+                self.session.worked("frames")
                 await first_to_end(self._send(socket), self._receive(socket))
         except (OSError, WebSocketException) as error:
+            problem = f"{url}{PATH}: {str(error) or 'it does not answer'}"
             if isinstance(error, InvalidStatus):
                 self.session.forget()
-            raise Unavailable(f"{url}{PATH}: {str(error) or 'it does not answer'}") from None
+                if error.response.status_code == 401:
+                    problem += f". {self._cure_for_401(credentials)}"
+            raise Unavailable(problem) from None
+
+    def _cure_for_401(self, credentials: dict[str, str]) -> str:
+        if name := self.core.settings.host.token_secret:
+            return f"Store a current session token with `agentbox secret set {name}`."
+        if "X-Nostr-Token" in credentials:
+            return "The session has ended, and the box will log in again."
+        return (
+            "That socket takes only a session token, and the host gives none. "
+            "Start the host with VISIONCLAW_LEGACY_SESSIONS=1."
+        )
 
     async def _receive(self, socket: "ClientConnection") -> None:
         while True:
-            await self.prompts.on_frame(await socket.recv(decode=False))
+            try:
+                await self.prompts.on_frame(await socket.recv(decode=False))
+            except Invalid as error:
+                self.session.failed("frames", str(error))
             await asyncio.sleep(0)
 
     async def _send(self, socket: "ClientConnection") -> None:
@@ -155,4 +173,5 @@ class HostLink(Part):
             sent=self._sent,
             dropped=self._dropped + max(0, backlog - MAX_QUEUED),
             subscriptions=self.prompts.subscriptions(),
+            failures=list(self.session.failures.values()),
         )

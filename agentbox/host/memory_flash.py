@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,10 +13,10 @@ from agentbox.api.memory import Entry, Match, Stored
 from agentbox.background import BackgroundWork, forever
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.memory import Memory
-from agentbox.errors import AgentboxError
-from agentbox.host.session import JSON
+from agentbox.errors import AgentboxError, Unavailable
+from agentbox.host.session import Session, describe
 
-SECONDS = 1.5
+PATH = "/api/memory-flash"
 MAX_WAITING = 100
 
 
@@ -26,6 +25,7 @@ class FlashingMemory(Part):
     """The `memory` slot, with a beacon that never delays or fails it."""
 
     core: Core
+    session: Session
     memory: Memory
     _waiting: deque[dict[str, str]] = field(default_factory=lambda: deque(maxlen=MAX_WAITING))
     _added: asyncio.Event = field(default_factory=asyncio.Event)
@@ -67,18 +67,16 @@ class FlashingMemory(Part):
 
     async def _send(self) -> None:
         """One request at a time; what comes meanwhile goes together in the next."""
-        url = f"{self.core.settings.host.url}/api/memory-flash"
         while await self._added.wait():
             self._added.clear()
             flashes = list(self._waiting)
             self._waiting.clear()
             path, body = ("/batch", {"events": flashes}) if flashes[1:] else ("", flashes[0])
-            with suppress(AgentboxError):
-                await self.core.outbound.request(
-                    "POST",
-                    url + path,
-                    headers=JSON,
-                    body=msgspec.json.encode(body),
-                    trusted=[url],
-                    seconds=SECONDS,
-                )
+            try:
+                reply = await self.session.post(PATH + path, msgspec.json.encode(body))
+                if reply.status >= 300:
+                    raise Unavailable(f"The host answered {PATH} with {describe(reply)}")
+            except AgentboxError as error:
+                self.session.failed("memory flash", str(error))
+            else:
+                self.session.worked("memory flash")

@@ -84,11 +84,8 @@ class Prompts(Part):
         return [_subscription(g) for g in held if g.role is Role.CALLER and g.active(time.time())]
 
     async def on_frame(self, frame: bytes) -> None:
-        try:
-            said = read_frame(frame)
-        except Invalid as error:
-            self._complain(f"a frame from the host is ignored: {error}")
-            return
+        """Raises `Invalid` for a frame that cannot be read, or in which the host refuses ours."""
+        said = read_frame(frame)
         if said and (agents := self.listeners(said)):
             await self._core.db.write(partial(self.wake, said, agents))
 

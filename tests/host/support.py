@@ -14,6 +14,8 @@ from tests.support.box import eventually
 class FakeHost:
     def __init__(self):
         self.frames, self.posts, self.logins, self.sockets = [], [], [], []
+        self.forum = []
+        self.answer = {"noted": True}
         self.heard = []
         """Every byte that the box has sent, as text."""
         self.tokens, self.statuses, self.up, self.sessions = set(), [], True, True
@@ -25,6 +27,7 @@ class FakeHost:
             self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
             app = web.Application()
             app.router.add_get("/wss/agent-events", self._socket)
+            app.router.add_get("/forum/", self._forum)
             app.router.add_post("/api/auth/nostr", self._login)
             app.router.add_post("/{path:.*}", self._post)
             await (runner := web.AppRunner(app, shutdown_timeout=0.05)).setup()
@@ -69,7 +72,11 @@ class FakeHost:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if not self.up:
             raise web.HTTPServiceUnavailable
-        if token not in self.tokens if self.sessions else scheme != "Nostr":
+        if request.method == "GET":  # The socket.
+            admitted = scheme == "Bearer" and token in self.tokens
+        else:
+            admitted = scheme == "Nostr" or request.headers.get("X-Nostr-Token") in self.tokens
+        if not admitted:
             raise web.HTTPUnauthorized
 
     async def _login(self, request):
@@ -81,11 +88,19 @@ class FakeHost:
         return web.json_response({"success": True, "data": {"token": token}})
 
     async def _post(self, request):
-        if "memory-flash" not in request.path:
-            self._admit(request)
+        self._admit(request)
         self.heard.append(text := await request.text())
         self.posts.append((request.path, json.loads(text), request.headers))
-        return web.json_response({"noted": True}, status=(self.statuses or [200]).pop(0))
+        return web.json_response(self.answer, status=(self.statuses or [200]).pop(0))
+
+    async def _forum(self, request):
+        await (socket := web.WebSocketResponse()).prepare(request)
+        async for message in socket:
+            _, event = message.json()
+            assert nostr_sdk.Event.from_json(json.dumps(event)).verify()
+            self.forum.append(event)
+            await socket.send_json(["OK", event["id"], True, ""])
+        return socket
 
     async def _socket(self, request):
         self._admit(request)

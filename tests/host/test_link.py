@@ -104,10 +104,35 @@ def test_a_stored_token_takes_the_place_of_logging_in(start_box, host):
     assert (nodes(host, 1), host.logins) == ([1], [])
 
 
-def test_a_host_without_sessions_is_sent_nip98(start_box, host):
+def test_a_host_without_sessions_gets_signed_flashes_and_the_status_names_the_cure(start_box, host):
     host.sessions = False
-    emit(start_box(host.config), 1)
-    assert nodes(host, 1) == [1]
+    box = start_box(host.config + "memory_flash = true")
+    box.call(StoreMemory("a", 1))
+    assert eventually(lambda: host.posts)[0][2]["Authorization"].startswith("Nostr ")
+    assert "VISIONCLAW_LEGACY_SESSIONS=1" in eventually(lambda: box.call(api.GetHost()).problem)
+
+
+def test_a_flash_arrives_although_the_session_has_ended(start_box, host):
+    box = start_box(host.config + "memory_flash = true")
+    eventually(lambda: host.sockets)
+    host.tokens.clear()
+    box.call(StoreMemory("a", 1))
+    assert eventually(lambda: flashes(host))[0]["key"] == "a"
+
+
+def test_the_status_shows_a_failure_until_that_use_works_again(start_box, host):
+    def failing():
+        return {failure.use: failure.problem for failure in box.call(api.GetHost()).failures}
+
+    box = start_box(host.config + "memory_flash = true")
+    host.statuses = [403]
+    box.call(StoreMemory("a", 1))
+    host.say({"error": "non_canonical_envelope"})
+    eventually(lambda: len(failing()) == 2)
+    assert "non_canonical_envelope" in failing()["frames"]
+    assert "HTTP 403" in box.cli("host", "status")
+    box.call(StoreMemory("b", 1))
+    eventually(lambda: set(failing()) == {"frames"})
 
 
 def test_a_redirect_to_another_server_is_not_followed(start_box, host):
@@ -181,7 +206,7 @@ def flashes(host):
     return [flash for _, body, _ in host.posts for flash in body.get("events", [body])]
 
 
-def test_the_beacon_is_opt_in_and_carries_no_value_query_or_credential(start_box, host):
+def test_the_beacon_is_opt_in_and_carries_no_value_or_query(start_box, host):
     box = start_box(host.config)
     box.call(StoreMemory("quiet", "x"))
     box.home.config.write_text(host.config + "memory_flash = true")
@@ -192,13 +217,12 @@ def test_the_beacon_is_opt_in_and_carries_no_value_query_or_credential(start_box
     eventually(lambda: len(flashes(host)) == 4)
     actions = ("store", "retrieve", "search", "delete")
     assert flashes(host) == [{"key": "tides", "namespace": "notes", "action": a} for a in actions]
-    assert not any("Authorization" in headers for _, _, headers in host.posts)
 
 
 def test_memory_works_while_the_beacons_host_is_gone(start_box):
     with serving(lambda _: (500, b"")) as server:
         box = start_box(f'[host]\nurl = "{server.url}"\nmemory_flash = true')
         box.call(StoreMemory("a", 1))
-        eventually(lambda: any("flash" in request.path for request in server.requests))
+        eventually(lambda: box.call(api.GetHost()).failures)
         assert box.call(GetMemory("a")).value == 1
         box.stop()
