@@ -64,6 +64,16 @@ class Subscription(Struct):
     topics: list[str]
 
 
+HostUse = Literal["frames", "memory flash", "elevation"]
+
+
+class HostFailure(Struct):
+    use: HostUse
+    problem: Annotated[str, Meta(description="The latest.")]
+    times: Annotated[int, Meta(description="Since it last worked, or the box started.")]
+    at: int
+
+
 class HostStatus(Struct):
     url: str | None
     state: Literal["off", "connecting", "connected"]
@@ -72,6 +82,7 @@ class HostStatus(Struct):
     sent: Annotated[int, Meta(description="Actions since the box started.")]
     dropped: Annotated[int, Meta(description="Entries that the queue lost since then.")]
     subscriptions: list[Subscription]
+    failures: list[HostFailure] = []
 
 
 class GetHost(Operation[HostStatus]):

@@ -7,6 +7,7 @@ from agentbox.cli.shared.group import Group
 from agentbox.cli.shared.parameters import Parameter
 from agentbox.cli.shared.terminal import normalized, table
 from agentbox.errors import Invalid
+from agentbox.times import utc
 
 commands = Group()
 host = commands.group("host", "Watch the host link, and let it wake agents.")
@@ -33,6 +34,7 @@ def status(found: api.HostStatus) -> str:
         ("host", found.url or "none; set one with `agentbox config set host.url URL`"),
         ("link", ": ".join(filter(None, [found.state, found.problem]))),
         ("actions", f"{found.sent} sent, {found.queued} queued, {found.dropped} dropped"),
+        *((f.use, f"failed {f.times}x, last at {utc(f.at)}: {f.problem}") for f in found.failures),
         *(("wakes", f"{s.agent} on {', '.join(s.topics)}") for s in found.subscriptions),
     ]
     return table(rows)

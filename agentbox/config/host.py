@@ -20,6 +20,14 @@ class HostSettings(Section, frozen=True):
             examples=["https://host.example.org"],
         ),
     ] = None
+    forum_relay: Annotated[
+        str | None,
+        Meta(
+            description="The relay of the forum on which it takes proposals. Without one, they go "
+            "to the HTTP route that older hosts have.",
+            examples=["wss://forum.example.org"],
+        ),
+    ] = None
     key: Annotated[
         str | None,
         Meta(
@@ -43,6 +51,8 @@ class HostSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.url is not None:
             force_setattr(self, "url", base_url("url", self.url))
+        if self.forum_relay is not None:
+            force_setattr(self, "forum_relay", base_url("forum_relay", self.forum_relay))
         if self.key is not None and not _KEY.fullmatch(self.key):
             raise BadSetting("key", "must be a public key as hex, npub or did:nostr")
         if self.token_secret and not VARIABLE_NAME.fullmatch(self.token_secret.upper()):
