@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -12,7 +12,8 @@ from agentbox.api.payments import MAX_SATS
 
 MAX_CHALLENGE_BYTES = 65536
 LEDGER: Literal["agentbox-ledger"] = "agentbox-ledger"
-_PARAMETER = re.compile(r'(?<![\w-])([\w-]++)\s*+=\s*+(?:"([^"]*+)"|([^\s,"]*+))')
+# A parameter, or a word on its own, which is a scheme if it follows a comma (RFC 9110, 11.6.1).
+_PART = re.compile(r'(,\s*+)?([^\s,="]++)(\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"|([^\s,"]*+)))?')
 _TOKEN = re.compile(r"[!-~]+")
 
 Reason = Literal[
@@ -49,18 +50,23 @@ class Challenge(Struct, frozen=True):
     scheme: Literal["agentbox-ledger", "x402", "l402", "unknown"]
     offer: LedgerOffer | L402Offer | X402Offer | None = None
     reason: Reason | None = None
+    auth_scheme: str = "L402"
+    """What the proof of an L402 payment must be called: older sellers know only LSAT."""
 
 
 def classify(status: int, headers: Mapping[str, str], body: bytes) -> Challenge:
+    """The first offer that the box can pay, or else why the first one cannot be paid."""
+    found: list[Challenge | None] = []
     if len(body) > MAX_CHALLENGE_BYTES:
-        return Challenge("unknown", reason="body-too-large")
-    found = None
-    if status == 402:
+        found.append(Challenge("unknown", reason="body-too-large"))
+    elif status == 402:
         fields = _object(body)
-        found = _ledger(headers, fields) or _x402_header(headers) or _x402(fields, version=1)
+        found += _ledger(headers, fields), _x402_header(headers), _x402(fields, version=1)
     if status in (401, 402):
-        found = found or _l402(headers)
-    return found or Challenge("unknown")
+        found += _l402(headers)
+    challenges = [challenge for challenge in found if challenge]
+    payable = [each for each in challenges if isinstance(each.offer, LedgerOffer | L402Offer)]
+    return (payable or challenges or [Challenge("unknown")])[0]
 
 
 def whole_amount(value: object) -> int | None:
@@ -108,18 +114,28 @@ def _x402(fields: Object, version: int) -> Challenge | None:
     return Challenge("x402", X402Offer(version, entries))
 
 
-def _l402(headers: Mapping[str, str]) -> Challenge | None:
+def _l402(headers: Mapping[str, str]) -> Iterator[Challenge]:
     for value in _header(headers, "www-authenticate"):
-        scheme, _, rest = value.strip().partition(" ")
-        if scheme.lower() not in ("l402", "lsat"):
-            continue
-        said = {name.lower(): quoted or bare for name, quoted, bare in _PARAMETER.findall(rest)}
-        token = said.get("token") or said.get("macaroon", "")
-        invoice = said.get("invoice", "")
-        if _TOKEN.fullmatch(token) and invoice.lower().startswith(("lnbc", "lntb")):
-            return Challenge("l402", L402Offer(token, invoice))
-        return Challenge("unknown", reason="l402-malformed")
-    return None
+        for scheme, said in _auth_challenges(value):
+            if scheme not in ("L402", "LSAT"):
+                continue
+            token = said.get("token") or said.get("macaroon", "")
+            invoice = said.get("invoice", "")
+            if _TOKEN.fullmatch(token) and invoice.lower().startswith(("lnbc", "lntb")):
+                yield Challenge("l402", L402Offer(token, invoice), auth_scheme=scheme)
+            else:
+                yield Challenge("unknown", reason="l402-malformed")
+
+
+def _auth_challenges(value: str) -> list[tuple[str, dict[str, str]]]:
+    """Each scheme in one WWW-Authenticate header, with its parameters."""
+    challenges: list[tuple[str, dict[str, str]]] = []
+    for comma, name, assignment, quoted, bare in _PART.findall(f",{value}"):
+        if assignment and challenges:
+            challenges[-1][1][name.lower()] = quoted or bare
+        elif comma and not assignment:
+            challenges.append((name.upper(), {}))
+    return challenges
 
 
 def _header(headers: Mapping[str, str], wanted: str) -> list[str]:

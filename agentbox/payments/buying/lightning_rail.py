@@ -54,7 +54,7 @@ class LightningRail:
         except NotSent as error:
             return await self.spending.fail(payment, "wallet-unreachable", str(error))
         except Refused as refused:
-            if refused.fault in _NEVER_TRIED:
+            if refused.fault in _NEVER_TRIED and not refused.may_be_of_a_repeat:
                 return await self.spending.fail(payment, "wallet-refused", str(refused))
             return await self._resolve(payment, refused=refused)
         except Unavailable:
@@ -119,5 +119,6 @@ def _has_failed(payment: Payment, found: Result | None, refused: Refused | None)
     """
     too_old = time.time() > payment.created_at + GIVE_UP_DAYS * DAY_SECONDS
     if found is None:
-        return too_old or (refused is not None and refused.fault == "PAYMENT_FAILED")
+        final = {"PAYMENT_FAILED", *_NEVER_TRIED}
+        return too_old or (refused is not None and refused.fault in final)
     return found.says("failed") or (too_old and found.says("expired"))

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from contextlib import AsyncExitStack, aclosing
+from contextlib import aclosing, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from agentbox.api import payments as api
 from agentbox.config.payments import WALLET_SECRET
 from agentbox.core.core import Core, Part
-from agentbox.errors import AgentboxError, Invalid, Unavailable
+from agentbox.errors import AgentboxError, Forbidden, Invalid, Unavailable
 from agentbox.nostr import nip47
 from agentbox.nostr.event import Event
 from agentbox.nostr.nip47 import Connection, Result
@@ -30,13 +31,15 @@ class NotSent(Unavailable):
 class Refused(Unavailable):
     """The wallet answered with an error."""
 
-    def __init__(self, fault: nip47.Fault) -> None:
+    def __init__(self, fault: nip47.Fault, *, may_be_of_a_repeat: bool) -> None:
         super().__init__(f"The wallet said {fault.code:.40}: {fault.message:.300}")
         self.fault = fault.code
+        self.may_be_of_a_repeat = may_be_of_a_repeat
+        """A wallet that got the request from two relays may have obeyed the other copy."""
 
 
 class Wallet(Part):
-    """Each call has a link of its own, so that no payment shares state with another."""
+    """Each call has links of its own, so that no payment shares state with another."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
@@ -107,55 +110,95 @@ class Wallet(Part):
     ) -> Result:
         """`wallet` is the one that the call must reach; another would know nothing of it."""
         connection = self.connection()
-        expires_at = int(time.time()) + seconds
         if wallet not in (None, connection.wallet):
             raise NotSent(f"This belongs to the wallet {wallet}. Connect that one again.")
-        sent = False
-        try:
-            async with asyncio.timeout(seconds), self._links, AsyncExitStack() as stack:
-                link, info = await _reach(connection, stack)
-                request = nip47.request(connection, info, method, params, expires_at)
-                wanted = {"kinds": [nip47.RESPONSE], "authors": [connection.wallet]}
-                # An answer is not stored, so the subscription must be open before it is asked for.
-                answers = link.subscribe([wanted | {"#e": [request.id]}])
-                await stack.enter_async_context(aclosing(answers))
-                while await anext(answers):
-                    pass
-                sent = True
-                (taken,) = await link.publish([request])
-                if not taken.accepted:
-                    raise NotSent(_refusal(connection, link.url, taken.reason))
-                answer = await anext(answers)
-                assert answer, "a subscription ends its stored events only once"
-                response = nip47.read_response(connection, answer)
-        except NotSent:
-            raise
-        except (AgentboxError, TimeoutError) as error:
-            cause = str(error) or f"none came in {seconds} s"
-            failure = Unavailable if sent else NotSent
-            raise failure(f"The wallet gave no answer: {cause}") from None
+        call = _Call(connection, method, params, expires_at=int(time.time()) + seconds)
+        response = None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds), self._links:
+                response = await call.first_answer()
+        if response is None:
+            causes = " ".join(call.causes.values())
+            if len(call.causes) < len(call.relays):
+                causes = f"None came in {seconds} s. {causes}"
+            failure = Unavailable if call.sent_to else NotSent
+            raise failure(f"The wallet gave no answer. {causes}".rstrip())
         if response.error:
-            raise Refused(response.error)
+            raise Refused(response.error, may_be_of_a_repeat=len(call.sent_to) > 1)
         return response.result or Result()
 
 
-async def _reach(connection: Connection, stack: AsyncExitStack) -> tuple["RelayClient", Event]:
-    """The first of the wallet's relays that has its info event."""
-    from agentbox.relay.client import RelayClient
+class _Call:
+    """One request, sent as the same event to all of the wallet's relays: it may listen on any."""
 
-    causes = []
-    for url in connection.relays:
+    def __init__(
+        self, connection: Connection, method: str, params: Mapping[str, Any], expires_at: int
+    ) -> None:
+        self.relays = set(connection.relays)
+        self.sent_to = set[str]()
+        """The relays that may have passed it on."""
+        self.causes: dict[str, str] = {}
+        self._connection = connection
+        self._sign = partial(
+            nip47.request, connection, method=method, params=params, expires_at=expires_at
+        )
+        self._request: Event | None = None
+        self._searching = set(self.relays)
+        self._search_ended = asyncio.Event()
+
+    async def first_answer(self) -> nip47.Response | None:
+        tries = [asyncio.create_task(self._try(url)) for url in self.relays]
         try:
-            link = RelayClient(url, [connection.client], private=True)
-            await stack.enter_async_context(link)
-            if found := await link.fetch([{"kinds": [nip47.INFO], "authors": [connection.wallet]}]):
-                return link, max(found, key=lambda info: info.created_at)
-            causes.append(f"The wallet has not announced itself on {url}. Check that it runs.")
-        except Unavailable as error:
-            causes.append(str(error))
+            for finished in asyncio.as_completed(tries):
+                if response := await finished:
+                    return response
+            return None
+        finally:
+            for each in tries:
+                each.cancel()
+            await asyncio.wait(tries)
+
+    async def _try(self, url: str) -> nip47.Response | None:
+        from agentbox.relay.client import RelayClient
+
+        connection = self._connection
+        try:
+            async with RelayClient(url, [connection.client], private=True) as link:
+                found = await link.fetch([{"kinds": [nip47.INFO], "authors": [connection.wallet]}])
+                self._searched(url, found)
+                await self._search_ended.wait()
+                if self._request is None:
+                    raise NotSent(f"It has not announced itself on {url}. Check that it runs.")
+                return await self._ask(link, self._request)
+        except Forbidden as error:
+            self.causes[url] = _refusal(connection, url, str(error))
         except AgentboxError as error:
-            causes.append(_refusal(connection, url, str(error)))
-    raise NotSent(" ".join(causes))
+            self.causes[url] = str(error)
+        self._searched(url, [])
+        return None
+
+    def _searched(self, url: str, found: list[Event]) -> None:
+        """The wallet's info event says how to encrypt the request. One relay's copy is enough."""
+        self._searching.discard(url)
+        if found and self._request is None:
+            self._request = self._sign(max(found, key=lambda info: info.created_at))
+        if self._request or not self._searching:
+            self._search_ended.set()
+
+    async def _ask(self, link: "RelayClient", request: Event) -> nip47.Response:
+        wanted = {"kinds": [nip47.RESPONSE], "authors": [self._connection.wallet]}
+        # An answer is not stored, so the subscription must be open before it is asked for.
+        async with aclosing(link.subscribe([wanted | {"#e": [request.id]}])) as answers:
+            while await anext(answers):
+                pass
+            self.sent_to.add(link.url)
+            (taken,) = await link.publish([request])
+            if not taken.accepted:
+                self.sent_to.discard(link.url)
+                raise Forbidden(taken.reason)
+            answer = await anext(answers)
+        assert answer, "a subscription ends its stored events only once"
+        return nip47.read_response(self._connection, answer)
 
 
 def _refusal(connection: Connection, url: str, reason: str) -> str:
