@@ -105,7 +105,7 @@ class Purchase:
         if reply.status in (401, 402):
             challenge = classify(reply.status, reply.headers, reply.body)
             offer = challenge.offer
-            draft = replace(draft, scheme=challenge.scheme)
+            draft = replace(draft, scheme=challenge.scheme, auth_scheme=challenge.auth_scheme)
             if isinstance(offer, LedgerOffer):
                 return await self._ledger.buy(draft, request, offer)
             if isinstance(offer, L402Offer):
@@ -142,7 +142,7 @@ class Purchase:
         return None
 
     async def _present(self, paid: Payment) -> Reply:
-        proof = f"L402 {paid.macaroon}:{paid.preimage}"
+        proof = f"{paid.auth_scheme} {paid.macaroon}:{paid.preimage}"
         request = moved(self._request, paid.url)
         return await self._sender.send(request, trusted=paid.trusted, authorization=proof)
 

@@ -41,6 +41,7 @@ class Payment(Receipt, frozen=True, kw_only=True, omit_defaults=True):
     wallet: str | None = None
     payment_hash: str | None = None
     macaroon: str | None = None
+    auth_scheme: str = "L402"
 
     @property
     def payer(self) -> str:

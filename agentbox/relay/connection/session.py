@@ -1,6 +1,5 @@
 """One WebSocket client. Its messages are handled in order, so it can hold up only itself."""
 
-import secrets
 import time
 from dataclasses import replace
 from typing import Any
@@ -14,6 +13,7 @@ from agentbox.identity.rights import Right
 from agentbox.nostr import kinds, wire
 from agentbox.nostr.event import Event, verify
 from agentbox.relay import limits, read_policy
+from agentbox.relay.connection.challenge import Challenge
 from agentbox.relay.connection.event import EventHandler
 from agentbox.relay.connection.frames import FrameWriter
 from agentbox.relay.connection.negentropy import SyncHandler
@@ -34,14 +34,17 @@ class Session:
         self._events = EventHandler(hub, output)
         self._requests = ReqHandler(hub, output)
         self._syncs = SyncHandler(hub, output)
-        self._challenge = secrets.token_hex(16)
+        self._challenge = Challenge(output)
         self._guest_rate = Bucket(limits.GUEST_BURST, limits.GUEST_MESSAGES_PER_SECOND)
 
     async def run(self, socket: web.WebSocketResponse[Any]) -> None:
         output = self._output
         self._hub.connections[self] = None
         self._connection.become_websocket(socket)
-        output.send("AUTH", self._challenge)
+        if self._hub.settings.wallet_keys:
+            self._challenge.send_after_silence()
+        else:
+            self._challenge.send()
         spent = 0.0
         try:
             while (frame := await socket.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
@@ -58,6 +61,7 @@ class Session:
                     spent = 0.0
                     await output.drain()
         finally:
+            self._challenge.stop_waiting()
             self._hub.connections.pop(self, None)
             self._requests.close_all()
             self._syncs.close_all()
@@ -111,6 +115,8 @@ class Session:
                 rate = limits.GUEST_MESSAGES_PER_SECOND
                 raise RateLimited(f"only members may send over {rate} messages a second")
             message = wire.decode_message(text)
+            if not self._challenge.is_sent:
+                self._challenge.send_unless_for_a_wallet(message, text)
             if type(message) is wire.Publish:
                 await self._events.take(message.event, len(text), self.rights)
             else:
@@ -154,7 +160,7 @@ class Session:
         """NIP-42. Any key may prove itself; what it lacks is said when it asks for something."""
         addresses = self._hub.core.addresses
         url = event.value("relay") or ""
-        if event.kind != kinds.AUTHENTICATION or event.value("challenge") != self._challenge:
+        if event.kind != kinds.AUTHENTICATION or event.value("challenge") != self._challenge.text:
             raise Invalid("AUTH takes a kind 22242 event tagged with this connection's challenge")
         if abs(time.time() - event.created_at) > limits.AUTH_SKEW_SECONDS:
             raise Invalid("the AUTH event is dated over ten minutes from now; check the clock")
@@ -174,6 +180,8 @@ class Session:
     def _refuse(
         self, text: bytes, message: wire.ClientMessage | None, error: AgentboxError
     ) -> None:
+        if isinstance(error, Unauthorized):
+            self._challenge.send()
         answer = wire.rejection(text, reason_for(error))
         if answer[0] == "CLOSED" and type(message) is not wire.Count:
             self._requests.close(str(answer[1]))
