@@ -127,6 +127,55 @@ class GetGraph(Operation[Graph]):
     limit: Annotated[int, Meta(ge=1, le=5000)] = 500
 
 
+After = Annotated[str, Meta(max_length=5000, description="The `next` of the page before.")]
+Query = Annotated[str, Meta(max_length=500, description="Words, or how they start.")]
+
+
+class ConceptPage(Struct):
+    concepts: list[Concept]
+    total: Annotated[int, Meta(description="On all pages.")]
+    next: str | None
+    domains: Annotated[dict[str, int], Meta(description="Of the matches, whatever `domain` is.")]
+    latest: Annotated[str | None, Meta(description="The id of the match that changed last.")]
+
+
+class SearchConcepts(Operation[ConceptPage]):
+    """A page of the concepts whose terms or definitions hold some words, the closest first."""
+
+    route = Route("GET", "/v1/kg/search", Right.COMMAND)
+    query: Query = ""
+    domain: Annotated[Domain | None, Meta(description="Only this domain.")] = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    after: After = ""
+
+
+class Neighbour(Struct, kw_only=True):
+    id: str
+    term: str
+    is_described: Annotated[bool, Meta(description="Whether it is among the concepts.")]
+    relation: str
+    predicate: str
+    is_outgoing: Annotated[bool, Meta(description="Whether the link leads to the neighbour.")]
+
+
+class Neighbourhood(Struct):
+    term: str
+    concept: Annotated[Concept | None, Meta(description="Null if nobody has described it.")]
+    links: list[Neighbour]
+    total: Annotated[int, Meta(description="Of links, on all pages.")]
+    next: str | None
+
+
+class GetNeighbourhood(Operation[Neighbourhood]):
+    """A concept, and a page of the links from it and to it."""
+
+    route = Route("GET", "/v1/kg/neighbourhood", Right.COMMAND)
+    id: Iri
+    query: Query = ""
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    after: After = ""
+
+
 class Solutions(Struct, omit_defaults=True):
     variables: list[str]
     rows: Annotated[

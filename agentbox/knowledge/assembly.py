@@ -18,4 +18,4 @@ def knowledge_parts(core: Core, pods: Pods, memory: Memory, host: Host, gate: Ga
     pods.watch(CONTAINER, index.on_change, deletions=True)
     gate.listeners.append(elevation.on_approval)
     scanner = Scanner(core, index, memory, elevation)
-    return [index, elevation, scanner, Concepts(core, pods, elevation)]
+    return [index, elevation, scanner, Concepts(core, pods, index, elevation)]

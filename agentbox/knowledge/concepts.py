@@ -16,6 +16,7 @@ from agentbox.errors import Conflict, NotFound, PreconditionFailed
 from agentbox.identity.did import did
 from agentbox.knowledge import names
 from agentbox.knowledge.elevation.service import Elevation
+from agentbox.knowledge.sparql.index import Index
 from agentbox.pod import media
 from agentbox.pod.paths import Location
 from agentbox.pod.rdf.worker_pool import RdfWorker
@@ -26,9 +27,10 @@ TRIES = 5
 
 
 class Concepts(Part):
-    def __init__(self, core: Core, pods: Pods, elevation: Elevation) -> None:
+    def __init__(self, core: Core, pods: Pods, index: Index, elevation: Elevation) -> None:
         self._core = core
         self._pods = pods
+        self._index = index
         self._elevation = elevation
         self._offload = RdfWorker(core, "concepts")
         self._editing = WeakValueDictionary[str, asyncio.Lock]()
@@ -77,11 +79,14 @@ class Concepts(Part):
 
         self._elevation.host_url()
         where = self._where(order.domain, order.term)
-        if (found := await self._read(caller, where)) is None:
+        concept = None
+        if found := await self._read(caller, where):
+            body, media_type = found.body, found.content_type
+            concept = await self._offload.run(documents.described, body, media_type, where)
+        elif caller == self._core.operator:  # An imported vocabulary names its own documents.
+            concept = (await self._index.catalogue(caller)).named(order.term, order.domain)
+        if concept is None:
             raise _absent(order.domain, order.term)
-        concept = await self._offload.run(
-            documents.described, found.body, found.content_type, where
-        )
         return await self._elevation.propose(caller, concept)
 
     async def _edit(

@@ -45,7 +45,7 @@ def added(
     if order.definition is not None or LABEL not in had:
         replaced[LABEL] = Literal(" ".join(order.term.split()))
     if CREATED not in had:
-        replaced |= {CREATED: at, DOMAIN: Literal(domain_label(order.domain))}
+        replaced |= {CREATED: at, DOMAIN: Literal(names.domain_label(order.domain))}
 
     quads = [q for q in document.quads if q.subject != it or q.predicate not in replaced]
     quads += [Quad(it, TYPE, CONCEPT), Quad(it, AUTHOR, by)]
@@ -99,10 +99,6 @@ def links(it: NamedNode, quads: Iterable[Quad]) -> Iterator[api.Link]:
     for quad in quads:
         if isinstance(target := quad.object, NamedNode) and quad.predicate not in _NO_LINKS:
             yield api.Link(it.value, _ending(quad.predicate), target.value, quad.predicate.value)
-
-
-def domain_label(domain: str) -> str:
-    return " ".join(domain.lower().split())
 
 
 def _subject(where: Location) -> NamedNode:

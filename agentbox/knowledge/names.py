@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from urllib.parse import unquote
 
 from agentbox.api.knowledge import CONTAINER
 from agentbox.errors import Invalid
@@ -28,6 +29,18 @@ def slug(text: str) -> str:
     if not (joined := "-".join(filter(None, words))):
         raise Invalid(f"{text!r:.80} is no name. Give a term, domain or relation some letters.")
     return re.sub(r"[^\w~-]", lambda found: f"~{ord(found[0]):02x}", joined)
+
+
+def domain_label(domain: str) -> str:
+    return " ".join(domain.lower().split())
+
+
+def term_in(iri: str) -> str:
+    """What to call a link's target that nobody has described."""
+    if not (found := re.search(rf"{CONTAINER}[^/]+/([^/]+)\.ttl{FRAGMENT}$", iri)):
+        return iri
+    spaced = unquote(found[1]).replace("-", " ")
+    return re.sub("~([2-7][0-9a-f])", lambda sign: chr(int(sign[1], 16)), spaced)
 
 
 def path_of(domain: str, term: str) -> str:

@@ -42,7 +42,7 @@ class Scanner(Part):
         return api.Scan(True, len(concepts), len(kept), list(kept.values()))
 
     async def _offer(self, caller: str, concept: api.Concept, *, emit: bool) -> api.Proposal | None:
-        draft = scoring.draft(concept, self.core.operator, self.elevation.requester(caller))
+        draft = self.elevation.draft(concept, self.elevation.requester(caller))
         before = store.named(self.core.db.reader, draft.proposal_urn)
         if before and before.proposal.state != "expired":
             return None

@@ -10,11 +10,11 @@ from agentbox.api import knowledge as api
 from agentbox.api.governance import Approval
 from agentbox.api.host import EmitAction
 from agentbox.core.core import Core, Part
-from agentbox.errors import RateLimited, TooLarge, Unavailable
+from agentbox.errors import RateLimited, Unavailable
 from agentbox.governance import acsp
 from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
-from agentbox.host import actions
+from agentbox.host import actions, proposals
 from agentbox.host.bc20 import Bridge
 from agentbox.host.session import Session
 from agentbox.identity.did import did
@@ -69,11 +69,15 @@ class Elevation(Part):
         """Nobody decides their own request, so an agent asks in the operator's place."""
         return self.core.default_agent() if caller == self.core.operator else caller
 
+    def draft(self, concept: api.Concept, agent: str) -> api.Proposal:
+        proposal = scoring.draft(concept, self.core.operator, agent)
+        return proposals.addressed(proposal, self.core.settings.host.forum_relay, agent)
+
     async def propose(self, caller: str, concept: api.Concept) -> api.Proposal:
         """One that waits, or is on its way or sent, is given as it stands."""
         core = self.core
         agent = self.requester(caller)
-        proposal = scoring.draft(concept, core.operator, agent)
+        proposal = self.draft(concept, agent)
         core.privacy.check(msgspec.json.encode(proposal.propose_request), "this proposal")
         return await core.db.write(partial(self._ask, proposal, agent))
 
@@ -153,11 +157,7 @@ class Elevation(Part):
         if time.time() > submission.asked_at + GIVE_UP_SECONDS:
             return False, "The host could not be reached in time."
         request = submission.proposal.propose_request
-        try:
-            reply = await self.session.post(request["path"], msgspec.json.encode(request["body"]))
-        except TooLarge as error:
-            return False, str(error)
-        return reply.status < 300, f"HTTP {reply.status}: {reply.body.decode(errors='replace')}"
+        return await proposals.send(self.session, request, submission.requester)
 
     @api.ListProposals.handler
     async def _list(self, caller: str, wanted: api.ListProposals) -> list[api.Proposal]:

@@ -19,6 +19,7 @@ from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
 from agentbox.errors import Conflict, Forbidden, NotFound, TooLarge, Unavailable, Unprocessable
 from agentbox.identity.rights import Right
+from agentbox.knowledge.catalogue import Catalogue
 from agentbox.knowledge.sparql.visibility import Access, View, allows, simplified
 from agentbox.pod import media, paths
 from agentbox.pod.rdf.worker_pool import MEMORY_LIMIT_BYTES, RdfWorker
@@ -30,6 +31,7 @@ Source = tuple[str, str, bytes]
 
 BATCH_BYTES = 4 << 20
 READS_AT_ONCE = 16
+CATALOGUED_AT_ONCE = 1000
 GRAPH_SECONDS = 30
 MAX_SKIPPED_SHOWN = 20
 _NEVER_RDF = ("image/", "audio/", "video/", "application/pdf", "application/zip")
@@ -62,6 +64,34 @@ class Index(Part):
             return await self._offload.run(worker.graph, view.folder, wanted, GRAPH_SECONDS)
 
         return await self._read(caller, draw, GRAPH_SECONDS)
+
+    @api.SearchConcepts.handler
+    async def _search(self, caller: str, asked: api.SearchConcepts) -> api.ConceptPage:
+        return (await self.catalogue(caller)).search(asked)
+
+    @api.GetNeighbourhood.handler
+    async def _neighbourhood(self, caller: str, asked: api.GetNeighbourhood) -> api.Neighbourhood:
+        return (await self.catalogue(caller)).neighbourhood(asked)
+
+    async def catalogue(self, caller: str) -> Catalogue:
+        """While nothing changes, it needs no worker."""
+        return await self._read(caller, self._catalogued, GRAPH_SECONDS)
+
+    async def _catalogued(self, view: View) -> Catalogue:
+        if not view.held:
+            view.catalogue = None
+            return Catalogue()
+        from agentbox.knowledge.sparql import worker
+
+        if view.catalogue is None:
+            concepts = await self._offload.run(worker.concept_ids, view.folder)
+            view.catalogue = Catalogue(stale=set(concepts))
+        catalogue = view.catalogue
+        while subjects := list(islice(catalogue.stale, CATALOGUED_AT_ONCE)):
+            found = await self._offload.run(worker.concepts_among, view.folder, subjects)
+            catalogue.take(subjects, found)
+            catalogue.stale.difference_update(subjects)
+        return catalogue
 
     @api.QueryGraph.handler
     async def _query(self, caller: str, asked: api.QueryGraph) -> api.Solutions:
@@ -192,10 +222,21 @@ class Index(Part):
         from agentbox.knowledge.sparql import worker
 
         quads, faults = await self._parse(sources)
+        await self._outdate(view, gone)
         await self._change(view, worker.replace, gone, quads)
         view.held.difference_update(batch)
         view.held.update(path for path, source in batch.items() if source)
         view.skipped |= {url.removeprefix(self._pod): fault for url, fault in faults.items()}
+        await self._outdate(view, [url for url, _, _ in sources])
+
+    async def _outdate(self, view: View, urls: list[str]) -> None:
+        """Have the catalogue read again whatever these documents speak of."""
+        if view.catalogue and urls:
+            from agentbox.knowledge.sparql import worker
+
+            view.catalogue.stale.update(
+                await self._offload.run(worker.subjects_in, view.folder, urls)
+            )
 
     async def _parse(self, sources: list[Source]) -> tuple[bytes, dict[str, str]]:
         """A document that kills the parser is found by halving, and left out."""

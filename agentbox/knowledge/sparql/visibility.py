@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentbox.api.knowledge import CONTAINER
+from agentbox.knowledge.catalogue import Catalogue
 from agentbox.pod import paths
 
 Access = Mapping[str, bool]
@@ -29,6 +30,8 @@ class View:
     stale: set[str] = field(default_factory=set)
     """Documents to read again or drop, and containers to walk, before the next query."""
     skipped: dict[str, str] = field(default_factory=dict)
+    catalogue: Catalogue | None = None
+    """Made when it is first asked for."""
 
     def become(self, access: Access) -> None:
         """Only what the two rights differ in is read or dropped."""

@@ -17,7 +17,7 @@ import pyoxigraph as rdf
 from agentbox.api import knowledge as api
 from agentbox.errors import AgentboxError, Invalid
 from agentbox.knowledge import documents
-from agentbox.knowledge.names import PREFIXES
+from agentbox.knowledge.names import PREFIXES, domain_label
 from agentbox.pod.rdf import syntax
 from agentbox.pod.rdf.cost import costly
 
@@ -93,7 +93,7 @@ def graph(folder: Path, wanted: api.GetGraph, seconds: float) -> api.Graph:
     store = _store(folder, seconds)
     patterns = ["?it a skos:Concept FILTER isIRI(?it)"]
     if wanted.domain:
-        patterns.insert(0, f"?it kg:domain {rdf.Literal(documents.domain_label(wanted.domain))}.")
+        patterns.insert(0, f"?it kg:domain {rdf.Literal(domain_label(wanted.domain))}.")
     if wanted.search:
         text = rdf.Literal(wanted.search.strip())
         patterns.append("?it skos:prefLabel|skos:altLabel|skos:definition ?text")
@@ -101,8 +101,36 @@ def graph(folder: Path, wanted: api.GetGraph, seconds: float) -> api.Graph:
     query = f"SELECT DISTINCT ?it {{ {' '.join(patterns)} }}"
     solutions = _table(store.query(query, prefixes=PREFIXES))[1]
     found = [it for (it,) in islice(solutions, wanted.limit + 1)]
-    result = api.Graph([], [], truncated=len(found) > wanted.limit)
-    for it in sorted(found[: wanted.limit], key=str):
+    result = _described(store, sorted(found[: wanted.limit], key=str))
+    result.truncated = len(found) > wanted.limit
+    return result
+
+
+def concept_ids(folder: Path) -> list[str]:
+    store = _store(folder, LOAD_SECONDS)
+    typed = store.quads_for_pattern(None, documents.TYPE, documents.CONCEPT, rdf.DefaultGraph())
+    return [quad.subject.value for quad in typed if isinstance(quad.subject, rdf.NamedNode)]
+
+
+def subjects_in(folder: Path, urls: list[str]) -> list[str]:
+    """What these documents say something about."""
+    store = _store(folder, LOAD_SECONDS)
+    quads = (
+        q for url in urls for q in store.quads_for_pattern(None, None, None, rdf.NamedNode(url))
+    )
+    return list({quad.subject.value for quad in quads if isinstance(quad.subject, rdf.NamedNode)})
+
+
+def concepts_among(folder: Path, subjects: list[str]) -> api.Graph:
+    store = _store(folder, LOAD_SECONDS)
+    nodes = map(rdf.NamedNode, subjects)
+    concepts = [it for it in nodes if rdf.Quad(it, documents.TYPE, documents.CONCEPT) in store]
+    return _described(store, concepts)
+
+
+def _described(store: rdf.Store, concepts: list[rdf.NamedNode]) -> api.Graph:
+    result = api.Graph([], [], truncated=False)
+    for it in concepts:
         quads = list(store.quads_for_pattern(it, None, None, rdf.DefaultGraph()))
         result.concepts.append(documents.concept(it, quads))
         result.links += documents.links(it, quads)
