@@ -8,6 +8,8 @@ from agentbox.agents.assembly import Agents
 from agentbox.agents.tools.pod import PodTools
 from agentbox.config import Settings
 from agentbox.config.file import ensure, load
+from agentbox.console.pod_browser import PodBrowser
+from agentbox.console.pod_downloads import PodDownloads
 from agentbox.console.rendering.operations import Rendering
 from agentbox.console.server import Console
 from agentbox.console.stream import ChangeStream
@@ -58,6 +60,8 @@ class Box:
         documents = Documents(core)
 
         self.mesh = mesh = Mesh(core, relay, records)
+        pod_server.holders.name_of = mesh.peers.name_of
+        pod_server.shares.resolve = mesh.peers.resolve
         governance = Governance(core, relay, mesh)
         gate = governance.gate
         recall = Recall(core, slots)
@@ -74,7 +78,9 @@ class Box:
         )
         payments = Payments(core, gate, mesh.peers, pod_server)
         host = Host(core, mesh.inbox, agents.turns, memory)
-        self.work = work = Work(core, records, governance, mesh, mandates, payments.payouts, agents)
+        self.work = work = Work(
+            core, records, governance, mesh, mandates, payments.payouts, agents, documents
+        )
         web = Web(core, agents, documents)
         for_tools = guard_sharing(
             core, pods, pod_server, mesh, agents.asking, web.permissions, payments.spending, work
@@ -88,6 +94,8 @@ class Box:
             Console(core),
             ChangeStream(core),
             Rendering(core),
+            PodBrowser(core, pod_server, pods, documents),
+            PodDownloads(core, pod_server, pods),
             Access(core),
             JobOperations(core),
             *relay.parts,

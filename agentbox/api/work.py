@@ -37,14 +37,11 @@ class TaskSummary(Struct, kw_only=True):
     parent: str | None
     created_at: int
     updated_at: int
+    standing: Annotated[str, Meta(description="The status in the words shown to people.")] = ""
 
-    @property
-    def standing(self) -> str:
-        return (
-            "blocked"
-            if self.status == "open" and self.blocked
-            else wire.standing(self.status, self.verified)
-        )
+    def __post_init__(self) -> None:
+        is_blocked = self.status == "open" and self.blocked
+        self.standing = "blocked" if is_blocked else wire.standing(self.status, self.verified)
 
 
 class Step(Struct, kw_only=True):
@@ -196,6 +193,7 @@ class DecideTask(Operation[TaskDetail]):
     id: TaskId
     ruling: wire.Ruling
     reason: Text = ""
+    attempt: Annotated[int | None, Meta(description="Refuse, if the task is at another.")] = None
 
 
 class RetryTask(Operation[TaskDetail]):

@@ -1,5 +1,6 @@
 """The knowledge graph, and proposing its concepts to the host."""
 
+import shlex
 from collections import defaultdict
 from typing import Annotated
 
@@ -72,6 +73,15 @@ def ls(graph: api.Graph) -> Report:
         rows += [(concept.domain, concept.term, concept.definition), *links[concept.id]]
     warnings = ["There are more. Search, or raise --limit."] if graph.truncated else []
     return Report(graph, table(rows) or "No concepts. Add one with `agentbox kg add`.", warnings)
+
+
+@kg.calls("search", api.SearchConcepts, "query --domain --limit --after")
+def search(page: api.ConceptPage) -> Report:
+    """List the concepts that hold some words, the closest first."""
+    rows = table((concept.domain, concept.term, concept.definition) for concept in page.concepts)
+    shown = f"These are {len(page.concepts):,} of {page.total:,}."
+    more = [f"{shown} Add --after {shlex.quote(page.next)} for more."] if page.next else []
+    return Report(page.concepts, rows or "No concept has all of those words.", more)
 
 
 @kg.calls("query", api.QueryGraph, SPARQL, "--limit", SECONDS, "--exact")

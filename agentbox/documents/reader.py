@@ -34,7 +34,7 @@ class Documents(Part):
             await self._worker.close()
 
     async def read(self, body: bytes, content_type: str, url: str = "") -> Readable:
-        """A PDF's text, HTML as Markdown with links resolved against `url`, or any other text."""
+        """The text of a PDF, a .docx or a text, or HTML as Markdown with links against `url`."""
         try:
             return await self._worker.run(_read, body, content_type, url)
         except Invalid as error:
@@ -62,12 +62,14 @@ def _extract(body: bytes, content_type: str, url: str) -> Readable:
         from agentbox.documents import pdf
 
         return pdf.as_text(body, MAX_TEXT_CHARACTERS)
-    from agentbox.documents import charsets, pages
+    from agentbox.documents import charsets, pages, word
 
+    if word.is_one(body):
+        return word.as_text(body)
     if (text := charsets.decode(body, content_type)) is None:
         raise UnsupportedMediaType(
             f"This is {kind[:80] or 'a binary file'}, of {len(body):,} bytes. "
-            "Only pages, text and PDFs can be read as text."
+            "Only pages, text, PDFs and .docx files can be read as text."
         )
     if kind in _HTML or (kind in _UNKNOWN and _LOOKS_LIKE_HTML.match(text)):
         return pages.as_markdown(text, url)

@@ -1,6 +1,7 @@
 """Reading resources, in the type that the caller prefers."""
 
 import asyncio
+from collections.abc import AsyncIterator
 
 from msgspec import Struct
 
@@ -66,15 +67,21 @@ class Reader:
         return Representation(stored.content_type, stored.etag, stored.size, body)
 
     async def members(self, caller: Caller, container: Location) -> list[Member]:
+        return [
+            Member(container.path + name, content_type, size, modified)
+            async for batch in self.batches(caller, container)
+            for name, content_type, size, modified in batch
+        ]
+
+    async def batches(
+        self, caller: Caller, container: Location
+    ) -> AsyncIterator[list[listing.Row]]:
         await self._access.admit(caller, container, wac.READ)
         if container.path != "/" and self._store.get(container.at(paths.twin(container.path))):
             raise Conflict(f"{container.path[:-1]} is a document, with no members. Get it instead.")
         self.find(container)
-        return [
-            Member(container.path + name, content_type, size, modified)
-            async for page in listing.pages(self._store, container)
-            for name, content_type, size, modified in page
-        ]
+        async for batch in listing.pages(self._store, container):
+            yield batch
 
     async def readable(self, caller: Caller, container: Location) -> dict[str, bool]:
         return await self._access.readable(caller, container)

@@ -15,6 +15,7 @@ from agentbox.pod.access import wac
 from agentbox.pod.access.lookups import Lookups
 from agentbox.pod.access.mandates import Mandates
 from agentbox.pod.access.permissions import Access
+from agentbox.pod.access.shares import Shares
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.access.who_has_access import WhoHasAccess
 from agentbox.pod.archive import Archive
@@ -43,7 +44,9 @@ class PodServer(Part):
         store.listeners.append(self._channels.on_change)
         self.mandates = Mandates(core, store, self.writer)
         self._archive = Archive(core, store, self.writer)
-        self.parts: list[Part] = [self, self.mandates, self._archive, WhoHasAccess(core, store)]
+        self.holders = WhoHasAccess(core, store, self._lookups, self.named)
+        self.shares = Shares(core, store, self.writer, self.mandates, self.named)
+        self.parts: list[Part] = [self, self.mandates, self._archive, self.holders, self.shares]
 
     def use_external_store(self, store: ExternalStore) -> None:
         self.resources.external = store
@@ -103,9 +106,12 @@ class PodServer(Part):
     def locate(self, owner: str, path: str) -> Location:
         return Location(self._core.addresses.public, owner, paths.canonical(path))
 
+    def named(self, owner: str | None, path: str) -> Location:
+        """A place as an operation names it. With no owner, it is in the operator's pod."""
+        return self.locate(self._store.owner(self._core.operator if owner is None else owner), path)
+
     @api.ListContainer.handler
     async def _list(self, caller: str, asked: api.ListContainer) -> list[api.Member]:
-        owner = self._store.owner(self._core.operator if asked.owner is None else asked.owner)
-        container = self.locate(owner, paths.as_container(asked.path))
+        container = self.named(asked.owner, paths.as_container(asked.path))
         asker = Caller(did(caller), for_guest=not for_operator(self._core.grants))
         return await (self.resources.external or self.reader).members(asker, container)

@@ -5,6 +5,7 @@ from functools import partial
 from agentbox.agents.assembly import Agents
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Pods
+from agentbox.documents.reader import Documents
 from agentbox.governance.assembly import Governance
 from agentbox.mesh.assembly import Mesh
 from agentbox.payments.buying.payouts import Payouts
@@ -33,6 +34,7 @@ from agentbox.work.notices import TaskNotices
 from agentbox.work.operations.beads import Beads
 from agentbox.work.operations.board import Board
 from agentbox.work.operations.intents import Intents
+from agentbox.work.operations.review import ReviewOperations
 from agentbox.work.operations.spaces import Spaces
 from agentbox.work.operations.tasks import TaskOperations
 from agentbox.work.operations.traces import TraceOperations
@@ -60,6 +62,7 @@ class Work:
         mandates: Mandates,
         payouts: Payouts,
         agents: Agents,
+        documents: Documents,
     ) -> None:
         keys = OwnKeys(core)
         access = Access(core, keys)
@@ -133,6 +136,7 @@ class Work:
             baselines,
             tasks,
             Board(*common, tasks, stalls, guide),
+            ReviewOperations(*common, artifacts, documents),
             watch,
             Views(*common, artifacts, worker),
             Intents(*common, actions, artifacts, checkouts, worker),

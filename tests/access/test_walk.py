@@ -77,6 +77,7 @@ ROUTES = {
     "GET /v1/models/{name}": BY_PROTOCOL,
     "POST /v1/hooks/{token}": BY_PROTOCOL,
     "* /gateway/{path}": BY_PROTOCOL,
+    "GET /v1/pod/downloads/{code}": BY_PROTOCOL,
     "GET /v1/pod/export": Right.OPERATE,
     "PUT /v1/pod/import": Right.OPERATE,
     "GET /v1/events.jsonl": Right.COMMAND,

@@ -41,21 +41,24 @@ class Lookups:
         await self._offload.close()
 
     async def in_group(self, agent: str, group: str) -> bool:
-        """A group that cannot be read has no members."""
+        return agent in await self.members(group)
+
+    async def members(self, group: str) -> frozenset[str]:
+        """A group that cannot be read has none."""
         addresses = self._core.addresses
         try:
             if not group.startswith("/"):
-                return agent in await self.values(group, _HAS_MEMBER)
+                return await self.values(group, _HAS_MEMBER)
             where = paths.locate(addresses.public + group, [addresses.public])
             if where is None or (found := self._store.get(where)) is None:
-                return False
+                return frozenset()
             groups = await self.remember(
                 (where.name, found.version), lambda: self._own_groups(where)
             )
-            return agent in groups.get(group, ())
+            return groups.get(group, frozenset())
         except AgentboxError as error:
             log.debug("the group %r cannot be read: %s", group, error)
-            return False
+            return frozenset()
 
     async def values(self, subject: str, predicate: str) -> frozenset[str]:
         """What a thing's own document, elsewhere on the web, gives for one of its properties."""

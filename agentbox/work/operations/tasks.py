@@ -71,6 +71,8 @@ class TaskOperations(WorkPart):
     async def _act(self, caller: str, order: Any) -> api.TaskDetail:
         def act(tx: Transaction) -> str:
             state = self.access.readable_task(tx, caller, order.id)
+            if getattr(order, "attempt", None) not in (None, now := len(state.attempts)):
+                raise Conflict(f"The task has moved on to attempt {now}. Look at it again.")
             return self._dispatch(tx, caller, state, order) or state.task.id
 
         await self._require_usable(caller, getattr(order, "artifacts", ()))
