@@ -1,0 +1,1 @@
+"""Giving an agent its model or coding agent."""

@@ -1,0 +1,4 @@
+CREATE TABLE peers_heard (
+    operator TEXT PRIMARY KEY,
+    at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
