@@ -32,6 +32,7 @@ from agentbox.knowledge.assembly import knowledge_parts
 from agentbox.management_api.access import Access
 from agentbox.management_api.jobs import JobOperations
 from agentbox.management_api.names import Names
+from agentbox.management_api.secrets import SecretOperations
 from agentbox.management_api.server import listen, serving
 from agentbox.management_api.system import System
 from agentbox.mesh.assembly import Mesh
@@ -98,6 +99,7 @@ class Box:
             PodDownloads(core, pod_server, pods),
             Access(core),
             JobOperations(core),
+            SecretOperations(core),
             *relay.parts,
             *pod_server.parts,
             *slots.parts,

@@ -19,6 +19,7 @@ from agentbox.agents.files.viewer import Viewer
 from agentbox.agents.files.voice import Voice
 from agentbox.agents.gateway.chatgpt import ChatGptSignIn
 from agentbox.agents.gateway.server import Gateway
+from agentbox.agents.mcp.adding import PastedServers
 from agentbox.agents.mcp.operations import McpOperations
 from agentbox.agents.mcp.pool import McpServers
 from agentbox.agents.network.proxy import Proxy
@@ -27,7 +28,9 @@ from agentbox.agents.profile import Profiles
 from agentbox.agents.registry import Registry
 from agentbox.agents.runtimes.base import Orchestrator
 from agentbox.agents.runtimes.pool import Runtimes
+from agentbox.agents.setup.operations import AgentSetup
 from agentbox.agents.skills.library import SkillLibrary
+from agentbox.agents.skills.uploads import SkillUploads
 from agentbox.agents.tools.asking import Asking
 from agentbox.agents.tools.search import ToolSearch
 from agentbox.agents.turns.delivery import Delivery
@@ -102,12 +105,15 @@ class Agents:
             Gateway(core, programs, self.meter, ChatGptSignIn(core)),
             servers,
             McpOperations(core, servers),
+            PastedServers(core),
             skills,
+            SkillUploads(core),
             ToolSearch(core, servers, skills),
             viewer,
             outgoing,
             runtimes,
             self.registry,
+            AgentSetup(core, self.registry, runtimes, self.meter),
             conversations,
             expiry,
             deletions,

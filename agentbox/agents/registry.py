@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
@@ -143,9 +143,12 @@ class Registry(Part):
         info = self.info(order.name)
         if info.paused:
             return api.AgentCheck(True, "it is paused, so it was not tried")
+        return await self.outcome_of(self.runtimes.check(info.name, ask=order.ask))
+
+    async def outcome_of(self, check: Awaitable[str]) -> api.AgentCheck:
         try:
             async with asyncio.timeout(CHECK_SECONDS):
-                return api.AgentCheck(True, await self.runtimes.check(info.name))
+                return api.AgentCheck(True, await check)
         except TimeoutError:
             return api.AgentCheck(False, f"it did not answer in {CHECK_SECONDS} s")
         except AgentboxError as error:

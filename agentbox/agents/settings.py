@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentbox.config.agents import RUNTIME_KEYS, AgentSettings, settings_from
+from agentbox.config.command_line import program_words
 from agentbox.config.providers import ANY_ENDPOINT, PROVIDERS, split_model
 from agentbox.errors import Invalid
 
@@ -18,6 +19,8 @@ def changed(present: AgentSettings, changes: dict[str, Any]) -> AgentSettings:
     if unknown := changes.keys() - set(AgentSettings.__struct_fields__):
         choices = ", ".join(AgentSettings.__struct_fields__)
         raise Invalid(f"There is no setting {min(unknown)!r:.60}. Choose from: {choices}.")
+    lines = {key: changes[key] for key in ("acp", "command") if isinstance(changes.get(key), str)}
+    changes = changes | {key: program_words(line, here=None) for key, line in lines.items()}
     merged = msgspec.to_builtins(present) | dict.fromkeys(_outdated(present, changes)) | changes
     return settings_from({key: value for key, value in merged.items() if value is not None})
 

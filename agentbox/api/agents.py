@@ -67,6 +67,7 @@ class CheckAgent(Operation[AgentCheck]):
 
     route = Route("POST", "/v1/agents/{name}/check", Right.OPERATE)
     name: str
+    ask: Annotated[bool, Meta(description="Send a program that message too.")] = False
 
 
 class PauseAgent(Operation[AgentInfo]):

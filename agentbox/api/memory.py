@@ -72,6 +72,7 @@ class Remembered(Struct, omit_defaults=True):
 class Recollection(Struct, omit_defaults=True):
     results: list[Remembered]
     incomplete: Annotated[str | None, Meta(description="Why something may be missing.")] = None
+    total: Annotated[int | None, Meta(description="Of a list: how many, on all pages.")] = None
 
 
 class Forgotten(Struct):

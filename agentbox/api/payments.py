@@ -148,6 +148,7 @@ class Allowance(Struct):
     spent_sats: int
     left_sats: int
     by_origin: dict[str, int]
+    removed: Annotated[bool, Meta(description="An agent that has since been removed.")] = False
 
 
 class Budget(Struct):

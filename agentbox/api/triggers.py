@@ -53,6 +53,10 @@ class TriggerInfo(Struct, kw_only=True):
         None
     )
 
+    earlier_runs: Annotated[
+        tuple[LastRun, ...], Meta(description="Those before the last, newest first. Not in a list.")
+    ] = ()
+
     @property
     def timing(self) -> str:
         """Such as `every 2 hours, next on Tue 3 Mar 2026 17:00 CET`."""
@@ -87,7 +91,7 @@ class ListTriggers(Operation[list[TriggerInfo]]):
 
 
 class GetTrigger(Operation[TriggerInfo]):
-    """One trigger, with its last answer."""
+    """One trigger, with its last ten runs."""
 
     route = Route("GET", "/v1/triggers/{id}", Right.COMMAND)
     id: TriggerId

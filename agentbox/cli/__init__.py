@@ -28,6 +28,7 @@ MODULES = {
     "web": ["web"],
     "memory": ["memory"],
     "harness": ["run", "mcp"],
+    "cells": ["cell"],
     "peers": ["peer", "moderator"],
     "mail": ["send", "outbox", "inbox"],
     "payments": ["fetch", "receipts", "budget", "wallet"],

@@ -1,9 +1,8 @@
 """Managing the agents, and what their models have used."""
 
 import inspect
-import os
-import shlex
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ import typer
 
 from agentbox.api import agents as api
 from agentbox.api.usage import ListUsage, UsageRow
+from agentbox.cli import agent_setup
 from agentbox.cli.host import forum_commands
 from agentbox.cli.mcp_servers import commands as servers
 from agentbox.cli.shared.group import Group, Report, call
@@ -18,6 +18,7 @@ from agentbox.cli.shared.names import named_key
 from agentbox.cli.shared.parameters import FOR, Parameter, keyword_parameter
 from agentbox.cli.shared.terminal import table
 from agentbox.config.agents import CredentialKind, Effort, Preset, settings_from
+from agentbox.config.command_line import program_words
 from agentbox.errors import Invalid
 from agentbox.identity.did import pubkey_of
 from agentbox.identity.rights import Grant
@@ -27,6 +28,7 @@ commands = Group()
 agent = commands.group("agent", "Add and manage agents.")
 agent.add_typer(forum_commands)
 agent.add_typer(servers.commands)
+agent.add_typer(agent_setup.commands)
 
 CALLER = Parameter("key", parse=named_key, metavar="KEY", help="A key, an agent or a peer.")
 
@@ -105,8 +107,8 @@ def change(
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     parsers: dict[str, Callable[[Any], object]] = {
-        "acp": _words,
-        "command": _words,
+        "acp": partial(program_words, here=Path.cwd()),
+        "command": partial(program_words, here=Path.cwd()),
         "api_key_secret": str.upper,
         "read_paths": lambda paths: [str(path.absolute()) for path in paths],
         "write_paths": lambda paths: [str(path.absolute()) for path in paths],
@@ -173,22 +175,6 @@ def _usage_cells(row: UsageRow) -> tuple[str, ...]:
     tokens = (f"{count:,}" for count in (row.input_tokens, row.cached_tokens, row.output_tokens))
     cost = "no price" if row.cost_usd is None else f"${row.cost_usd:,.4f}"
     return (row.day, row.agent, row.model, *tokens, cost, row.turn or "")
-
-
-def _words(line: str) -> tuple[str, ...]:
-    """Split a command line. Files get their full paths, since the box runs in another folder."""
-    try:
-        words = shlex.split(line)
-    except ValueError as error:
-        raise Invalid(f"That command line cannot be read: {error}.") from None
-    if not words:
-        raise Invalid("That command line is empty.")
-    return tuple(_full_path(word) if {"/", "."} & set(word) else word for word in words)
-
-
-def _full_path(word: str) -> str:
-    path = os.path.expanduser(word)  # noqa: PTH111 (pathlib raises on words that are no paths)
-    return str(Path(path).absolute()) if os.path.isfile(path) else word  # noqa: PTH113
 
 
 def _table(agents: list[api.AgentInfo]) -> str:

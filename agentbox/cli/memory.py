@@ -3,8 +3,9 @@
 import json
 
 from agentbox.api import memory as api
-from agentbox.cli.shared.group import Group, Report
-from agentbox.cli.shared.terminal import table
+from agentbox.api.corrections import CorrectRemembered, ReadRemembered
+from agentbox.cli.shared.group import Group, Report, call
+from agentbox.cli.shared.terminal import json_text, table, text_or_input
 
 SHOWN_CHARACTERS = 100
 _INDIRECT = "~ has none of these words, but is beside a match or close in meaning."
@@ -23,6 +24,18 @@ def list_remembered(found: api.Recollection, request: api.ListRemembered) -> Rep
 @memory.calls("search", api.SearchRemembered, "query --agent --limit")
 def search(found: api.Recollection) -> Report:
     return _report(found, "Nothing matches.", [])
+
+
+@memory.calls("show", ReadRemembered, "key --agent --namespace")
+def show(one: api.Remembered) -> str:
+    return one.value if isinstance(one.value, str) else json_text(one.value)
+
+
+@memory.reports("set")
+def correct(key: str, text: str, agent: str | None = None, namespace: str | None = None) -> Report:
+    """Replace a memory or a note with this text, or with - for standard input."""
+    one = call(CorrectRemembered(key, text_or_input(text), agent, namespace))
+    return Report(one, f"The {one.kind} {one.key} is corrected.")
 
 
 @memory.calls("rm", api.Forget, "key --agent --namespace")

@@ -9,6 +9,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from agentbox.api import payments as api
+from agentbox.api.receipts import SearchReceipts
 from agentbox.cli.harness import as_agent
 from agentbox.cli.shared.terminal import AsJson, plain, read_secret, report, say, table, warn
 from agentbox.client import Client, pay_fetch
@@ -80,16 +81,21 @@ def fetch(
 def receipts(
     agent: Annotated[str | None, typer.Option(help="Only this agent's, or `operator`.")] = None,
     key: Annotated[str | None, typer.Option(help="Only the attempts under this key.")] = None,
+    query: Annotated[str, typer.Option(help="Only those that hold all these words.")] = "",
     limit: Limit = 50,
+    before: Annotated[int | None, typer.Option(min=1, help="Where the last list ended.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the attempts to pay, newest first."""
-    found = Client.local()(api.ListReceipts(agent, key, limit))
+    page = Client.local()(SearchReceipts(query, agent, key, limit=limit, before=before))
+    found = page.receipts
     rows = []
     for r in found:
         payer = r.agent or "operator"
         rows.append((utc(r.created_at), payer, _cost(r), r.outcome, r.memo, r.key, r.reason or ""))
     report(found, table(rows) or "Nothing has been bought yet.", as_json=as_json)
+    if page.next:
+        warn(f"There are {page.total:,}. For more, add --before {page.next}.")
 
 
 @commands.command()
@@ -106,7 +112,7 @@ def budget(as_json: AsJson = False) -> None:
         f"Sellers: {', '.join(b.allow_origins) or 'none yet'}.",
         table(
             (
-                payer.agent or "operator",
+                f"{payer.agent} (removed)" if payer.removed else payer.agent or "operator",
                 f"{payer.spent_sats} spent",
                 f"{payer.left_sats} left",
                 ", ".join(f"{sats} to {origin}" for origin, sats in payer.by_origin.items()),

@@ -81,6 +81,8 @@ def list_peers(peers: list[api.PeerStatus]) -> str:
         state: str = known.state
         if state == "up" and known.round_trip_ms:
             state += f", {known.round_trip_ms:g} ms"
+        if state == "down" and known.last_heard:
+            state += f", last heard {utc(known.last_heard)}"
         agents = ", ".join(f"{known.alias}/{name}" for name in known.agents)
         rows.append((known.alias, state, f"backlog {known.backlog}", agents))
         rows += [(f"  {link.url}", link.state, "", _remarks(link)) for link in known.links]

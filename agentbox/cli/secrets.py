@@ -2,7 +2,8 @@
 
 import typer
 
-from agentbox.cli.shared.group import Group, Report
+from agentbox.api.secrets import RemoveSecret, SetSecret
+from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.terminal import read_secret
 from agentbox.errors import Invalid
 from agentbox.home import Home
@@ -20,7 +21,11 @@ def set_secret(context: typer.Context, name: str) -> Report:
             "Other programs can read a command's arguments, so nothing was stored. "
             "Give only the name, and then type or pipe the value."
         )
-    Secrets(Home.default()).set(name, read_secret("Value"))
+    home, value = Home.default(), read_secret("Value")
+    if home.running_url():
+        call(SetSecret(name, value))
+    else:  # A script may store its keys before the box first starts.
+        Secrets(home).set(name, value)
     return Report({"name": name.upper()}, f"{name.upper()} is stored.")
 
 
@@ -34,5 +39,8 @@ def list_secrets() -> Report:
 @secret.reports("remove")
 def remove_secret(name: str) -> Report:
     """Delete a secret."""
-    Secrets(Home.default()).remove(name)
+    if (home := Home.default()).running_url():
+        call(RemoveSecret(name))
+    else:
+        Secrets(home).remove(name)
     return Report({"name": name.upper()}, f"{name.upper()} is deleted.")

@@ -21,6 +21,7 @@ from agentbox.core.outbound import Outbound
 from agentbox.core.privacy import PrivacyFilter
 from agentbox.core.replay import ReplayGuard
 from agentbox.core.restore_pause import RestorePause
+from agentbox.core.secret_trial import current_trial
 from agentbox.core.workspaces import GUEST_SIDE, SIDE_NAME
 from agentbox.errors import Conflict, Forbidden, NotFound
 from agentbox.home import Home
@@ -93,6 +94,16 @@ class Core:
         grant = self.grants.held(key, Role.AGENT)
         return grant.scope if grant else None
 
+    def name_ever_given(self, key: str) -> str | None:
+        """An agent's name, also after it is removed. What it did is still its own."""
+        return next((one.scope for one in self.grants.of(key) if one.role is Role.AGENT), None)
+
+    def key_ever_named(self, typed_name: str) -> str:
+        """The key of `operator`, or of an agent that may since have been removed."""
+        ever = {one.scope: one.key for one in self.grants.ever(Role.AGENT)}
+        known = ever | {"operator": self.operator}
+        return known.get(typed_name.strip().lower()) or self.agent_key(typed_name)
+
     def workspace(self, key: str, side: str = "") -> Path:
         """Where a key's programs and kernels work. The operator may make it a link to a project."""
         if (name := "_operator" if key == self.operator else self.agent_name(key)) is None:
@@ -112,7 +123,7 @@ class Core:
 
     def secret(self, name: str) -> str | None:
         """A stored secret, which the privacy filter then knows too."""
-        if value := Secrets(self.home).get(name):
+        if value := current_trial().get(name) or Secrets(self.home).get(name):
             self.privacy.remember(value)
         return value
 

@@ -106,7 +106,7 @@ class Gate(Part):
             case_id=request.value("d") or code,
             panel_id=request.value("d") or code,
             requester_pubkey=agent,
-            agent=self.core.agent_name(agent) or "the operator",
+            agent=self.core.name_ever_given(agent) or "the operator",
             tool=action.tool,
             title=action.title,
             details=action.details,

@@ -3,6 +3,7 @@
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.memory import Memory
 from agentbox.core.slots.pods import Pods
+from agentbox.harness.browsing import Browsing
 from agentbox.harness.history import History
 from agentbox.harness.kernels.box_calls import BoxCalls
 from agentbox.harness.kernels.operations import KernelOperations
@@ -32,4 +33,5 @@ class Harness:
             Skills(core, memory, traces, kernels),
             MemoryOperations(core, memory),
             History(core),
+            Browsing(core),
         ]

@@ -14,6 +14,7 @@ from agentbox.mesh.inbound.peer_limits import PeerShares
 from agentbox.mesh.inbound.tool_calls import ToolCalls
 from agentbox.mesh.inbound.unwrap import Unwrapper
 from agentbox.mesh.operations import MailOperations
+from agentbox.mesh.outbound.last_heard import LastHeard
 from agentbox.mesh.outbound.mailer import Mailer
 from agentbox.mesh.outbound.peer_channels import PeerChannels
 from agentbox.mesh.outbound.pod_drafts import DRAFTS, PodDrafts
@@ -44,7 +45,8 @@ class Mesh:
         drafts = PodDrafts(core, relay, pods, peers, sent)
         connections = RelayConnections(core, relay, peers)
         routes = Routes(relay, connections)
-        channels = PeerChannels(core, peers, admission, sent, routes)
+        heard = LastHeard(core.db)
+        channels = PeerChannels(core, peers, admission, sent, routes, heard)
         self.pairings = pairings = Pairings(core, relay, mailer, inboxes)
         self.shared = shared = SharedFiles(core)
         self.download = Downloads(core, shared, peers).download
@@ -67,7 +69,7 @@ class Mesh:
         core.jobs.on_give_up.append(publisher.on_job_given_up)
         core.grants.listeners += [connections.on_grant, channels.on_grant, inboxes.on_grant]
         peers.listeners += [connections.replan, channels.follow_peers]
-        peers.on_removal += [admission.forget_senders, sent.give_up_on]
+        peers.on_removal += [admission.forget_senders, sent.give_up_on, heard.forget]
         archive.on_reply.append(sent.announce)
         admission.on_verdict.append(channels.on_verdict)
         sent.on_queued.append(channels.on_queued)

@@ -8,6 +8,7 @@ from agentbox.payments.buying.http import Sender
 from agentbox.payments.buying.ledger_rail import LedgerRail
 from agentbox.payments.buying.lightning_rail import LightningRail
 from agentbox.payments.buying.payouts import Payouts
+from agentbox.payments.buying.receipts import ReceiptSearch
 from agentbox.payments.buying.reports import Reports
 from agentbox.payments.buying.spending import Spending
 from agentbox.payments.lightning.nwc import Wallet
@@ -44,6 +45,7 @@ class Payments:
             Buyer(core, spending, sender, ledger_rail, lightning_rail),
             self.payouts,
             Reports(core, peers, spending),
+            ReceiptSearch(core, peers),
             ledger,
             paywall,
             deposits,

@@ -5,6 +5,7 @@ from agentbox.agents.conversations import records
 from agentbox.agents.conversations.erasure import Erasure
 from agentbox.core.core import Core, Part
 from agentbox.recall.context import TurnContext
+from agentbox.recall.correcting import Corrections
 from agentbox.recall.exchanges import Exchanges
 from agentbox.recall.index import Index
 from agentbox.recall.operations import RecallOperations
@@ -28,4 +29,4 @@ class Recall:
         core, pods, memory = self._core, self._slots.records, self._slots.memory
         exchanges = Exchanges(core, pods, erasure)
         operations = RecallOperations(core, pods, memory, self._origins, self._index, exchanges)
-        return [self._index, exchanges, operations]
+        return [self._index, exchanges, operations, Corrections(core, pods, memory)]

@@ -65,8 +65,8 @@ class RecallOperations(Part):
             skip=wanted.skip,
             limit=wanted.limit,
         )
-        listed = await self.core.db.read(listing)
-        return api.Recollection(list(map(_shown, listed)), next(filter(None, gaps), None))
+        listed, total = await self.core.db.read(listing)
+        return api.Recollection(list(map(_shown, listed)), next(filter(None, gaps), None), total)
 
     @api.Forget.handler
     async def _forget(self, caller: str, wanted: api.Forget) -> api.Forgotten:

@@ -122,15 +122,17 @@ def latest(db: apsw.Connection, shelf: int, kind: Kind, count: int) -> list[Foun
 
 def newest_first(
     db: apsw.Connection, shelves: list[int], kinds: list[Kind], skip: int, limit: int
-) -> list[Found]:
-    rows = db.execute(
-        f"{_FOUND} FROM recall_passages p {_JOINED} "
+) -> tuple[list[Found], int]:
+    """One page, and how many there are on all."""
+    source = (
+        f"FROM recall_passages p {_JOINED} "
         "WHERE p.piece = 0 AND p.kind IN (SELECT value FROM json_each(?)) "
-        "AND s.shelf IN (SELECT value FROM json_each(?)) "
-        "ORDER BY e.stored_at DESC, p.id DESC LIMIT ? OFFSET ?",
-        (_as_json(kinds), _as_json(shelves), limit, skip),
+        "AND s.shelf IN (SELECT value FROM json_each(?))"
     )
-    return _as_found(rows)
+    which = _as_json(kinds), _as_json(shelves)
+    page = f"{_FOUND} {source} ORDER BY e.stored_at DESC, p.id DESC LIMIT ? OFFSET ?"
+    found = _as_found(db.execute(page, (*which, limit, skip)))
+    return found, db.execute(f"SELECT count(*) {source}", which).get
 
 
 def update(tx: Transaction, shelf: int, change: Update) -> None:

@@ -133,7 +133,10 @@ class TriggerOperations(Part):
 
     @api.GetTrigger.handler
     async def _get(self, _: str, asked: api.GetTrigger) -> api.TriggerInfo:
-        return self.info(_existing(store.by_id(self.core.db.reader, asked.id)), with_secrets=True)
+        trigger = _existing(store.by_id(self.core.db.reader, asked.id))
+        info = self.info(trigger, with_secrets=True)
+        info.earlier_runs = trigger.earlier_runs
+        return info
 
     @api.RunTrigger.handler
     async def _run(self, caller: str, order: api.RunTrigger) -> api.TriggerInfo:

@@ -160,7 +160,7 @@ class Runs(Part):
             trigger.asked_to_run = False
             if self._take_due(trigger) or store.move_inputs(tx, trigger, "waiting", "failed"):
                 why = "It may have run after the backup from which this box was restored."
-                trigger.last_run = LastRun(int(time.time()), "skipped", why)
+                trigger.note(LastRun(int(time.time()), "skipped", why))
                 trigger.paused = why if _is_spent(trigger) else ""
                 self.tell(tx, trigger, f"skipped a run. {why}\n{_how_to_run(trigger)}")
             self.save(tx, trigger)
@@ -234,13 +234,13 @@ class Runs(Part):
         store.move_inputs(tx, trigger, "running", "done" if has_answer else "failed")
         kept = clip(reply.text, KEPT_ANSWER_BYTES)
         if not self.core.grants.stand(trigger.sources):
-            trigger.last_run = LastRun(run.at, "failed", ENDED, run.late)
+            trigger.note(LastRun(run.at, "failed", ENDED, run.late))
             self.end(tx, trigger)
             return
         if not has_answer:
             cause = clip(reply.cause or reply.text, KEPT_ANSWER_BYTES)
             is_news = not (trigger.last_run and trigger.last_run.text == cause)
-            trigger.last_run = LastRun(run.at, "failed", cause, run.late)
+            trigger.note(LastRun(run.at, "failed", cause, run.late))
             if reply.is_over_budget and not (trigger.paused or _is_spent(trigger)):
                 self._go_on_without_budget(tx, trigger, is_news)
             else:
@@ -248,9 +248,10 @@ class Runs(Part):
             return
         trigger.failures = 0
         if not (trigger.plain or reply.files) and wording.is_silence(reply.text):
-            trigger.last_run = LastRun(run.at, "silent", kept, run.late)
+            trigger.note(LastRun(run.at, "silent", kept, run.late))
         else:
-            trigger.last_run, trigger.last_said = LastRun(run.at, "answered", kept, run.late), kept
+            trigger.note(LastRun(run.at, "answered", kept, run.late))
+            trigger.last_said = kept
             self.answers.send(tx, trigger, run, reply)
         if _is_spent(trigger):
             self.remove(tx, trigger)

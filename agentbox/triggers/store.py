@@ -18,6 +18,8 @@ REMEMBER_INPUTS_SECONDS = 7 * 86400
 
 InputState = Literal["waiting", "running", "failed", "done"]
 
+EARLIER_RUNS = 9
+
 
 class Webhook(Struct, frozen=True, tag=True):
     token: str
@@ -64,11 +66,17 @@ class Trigger(Struct, kw_only=True, omit_defaults=True):
     asked_to_run: bool = False
     running: Run | None = None
     last_run: LastRun | None = None
+    earlier_runs: tuple[LastRun, ...] = ()
     last_said: str = ""
     hops: int = 0
     """How many agents' runs, each woken by the last one's writes, led to its latest changes."""
     ended_seq: int = -1
     """The last entry of the activity log when its last run ended."""
+
+    def note(self, run: LastRun) -> None:
+        if self.last_run:
+            self.earlier_runs = (self.last_run, *self.earlier_runs)[:EARLIER_RUNS]
+        self.last_run = run
 
     @property
     def involves_agent(self) -> bool:

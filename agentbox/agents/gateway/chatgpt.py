@@ -14,6 +14,7 @@ from agentbox.agents.gateway.apis import setting
 from agentbox.agents.gateway.credentials import CHATGPT
 from agentbox.core.core import Core
 from agentbox.core.outbound import http_url
+from agentbox.core.secret_trial import current_trial
 from agentbox.errors import Forbidden, Unavailable
 from agentbox.identity.secrets import Secrets
 
@@ -58,6 +59,7 @@ class ChatGptSignIn:
                 if setting(self.core, CHATGPT.secret) == stored:  # The operator's change wins.
                     renewed = msgspec.json.encode(_AuthFile(tokens)).decode()
                     await asyncio.to_thread(Secrets(self.core.home).set, CHATGPT.secret, renewed)
+                    current_trial().pop(CHATGPT.secret, None)  # Renewing has used it up.
         self.core.privacy.remember(tokens.access_token)
         self.core.privacy.remember(tokens.refresh_token)
         return tokens

@@ -68,7 +68,7 @@ _CLAUDE_SUBSCRIPTION = Credential(
     variables=_CLAUDE | {"CLAUDE_CODE_OAUTH_TOKEN": TOKEN},
     how_to_get="Run `claude setup-token`, and then `agentbox secret set CLAUDE_CODE_OAUTH_TOKEN`",
 )
-_HELD: dict[str, list[Credential]] = {
+HELD: dict[str, list[Credential]] = {
     "claude-code": [
         _CLAUDE_SUBSCRIPTION,
         _key(
@@ -129,9 +129,9 @@ def choose(core: Core, name: str, settings: AgentSettings) -> Credential | None:
     program = f"goose {_goose_provider(core, name, settings)}" if preset == "goose" else preset
     if program == "goose ollama":
         return _OLLAMA
-    if program not in _HELD:
+    if program not in HELD:
         return Credential("its own, not metered", how_to_get="Give it its key with --env")
-    held = _HELD[program]
+    held = HELD[program]
     if own := _named_in_env(core, settings, held):
         return own
     allowed = [one for one in held if not wanted or one.is_billed == (wanted == "key")]
@@ -180,9 +180,13 @@ def _named_in_env(core: Core, settings: AgentSettings, held: list[Credential]) -
     )
 
 
+def google_file() -> Path:
+    return Path.home() / ".gemini/oauth_creds.json"
+
+
 def _google_sign_in() -> Credential:
     """Google's terms let only Gemini CLI itself use this, so the box stays out of it."""
-    file = Path.home() / ".gemini/oauth_creds.json"
+    file = google_file()
     credential = Credential(
         "Google subscription; it cannot pass through the box, so the program holds it, unmetered",
         variables={"GOOGLE_APPLICATION_CREDENTIALS": str(file), "NO_BROWSER": "true"},

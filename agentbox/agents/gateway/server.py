@@ -23,6 +23,7 @@ from agentbox.background import first_to_end
 from agentbox.core.connections import connection_of
 from agentbox.core.core import Core, Part
 from agentbox.core.responses import json_response, read_body
+from agentbox.core.secret_trial import trying
 from agentbox.errors import AgentboxError, Forbidden
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
@@ -86,7 +87,8 @@ class Gateway(Part):
             if is_metered:
                 async with self._metering:
                     await self.meter.check(spender)
-            key, signed = await self._signed(credential)
+            with trying(running.trial):
+                key, signed = await self._signed(credential)
         except Forbidden as refusal:
             running.fail_turn(refusal)
             raise

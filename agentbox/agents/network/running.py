@@ -16,6 +16,7 @@ from agentbox.background import Changes
 from agentbox.config.agents import AgentSettings
 from agentbox.core.authentication import TOKEN_PREFIX, token_id
 from agentbox.core.core import Core
+from agentbox.core.secret_trial import Trial, current_trial
 from agentbox.errors import AgentboxError, Unauthorized
 from agentbox.identity.rights import Terms
 from agentbox.sandbox.process import Confined
@@ -36,6 +37,8 @@ class RunningProgram:
     """How it signs in to its provider, if it is a preset's."""
     token: str = field(default_factory=lambda: TOKEN_PREFIX + secrets.token_urlsafe(32), repr=False)
     """Opens the proxy and the provider gateway, and nothing in the API. It is never stored."""
+    trial: Trial = field(default_factory=current_trial, repr=False)
+    """The key that it was started to try, if any."""
     turn: Turn | None = None
     process: Confined = field(init=False)
     _ended: asyncio.Event = field(default_factory=asyncio.Event)

@@ -12,7 +12,7 @@ from agentbox.agents.conversations.store import Conversations
 from agentbox.agents.files.viewer import Viewer
 from agentbox.agents.network.running import RunningPrograms
 from agentbox.agents.runtimes.base import Runtime, Turn
-from agentbox.agents.runtimes.check import check_command, check_start
+from agentbox.agents.runtimes.check import check_answer, check_command, check_start
 from agentbox.agents.runtimes.command import CommandRuntime
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.runtimes.presets import PRESETS, Recipe
@@ -68,17 +68,27 @@ class Runtimes(Part):
             turn.hints = offer.hints(turn.question.text, for_program=not settings.is_model)
         return await (await self._runtime(name)).answer(turn)
 
-    async def check(self, name: str) -> str:
+    async def check(self, name: str, *, ask: bool) -> str:
         """Try an agent's model or program. Says what was found, or raises what is wrong."""
         settings = self.settings[name]
         if not settings.has_runtime:
             return "it has no model or program, and knows only commands"
-        runtime = await self._runtime(name)
+        return await self._check(name, settings, await self._runtime(name), ask=ask)
+
+    async def try_out(self, name: str, settings: AgentSettings) -> str:
+        """The same for settings that the agent does not have yet. Its own runtime goes on."""
+        runtime = await self._make(name, settings)
+        try:
+            return await self._check(name, settings, runtime, ask=True)
+        finally:
+            await runtime.close()
+
+    async def _check(self, name: str, settings: AgentSettings, runtime: Runtime, ask: bool) -> str:
         if settings.is_model:
             return await cast("ModelRuntime", runtime).check()
         if settings.command:
             return check_command(self._core, settings)
-        return await check_start(self._core, name, runtime)
+        return await (check_answer if ask else check_start)(self._core, name, runtime)
 
     @contextmanager
     def in_use(self, name: str, stop: asyncio.Event) -> Iterator[None]:

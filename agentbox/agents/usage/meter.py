@@ -71,14 +71,14 @@ class Meter(Part):
     async def check(self, spender: Spender) -> None:
         """Raises `OverBudget`, and tells the operator the first time."""
         name = spender.name
-        budget = spent_budget(self.settings[name], self._spent(name), attended=spender.attended)
+        budget = spent_budget(self.settings[name], self.spent(name), attended=spender.attended)
         if budget:
             await self.core.db.write(partial(self._tell_once, name=name, budget=budget))
             raise OverBudget(budget.explain(name))
 
     def record(self, spender: Spender, charge: Charge) -> asyncio.Future[object]:
         """It counts at once, and is stored before any later write, whether awaited or not."""
-        self._spent(spender.name).add(charge.counted_usd, attended=spender.attended)
+        self.spent(spender.name).add(charge.counted_usd, attended=spender.attended)
         key = (_day(), spender.name, spender.turn, charge.model[:200], spender.attended)
         tokens = (charge.input_tokens, charge.cached_tokens, charge.output_tokens)
         row = (*key, *tokens, charge.cost_usd, charge.counted_usd)
@@ -121,7 +121,7 @@ class Meter(Part):
         """An agent's usage in a few words, for /status."""
         rows = await self._list(self.core.operator, ListUsage(name, days=1))
         words = f"{_total(rows)} today"
-        if budget := spent_budget(self.settings[name], self._spent(name), attended=False):
+        if budget := spent_budget(self.settings[name], self.spent(name), attended=False):
             words += f"; its budget of ${budget.usd:g}{budget.covers} is used up"
             if any(row.cost_usd is None for row in rows):
                 words += ", since tokens with no price count too"
@@ -144,7 +144,7 @@ class Meter(Part):
         }
         return [UsageRow(*row) for row in await self.core.db.query(_LIST, bindings)]
 
-    def _spent(self, name: str) -> Spent:
+    def spent(self, name: str) -> Spent:
         today = _day()
         if name not in self._totals or self._totals[name][0] != today:
             sums = self.core.db.reader.execute(

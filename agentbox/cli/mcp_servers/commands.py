@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from agentbox.agents.mcp import pasted
 from agentbox.api import mcp_servers as api
-from agentbox.cli.mcp_servers import pasted
 from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.terminal import normalized, paragraphs, progress, read_input, table
 from agentbox.errors import Invalid
@@ -59,15 +59,13 @@ def set_servers(
     if is_described and len(wanted) > 1:
         raise Invalid("Those options describe one server, and there are several. Add each alone.")
 
-    orders: dict[str, api.SetMcpServer] = {}
-    for key, fields in wanted:
-        server = pasted.plain_name(name or key) or _new_name(fields, present)
-        if server in orders:
-            raise Invalid(f"Two servers would be named {server}. Add each with its --mcp-name.")
-        fields = _with_options(fields, options, headers)
-        orders[server] = api.SetMcpServer(agent, server, **fields)
+    wanted = [(key, pasted.located(fields, Path.cwd())) for key, fields in wanted]
+    orders = [
+        api.SetMcpServer(agent, server, **_with_options(fields, options, headers))
+        for server, fields in pasted.by_name(wanted, name, present).items()
+    ]
     servers = []
-    for order in orders.values():
+    for order in orders:
         progress(f"Starting {order.server}…")
         servers.append(call(order))
     progress("")
@@ -99,7 +97,7 @@ def _servers_in(
 ) -> list[tuple[str, pasted.Fields | None]]:
     if normalized(spec) in present:
         return [(normalized(spec), {})]
-    text = spec.removeprefix("\ufeff")
+    text = spec
     if spec == "-":
         text = read_input()
     elif spec.lower().endswith((".json", ".jsonc", ".json5")) and _is_one_path(spec):
@@ -109,29 +107,12 @@ def _servers_in(
     elif spec.lower().endswith((".yaml", ".yml")) and _is_one_path(spec):
         with Path(spec).expanduser().open("rb") as file:
             return list(pasted.from_yaml(read_input(file)).items())
-    if pasted.is_yaml(text):
-        return list(pasted.from_yaml(text).items())
-    if pasted.is_json(text):
-        return list(pasted.from_json(text).items())
-    return [("", pasted.from_line(text))]
+    return list(pasted.from_text(text).items())
 
 
 def _is_one_path(spec: str) -> bool:
     """A command's last argument may be a JSON file too."""
     return os.access(spec, os.F_OK) or not (" " in spec or "://" in spec or pasted.is_json(spec))
-
-
-def _new_name(fields: pasted.Fields, present: dict[str, api.McpServerInfo]) -> str:
-    """A name that the operator did not choose replaces no other server."""
-    stem = name = pasted.name_for(fields)
-    given = fields.get("command", ()), fields.get("url", "")
-    number = 1
-    while (other := present.get(name)) and (other.settings.command, other.settings.url) != given:
-        if other.tools is None:  # It never worked, and this is another try.
-            break
-        number += 1
-        name = f"{stem[:21].rstrip('-_')}-{number}"
-    return name
 
 
 def _with_options(

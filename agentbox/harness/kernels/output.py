@@ -7,6 +7,7 @@ from agentbox.clip import Clip
 from agentbox.harness.wire import MAX_TEXT_BYTES
 
 LARGEST_PIPE_BYTES = 1 << 20
+MAX_WHOLE_BYTES = 1 << 20
 
 
 class Stream:
@@ -14,6 +15,7 @@ class Stream:
         self._fd, self.theirs = os.pipe()
         os.set_blocking(self._fd, False)
         self._kept = Clip(MAX_TEXT_BYTES)
+        self._whole = Clip(MAX_WHOLE_BYTES)
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._fd, self._read)
         self.open = True
@@ -27,6 +29,11 @@ class Stream:
         self._kept = Clip(MAX_TEXT_BYTES)
         return text
 
+    def take_whole(self) -> str:
+        """Once, as the cell ends. What comes later is only passed on."""
+        whole, self._whole = self._whole, Clip(0)
+        return whole.text()
+
     def close(self) -> None:
         if self.open:
             self.open = False
@@ -39,6 +46,7 @@ class Stream:
         except BlockingIOError:
             return False
         self._kept.add(chunk)
+        self._whole.add(chunk)
         if not chunk:
             self.close()
         return bool(chunk)

@@ -109,6 +109,11 @@ class Kernel:
         self._outputs = [*(output for output in earlier if output.open), last]
         return *last.take(), [more for more in late if more.stdout or more.stderr]
 
+    def whole_output(self) -> tuple[str, str]:
+        """The same two of the last request, with far less left out, for the operator to read."""
+        stdout, stderr = self._outputs[-1].streams
+        return stdout.take_whole(), stderr.take_whole()
+
     def interrupt(self) -> None:
         self._process.interrupt()
 

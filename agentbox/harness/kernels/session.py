@@ -35,14 +35,16 @@ class Session:
         run = Run(code)
         cell_id = self.trajectory.length + 1
         answer = await self.ask(wire.Execute(code), timeout)
-        run.stdout, run.stderr, late = self.kernel.take_output()
+        stdout, stderr, late = self.kernel.take_output()
+        run.stdout, run.stderr = self.kernel.whole_output()
+        run.result, run.pictures = answer.result or "", answer.images[: wire.MAX_IMAGES]
         run.outcome = self._stopped_by or ("exception" if answer.error else "ok")
         if error := answer.error:
             run.error = f"{error.type}: {error.message}"
         trace = await self._traces.record(self.trajectory, "exec", run)
         result = CellResult(
-            stdout=run.stdout,
-            stderr=run.stderr,
+            stdout=stdout,
+            stderr=stderr,
             result=answer.result,
             exception=answer.error,
             outcome=run.outcome,
@@ -51,7 +53,7 @@ class Session:
             cell_id=cell_id,
             trace_urn=trace.trace_urn,
             sandbox=self._sandbox,
-            images=answer.images[: wire.MAX_IMAGES],
+            images=run.pictures,
             late_output=late,
         )
         return Cell(code, result, trace)

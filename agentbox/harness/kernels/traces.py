@@ -2,22 +2,23 @@
 
 import secrets
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from hashlib import sha256
 
 import msgspec
 
-from agentbox.api.harness import ExecutionTrace, GetTrace, Outcome
+from agentbox.api.harness import ExecutionTrace, GetTrace, Image, Outcome
 from agentbox.core.behalf import guest
 from agentbox.core.core import Core, Part
 from agentbox.errors import NotFound, StorageFull
+from agentbox.harness.kernels.cells import SHORT_CHARS, Whole, keeping
 from agentbox.identity.did import did
 from agentbox.identity.urn import PREFIX, Urn
 from agentbox.storage.database import Transaction
 from agentbox.storage.disk import FULL
 from agentbox.times import timestamp
 
-SHORT_CHARS = 500
 LONGEST_SECRET_CHARS = 4000
 
 
@@ -40,6 +41,8 @@ class Run:
     stderr: str = ""
     error: str | None = None
     outcome: Outcome = "ok"
+    result: str = ""
+    pictures: list[Image] = field(default_factory=list)
 
 
 @dataclass
@@ -80,9 +83,10 @@ class Traces(Part):
             outcome=run.outcome,
         )
 
-        def store(tx: Transaction) -> None:
+        def store(tx: Transaction, keep_cell: Callable[[Transaction, int], None]) -> None:
             row = (name, guest(self.core.grants), msgspec.json.encode(trace))
-            tx.execute("INSERT INTO traces (name, guest, record) VALUES (?, ?, ?)", row)
+            insert = "INSERT INTO traces (name, guest, record) VALUES (?, ?, ?) RETURNING id"
+            keep_cell(tx, tx.execute(insert, row).get)
             self.core.activity.record(
                 tx,
                 owner,
@@ -93,8 +97,10 @@ class Traces(Part):
                 started_at=run.started_at,
             )
 
+        cell = Whole(run.code, run.stdout, run.stderr, run.result, run.error or "", run.pictures)
         try:
-            await self.core.db.write(store)
+            async with keeping(self.core, cell) as keep_cell:
+                await self.core.db.write(lambda tx: store(tx, keep_cell))
         except StorageFull:
             raise StorageFull(f"That ran, but its trace could not be stored. {FULL}") from None
         return trace

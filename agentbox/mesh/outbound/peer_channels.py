@@ -14,6 +14,7 @@ from agentbox.core.core import Core, Part
 from agentbox.errors import Unavailable
 from agentbox.identity.rights import Grant, Role
 from agentbox.mesh.inbound.admit import Admission
+from agentbox.mesh.outbound.last_heard import LastHeard
 from agentbox.mesh.outbound.peer_delivery import PeerDelivery
 from agentbox.mesh.outbound.routes import Routes
 from agentbox.mesh.outbound.sent_store import SentMail
@@ -30,6 +31,7 @@ class PeerChannels(Part):
     admission: Admission
     sent: SentMail
     peer_routes: Routes
+    heard: LastHeard
     _channels: dict[str, PeerDelivery] = field(default_factory=dict)
     _running: dict[str, asyncio.Task[None]] = field(default_factory=dict)
     _background: Background | None = None
@@ -78,7 +80,7 @@ class PeerChannels(Part):
                 channel.peer = peer
                 channel.wake()
                 continue
-            parts = (self.core, self.peers, self.sent, self.peer_routes)
+            parts = (self.core, self.peers, self.sent, self.peer_routes, self.heard)
             self._channels[key] = PeerDelivery(*parts, peer, self._started_at)
             self._running[key] = self._background.start(forever(self._channels[key].run))
 
@@ -119,7 +121,7 @@ class PeerChannels(Part):
             state=state,
             backlog=self.sent.backlog(peer.operator),
             last_error=next(filter(None, errors), None),
-            last_heard=channel.last_heard,
+            last_heard=channel.last_heard or self.heard.stored(peer.operator),
             round_trip_ms=channel.round_trip_ms,
             uptime_s=channel.uptime_s,
             replicates=self.peers.replicated(peer),

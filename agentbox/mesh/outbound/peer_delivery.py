@@ -19,6 +19,7 @@ from agentbox.background import Backoff, wait_for
 from agentbox.core.core import Core
 from agentbox.errors import AgentboxError, Unavailable
 from agentbox.identity.did import did
+from agentbox.mesh.outbound.last_heard import LastHeard
 from agentbox.mesh.outbound.routes import Routes
 from agentbox.mesh.outbound.sent_store import Outgoing, SentMail
 from agentbox.mesh.peers import Peers
@@ -45,11 +46,13 @@ class PeerDelivery:
     peers: Peers
     sent: SentMail
     routes: Routes
+    heard: LastHeard
     peer: Peer
     started_at: float
     """When the box started, by the monotonic clock."""
     last_error: str | None = None
     last_heard: int | None = None
+    """Since the box started."""
     round_trip_ms: float | None = None
     uptime_s: int | None = None
     awaits_pong: bool = False
@@ -81,6 +84,7 @@ class PeerDelivery:
 
     def note_heard(self) -> None:
         self.last_heard = int(time.time())
+        self.heard.note(self.peer.operator, self.last_heard)
         self.wake()
 
     def on_ping(self, mail: Mail) -> None:

@@ -13,6 +13,7 @@ from agentbox.identity.urn import Urn
 from agentbox.jobs.job import DAY_SECONDS
 from agentbox.mesh.peers import Peers
 from agentbox.payments.buying import spend_policy, store
+from agentbox.payments.buying.receipts import payer_named, receipt_of
 from agentbox.payments.buying.spending import Spending
 from agentbox.times import utc
 
@@ -23,7 +24,7 @@ class Reports(Part):
 
     @api.ListReceipts.handler
     async def _list(self, caller: str, asked: api.ListReceipts) -> list[api.Receipt]:
-        payer = self._peers.resolve(asked.agent) if asked.agent else None
+        payer = payer_named(self._core, self._peers, asked.agent)
         if not self._oversees(caller):
             if payer not in (None, caller):
                 raise Forbidden("An agent sees only its own receipts. Leave the agent out.")
@@ -31,13 +32,13 @@ class Reports(Part):
         found = await self._core.db.read(
             lambda db: store.page(db, payer, asked.key, asked.limit, asked.offset)
         )
-        return [payment.receipt for payment in found]
+        return [receipt_of(self._core, payment) for payment in found]
 
     @api.GetReceipt.handler
     async def _get(self, caller: str, asked: api.GetReceipt) -> api.Receipt:
         payment = store.named(self._core.db.reader, Urn.parse(asked.urn.strip()))
         if payment and (payment.payer == caller or self._oversees(caller)):
-            return payment.receipt
+            return receipt_of(self._core, payment)
         raise NotFound("You have no such receipt. Its URN changes with its outcome; list them.")
 
     @api.GetBudget.handler
@@ -53,12 +54,13 @@ class Reports(Part):
         origins -= set(rules.deny_origins)
 
         def allowance(key: str) -> api.Allowance:
-            agent = core.agent_name(key)
+            agent = core.name_ever_given(key)
             budget = rules.budget_of(agent)
             by_origin = spending.get(key, {})
             own = sum(by_origin.values())
-            own_left = max(0, min(left, budget - own))
-            return api.Allowance(agent, did(key), budget, own, own_left, by_origin)
+            removed = not self._peers.is_own(key)
+            own_left = 0 if removed else max(0, min(left, budget - own))
+            return api.Allowance(agent, did(key), budget, own, own_left, by_origin, removed)
 
         everyone = dict.fromkeys([*self._peers.own_keys(), *spending])
         return api.Budget(

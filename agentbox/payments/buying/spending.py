@@ -71,7 +71,7 @@ class Spending(Part):
             urn="",
             activity="",
             owner_did=did(payer),
-            agent=self._core.agent_name(payer),
+            agent=self._core.name_ever_given(payer),
             fee_sats=0,
             outcome="pending",
             key=key,

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from agentbox.agents.mcp import pasted
 from agentbox.api.added_tools import SearchTools
 from agentbox.api.governance import ListApprovals
-from agentbox.cli.mcp_servers import pasted
 from agentbox.errors import Invalid, NotFound
 from tests.agents.mcp.support import COMMAND, add, call, redefine
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentbox.agents.mcp import pasted
 from agentbox.agents.mcp.keys import KeyRemover
 from agentbox.agents.mcp.reach import with_named_places
-from agentbox.cli.mcp_servers import pasted
 from agentbox.config.mcp import REFERENCE, SERVER_NAME, McpServerSettings
 from agentbox.errors import Invalid
 from agentbox.identity.secrets import Secrets
