@@ -1,7 +1,5 @@
 """Reading, moving and moderating the relay's events."""
 
-import io
-import json
 import sys
 from collections.abc import Iterator
 from itertools import chain
@@ -31,8 +29,7 @@ from agentbox.times import utc
 commands = Group()
 relay = commands.group("relay", "Read, move and moderate the relay's events.")
 
-_BATCH_CHARACTERS = 1024 * 1024
-_COMPRESSED = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd", b"\xfd7": "xz", b"PK": "zip"}
+_FORMS = "JSON or JSON Lines, packed or not, a folder of those, or nostr-rs-relay's database"
 
 
 def _parse_filter(text: str) -> dict[str, Any]:
@@ -84,14 +81,26 @@ def export(
 def import_(
     file: Annotated[Path, typer.Argument(help="- is standard input.")] = Path("-"),
 ) -> Report:
-    """Verify and store events from JSON Lines, as strfry and nak write them."""
+    """Verify and store events, as strfry, nak, nostr-rs-relay and clients' backups have them."""
+    from agentbox.cli import dumps
+
     tally = api.Tally()
-    with Client.local() as client, _open_text(file) as source:
-        for first_line, lines in _batches(source):
-            tally.add(client(api.ImportEvents(lines, first_line)))
-            progress(_summary(tally).partition("\n")[0])
-    progress("")
-    return Report(tally, _summary(tally))
+    with Client.local() as client:
+        try:
+            for batch in dumps.batches(file):
+                counted = client(api.ImportEvents(batch.lines, batch.first))
+                for rejected in counted.rejected.values():
+                    rejected.first = batch.unit + rejected.first.removeprefix("line")
+                tally.add(counted)
+                progress(_summary(tally).partition("\n")[0])
+        except Invalid as error:
+            raise Invalid(f"{error} Until then: {_summary(tally)}") from None
+        finally:
+            progress("")
+    hint = (
+        "" if tally.stored or tally.duplicates else f"\nAn import takes signed events in {_FORMS}."
+    )
+    return Report(tally, _summary(tally) + hint)
 
 
 @relay.calls("sync", api.SyncRelay, "url", FILTER, "--direction")
@@ -127,36 +136,6 @@ def _pages(operation: api.QueryEvents | api.ExportEvents) -> Iterator[str]:
             if page.next is None:
                 return
             operation.after = page.next
-
-
-def _open_text(file: Path) -> io.TextIOWrapper:
-    """Open a file in its own encoding, since a Windows shell writes UTF-16."""
-    source = io.BufferedReader(io.FileIO(0 if str(file) == "-" else file))
-    start = source.peek(4)[:4]
-    if packing := _COMPRESSED.get(start[:2]):
-        raise Invalid(
-            f"The input is packed with {packing}. Unpack it into `agentbox relay import`."
-        )
-    if start.removeprefix(b"\xef\xbb\xbf")[:2] in (b"[", b"[{", b"[\n", b"[\r", b"[ "):
-        raise Invalid(
-            "The input is one JSON array, and an import has one event on each line. "
-            "Convert it: jq -c '.[]' FILE | agentbox relay import"
-        )
-    return io.TextIOWrapper(source, json.detect_encoding(start), errors="replace")
-
-
-def _batches(source: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
-    """Batches of whole lines, each with its first line's number. An overlong line is cut short."""
-    number = 1
-    while text := source.read(_BATCH_CHARACTERS):
-        if not text.endswith("\n"):
-            rest = source.readline(_BATCH_CHARACTERS)
-            text += rest
-            while rest and not rest.endswith("\n"):
-                rest = source.readline(_BATCH_CHARACTERS)
-        text = text.removesuffix("\n")
-        yield number, text
-        number += text.count("\n") + 1
 
 
 def _summary(tally: api.Tally) -> str:
