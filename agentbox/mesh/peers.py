@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -19,7 +20,7 @@ from agentbox.errors import Conflict, Invalid, NotFound
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Grant, Role
 from agentbox.mesh.protocol import card
-from agentbox.nostr.event import Event
+from agentbox.nostr.event import Event, encode
 from agentbox.storage.database import Transaction
 
 OPERATOR = "operator"
@@ -88,17 +89,31 @@ class Peers(Part):
             return next((f"{peer.alias}/{name}" for name in agents), peer.alias)
         return OPERATOR if key == self.core.operator else self.core.agent_name(key)
 
-    def card(self) -> Event:
+    async def card(self) -> Event:
         core = self.core
+        agents = {name: core.signers.of(key) for name, key in core.agents().items()}
         urls = core.settings.server.public_urls[: card.MAX_URLS - MAX_RELAYS]
-        return card.make(
-            core.signers.operator,
-            {name: core.signers.of(key) for name, key in core.agents().items()},
-            core.addresses,
-            urls or [core.addresses.local],
-            core.settings.federation.relays,
-            revision=int(time.time() * 1000),
+        urls = urls or (core.addresses.local,)
+        relays = core.settings.federation.relays
+        digest = sha256(encode([core.agents(), urls, relays])).hexdigest()
+        revision = await self._revision_of(digest)
+        return card.make(core.signers.operator, agents, core.addresses, urls, relays, revision)
+
+    async def _revision_of(self, digest: str) -> int:
+        """Peers ignore a card that is not above the last one, and the clock can be set back."""
+        db = self.core.db
+        current = "SELECT revision FROM own_card WHERE digest = ?"
+        if revision := db.reader.execute(current, (digest,)).get:
+            return int(revision)
+        raised = (
+            "UPDATE own_card SET revision = max(revision + 1, ?), digest = ? RETURNING revision"
         )
+        row = (int(time.time() * 1000), digest)
+        return await db.write(lambda tx: int(tx.execute(raised, row).get))
+
+    def restored(self, tx: Transaction) -> None:
+        """Peers may hold a later card than the backup knows of."""
+        tx.execute("UPDATE own_card SET digest = ''")
 
     def replicated(self, peer: Peer) -> list[int]:
         grant = self.core.grants.find(peer.operator, Role.PEER, peer.alias)
@@ -123,7 +138,7 @@ class Peers(Part):
 
     @api.GetCard.handler
     async def _get_card(self, *_: object) -> dict[str, Any]:
-        return msgspec.structs.asdict(self.card())
+        return msgspec.structs.asdict(await self.card())
 
     @api.ResolveAddress.handler
     async def _resolve(self, _: str, asked: api.ResolveAddress) -> str:

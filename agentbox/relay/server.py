@@ -13,7 +13,7 @@ from agentbox.core.connections import connection_of
 from agentbox.core.core import Core, Part
 from agentbox.core.responses import json_response
 from agentbox.errors import AgentboxError, Unavailable
-from agentbox.nostr import wire
+from agentbox.nostr import kinds, wire
 from agentbox.nostr.event import Event, encode
 from agentbox.nostr.filter import decode_filter
 from agentbox.relay import limits, write_policy
@@ -28,6 +28,7 @@ from agentbox.relay.replica import Replica
 
 SUPPORTED_NIPS = (1, 9, 11, 17, 40, 42, 45, 50, 59, 62, 70, 77, 86)
 TICK_SECONDS = 1
+_MILLISECONDS_FROM = 10**11
 _INFORMATION = "application/nostr+json"
 _CORS = {
     "Access-Control-Allow-Origin": "*",
@@ -61,7 +62,10 @@ class Relay(Part):
 
     async def publish(self, event: Event) -> bool:
         """Store one of the box's own events. False if it is deleted or has a newer version."""
-        if refusal := write_policy.first_refusal(write_policy.OWN_RULES, event, self._hub.context):
+        is_ours = event.pubkey == self._core.operator or self._core.agent_name(event.pubkey)
+        is_version = is_ours and kinds.address(event) and event.created_at < _MILLISECONDS_FROM
+        rules = write_policy.OWN_VERSION_RULES if is_version else write_policy.OWN_RULES
+        if refusal := write_policy.first_refusal(rules, event, self._hub.context):
             raise refusal
         if isinstance(result := await self._hub.accepted(event), AgentboxError):
             raise result

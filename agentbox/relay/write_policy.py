@@ -55,12 +55,16 @@ def well_formed(event: Event, _: Context) -> AgentboxError | None:
     return None
 
 
-def timely(event: Event, _: Context) -> AgentboxError | None:
+def timely(event: Event, context: Context) -> AgentboxError | None:
     now = time.time()
     allowed = limits.WRAP_FUTURE_SECONDS if event.kind in WRAP_KINDS else limits.FUTURE_SECONDS
     if event.created_at > now + allowed:
         return Invalid("created_at is in the future; it counts seconds, so check the clock")
-    if (expiry := kinds.expiry(event)) is not None and expiry <= now:
+    return unexpired(event, context)
+
+
+def unexpired(event: Event, _: Context) -> AgentboxError | None:
+    if (expiry := kinds.expiry(event)) is not None and expiry <= time.time():
         return Invalid("the event has expired")
     return None
 
@@ -116,6 +120,8 @@ def acsp_roles(event: Event, context: Context) -> AgentboxError | None:
 
 
 OWN_RULES = (well_formed, timely)
+# A new version is dated after the last, which is in the future once the clock has been set back.
+OWN_VERSION_RULES = (well_formed, unexpired)
 IMPORT_RULES = (*OWN_RULES, not_banned, signed)
 # A link has checked the signatures already.
 SYNC_RULES = (*OWN_RULES, not_banned, protected_only_from_author, acsp_roles)

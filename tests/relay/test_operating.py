@@ -76,10 +76,10 @@ def test_an_import_as_windows_saves_it_counts_rejected_lines_by_reason(
 
 
 def test_commands_name_what_is_wrong_with_their_input(box, tmp_path):
-    (packed := tmp_path / "events.gz").write_bytes(gzip.compress(b"{}"))
+    (packed := tmp_path / "events.gz").write_bytes(gzip.compress(b"{}")[:-9])
     (earlier := tmp_path / "earlier.jsonl").write_text("kept")
 
-    assert "gzip" in box.cli("relay", "import", packed, fails=True)
+    assert "cut short" in box.cli("relay", "import", packed, fails=True)
     assert "not a JSON object" in box.cli("relay", "query", "{kinds:[1]}", fails=True)
     assert "no field 'kind'" in box.cli(
         "relay", "export", earlier, "--filter", '{"kind":1}', fails=True

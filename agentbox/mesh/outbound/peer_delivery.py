@@ -182,7 +182,7 @@ class PeerDelivery:
         """A ping goes with our card, and with the numbers that the peer need no longer wait for."""
         core = self.core
         operator = self.peer.operator
-        card = msgspec.structs.asdict(self.peers.card())
+        card = msgspec.structs.asdict(await self.peers.card())
         report = Report(floors=await self.sent.floors(operator), card=card)
         body = {
             "self_pubkey": did(core.operator),

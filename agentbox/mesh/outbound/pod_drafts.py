@@ -18,8 +18,8 @@ from agentbox.jobs.job import Job
 from agentbox.mesh.outbound.sent_store import MAX_RUMOR_BYTES, SentMail
 from agentbox.mesh.peers import Peers
 from agentbox.mesh.protocol import envelope
-from agentbox.nostr.event import Event, Kind, Tags, Timestamp, encode, make_rumor, sign
-from agentbox.nostr.kinds import CHAT_MESSAGE
+from agentbox.nostr.event import Event, Kind, Tags, Timestamp, after, encode, make_rumor, sign
+from agentbox.nostr.kinds import ADDRESSABLE, CHAT_MESSAGE
 from agentbox.relay.limits import FUTURE_SECONDS
 from agentbox.relay.server import Relay
 from agentbox.storage.database import Transaction, Write
@@ -101,7 +101,8 @@ class PodDrafts(Part):
         draft = self.peers.is_own(owner) and await self._read_if_pending(owner, job.path)
         if not draft:
             return None
-        outcome = await self.core.db.write(partial(self._prepare_once, owner=owner, draft=draft))
+        at = after(await self._earlier_versions(owner, draft))
+        outcome = await self.core.db.write(partial(self._prepare_once, owner, draft, at))
         if outcome["status"] == "published" and outcome["event"]["kind"] != CHAT_MESSAGE:
             try:
                 if not await self.relay.publish(msgspec.convert(outcome["event"], Event)):
@@ -124,14 +125,24 @@ class PodDrafts(Part):
         if (await self.pods.read(owner, owner, path)).etag == draft.etag:
             await self.pods.delete(owner, owner, path)
 
-    def _prepare_once(self, tx: Transaction, owner: str, draft: Document) -> Entry:
+    async def _earlier_versions(self, owner: str, document: Document) -> list[Event]:
+        with suppress(msgspec.ValidationError):  # Preparing it reports that.
+            draft = msgspec.convert(_entry(document).get("event"), _Draft)
+            if draft.kind in ADDRESSABLE:
+                name = next((tag[1:2] for tag in draft.tags if tag[:1] == ["d"]), [])
+                wanted = {"authors": [owner], "kinds": [draft.kind], "limit": 1}
+                return await self.relay.query(wanted | {"#d": name} if name else wanted)
+        return []
+
+    def _prepare_once(self, owner: str, draft: Document, at: int, tx: Transaction) -> Entry:
         """What the file is to become. It is stored, so that a retry makes no second event."""
         if stored := tx.execute("SELECT outcome FROM mesh_posted WHERE etag = ?", [draft.etag]).get:
             return msgspec.json.decode(stored, type=Entry)
         entry = _entry(draft)
         try:
             with tx:
-                event = self._sign_or_mail(tx, owner, msgspec.convert(entry.get("event"), _Draft))
+                wanted = msgspec.convert(entry.get("event"), _Draft)
+                event = self._sign_or_mail(tx, owner, wanted, at)
         except AgentboxError as error:
             return _failed(entry, str(error))
         except msgspec.ValidationError as error:
@@ -142,7 +153,7 @@ class PodDrafts(Part):
         tx.execute("INSERT INTO mesh_posted (etag, outcome) VALUES (?, ?)", row)
         return entry
 
-    def _sign_or_mail(self, tx: Transaction, owner: str, draft: _Draft) -> dict[str, Any]:
+    def _sign_or_mail(self, tx: Transaction, owner: str, draft: _Draft, at: int) -> dict[str, Any]:
         text = encode(draft)
         if len(text) > MAX_RUMOR_BYTES:
             raise Invalid(f"A draft's event may have {MAX_RUMOR_BYTES} bytes.")
@@ -150,6 +161,8 @@ class PodDrafts(Part):
             raise Invalid("created_at is in the future. Give it in seconds, or leave it out.")
         if owner != self.core.operator:
             self.core.privacy.check(f"{draft.content}\n{text.decode()}", "this event")
+        if draft.created_at is None:
+            draft.created_at = at
         fields = msgspec.structs.astuple(draft)
         if draft.kind in PUBLISHED_KINDS:
             return msgspec.structs.asdict(sign(self.core.signers.of(owner), *fields))

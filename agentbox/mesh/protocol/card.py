@@ -35,7 +35,7 @@ class _Content(Struct):
     relays: _Urls
     pod: Annotated[str, Meta(max_length=600)]
     revision: int = 0
-    """Orders the cards of one box: milliseconds, since two can be made in a second."""
+    """Orders the cards of one box: milliseconds, or more if the clock has been set back."""
 
 
 def make(
