@@ -1,15 +1,18 @@
-"""A pod as an agent's tools: text in and out, under its mandates."""
+"""A pod as an agent's tools, with text in and out; and finding one's way in a peer's pod."""
 
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from agentbox.api.operation import Operation, Route
+from agentbox.identity.mandate import Mandate
 from agentbox.identity.rights import Right
 
 OWN_POD = "self"
 
-Owner = Annotated[str, Meta(title=f"Whose pod: the operator's by default, {OWN_POD} or an agent.")]
+Owner = Annotated[
+    str, Meta(title=f"Whose pod, if not the operator's: {OWN_POD}, an agent, a peer.")
+]
 
 
 class PodText(Struct):
@@ -72,3 +75,24 @@ class PodAsk(Operation[PodAccess]):
     path: str
     write: Annotated[bool, Meta(description="To change it too, and not only read it.")] = False
     reason: Annotated[str, Meta(max_length=500)] = ""
+
+
+class PodPlace(Struct):
+    base: Annotated[str, Meta(description="An address at which the pod's box answers.")]
+    owner: str
+    path: str
+    peer: Annotated[str | None, Meta(description="The box's alias, unless it is this one.")]
+
+
+class LocateInPod(Operation[PodPlace]):
+    """Where to send Solid requests for a path in an owner's pod, or for a pod's URL."""
+
+    route = Route("GET", "/v1/pod/place", Right.OPERATE)
+    path: str = "/"
+    owner: Owner = ""
+
+
+class ListHeldMandates(Operation[list[Mandate]]):
+    """The caller's own mandates, which say what of the operator's pod is open to it."""
+
+    route = Route("GET", "/v1/mandate/held", Right.USE_A_MANDATE)

@@ -1,4 +1,4 @@
-"""The operator's pod, and who else may use it."""
+"""The operator's pod and who else may use it, and the pods of agents and peers."""
 
 import os
 import shutil
@@ -6,40 +6,54 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPResponse
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
 from agentbox.api import pod as api
-from agentbox.api.system import GetStatus
+from agentbox.api.pod_tools import ListHeldMandates, LocateInPod
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.names import named_key
 from agentbox.cli.shared.parameters import REQUIRED, Parameter
 from agentbox.cli.shared.terminal import STDIN, InputFile, plain, table
 from agentbox.client import Client
-from agentbox.errors import Invalid, NotFound, Unavailable
+from agentbox.errors import Forbidden, Invalid, NotFound, Unavailable
 from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE, Home
 from agentbox.identity.did import pubkey_of
 from agentbox.identity.keystore import KeyStore
 from agentbox.identity.mandate import Mandate, scope
+from agentbox.nostr.keys import Signer
 from agentbox.nostr.nip19 import npub
 from agentbox.pod import media, paths
 from agentbox.times import seconds, utc
 
-commands = Group()
-pod = commands.group("pod", "Read and write the operator's pod, and share it.")
+if TYPE_CHECKING:
+    from agentbox.client.pod_folder import Transfer
 
-PATH: dict[str, Any] = {"metavar": "PATH", "help": "In the pod, such as /notes/a.txt."}
+commands = Group()
+pod = commands.group("pod", "Read and write your pod or a peer's, and share yours.")
+
+PATH: dict[str, Any] = {"metavar": "PATH", "help": "Such as /notes/a.txt, or a URL in a pod."}
 PodPath = Annotated[str, typer.Argument(**PATH)]
 Folder = Annotated[Path, typer.Argument(metavar="DIR")]
-Owner = Annotated[str | None, typer.Option(metavar="AGENT", help="Use this agent's pod.")]
+WHOSE: dict[str, Any] = {"metavar": "NAME", "help": "Use this agent's or peer's pod."}
+Owner = Annotated[str | None, typer.Option(**WHOSE)]
 
 
-def _path(typed: str) -> str:
-    return paths.canonical(typed.strip())
+class Place(NamedTuple):
+    """A resource, and a client that signs as the operator for the box that has it."""
+
+    client: Client
+    owner: str
+    path: str
+    peer: str | None = None
+
+    @property
+    def target(self) -> str:
+        return scope(self.owner, self.path)
 
 
 def _owner(typed: str | None) -> str | None:
@@ -54,7 +68,7 @@ def _end_after(duration: str | None) -> int | None:
     return None if duration is None else int(time.time()) + 1 + seconds(duration)
 
 
-OWNER = Parameter("--owner", parse=_owner, metavar="AGENT", help="Use this agent's pod.")
+OWNER = Parameter("--owner", parse=_owner, **WHOSE)
 HOLDER = Parameter(
     "key:agent", parse=named_key, default=REQUIRED, metavar="KEY", help="A key, an agent or a peer."
 )
@@ -63,10 +77,13 @@ MODES = Parameter("--modes", parse=_modes, default="read", help="Any of read, wr
 UNTIL = Parameter("--for:expires_at", parse=_end_after, help="Such as 12h or 30d.")
 
 
-@pod.calls("ls", api.ListContainer, Parameter("path", parse=_path, default="/", **PATH), OWNER)
+@pod.calls("ls", api.ListContainer, Parameter("path", default="/", **PATH), OWNER)
 def ls(members: list[api.Member]) -> str:
     """List a container."""
-    return table((m.path, m.content_type, str(m.size), utc(m.modified)) for m in members)
+    return table(
+        (m.path, m.content_type, str(m.size), utc(m.modified) if m.modified else "")
+        for m in members
+    )
 
 
 @pod.command()
@@ -77,7 +94,7 @@ def get(
 ) -> None:
     """Print a resource."""
     wanted = {"Accept": media.essence(accept) if accept != "*/*" else accept}
-    with _request("GET", _target(path, owner), wanted) as response:
+    with _request("GET", _place(path, owner), wanted) as response:
         if sys.stdout.isatty():
             while line := response.readline(1 << 20):
                 print(plain(line.decode(errors="replace")), end="")
@@ -97,8 +114,8 @@ def put(
     owner: Owner = None,
 ) -> Report:
     """Store a file, or standard input, as a resource. A path that ends in / makes a container."""
-    client = Client.local()
-    target = _target(path, owner)
+    place = _place(path, owner)
+    target = place.target
     is_rdf = paths.is_container(target) or paths.is_auxiliary(target)
     with tempfile.TemporaryFile() as body:  # The request is signed over its body's hash.
         if not (paths.is_container(target) and file.isatty()):
@@ -112,16 +129,17 @@ def put(
             guessed = media.guess(target) or (media.BYTES if b"\0" in start else "text/plain")
         content_type = (content_type or guessed).strip()
         media.essence(content_type)  # Refuses what is no media type.
-        with client.request("PUT", target, body, {"Content-Type": content_type}):
-            stored = {"path": _path(path), "content_type": content_type, "size": size}
-    return Report(stored, f"Stored {_path(path)} ({content_type}, {size} bytes).")
+        with place.client.request("PUT", target, body, {"Content-Type": content_type}):
+            stored = {"path": place.path, "content_type": content_type, "size": size}
+    return Report(stored, f"Stored {place.path} ({content_type}, {size} bytes).")
 
 
 @pod.reports("rm")
 def rm(path: PodPath, owner: Owner = None) -> Report:
     """Delete a document or an empty container."""
-    with _request("DELETE", _target(path, owner), {}):
-        return Report({"path": _path(path)}, f"Deleted {_path(path)}.")
+    place = _place(path, owner)
+    with _request("DELETE", place, {}):
+        return Report({"path": place.path}, f"Deleted {place.path}.")
 
 
 @pod.calls("grant", api.CreateMandate, HOLDER, SHARED, MODES, UNTIL)
@@ -137,30 +155,54 @@ def revoke(ended: api.SignedMandate) -> str:
     return f"{npub(pubkey_of(mandate.agent))} no longer has a mandate for {mandate.container}."
 
 
-@pod.calls("grants", api.ListMandates)
-def grants(mandates: list[Mandate]) -> str:
+@pod.reports("grants")
+def grants(
+    owner: Annotated[
+        str | None, typer.Option(metavar="PEER", help="List those that this peer gave you.")
+    ] = None,
+) -> Report:
     """List the mandates in force."""
-    return _table(mandates) or "None: `agentbox pod grant KEY PATH`."
+    place = _place("/", owner)
+    mandates, none = [], "None: `agentbox pod grant KEY PATH`."
+    if place.peer:
+        none = f"None. On {place.peer}, `agentbox pod grant KEY PATH` gives one."
+        with suppress(Forbidden):  # Only a key that holds a mandate may ask.
+            mandates = place.client(ListHeldMandates())
+    elif owner:
+        raise Invalid(f"{owner} is no peer, and mandates are for your own pod. Leave --owner out.")
+    else:
+        mandates = place.client(api.ListMandates())
+    return Report(mandates, _table(mandates) or none)
 
 
 @pod.reports("export")
 def export(folder: Folder, owner: Owner = None) -> Report:
     """Write the whole pod as plain files into a new or empty folder."""
+    from agentbox.client.peer_folder import export_from_peer
     from agentbox.client.pod_folder import export_pod
 
     box = _box_for(folder)
-    moved = export_pod(box, folder, owner and _owner_on(box, owner))
-    return Report(moved, f"Exported {moved.resources} resources to {folder}.")
+    place = _place_on(box, "/", owner)
+    if place.peer:
+        moved = export_from_peer(box, place.client, folder, place.owner)
+    else:
+        moved = export_pod(box, folder, place.owner)
+    return _moved(moved, f"Exported {moved.resources} resources to {folder}.")
 
 
 @pod.reports("import")
 def import_(folder: Folder, owner: Owner = None) -> Report:
-    """Read an export, or any folder, into the pod. Equal paths are overwritten."""
+    """Read an export, a Solid account or any folder into the pod. Equal paths are overwritten."""
+    from agentbox.client.peer_folder import import_to_peer
     from agentbox.client.pod_folder import import_pod
 
-    box = _box_for(folder)
-    moved = import_pod(box, folder, owner and _owner_on(box, owner))
-    return Report(moved, f"Imported {moved.resources} resources from {folder}.")
+    place = _place_on(_box_for(folder), "/", owner)
+    moved = (import_to_peer if place.peer else import_pod)(place.client, folder, place.owner)
+    return _moved(moved, f"Imported {moved.resources} resources from {folder}.")
+
+
+def _moved(moved: "Transfer", summary: str) -> Report:
+    return Report(moved, "\n".join([summary, *(f"Skipped {each}" for each in moved.skipped)]))
 
 
 def _box_for(folder: Path) -> Client:
@@ -182,29 +224,38 @@ def _box_for(folder: Path) -> Client:
         ) from None
 
 
-def _owner_on(box: Client, typed: str) -> str:
-    return box(GetStatus()).agents.get(typed.strip().lower()) or named_key(typed)
+def _place_on(box: Client, typed: str, owner: str | None) -> Place:
+    """A peer is asked directly, so that a file of any size streams."""
+    found = box(LocateInPod(typed, owner or ""))
+    if found.peer is None:
+        return Place(box, found.owner, found.path)
+    if not isinstance(box.credential, Signer):
+        raise Invalid(f"A peer takes your key's signature, and no token. Unset {TOKEN_VARIABLE}.")
+    return Place(Client(found.base, box.credential), found.owner, found.path, found.peer)
+
+
+def _place(typed: str, owner: str | None) -> Place:
+    box = Client.local()
+    if not owner and not paths.is_url(typed.strip()):
+        operator = KeyStore(Home.default()).operator.pubkey
+        return Place(box, operator, paths.canonical(typed.strip()))
+    return _place_on(box, typed, _owner(owner))
 
 
 @contextmanager
-def _request(method: str, target: str, headers: dict[str, str]) -> Iterator[HTTPResponse]:
+def _request(method: str, place: Place, headers: dict[str, str]) -> Iterator[HTTPResponse]:
     """As in a shell, a container may be named without its final slash."""
-    client = Client.local()
+    client, target = place.client, place.target
     with ExitStack() as stack:
         try:
             response = stack.enter_context(client.request(method, target, headers=headers))
-        except NotFound as missing:
+        except (Forbidden, NotFound) as refusal:
             try:
                 retry = client.request(method, paths.as_container(target), headers=headers)
                 response = stack.enter_context(retry)
-            except (NotFound, Invalid):
-                raise missing from None
+            except (Forbidden, NotFound, Invalid):
+                raise refusal from None
         yield response
-
-
-def _target(typed: str, owner: str | None) -> str:
-    key = _owner(owner) or KeyStore(Home.default()).operator.pubkey
-    return scope(key, _path(typed))
 
 
 def _table(mandates: list[Mandate]) -> str:

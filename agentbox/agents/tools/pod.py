@@ -13,18 +13,19 @@ from agentbox.api.governance import Approval
 from agentbox.core.behalf import for_operator
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Document, Pods
+from agentbox.core.slots.rewrite import ReadsAndWrites, rewrite
 from agentbox.documents.readable import PART_BYTES, part_of
 from agentbox.documents.reader import MAX_TEXT_CHARACTERS, Documents
-from agentbox.errors import Conflict, Forbidden, Invalid, NotFound, PreconditionFailed
+from agentbox.errors import Conflict, Forbidden, Invalid, NotFound
 from agentbox.governance.action import Action
 from agentbox.governance.patience import waiting_at_most
 from agentbox.identity.mandate import MODES, Mandate
 from agentbox.identity.rights import Role
+from agentbox.mesh.peer_pods import PeerPods
 from agentbox.pod import media, paths
 from agentbox.pod.access import wac
 from agentbox.pod.access.mandates import Mandates
 from agentbox.pod.paths import Location
-from agentbox.pod.writer import REWRITE_ATTEMPTS
 from agentbox.storage.database import Transaction
 
 _MANDATE = "mandate:"
@@ -36,13 +37,14 @@ _ASK = "Ask for more with the tool pod_ask(path, write, reason)."
 class PodTools(Part):
     core: Core
     pods: Pods
+    peer_pods: PeerPods
     mandates: Mandates
     documents: Documents
     asking: Asking
 
     @api.PodRead.handler
     async def _read(self, caller: str, asked: api.PodRead) -> api.PodText:
-        where = self._locate(caller, asked.owner, asked.path)
+        where = self.peer_pods.locate(caller, asked.owner, asked.path)
         with self._naming_mandates(caller, where):
             if document := await self._document(caller, where):
                 content_type, whole = document.content_type, await self._text_of(document)
@@ -54,7 +56,7 @@ class PodTools(Part):
 
     @api.PodList.handler
     async def _list(self, caller: str, asked: api.PodList) -> api.PodListing:
-        where = self._locate(caller, asked.owner, asked.path)
+        where = self.peer_pods.locate(caller, asked.owner, asked.path)
         with self._naming_mandates(caller, where):
             members = await self._members(caller, where.at(paths.as_container(where.path)))
         rest = [path for path in members if path > asked.after]
@@ -67,7 +69,7 @@ class PodTools(Part):
 
     @api.PodWrite.handler
     async def _write(self, caller: str, asked: api.PodWrite) -> api.PodWritten:
-        where = self._locate(caller, asked.owner, asked.path)
+        where = self.peer_pods.locate(caller, asked.owner, asked.path)
         if paths.is_container(where.path):
             raise Invalid(f"{where.path} is a folder. Name a file in it; folders are made for it.")
         body = asked.text.encode()
@@ -75,7 +77,8 @@ class PodTools(Part):
             if asked.append:
                 body = await self._append(caller, where, body)
             else:
-                await self.pods.write(caller, where.pod, where.path, body, _type_of(where.path))
+                pods = self._pods_at(where)
+                await pods.write(caller, where.pod, where.path, body, _type_of(where.path))
         return api.PodWritten(where.path, where.url, len(body))
 
     @api.PodAsk.handler
@@ -85,7 +88,7 @@ class PodTools(Part):
         if not for_operator(self.core.grants):
             raise Forbidden("Access can be asked for only in work for the operator.")
         self.core.privacy.check(f"{asked.path} {asked.reason}", "this request")
-        path = self.mandates.resolve(self._locate(caller, "", asked.path).path).path
+        path = self.mandates.resolve(asked.path.strip() or "/").path
         wanted = MODES if asked.write else (wac.READ,)
         if not self._holds(caller, path, wanted):
             # A new mandate replaces the one for that path, which must not cost a mode.
@@ -102,6 +105,10 @@ class PodTools(Part):
             raise Forbidden(f"The mandate for {path} has ended. `agentbox pod grant` renews it.")
         return api.PodAccess(path, wanted)
 
+    @api.ListHeldMandates.handler
+    async def _list_held(self, caller: str, _: api.ListHeldMandates) -> list[Mandate]:
+        return self._held(caller)
+
     def on_approval(self, tx: Transaction, approval: Approval) -> None:
         """The mandate comes with the approval, even if the call that asked has long ended."""
         if approval.status == "approved" and approval.tool.startswith(_MANDATE):
@@ -110,22 +117,15 @@ class PodTools(Part):
             record = Mandate.issue(self.core.operator, agent, access.path, access.modes, now)
             self.mandates.give(tx, record, sources=approval.sources[-1:])  # The decider's grant.
 
-    def _locate(self, caller: str, owner: str, typed: str) -> Location:
-        """A path, or the URL that `pod_write` gave."""
-        core = self.core
-        if where := paths.locate(typed.strip(), core.addresses.bases):
-            return where
-        name = owner.strip().lower()
-        known = {"": core.operator, "operator": core.operator, api.OWN_POD: caller}
-        key = known.get(name) or core.agent_key(name)
-        return Location(core.addresses.public, key, paths.canonical(typed.strip()))
+    def _pods_at(self, where: Location) -> ReadsAndWrites:
+        return self.peer_pods if self.peer_pods.peer_at(where) else self.pods
 
     async def _document(self, caller: str, where: Location) -> Document | None:
         """`None` for a folder, whose final slash is often left out."""
         if paths.is_container(where.path):
             return None
         try:
-            return await self.pods.read(caller, where.pod, where.path)
+            return await self._pods_at(where).read(caller, where.pod, where.path)
         except (Forbidden, NotFound):
             if not paths.is_auxiliary(where.path):
                 with suppress(Conflict, Forbidden, NotFound):
@@ -135,6 +135,8 @@ class PodTools(Part):
 
     async def _members(self, caller: str, folder: Location) -> list[str]:
         """A folder that is closed to the caller shows the places in it that mandates open."""
+        if self.peer_pods.peer_at(folder):
+            return [member.path for member in await self.peer_pods.members(caller, folder)]
         try:
             return sorted(await self.pods.members(caller, folder.pod, folder.path))
         except Forbidden:
@@ -156,27 +158,17 @@ class PodTools(Part):
 
     async def _append(self, caller: str, where: Location, added: bytes) -> bytes:
         """Gives the whole file. What is added starts on a line of its own."""
-        for _ in range(REWRITE_ATTEMPTS):
-            old = Document(b"", _type_of(where.path), "")
-            with suppress(NotFound):
-                old = await self.pods.read(caller, where.pod, where.path)
+
+        async def appended(old: Document | None) -> tuple[bytes, str, bytes]:
+            old = old or Document(b"", _type_of(where.path), "")
             try:
                 gap = b"\n" if old.body.decode()[-1:] not in ("", "\n") else b""
             except UnicodeDecodeError:
                 raise Invalid(f"{where.path} is not UTF-8 text. Write another file.") from None
             body = old.body + gap + added
-            with suppress(PreconditionFailed):
-                await self.pods.write(
-                    caller,
-                    where.pod,
-                    where.path,
-                    body,
-                    old.content_type,
-                    if_match=old.etag or None,
-                    create_only=not old.etag,
-                )
-                return body
-        raise Conflict(f"{where.path} keeps changing, and nothing was added. Try again.")
+            return body, old.content_type, body
+
+        return await rewrite(self._pods_at(where), caller, where.pod, where.path, appended)
 
     def _held(self, caller: str) -> list[Mandate]:
         mandates = self.core.grants.active(Role.MANDATE)

@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from urllib.parse import urljoin
 
 from pyoxigraph import NamedNode, Quad
 
-from agentbox.errors import Conflict, Unprocessable
+from agentbox.api.pod import Member
+from agentbox.errors import Conflict, Invalid, Unprocessable
 from agentbox.pod import media, paths
 from agentbox.pod.access import wac
 from agentbox.pod.base_url_rewrite import portable_agent, portable_group
@@ -21,6 +23,8 @@ _MEMBER_METADATA = {
     "http://www.w3.org/ns/posix/stat#mtime",
     "http://www.w3.org/ns/posix/stat#size",
 }
+_STAT = "http://www.w3.org/ns/posix/stat#"
+_OF_A_MEDIA_TYPE = re.compile(r"http://www\.w3\.org/ns/iana/media-types/([\w.+/-]{1,255})#Resource")
 _MODES = {wac.NAMESPACE + mode: mode for mode in wac.MODES}
 
 
@@ -72,6 +76,27 @@ def container_statements(
     if any(quad.graph_name != syntax.DEFAULT_GRAPH for quad in document.quads):
         raise Unprocessable("A container's description cannot hold named graphs. Remove them.")
     return syntax.write_portably(document, media.TURTLE, where) if document.quads else b""
+
+
+def members(listing: bytes, url: str, container: str) -> list[Member]:
+    """What another box says is in its container at `url`, which has the path `container`."""
+    facts: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for quad in syntax.read(listing, media.TURTLE, url).quads:
+        subject, value = (getattr(term, "value", "") for term in (quad.subject, quad.object))
+        facts[subject][quad.predicate.value].append(value)
+
+    def number(values: list[str]) -> int:
+        return int(values[0]) if values and re.fullmatch("[0-9]{1,11}", values[0]) else 0
+
+    found = {}
+    for iri in facts[url][_CONTAINS]:
+        with suppress(Invalid):
+            path = paths.canonical(container + iri.removeprefix(paths.parent(iri)))
+            said = facts[iri]
+            stated = (match[1] for match in map(_OF_A_MEDIA_TYPE.fullmatch, said[_TYPE]) if match)
+            size, modified = number(said[f"{_STAT}size"]), number(said[f"{_STAT}mtime"])
+            found[path] = Member(path, next(stated, media.likely(path)), size, modified)
+    return [found[path] for path in sorted(found) if paths.parent(path) == container]
 
 
 def acl_rules(
