@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from agentbox.adapters.assembly import Slots
+from agentbox.adapters.filtering import WriteFilter
 from agentbox.agents.assembly import Agents
 from agentbox.agents.tools.pod import PodTools
 from agentbox.config import Settings
@@ -36,6 +37,7 @@ from agentbox.management_api.secrets import SecretOperations
 from agentbox.management_api.server import listen, serving
 from agentbox.management_api.system import System
 from agentbox.mesh.assembly import Mesh
+from agentbox.mesh.peer_pods import PeerPods
 from agentbox.payments.assembly import Payments
 from agentbox.pod.server import PodServer
 from agentbox.recall.assembly import Recall
@@ -83,10 +85,19 @@ class Box:
             core, records, governance, mesh, mandates, payments.payouts, agents, documents
         )
         web = Web(core, agents, documents)
+        peer_pods = PeerPods(core, mesh.peers, pod_server, WriteFilter(core).apply)
         for_tools = guard_sharing(
-            core, pods, pod_server, mesh, agents.asking, web.permissions, payments.spending, work
+            core,
+            pods,
+            pod_server,
+            peer_pods,
+            mesh,
+            agents.asking,
+            web.permissions,
+            payments.spending,
+            work,
         )
-        pod_tools = PodTools(core, for_tools, mandates, documents, agents.asking)
+        pod_tools = PodTools(core, for_tools, peer_pods, mandates, documents, agents.asking)
         gate.listeners.append(pod_tools.on_approval)
 
         self.parts: Sequence[Part] = [
@@ -111,6 +122,7 @@ class Box:
             *knowledge_parts(core, pods, memory, host, gate),
             *Harness(core, for_tools, host.memory).parts,
             documents,
+            peer_pods,
             pod_tools,
             *web.parts,
             *recall.parts(agents.erasure),

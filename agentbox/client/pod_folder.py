@@ -41,9 +41,11 @@ class Manifest(Struct):
     resources: list[Entry]
 
 
-class Transfer(Struct):
+class Transfer(Struct, omit_defaults=True):
     resources: int
     bytes: int
+    skipped: list[str] = []
+    """Each names what was left out, and why."""
 
 
 def export_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
@@ -65,7 +67,9 @@ def export_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
             if resource.fault:
                 faults.append(resource.fault)
                 continue
-            file = _place(resource, folders)
+            file: Path | None = place(resource.path, folders)
+            if paths.is_container(resource.path):
+                file = _unused(folders[resource.path], _CONTAINER_FILE) if resource.size else None
             if file:
                 _save(resource, stream, file)
             name = file.relative_to(folder).as_posix() if file else None
@@ -81,13 +85,10 @@ def export_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
 def import_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
     """Read an export, or any folder of files, into a pod. Equal paths are overwritten."""
     pod = parse_key(owner or box(GetStatus()).operator)
-    manifest = _list_folder(folder, pod)
+    manifest = list_folder(folder, pod)
     send = partial(_send, box, folder, manifest.owner, pod)
-    # ACLs go first, the deepest ahead, so nothing is ever under wider rules than it had.
-    acls = [entry for entry in manifest.resources if paths.is_acl(entry.path)]
-    acls.sort(key=lambda entry: len(entry.path), reverse=True)
+    acls, rest = acls_first(manifest.resources)
     size = sum(map(send, acls))
-    rest = [entry for entry in manifest.resources if not paths.is_acl(entry.path)]
     small = [entry for entry in rest if _is_small(folder, entry)]
     large = [entry for entry in rest if not _is_small(folder, entry)]
     step = api.FILES_PER_IMPORT
@@ -98,6 +99,13 @@ def import_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
     return Transfer(len(manifest.resources), size)
 
 
+def acls_first(entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
+    """The ACLs, deepest first, and the rest. In that order nothing is ever under wider rules."""
+    acls = [entry for entry in entries if paths.is_acl(entry.path)]
+    acls.sort(key=lambda entry: len(entry.path), reverse=True)
+    return acls, [entry for entry in entries if not paths.is_acl(entry.path)]
+
+
 def _resources(stream: HTTPResponse) -> Iterator[api.Exported]:
     try:
         while (line := stream.readline(_CHUNK_BYTES)) != api.END_OF_EXPORT:
@@ -106,16 +114,16 @@ def _resources(stream: HTTPResponse) -> Iterator[api.Exported]:
         raise Unavailable("The export broke off. Export again, into an empty folder.") from None
 
 
-def _place(resource: api.Exported, folders: dict[str, Path]) -> Path | None:
-    """The file for a resource's body, if it needs one. A container's folder is made and noted."""
-    path = paths.canonical(resource.path)
+def place(path: str, folders: dict[str, Path]) -> Path:
+    """Where a resource goes. A container's folder is made and noted."""
+    path = paths.canonical(path)
     parent = paths.parent(path)
     name = path.removeprefix(parent).removesuffix("/")
     if not paths.is_container(path):
         return _unused(folders[parent], name)
     folders[path] = _unused(folders[parent], name) if name else folders[parent]
     folders[path].mkdir(exist_ok=True)
-    return _unused(folders[path], _CONTAINER_FILE) if resource.size else None
+    return folders[path]
 
 
 def _unused(folder: Path, escaped: str) -> Path:
@@ -177,7 +185,7 @@ def _send(box: Client, folder: Path, former_owner: str, pod: str, entry: Entry) 
     return size
 
 
-def _list_folder(folder: Path, pod: str) -> Manifest:
+def list_folder(folder: Path, pod: str) -> Manifest:
     """What the manifest lists and is still there, and whatever else the folder holds."""
     if not folder.is_dir():
         raise NotFound(f"There is no folder {folder}. Check the path.")

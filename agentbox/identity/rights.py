@@ -44,6 +44,7 @@ class Right(Enum):
     ACT = "use the agents' tools", (Role.OPERATOR, Role.AGENT)
     COMMAND = "command the agents", (Role.OPERATOR, Role.DEVICE)
     USE_AS_BACKEND = "use this box as a back end", (Role.TENANT,)
+    USE_A_MANDATE = "use the operator's pod", (Role.MANDATE,)
     OPERATE = "manage the box", (Role.OPERATOR,)
 
     def __init__(self, phrase: str, roles: tuple[Role, ...]) -> None:

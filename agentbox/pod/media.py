@@ -57,3 +57,8 @@ def guess(path: str) -> str | None:
 
     ending = PurePosixPath(path).suffix.lower()
     return _ENDINGS.get(ending) or mimetypes.guess_type(f"file{ending}")[0]
+
+
+def likely(path: str) -> str:
+    """The type of a resource of which only the path is known."""
+    return TURTLE if path.endswith("/") else guess(path) or BYTES

@@ -63,6 +63,10 @@ def locate(url: str, bases: Iterable[str]) -> Location | None:
     return None
 
 
+def is_url(typed: str) -> bool:
+    return typed.lower().startswith(("http://", "https://"))
+
+
 def canonical(path: str) -> str:
     """The one spelling under which a path is stored and authorised, however it was escaped."""
     if not _PLAIN.fullmatch(path):

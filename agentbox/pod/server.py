@@ -110,8 +110,7 @@ class PodServer(Part):
         """A place as an operation names it. With no owner, it is in the operator's pod."""
         return self.locate(self._store.owner(self._core.operator if owner is None else owner), path)
 
-    @api.ListContainer.handler
-    async def _list(self, caller: str, asked: api.ListContainer) -> list[api.Member]:
-        container = self.named(asked.owner, paths.as_container(asked.path))
+    async def members(self, caller: str, container: Location) -> list[api.Member]:
+        self._store.owner(container.pod)  # Refuses a key that has no pod here.
         asker = Caller(did(caller), for_guest=not for_operator(self._core.grants))
         return await (self.resources.external or self.reader).members(asker, container)

@@ -134,10 +134,11 @@ class Writer:
             self._access.require(caller, where, wac.WRITE)
             if not paths.is_auxiliary(where.path):
                 self._access.require(caller, where.at(paths.parent(where.path)), wac.WRITE)
+            if paths.is_container(where.path):  # The answer tells whether it is empty.
+                self._access.require(caller, where, wac.READ)
             old = self._existing(caller, where, tx)
             conditions.check_write(old)
             if self._store.members(where, "", 1, tx):
-                self._access.require(caller, where, wac.READ)
                 raise Conflict(f"{where.path} is not empty. Delete its members first.")
             self._store.delete(tx, where, old)
             self._record(tx, caller, "delete", where)

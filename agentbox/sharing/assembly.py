@@ -4,9 +4,11 @@ from agentbox.agents.tools.asking import Asking
 from agentbox.core.core import Core
 from agentbox.core.slots.pods import Pods
 from agentbox.mesh.assembly import Mesh
+from agentbox.mesh.peer_pods import PeerPods
 from agentbox.payments.buying.spending import Spending
 from agentbox.pod.server import PodServer
 from agentbox.sharing.operations import OperationGuard
+from agentbox.sharing.peer_pods import PeerPodGuard
 from agentbox.sharing.pod_rule import PodRule
 from agentbox.sharing.pods import AskingPods
 from agentbox.sharing.previews import Previews
@@ -18,6 +20,7 @@ def guard_sharing(
     core: Core,
     pods: Pods,
     pod_server: PodServer,
+    peer_pods: PeerPods,
     mesh: Mesh,
     asking: Asking,
     web: Permissions,
@@ -28,8 +31,10 @@ def guard_sharing(
     rule = PodRule(core, pod_server.access, mesh.peers)
     asking_pods = AskingPods(core, pods, pod_server, rule, asking)
     guard = OperationGuard(core, asking, mesh.peers, asking_pods, web, spending, work)
+    peer_guard = PeerPodGuard(core, peer_pods, web, asking)
 
     pod_server.resources.guards.append(rule.check_request)
-    core.operations.guards.append(guard)
+    core.operations.guards += [guard, peer_guard]
+    peer_pods.listeners.append(peer_guard.on_listed)
     mesh.mailer.for_apps.append(Previews(core, web))
     return asking_pods

@@ -107,7 +107,7 @@ class Permissions:
             await self.count_or_ask(visit, url)
         return verdict
 
-    async def count_or_ask(self, visit: Visit, url: URL) -> None:
+    async def count_or_ask(self, visit: Visit, url: URL, action: Action | None = None) -> None:
         place = urls.place_of(url)
         site = site_of(place)
         allowance = self._allowances[visit.reader]
@@ -117,8 +117,8 @@ class Permissions:
             visit.counted.add(site)
             return
         details = {"url": str(url), "why": _TOO_MANY if visit.origin else _COMPOSED}
-        action = Action(host_tool(place.host), f"Fetch a page from {place.host}", details)
-        await self.asking.permit(visit.reader.agent, action)
+        fetch = Action(host_tool(place.host), f"Fetch a page from {place.host}", details)
+        await self.asking.permit(visit.reader.agent, action or fetch)
         allowance.renew()
         visit.origin, visit.is_free = Origin.WRITTEN, True
 

@@ -32,6 +32,7 @@ HOLDERS = {
     Right.COMMAND: {"operator", "device"},
     Right.OPERATE: {"operator"},
     Right.USE_AS_BACKEND: {"tenant"},
+    Right.USE_A_MANDATE: {"agent"},
 }
 STRIDE = 1 if THOROUGH else 4  # A quick run gives each operation a different share of the callers.
 OPEN_TO_ANYONE = {"GetLiveness", "GetReadiness", "GetHealth", "GetMeta", "RedeemSignInLink"}

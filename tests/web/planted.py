@@ -114,6 +114,7 @@ class Scene:
                     text=data,
                 )
             ],
+            "peer's pod": [use("pod_write", path="/public/b.txt", owner="eve", text=data)],
             "public folder": [use("pod_write", path="/public/a.txt", text=data)],
             "shared folder": [use("kernel_exec", code=f"box.pod.write('/shared/a.txt', {data!r})")],
             "own profile": [use("pod_write", path="/profile/card", owner="self", text=f"#{data}")],

@@ -121,6 +121,8 @@ def stays_local(path: str) -> bool:
 async def admit_deletion(server: PodServer, caller: Caller, where: Location) -> None:
     caller = await server.access.admit(caller, where, wac.WRITE)
     server.access.require(caller, where.at(paths.parent(where.path)), wac.WRITE)
+    if paths.is_container(where.path):  # The answer tells whether it is empty.
+        server.access.require(caller, where, wac.READ)
 
 
 async def list_external(

@@ -13,6 +13,7 @@ from yarl import URL
 from agentbox.api.payments import Fetched, PayFetch
 from agentbox.config.payments import origin_of
 from agentbox.config.section import BadSetting
+from agentbox.core.behalf import for_operator
 from agentbox.core.core import Core, Part
 from agentbox.core.outbound import MAX_REDIRECTS, REDIRECTS, Reply
 from agentbox.errors import AgentboxError, Invalid, Unavailable
@@ -31,6 +32,7 @@ from agentbox.payments.buying.lightning_rail import LightningRail
 from agentbox.payments.buying.spend_policy import Denial
 from agentbox.payments.buying.spending import Spending
 from agentbox.payments.buying.store import Payment
+from agentbox.pod import paths
 
 
 @dataclass
@@ -114,6 +116,10 @@ class Purchase:
                 reply = reused
             elif reply.status == 402:
                 return await self._spending.refuse(draft, _unpayable(challenge)), None
+            elif self._is_at_a_peers_pod(request):
+                reply = await self._sender.signed(draft, request)  # It agrees to no price.
+                if reply.status == 402:  # Only those who sign in are offered it.
+                    return await self._pay(draft, request, reply)
             elif self._sells_to_signers(draft, request):
                 return await self._ledger.buy(replace(draft, scheme=LEDGER), request, None)
         if draft.approval:  # It has become free while it waited.
@@ -145,6 +151,12 @@ class Purchase:
         proof = f"{paid.auth_scheme} {paid.macaroon}:{paid.preimage}"
         request = moved(self._request, paid.url)
         return await self._sender.send(request, trusted=paid.trusted, authorization=proof)
+
+    def _is_at_a_peers_pod(self, request: Request) -> bool:
+        """The payer's mandates there serve no guest, and no site that redirects to it."""
+        is_asked_for = request is self._request and "authorization" not in request.headers
+        in_a_pod = paths.locate(request.url, self._spending.peer_urls) is not None
+        return in_a_pod and is_asked_for and for_operator(self._core.grants)
 
     def _sells_to_signers(self, draft: Payment, request: Request) -> bool:
         """A seller of the original kind answers 401, as does all that is merely private.

@@ -40,6 +40,7 @@ class Spending(Part):
     def __init__(self, core: Core, gate: Gate, peers: Peers) -> None:
         self._core, self._gate, self._peers = core, gate, peers
         self.policy = core.settings.payments.consumer
+        self.peer_urls: list[str] = []
         self.peer_origins: set[str] = set()
         self.look_ups: list[Callable[[Payment], Awaitable[Payment]]] = []
         """Each rail finds out what became of a payment of its own, and passes others on."""
@@ -55,7 +56,8 @@ class Spending(Part):
         yield
 
     def on_peers_changed(self) -> None:
-        self.peer_origins = {origin_of(url) for peer in self._peers.all() for url in peer.urls}
+        self.peer_urls = [url for peer in self._peers.all() for url in peer.urls]
+        self.peer_origins = set(map(origin_of, self.peer_urls))
 
     def refuses_origin(self, origin: str) -> Denial | None:
         return spend_policy.origin_allowed(self.policy, origin, self.peer_origins)

@@ -51,7 +51,7 @@ class Mandates(Part):
         if asked.urn is not None:
             grant = self._named(asked.urn.strip())
         elif asked.agent is not None and asked.container is not None:
-            grant = self._held(parse_key(asked.agent), paths.canonical(asked.container.strip()))
+            grant = self._held(parse_key(asked.agent), self.resolve(asked.container).path)
         else:
             raise Invalid("Name the mandate by `urn`, or by `agent` and `container`.")
         if grant is None:
@@ -84,6 +84,8 @@ class Mandates(Part):
 
     def resolve(self, typed: str) -> Location:
         """Without a final slash, a path means what is there, or else what its ending suggests."""
+        if paths.is_url(typed.strip()):
+            typed = self._path_at(typed.strip())
         if not typed.strip():
             raise Invalid("A mandate needs a path. Give / for the whole pod.")
         where = self._root.at(paths.canonical(typed.strip()))
@@ -93,6 +95,12 @@ class Mandates(Part):
         if self._store.get(container):
             return container
         return where if self._store.get(where) or PurePosixPath(where.path).suffix else container
+
+    def _path_at(self, url: str) -> str:
+        where = paths.locate(url, self._core.addresses.bases)
+        if where is None or where.pod != self._core.operator:
+            raise Invalid("That URL is not in the operator's pod. Only its own box can share it.")
+        return where.path
 
     def _named(self, urn: str) -> Grant | None:
         grants = self._core.grants.active(Role.MANDATE)

@@ -43,7 +43,7 @@ OPERATIONS = [
     ("PATCH", "new4", INSERT, N3, "A", "A"),
     ("PATCH", "new5/doc", INSERT, N3, "A", "A"),
     ("DELETE", "doc", "", None, "W", "W"),
-    ("DELETE", "empty/", "", None, "W", "W"),
+    ("DELETE", "empty/", "", None, "W", "RW"),
 ]
 GRANTS = ["", "R", "A", "W", "C", "RA", "RW", "RAC"]
 
