@@ -12,7 +12,7 @@ from agentbox.api import work_records as wire
 from agentbox.api.work import GetTask, TaskDetail, TaskSummary
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.terminal import paragraphs, seconds_if_given, table, text_or_input
-from agentbox.cli.work import baselines
+from agentbox.cli.work import baselines, rewards
 from agentbox.cli.work.actions import task_line
 from agentbox.cli.work.findings import findings
 from agentbox.cli.work.project import Actor, Space, TaskId, client, space_here
@@ -150,6 +150,7 @@ def edit(
     new = box(request)
     if new.id != old.id:
         warnings += [f"It takes the place of {old.id[:12]}.", *baselines.on_posting(box, new)]
+        warnings += rewards.on_posting(box, new)
     elif new.status == "assigned" and (title or description is not None):
         warnings.append("Its worker has begun with the old words. --restart would start it afresh.")
     return Report(new, task_line(new), warnings)

@@ -6,7 +6,7 @@ from agentbox.cli.shared.terminal import paragraphs, table
 
 commands = Group()
 
-NO_CLUSTER = "checks run on the box, since ray.address names no cluster"
+NO_CLUSTER = "checks run on the box, since ray.address named no cluster when it started"
 NO_NODE = "No node of the cluster has a CPU. Add one with `ray start --address HEAD:6379`."
 
 

@@ -22,7 +22,7 @@ from agentbox.cli.shared.terminal import (
     table,
     text_or_input,
 )
-from agentbox.cli.work import baselines, check_command
+from agentbox.cli.work import baselines, check_command, rewards
 from agentbox.cli.work.actions import TASK, acts, task_line
 from agentbox.cli.work.board import Limit, Several, Silence, board, next_steps, task_rows
 from agentbox.cli.work.findings import findings
@@ -109,7 +109,7 @@ def post(
         warnings.append(
             "No agent here has a runtime, so it waits to be taken. See `agentbox agent add`."
         )
-    warnings += baselines.on_posting(box, posted)
+    warnings += [*rewards.on_posting(box, posted), *baselines.on_posting(box, posted)]
     return Report(posted, task_line(posted), warnings)
 
 
@@ -215,16 +215,21 @@ def set_check(
         ),
     ] = None,
     timeout: Annotated[str | None, typer.Option(help="Such as 10m.")] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Remove the check.")] = False,
 ) -> Report:
-    """Add or change a check that this box's verifier runs."""
+    """Add, change or remove a check that this box's verifier runs."""
     from msgspec.structs import asdict, replace
 
-    from agentbox.api.work_spaces import ListChecks, SetCheck
+    from agentbox.api.work_spaces import ListChecks, RemoveCheck, SetCheck
     from agentbox.config.work import CheckSettings
 
     box = client()
     checks = box(ListChecks())
-    if name is not None:
+    if remove:
+        if name is None or command or env or timeout:
+            raise Invalid("--remove takes a check's name, and no other option.")
+        checks = box(RemoveCheck(name))
+    elif name is not None:
         old = checks.get(normalized(name))
         if old is None and not command:
             raise Invalid("A new check needs --command.")

@@ -15,6 +15,7 @@ from agentbox.governance.gate import Gate
 from agentbox.jobs.job import Job
 from agentbox.payments.buying.payouts import Payouts
 from agentbox.storage.database import Transaction, Write
+from agentbox.work import rewards
 from agentbox.work.actions import Actions
 from agentbox.work.automation.oversight import why_a_person_decides
 from agentbox.work.automation.review import Reviews
@@ -23,7 +24,7 @@ from agentbox.work.model.records import Record, short
 from agentbox.work.model.state import Attempt, TaskState
 from agentbox.work.part import WorkPart
 from agentbox.work.store import queries
-from agentbox.work.store.pending_steps import Handling, has_job, while_open
+from agentbox.work.store.pending_steps import Handling, has_job, set_aside, while_open
 
 APPROVAL_SECONDS = 7 * 86400
 
@@ -51,19 +52,23 @@ class Acceptance(WorkPart):
         assert state.live
         if failed := state.live.having("failed"):
             reason = " ".join(f"{v.body.check} failed: {v.body.reason}" for v in failed)
-            return self._decide(step, "rework", reason)
+            return self._decide(step, "rework", reason, automatic=True)
         why = why_a_person_decides(self.core.db.reader, self.keys, state)
         if why or state.policy.human_approval:
             action = self._action(state, state.live, why)
             summary = await self.reviews.of(state, why)
             return await self._ask_a_human(step, state, replace(action, summary=summary))
-        return self._decide(step, "accept")
+        return self._decide(step, "accept", "", automatic=True)
 
-    def _decide(self, step: Handling, ruling: wire.Ruling, reason: str = "") -> Write:
+    def _decide(
+        self, step: Handling, ruling: wire.Ruling, reason: str, *, automatic: bool
+    ) -> Write:
         reason = self.core.privacy.mask(reason)
         return while_open(
             step,
-            lambda tx, state: self.actions.decide(tx, state.task.signer, state, ruling, reason),
+            lambda tx, state: self.actions.decide(
+                tx, state.task.signer, state, ruling, reason, automatic=automatic
+            ),
         )
 
     async def _ask_a_human(self, step: Handling, state: TaskState, action: Action) -> Write:
@@ -82,7 +87,8 @@ class Acceptance(WorkPart):
                 db.write(partial(self.gate.withdraw_all, agent=asker, actions=[action]))
             raise
         if answer.status == "rejected":
-            return self._decide(step, "rework", answer.reasoning or "A human did not approve it.")
+            reason = answer.reasoning or "A human did not approve it."
+            return self._decide(step, "rework", reason, automatic=False)
         if answer.status != "approved":
             raise Conflict(f"The request for approval was {answer.status}.")
 
@@ -111,7 +117,12 @@ class Acceptance(WorkPart):
         return Action("work.accept", f"Accept the work on {task.body.title[:200]}", details)
 
     async def pay(self, step: Handling, state: TaskState) -> Write:
-        body = await self._pay_once(state)
+        try:
+            body = await self._pay_once(state)
+        except Forbidden:
+            if not rewards.is_denied(self.core.db.reader, state):
+                raise
+            return partial(set_aside, seq=step.seq, reason="")  # A no is not a failure to mend.
         return while_open(step, lambda tx, _: self.log.write(tx, state.task.signer, body))
 
     def on_record(self, tx: Transaction, record: Record[Any]) -> None:
@@ -129,13 +140,14 @@ class Acceptance(WorkPart):
         assert state.final
         task = state.task
         result = state.get(state.final.body.result, wire.Result)
+        worker = self.names.of(self.core.db.reader, result.signer)
         order = PayReward(
             key=state.final.id,
             payer=task.signer,
             payee=result.signer,
             sats=task.body.reward_sats,
             invoice=result.body.invoice,
-            memo=f"task {short(task.id)}",
+            memo=f"task {short(task.id)}, done by {worker}",
             wait_seconds=600,
         )
         receipt = await self.payouts.pay_reward(task.signer, order)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from agentbox.api.work_spaces import ListChecks, SetCheck
+from agentbox.api.work_spaces import ListChecks, RemoveCheck, SetCheck
 from agentbox.config import file
 from agentbox.config.work import CHECK_NAME, CHECK_NAME_RULE, CheckSettings
 from agentbox.core.core import Core, Part
@@ -32,14 +32,27 @@ class Checks(Part):
 
     @SetCheck.handler
     async def _set(self, caller: str, order: SetCheck) -> dict[str, CheckSettings]:
-        core = self._core
         name = order.name.strip().lower()
         if not CHECK_NAME.fullmatch(name):
             raise Invalid(f"A check's name is {CHECK_NAME_RULE}.")
         folders_of(order.settings)
         chosen = msgspec.json.decode(msgspec.json.encode(order.settings))
-        file.change(core.home.config, {("work", "checks", name): chosen})
+        file.change(self._core.home.config, {("work", "checks", name): chosen})
         self._all[name] = order.settings
+        return await self._note_change(caller, name)
+
+    @RemoveCheck.handler
+    async def _remove(self, caller: str, order: RemoveCheck) -> dict[str, CheckSettings]:
+        name = order.name.strip().lower()
+        if name not in self._all:
+            raise NotFound(f"No check is named {name!r:.80}. `agentbox task check` lists them.")
+        file.change(self._core.home.config, {("work", "checks", name): None})
+        del self._all[name]
+        self._all = BUILT_IN | self._all
+        return await self._note_change(caller, name)
+
+    async def _note_change(self, caller: str, name: str) -> dict[str, CheckSettings]:
+        core = self._core
         await core.db.write(
             lambda tx: core.activity.record(tx, caller, "configure", did(caller), check=name)
         )

@@ -17,6 +17,7 @@ from agentbox.work.part import WorkPart
 SHOWN_LINES = 80
 SHOWN_COLUMNS = 200
 SHOWN_FILES = 20
+SHOWN_TESTS = 5
 _READ_BYTES = 8 << 20
 _FILE_START = re.compile(r"^diff --git ", re.MULTILINE)
 
@@ -73,7 +74,13 @@ def _tests(verification: Record[wire.Verification], verifier: str) -> list[str]:
             "Broken": tests.broken,
             "Flaky": tests.flaky,
         }
-        lines += [f"{kind}: {quote(', '.join(names))}" for kind, names in kinds.items() if names]
+        for kind, names in kinds.items():
+            lines += [f"{kind}: {quote(name)}" for name in names[:SHOWN_TESTS]]
+        if more := tests.left_out + sum(len(names[SHOWN_TESTS:]) for names in kinds.values()):
+            logs = "".join(
+                f" See agentbox task get {short(log.sha256)}" for log in body.artifacts[:1]
+            )
+            lines.append(f"{counted(more, 'more test')} changed.{logs}")
     return lines
 
 

@@ -20,7 +20,9 @@ from agentbox.work.checking.verdict import Changes, Finding, held_to
 from agentbox.work.checkout.sandboxed import Checkouts
 from agentbox.work.cluster.link import ClusterUnavailable
 from agentbox.work.model.state import TaskState
+from agentbox.work.notices import TaskNotices
 from agentbox.work.part import WorkPart
+from agentbox.work.store import pending_steps
 from agentbox.work.store.pending_steps import Handling, while_open
 
 NAMED_TESTS = 12
@@ -33,6 +35,7 @@ class Verifier(WorkPart):
     baselines: Baselines
     artifacts: Artifacts
     checkouts: Checkouts
+    notices: TaskNotices
 
     async def verify(self, step: Handling, state: TaskState) -> None:
         def sign(tx: Transaction, _: TaskState, body: wire.Verification) -> None:
@@ -45,8 +48,9 @@ class Verifier(WorkPart):
             if check.verifier != step.participant or check in attempt.verifications:
                 continue
             try:
-                found = await self._examine(check.name, state, attempt.patch)
-            except ClusterUnavailable:
+                found = await self._examine(step, check.name, state, attempt.patch)
+            except ClusterUnavailable as error:
+                await self._tell_if_it_lasts(step, error)
                 raise  # The job backs off.
             except AgentboxError as error:  # A fault of the verifier's, or of the input.
                 found = Finding("inconclusive", str(error))
@@ -65,7 +69,15 @@ class Verifier(WorkPart):
             )
             await self.core.db.write(while_open(step, partial(sign, body=body)))
 
-    async def _examine(self, name: str, state: TaskState, patch: wire.Artifact | None) -> Finding:
+    async def _tell_if_it_lasts(self, step: Handling, error: ClusterUnavailable) -> None:
+        job = pending_steps.job_of(self.core.db.reader, step)
+        if job and job.attempts + 1 == pending_steps.STALLS_AFTER_TRIES:
+            tell = partial(self.notices.tell_stalled, why=f"Its check has to wait. {error}")
+            await self.core.db.write(while_open(step, tell))
+
+    async def _examine(
+        self, step: Handling, name: str, state: TaskState, patch: wire.Artifact | None
+    ) -> Finding:
         bench = self.baselines.bench(state, name)
         if patch is None:
             return Finding("failed", "the result holds no patch")
@@ -78,7 +90,10 @@ class Verifier(WorkPart):
         protected = state.task.body.protected
         if (cluster := self.baselines.cluster).is_used:
             given = self.checkouts.input(state)
-            before, found = await cluster.examine(bench.check, given, patch, protected)
+            on_placed = partial(
+                self.core.db.write, partial(pending_steps.forget_failure, step=step)
+            )
+            before, found = await cluster.examine(bench.check, given, patch, protected, on_placed)
         else:
             before = await self.baselines.every(state, name)
             work = partial(examine, bench, apply, protected, before)

@@ -83,6 +83,15 @@ class Watch(WorkPart):
         if isinstance(record.body, wire.Space | wire.Participant) and record.body.version > 1:
             self._look_at_all(tx)
 
+    def on_leaving_space(self, tx: Transaction, address: str) -> None:
+        """Otherwise each requester would wait out the silence of a worker that has left."""
+        for task in queries.column(tx, "SELECT task FROM work_watches"):
+            state = queries.find_state(tx, task)
+            is_held = state.status == "assigned" and not self.keys.holds(state.task.signer)
+            if state.live and is_held and state.task.body.space == address:
+                declined = SubmitResult(task, "declined", "This worker's box has left the space.")
+                self.actions.result(tx, state.live.worker, state, declined)
+
     def _look_at_all(self, tx: Transaction) -> None:
         for task in queries.column(tx, "SELECT task FROM work_watches"):
             self.core.jobs.put(tx, WatchTask(task))
@@ -154,7 +163,7 @@ class Watch(WorkPart):
         why = f"Its worker gave no sign for {span(state.policy.silence_seconds)}."
         if self.workers.absence(tx, holder):
             why = "Its worker was removed."
-        self.actions.decide(tx, state.task.signer, state, "rework", why)
+        self.actions.decide(tx, state.task.signer, state, "rework", why, automatic=True)
 
     def _show_life(self, tx: Transaction, state: TaskState) -> None:
         """The requester's box cannot see that an agent here is busy, or next in line."""

@@ -110,12 +110,17 @@ class Cluster(Part):
         return [ran.first]
 
     async def examine(
-        self, check: CheckSettings, given: Input, patch: Artifact, protected: tuple[str, ...]
+        self,
+        check: CheckSettings,
+        given: Input,
+        patch: Artifact,
+        protected: tuple[str, ...],
+        on_placed: Callable[[], object],
     ) -> tuple[list[Run], Finding]:
-        """Also gives the first run without the patch."""
+        """Also gives the first run without the patch. `on_placed` is called as a node takes it."""
         setting = await self._setting(check, given)
         order = messages.Examine(setting, await self._pieces_of(patch), protected)
-        node, answer = await self._on_some_node(order, lambda _: None)
+        node, answer = await self._on_some_node(order, lambda _: None, on_placed)
         assert isinstance(answer, Examined)
         found = answer.finding
         log = f"{found.log or found.reason}\n\nIt ran on the Ray node {node.id}."
@@ -138,7 +143,10 @@ class Cluster(Part):
         return tuple(await self.artifacts.pieces.of(artifact.sha256))
 
     async def _on_some_node(
-        self, order: messages.RunBaseline | messages.Examine, on_first: Callable[[Run], object]
+        self,
+        order: messages.RunBaseline | messages.Examine,
+        on_first: Callable[[Run], object],
+        on_placed: Callable[[], object] = lambda: None,
     ) -> tuple[RayNode, Ran | Examined]:
         """A command that starts on no node at all gives that as its result, as on a box."""
         search = _Search(self.core.settings.ray.cpus_per_check, order.setting.check.memory_mb)
@@ -153,6 +161,7 @@ class Cluster(Part):
                         raise ClusterUnavailable(f"A Ray node failed at once. {fault}") from None
                     if node is None:
                         break
+                    on_placed()
                     try:
                         answer = await self._follow(seat, order, on_first)
                     except NodeFault as fault:

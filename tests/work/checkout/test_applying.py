@@ -76,6 +76,31 @@ def test_a_conflict_changes_nothing_and_a_branch_lets_git_merge_it(repo):
 
 
 @long
+def test_a_file_that_the_user_renamed_is_called_so_and_a_branch_brings_the_patch_to_it(repo):
+    result = worked_on(repo, "sed -i s/3/three/ a")
+    git(repo, "mv", "a", "moved")
+    with pytest.raises(Conflict, match="changes a, which your side has renamed or removed"):
+        applying.apply(repo, result)
+    git(repo, "config", "user.name", "T")
+    git(repo, "config", "user.email", "t@example.org")
+    git(repo, "commit", "-qm", "Move")
+
+    applying.apply(repo, result, branch="task")
+    git(repo, "merge", "--no-edit", "task")
+    assert (repo / "moved").read_text() == LINES.replace("3", "three")
+
+
+@long
+def test_each_conflict_is_named_with_its_own_cause(repo):
+    result = worked_on(repo, "rm a; echo theirs > new")
+    write(repo, {"a": "mine\n", "new": "mine\n"})
+    with pytest.raises(
+        Conflict, match="removes a, which your side has changed; both sides added new"
+    ):
+        applying.apply(repo, result)
+
+
+@long
 def test_a_branch_stores_files_as_git_add_would_and_keeps_the_users_edits_apart(repo):
     commit(repo, {".gitattributes": "docs/* text eol=crlf"})
     git(repo, "config", "user.name", "T")

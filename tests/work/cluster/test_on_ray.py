@@ -270,9 +270,11 @@ def test_a_check_outlasts_a_wrong_token_a_box_that_is_killed_and_a_cluster_that_
     head.kill()
     waits_for(box, task, "cannot be reached")
     assert "ray start --head" in doctor(box, fails=True)
-    reopen(gate)
-    cluster.start_head(cpus=1)
+    head = cluster.start_head(cpus=1)
     try_now(box)
+    eventually(lambda: head.running(HELD), SECONDS)
+    assert box.call(api.GetTask(task)).waiting_for == ["a verification by verifier"]
+    reopen(gate)
 
     assert verdict(box, task) == "passed"
     assert len(verifications(box, task)) == 1

@@ -11,6 +11,8 @@ import msgspec
 import pytest
 
 from agentbox.api import work as api
+from agentbox.api.notices import ListNotices
+from agentbox.api.work_board import ListStalled, WaitForTask
 from agentbox.api.work_checks import GetBaselines
 from agentbox.api.work_cluster import GetCluster
 from agentbox.config.ray import RaySettings
@@ -21,8 +23,10 @@ from agentbox.work.checking.protection import PROTECTED
 from agentbox.work.checking.verdict import Finding
 from agentbox.work.cluster import cache, messages
 from agentbox.work.cluster.frames import framed
+from agentbox.work.store.pending_steps import STALLS_AFTER_TRIES
 from tests.support.long import long
 from tests.work.cluster.support import patch_for
+from tests.work.moving.support import commands
 from tests.work.support import QUICK_CHECK, RIGHT, packed, post_repo, scripted, steps, until
 
 
@@ -70,6 +74,25 @@ def test_while_the_cluster_is_down_the_worker_works_and_the_check_waits(start_bo
     until(box, task, "accepted")
     assert box.call(api.GetTask(task)).verified
     assert box.call(GetCluster()).address is None
+
+
+@long
+def test_a_check_that_goes_on_waiting_is_stalled_and_the_operator_is_told_once(start_box, repo):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        box = start_box(f'{QUICK_CHECK}[ray]\naddress = "127.0.0.1:{closed.getsockname()[1]}"')
+        scripted(box, "coder", RIGHT)
+        task = post_repo(box, repo)
+        for _ in range(STALLS_AFTER_TRIES + 1):  # A retry spares the wait for the next try.
+            until(box, task, "completed", waiting="cannot be reached")
+            box.call(api.RetryTask(task))
+
+        found = box.call(WaitForTask(task, 20))
+        assert "cannot be reached" in found.stalled
+        assert commands(found)[:2] == ["task retry", "cluster"]
+        assert [one.id for one in box.call(ListStalled())] == [task]
+        (notice,) = box.call(ListNotices())
+        assert "is stalled. Its check has to wait. The Ray cluster" in notice.text
 
 
 def digest(data):

@@ -70,6 +70,10 @@ class Story:
 
     def follow(self, found, step):
         self.told.append((found.status, step.command))
+        if step.command.startswith("agentbox agent add"):  # The test plays that worker too.
+            name = step.command.split()[3]
+            self.keys[name] = manual(self.box, name)
+            return
         command = step.command.replace("FILE", str(self.right))
         try:
             run(self.box, command)
@@ -141,7 +145,7 @@ class Story:
                 self.follow(found, found.next[0])
                 continue
             present = [a.name for a in self.box.call(ListAgents()) if not a.paused]
-            for name in (name for name in WORKERS if name in present):
+            for name in (name for name in self.keys if name in present):
                 with suppress(AgentboxError):
                     self.work(name, self.right)
             if before == (len((after := self.now()).steps), after.id):

@@ -7,7 +7,18 @@ from tests.support.long import long
 from tests.support.phone import Phone
 from tests.work.checkout.support import commit
 from tests.work.moving.support import run
-from tests.work.support import FIXED, RIGHT, WRONG, git, manual, post_repo, scripted, until, upload
+from tests.work.support import (
+    FIXED,
+    RIGHT,
+    TEST,
+    WRONG,
+    git,
+    manual,
+    post_repo,
+    scripted,
+    until,
+    upload,
+)
 
 
 @long
@@ -27,6 +38,17 @@ def test_the_phone_and_the_terminal_show_who_did_what_and_the_asker_sees_no_code
 
     phone.ask(f"/approve {asked.code}")
     assert until(box, task, "accepted")
+
+
+@long
+def test_tests_are_named_whole_and_those_left_out_are_counted(box, repo):
+    many = "".join(f"def test_{n:02}():\n    test_day_first()\n" for n in range(20))
+    commit(repo, {"tests/test_dates.py": TEST + many})
+    scripted(box, "coder", RIGHT)
+    post_repo(box, repo, checks=("pytest",), human_approval=True)
+
+    shown = eventually(lambda: box.call(ListApprovals()).approvals, 60)[0].summary
+    assert 'Now pass: "tests/test_dates.py::test_04"\n16 more tests changed. See agentbox' in shown
 
 
 @long
