@@ -160,6 +160,7 @@ class RunInfo(Struct, rename="camel", kw_only=True):
     task_id: str
     agent: str
     status: RunStatus = "running"
+    queued: Annotated[bool, Meta(description="It has not begun, and waits for its turn.")] = False
     started_at: int
     ended_at: int | None = None
     exit_code: int | None = None

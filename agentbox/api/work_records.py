@@ -273,6 +273,8 @@ class Decision(Body, frozen=True, kw_only=True):
     """The id of the kind 31403 in which a human approved."""
     replaced_by: Hex | None = None
     """The task that was posted in place of this cancelled one. It is not among the causes."""
+    automatic: bool = False
+    """The signer's box decided by the task's terms, and asked nobody."""
 
 
 class Stamp(Body, frozen=True, kw_only=True):

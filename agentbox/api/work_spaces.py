@@ -126,6 +126,13 @@ class ListChecks(Operation[dict[str, CheckSettings]]):
     route = Route("GET", "/v1/work/checks", Right.OBSERVE)
 
 
+class RemoveCheck(Operation[dict[str, CheckSettings]]):
+    """Take a check out of agentbox.toml. `pytest` stays, with its defaults."""
+
+    route = Route("DELETE", "/v1/work/checks/{name}", Right.OPERATE)
+    name: str
+
+
 class SetCheck(Operation[dict[str, CheckSettings]]):
     """Add or change a check, and write it to agentbox.toml."""
 

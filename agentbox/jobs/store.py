@@ -55,6 +55,11 @@ def note_failure(tx: Transaction, job_id: int, error: str, *, lasting: bool) -> 
     )
 
 
+def forget_error(tx: Transaction, job_id: int) -> None:
+    """For a job whose passing failure is over, though the job is not."""
+    tx.execute("UPDATE jobs SET error = NULL WHERE id = ? AND NOT failed", (job_id,))
+
+
 def make_due(tx: Transaction, job_id: int) -> None:
     tx.execute(
         "UPDATE jobs SET failed = 0, due_at = ?, created_at = ? WHERE id = ?",

@@ -46,7 +46,7 @@ class Mesh:
         connections = RelayConnections(core, relay, peers)
         routes = Routes(relay, connections)
         heard = LastHeard(core.db)
-        channels = PeerChannels(core, peers, admission, sent, routes, heard)
+        self.channels = channels = PeerChannels(core, peers, admission, sent, routes, heard)
         self.pairings = pairings = Pairings(core, relay, mailer, inboxes)
         self.shared = shared = SharedFiles(core)
         self.download = Downloads(core, shared, peers).download

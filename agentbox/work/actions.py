@@ -183,6 +183,7 @@ class Actions(WorkPart):
         reason: str = "",
         approval: str | None = None,
         replaced_by: str | None = None,
+        automatic: bool = False,
     ) -> Record[wire.Decision]:
         attempt = state.live
         if state.final:
@@ -207,6 +208,7 @@ class Actions(WorkPart):
             delegation=None if caller in state.deciders else delegation,
             approval=approval,
             replaced_by=replaced_by,
+            automatic=automatic,
             assignment=attempt.assignment.id if attempt else None,
             result=attempt.result.id if attempt and attempt.result and not relieves else None,
             verifications=tuple(v.id for v in attempt.verifications.values()) if attempt else (),

@@ -94,7 +94,16 @@ class Work:
         watch = Watch(*common, actions, workers, stalls, notices, catch_up)
         editor = Editor(*common, actions, workers)
         tasks = TaskOperations(
-            *common, actions, artifacts, steps, sender, catch_up, editor, stalls, guide
+            *common,
+            actions,
+            artifacts,
+            steps,
+            sender,
+            catch_up,
+            editor,
+            stalls,
+            guide,
+            mesh.channels,
         )
         by_move: ByMove = {
             "inherit": Heir(*common, artifacts, checkouts).inherit,
@@ -102,7 +111,7 @@ class Work:
             "rank": services.take,
             "assign": services.take,
             "work": worker.work,
-            "verify": Verifier(*common, baselines, artifacts, checkouts).verify,
+            "verify": Verifier(*common, baselines, artifacts, checkouts, notices).verify,
             "judge": acceptance.judge,
             "pay": acceptance.pay,
             "stamp": services.take,
@@ -114,6 +123,7 @@ class Work:
         log.on_change.append(baselines.on_change)
         index = TaskIndex(*common, [sender.share, steps.update, watch.on_change])
         log.on_change.append(index.update)
+        spaces.on_leaving.append(watch.on_leaving_space)
         steps.on_opened.append(notices.on_step_opened)
         steps.on_closed.append(notices.on_step_closed)
         agents.commands.handlers["tasks"] = notices.list_in_chat

@@ -9,7 +9,7 @@ from apsw import Connection
 from agentbox.api.work import NextStep
 from agentbox.errors import NotFound
 from agentbox.governance import store as approvals
-from agentbox.work import stalls
+from agentbox.work import rewards, stalls
 from agentbox.work.automation.checks import Checks
 from agentbox.work.model.describe import span
 from agentbox.work.model.next_steps import choice
@@ -80,6 +80,10 @@ class Guide(WorkPart):
                 for blocker in inheritance.accepted_blockers(db, state):
                     yield _task("apply", blocker, "Merge this blocker's patch into your files.")
             yield _task("retry", state, f"Try again, once this is put right: {step.set_aside}")
+        if pending_steps.why_a_check_waits(db, state.task.id):
+            yield _task("retry", state, "Try the check now. The box also does, each minute.")
+            if self.core.settings.ray.address:
+                yield NextStep("agentbox cluster", "See whether the cluster can run it.")
 
     def _after_the_end(self, db: Connection, state: TaskState) -> Steps:
         assert state.final
@@ -87,13 +91,22 @@ class Guide(WorkPart):
         if successor and queries.has_record(db, successor):
             yield NextStep(f"agentbox task show {short(successor)}", "See the task in its place.")
         steps = pending_steps.of_task(db, state.task.id)
-        if any(step.move == "pay" and not step.set_aside for step in steps):
+        is_denied = rewards.is_denied(db, state)
+        if code := rewards.awaited_approval(db, state):
+            yield self._approving(code, "Pay the reward, which is over the approval threshold.")
+            yield NextStep(f"agentbox deny {code}", "Do not pay it.")
+        elif not is_denied and any(step.move == "pay" and not step.set_aside for step in steps):
             yield _wait(state, "Wait until the reward is paid.")
         if state.facts.accepted and self.keys.holds(state.task.signer):
             if state.latest and state.latest.patch:
                 yield _task("apply", state, "Merge the patch into your files.")
             else:
                 yield from _files(state)
+        if is_denied and state.latest:
+            payee = self.peers.name_of(state.latest.worker) or state.latest.worker
+            credit = f"agentbox ledger credit {payee} {state.task.body.reward_sats}"
+            does = "Credit the reward that you denied, if you have changed your mind."
+            yield NextStep(f"{credit} --reference task-{short(state.task.id)}", does)
 
     def _when_blocked(self, db: Connection, state: TaskState) -> Steps:
         blocker = state
@@ -140,6 +153,8 @@ class Guide(WorkPart):
         silent = {move.key for move in due if why and not self.keys.holds(move.key)}
         candidates = self.workers.candidates(db, state)
         yield from self._assigning(db, state, [key for key in candidates if key not in silent])
+        if why and not candidates:
+            yield from self._adding_a_worker(db, state)
         yield from self._assigning(db, state, self.workers.able(db, state, [self.core.operator]))
         if (why or not due) and self.keys.holds(state.task.signer) and not candidates:
             yield from _loosening(state)
@@ -241,6 +256,21 @@ class Guide(WorkPart):
                 again = " again" if key in state.out else ""
                 yield _task("assign", state, f"Give it to {name}{again}.", name)
 
+    def _adding_a_worker(self, db: Connection, state: TaskState) -> Steps:
+        """For a task whose workers are all gone, or that never had one."""
+        named = [*state.policy.workers, *(attempt.worker for attempt in state.attempts)]
+        if self.workers.without_the_removed(db, [*named, *self.workers.of_its_space(db, state)]):
+            return
+        name = next(filter(None, map(self.keys.name, named)), "coder")
+        if name not in self.core.agents():
+            does = "Add a worker. `agentbox agent add --help` has the other runtimes."
+            yield NextStep(f"agentbox agent add {name} --preset claude-code", does)
+
+    def _approving(self, code: str, does: str) -> NextStep:
+        if self.core.settings.phone.approvals_need_device:
+            return NextStep(f"/approve {code}", f"{does} Send this from your phone.")
+        return NextStep(f"agentbox approve {code}", does)
+
     def _resuming(self, db: Connection, keys: list[str]) -> Steps:
         for key in (key for key in keys if self.workers.absence(db, key) == "paused"):
             name = self.names.of(db, key)
@@ -270,11 +300,8 @@ class Guide(WorkPart):
         result = state.live and state.live.result
         for asked in approvals.pending(db):
             if asked.tool == "work.accept" and result and asked.details["result"] == result.id:
-                approve = NextStep(f"agentbox approve {asked.code}", "Accept the result.")
-                if self.core.settings.phone.approvals_need_device:
-                    approve = NextStep(f"/approve {asked.code}", "Accept it, from your phone.")
                 return [
-                    approve,
+                    self._approving(asked.code, "Accept the result."),
                     NextStep("agentbox approvals", "See the diff and the tests' result."),
                     NextStep(f"agentbox deny {asked.code}", "Send it back. --reason says why."),
                 ]

@@ -30,6 +30,8 @@ class Stalls(WorkPart):
             return None
         if state.status == "open" and self.has_lost_a_service(db, state):
             return "Its coordinator or matcher has been removed."
+        if cause := pending_steps.why_a_check_waits(db, state.task.id):
+            return f"Its check has to wait. {cause}"
         if not (due := awaited_moves(state)):
             return _why_nobody_is_asked(state) if state.status == "open" else None
         obstacles = {move.key: self._obstacle(db, state, move) for move in due}

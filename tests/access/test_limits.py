@@ -27,7 +27,6 @@ INTERNAL = {
     "adapters.memory.keywords:MAX_USED_STEMS",
     "adapters.memory.embedding_model:MAX_CHARS",
     "adapters.memory.embedding_model:MAX_TOKENS",
-    "agents.runtimes.acp_pipe:MAX_LINE_BYTES",
     "api.payments:MAX_SATS",
     "cli.backup:MAX_GAPS_SHOWN",
     "cli.payments:MAX_DATA_BYTES",

@@ -9,9 +9,8 @@ from typing import Any
 import msgspec
 
 from agentbox.agents.runtimes.output import Output
-from agentbox.sandbox.process import Confined
+from agentbox.sandbox.process import MAX_LINE_BYTES, Confined
 
-MAX_LINE_BYTES = 32 * 1024 * 1024
 _UPDATES = ("agent_message_chunk", "tool_call", "tool_call_update")
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from agentbox.agents.chat.senders import chat_request, single_turn_request
 from agentbox.agents.files.store import ChatFiles
@@ -53,7 +54,7 @@ class TurnOperations(Part):
 
     @api.ListRuns.handler
     async def _list(self, caller: str, _: api.ListRuns) -> api.RunList:
-        runs = [turn.info for turn in self.turns.under_way() if turn.info]
+        runs = [replace(t.info, queued=t.is_queued) for t in self.turns.under_way() if t.info]
         return api.RunList(runs, len(runs))
 
     @api.GetRun.handler

@@ -52,6 +52,10 @@ class LiveTurn:
     reply: Reply | None = None
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
+    @property
+    def is_queued(self) -> bool:
+        return not self.begun and self.reply is None
+
 
 class Turns(Part):
     def __init__(self, core: Core, orchestrator: Orchestrator, delivery: Delivery) -> None:
@@ -126,7 +130,7 @@ class Turns(Part):
         turn = self._live.get(turn_id) or self._ended.get(turn_id)
         if turn and turn.info:
             tail = self._core.privacy.mask(turn.events.log_tail(KEPT_CHARACTERS))
-            return replace(turn.info, log_tail=tail)
+            return replace(turn.info, log_tail=tail, queued=turn.is_queued)
         stored = self._core.db.reader.execute(
             "SELECT record FROM runs WHERE id = ?", (turn_id,)
         ).get

@@ -107,6 +107,9 @@ class PeerChannels(Part):
     async def _list(self, *_: object) -> list[api.PeerStatus]:
         return list(map(self._status, self.peers.all()))
 
+    def is_down(self, peer: api.Peer) -> bool:
+        return self._status(peer).state == "down"
+
     def _status(self, peer: api.Peer) -> api.PeerStatus:
         channel = self._channel(peer)
         routes = self.peer_routes.open(peer)

@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +15,11 @@ from agentbox.work.checkout.repository import Repository, own_repository
 from agentbox.work.checkout.unpacking import unpack
 
 _SUBMODULE = re.compile(rb"^(new file mode|new mode|index \S+) 160000\r?$", re.MULTILINE)
+_CAUSES = {
+    "13": "the patch changes {}, which your side has renamed or removed",
+    "12": "the patch renames or removes {}, which your side has changed",
+    "23": "both sides added {}",
+}
 
 
 def touched(patch: bytes) -> set[str]:
@@ -103,10 +109,20 @@ def _merge(ours: Path, base: Path, theirs: Path, scratch: str) -> Path:
         done = repository.run("-c", "merge.directoryRenames=false", "merge", "--no-edit", other)
         if done.returncode:
             rows = paths.split(repository.git("ls-files", "--unmerged", "-z"))
-            conflicts = {row.partition("\t")[2] for row in rows}
-            why = done.stderr.decode(errors="replace")
-            raise Refused(f"both sides changed {paths.listed(conflicts)}" if conflicts else why)
+            raise Refused(_conflicts(rows) or done.stderr.decode(errors="replace"))
     return ours
+
+
+def _conflicts(unmerged: Iterable[str]) -> str:
+    """In words. git lists each file once for each version that has it: 1 base, 2 ours, 3 theirs."""
+    versions: dict[str, str] = defaultdict(str)
+    for row in unmerged:
+        facts, _, name = row.partition("\t")
+        versions[name] += facts[-1]
+    by_cause = defaultdict(list)
+    for name, present in versions.items():
+        by_cause[_CAUSES.get(present, "both sides changed {}")].append(name)
+    return "; ".join(cause.format(paths.listed(names)) for cause, names in by_cause.items())
 
 
 def _commit(repository: Repository, tree: Path, *parents: str) -> str:

@@ -58,6 +58,8 @@ def stranger(participant: Record[wire.Participant]) -> str:
 
 def step(record: Record[Any], name: Namer, state: TaskState | None = None) -> Step:
     action = _of_the_task(record.body, name) or _of_the_evidence(record, name, state)
+    is_automatic = isinstance(record.body, wire.Decision) and record.body.automatic
+    actor = f"{name(record.signer)}'s box" if is_automatic else name(record.signer)
     return Step(
         id=record.id,
         task=record.task,
@@ -66,7 +68,7 @@ def step(record: Record[Any], name: Namer, state: TaskState | None = None) -> St
         signer=record.signer,
         name=name(record.signer),
         at=record.at,
-        text=f"{name(record.signer)} {action}",
+        text=f"{actor} {action}",
         artifacts=record.body.files(),
         ignored=state.ignored.get(record.id) if state else None,
     )

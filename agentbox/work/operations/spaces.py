@@ -1,6 +1,8 @@
 """Spaces: default policies, membership of peers' spaces, participants and delegation."""
 
+import dataclasses
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -36,6 +38,8 @@ _ROLES = {
 @dataclass
 class Spaces(WorkPart):
     sender: Sender
+    on_leaving: list[Callable[[Transaction, str], None]] = dataclasses.field(default_factory=list)
+    """Each gets the address of a peer's space, while this box is still a member."""
 
     def terms(self, db: Connection, address: str) -> wire.Space:
         """The default space has these defaults before anything is signed."""
@@ -165,8 +169,13 @@ class Spaces(WorkPart):
         address = self._peers_space(caller, order.id)
         if not self.access.membership(address):
             raise Conflict(f"This box has not joined {order.id!r:.140}.")
-        owner = owner_of(address)
-        await core.db.write(lambda tx: core.revoke(tx, caller, owner, Role.SPACE, address))
+
+        def leave(tx: Transaction) -> None:
+            for listener in self.on_leaving:
+                listener(tx, address)
+            core.revoke(tx, caller, owner_of(address), Role.SPACE, address)
+
+        await core.db.write(leave)
         await core.db.write(lambda tx: invitations.forget(tx, address))
         await core.db.write(lambda tx: self.log.reconsider(tx, address))
         return self._info(core.db.reader, address)

@@ -13,7 +13,10 @@ from agentbox.api import work_records as wire
 from agentbox.api.work_board import EditTask
 from agentbox.errors import Conflict, Forbidden, Invalid, NotFound
 from agentbox.identity.urn import Urn
+from agentbox.mesh.outbound.peer_channels import PeerChannels
+from agentbox.mesh.peers import Peers
 from agentbox.storage.database import Transaction
+from agentbox.work import rewards
 from agentbox.work.actions import Actions
 from agentbox.work.artifacts.store import Artifacts
 from agentbox.work.editing import Editor
@@ -22,7 +25,7 @@ from agentbox.work.model import describe
 from agentbox.work.model.records import named_in, short
 from agentbox.work.model.state import TaskState
 from agentbox.work.part import WorkPart
-from agentbox.work.stalls import Stalls, refusals
+from agentbox.work.stalls import Stalls, awaited_moves, refusals
 from agentbox.work.store import inheritance, pending_steps, queries, task_index
 from agentbox.work.store.pending_steps import PendingSteps
 from agentbox.work.sync.catch_up import CatchUp
@@ -40,6 +43,7 @@ class TaskOperations(WorkPart):
     editor: Editor
     stalls: Stalls
     guide: Guide
+    channels: PeerChannels
 
     @api.PostTask.handler
     async def _post(self, caller: str, order: api.PostTask) -> api.TaskDetail:
@@ -187,7 +191,7 @@ class TaskOperations(WorkPart):
         task = state.task
         name = cache(partial(self.names.of, db))
         keys = [task.signer, *named_in(state.policy), *(one.worker for one in state.attempts)]
-        waiting = awaited(db, name, state)
+        waiting = awaited(db, name, state, self.peers) + self._unreachable(db, state)
         if waiting and self.core.restore_pause:
             waiting.append("`agentbox resume`")
         elif waiting:
@@ -209,6 +213,11 @@ class TaskOperations(WorkPart):
             names={key: name(key) for key in keys} | space,
         )
 
+    def _unreachable(self, db: Connection, state: TaskState) -> list[str]:
+        boxes = filter(None, (self.names.box_of(db, move.key) for move in awaited_moves(state)))
+        down = dict.fromkeys(peer.alias for peer in boxes if self.channels.is_down(peer))
+        return [f"the link to {alias}, which is down (see `agentbox peer list`)" for alias in down]
+
     def resolve_urn(self, urn: Urn) -> str | None:
         if urn.kind != "bead":
             return None
@@ -218,10 +227,14 @@ class TaskOperations(WorkPart):
         return None
 
 
-def awaited(db: Connection, name: describe.Namer, state: TaskState) -> list[str]:
+def awaited(db: Connection, name: describe.Namer, state: TaskState, peers: Peers) -> list[str]:
     """What the task waits for, with the failures that only this box knows of."""
     if state.status == "open" and (blockers := task_index.blockers(db, state)):
         return [f"the end of task {short(blocker)}" for blocker in blockers]
+    if rewards.is_denied(db, state):
+        return []
+    if code := rewards.awaited_approval(db, state):
+        return [f"the approval of its reward ({code})"]
     task = state.task.id
     is_merging = state.status == "open" and inheritance.is_due(db, state)
     found = ["the merge of its blockers' results"] if is_merging else describe.awaited(state, name)
@@ -240,4 +253,5 @@ def awaited(db: Connection, name: describe.Namer, state: TaskState) -> list[str]
     return found + [
         f"{name(peer)}, which refused a record: {describe.quote(why)}"
         for peer, why in refusals(db, task).items()
+        if peers.of(peer)
     ]

@@ -78,7 +78,7 @@ class TraceOperations(WorkPart):
                 tasks=[task_index.summary(db, state.task.id) for state in states],
                 steps=[step for state in states for step in describe.steps(state, name)],
                 verified=each(lambda state: describe.verified(state, name)),
-                missing=each(lambda s: awaited(db, name, s) + describe.doubts(s, name)),
+                missing=each(lambda s: awaited(db, name, s, self.peers) + describe.doubts(s, name)),
                 consequences=[one for state in states for one in _consequences(db, state, name)],
             )
 

@@ -12,7 +12,7 @@ from apsw import Connection
 
 from agentbox.api import work_records as wire
 from agentbox.jobs.job import Job
-from agentbox.jobs.store import AT_ONCE, by_subject
+from agentbox.jobs.store import AT_ONCE, Row, by_subject, forget_error
 from agentbox.storage.database import Transaction, Write
 from agentbox.work.model.next_steps import BY_THE_BOX, Kind, Move, moves
 from agentbox.work.model.state import TaskState
@@ -21,6 +21,8 @@ from agentbox.work.store import inheritance, queries
 
 THE_BOX = ""
 COUNTED_UP_TO = 100
+STALLS_AFTER_TRIES = 8
+"""About half a minute of them, so that a short outage troubles nobody."""
 IN_VIEWS = "set_aside IS NULL AND move IN ('bid', 'assign', 'work', 'review')"
 
 
@@ -117,25 +119,45 @@ class PendingSteps(WorkPart):
                 self.queue(tx, step)
 
     def retry(self, tx: Transaction, task: str) -> bool:
-        """Queue a task's failed steps again, and say whether it had any."""
+        """Take now the steps that failed or wait for another try. Says whether there were any."""
         failed = [step for step in of_task(tx, task) if step.set_aside]
         for step in failed:
             set_aside(tx, step.seq, None)
             self.core.jobs.put(tx, TaskStep.of(step))
-        return bool(failed)
+        waiting = [step for step in of_task(tx, task) if passing_failure(tx, step)]
+        for job in filter(None, (job_of(tx, step) for step in waiting)):
+            forget_error(tx, job.id)
+            self.core.jobs.retry(tx, job.id)
+        return bool(failed or waiting)
 
     def on_job_given_up(self, tx: Transaction, job: Job, reason: str) -> None:
         if isinstance(job, TaskStep):
             set_aside(tx, job.seq, reason)
 
 
+def job_of(db: Connection, step: Handling) -> Row | None:
+    return by_subject(db, TaskStep.kind, TaskStep.of(step).subject)
+
+
 def has_job(db: Connection, step: Handling) -> bool:
-    return by_subject(db, TaskStep.kind, TaskStep.of(step).subject) is not None
+    return job_of(db, step) is not None
 
 
 def passing_failure(db: Connection, step: Handling) -> str | None:
-    job = by_subject(db, TaskStep.kind, TaskStep.of(step).subject)
+    job = job_of(db, step)
     return job.error if job and not job.failed else None
+
+
+def why_a_check_waits(db: Connection, task: str) -> str | None:
+    """The cause, once it has lasted."""
+    jobs = (job_of(db, step) for step in of_task(db, task) if step.move == "verify")
+    lasting = (job for job in jobs if job and not job.failed and job.attempts >= STALLS_AFTER_TRIES)
+    return next((job.error for job in lasting), None)
+
+
+def forget_failure(tx: Transaction, step: Handling) -> None:
+    if job := job_of(tx, step):
+        forget_error(tx, job.id)
 
 
 def while_open(step: Handling, write: Callable[[Transaction, TaskState], object]) -> Write:

@@ -55,7 +55,10 @@ def test_a_queued_turn_is_stopped_at_once_and_for_good(start_box, model):
     phone = Phone(box)
     phone.send("hang")
     queued = phone.send("sell everything")
-    _, waiting = box.call(ListRuns()).active_tasks
+    eventually(lambda: model.asked)
+    begun, waiting = box.call(ListRuns()).active_tasks
+    assert (begun.queued, waiting.queued) == (False, True)
+    assert box.call(GetRun(waiting.task_id)).queued
     assert box.call(StopRun(waiting.task_id)).status == "stopped"
     assert phone.answer_to(queued) == "Stopped."
     model.release.set()
