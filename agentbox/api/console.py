@@ -4,10 +4,21 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from agentbox.api.devices import DeviceName
 from agentbox.api.harness import ExecutionTrace
 from agentbox.api.harness_learning import DistilledLesson, VerifiedSkill
 from agentbox.api.operation import Key, Operation, Route
 from agentbox.identity.rights import Right
+
+LINK_SECONDS = 120
+Thumbprint = Annotated[
+    str,
+    Meta(
+        pattern=r"^([A-Za-z0-9_-]{43})?$",
+        description="Of the key (RFC 7638) that will sign each request by DPoP. "
+        "Without one, the session is a bearer token.",
+    ),
+]
 
 
 class SignInLink(Struct):
@@ -20,25 +31,44 @@ class CreateSignInLink(Operation[SignInLink]):
 
     route = Route("POST", "/v1/console/links", Right.OPERATE, status=201)
     public: Annotated[bool, Meta(description="Use the public URL, for another device.")] = False
+    seconds: Annotated[int, Meta(ge=1, le=3600, description="How long it works.")] = LINK_SECONDS
 
 
 class Session(Struct):
     token: str
     key: str
-    expires_at: int
+    expires_at: Annotated[int | None, Meta(description="A paired browser's has none.")]
+    id: Annotated[str, Meta(description="What `token revoke` takes.")]
+    is_operator: bool
 
 
 class RedeemSignInLink(Operation[Session]):
-    """Exchange a link's code for a bearer token."""
+    """Exchange the code of a sign-in link, or a browser's pairing code, for a session."""
 
     route = Route("POST", "/v1/console/links/redeem", Right.PUBLIC, status=201)
     code: Annotated[str, Meta(max_length=100)]
+    thumbprint: Thumbprint = ""
+    name: DeviceName = ""
 
 
 class StartSession(Operation[Session]):
-    """A bearer token with the caller's rights, so that an extension signs only once."""
+    """A token with the caller's rights, so that an extension signs only once."""
 
     route = Route("POST", "/v1/console/sessions", Right.COMMAND, status=201)
+    thumbprint: Thumbprint = ""
+    name: DeviceName = ""
+
+
+class Nonce(Struct):
+    nonce: Annotated[str, Meta(description="It changes when the box starts.")]
+    now: Annotated[float, Meta(description="The box's clock, for `iat`.")]
+    base: Annotated[str, Meta(description="With the request's path after it, this is `htu`.")]
+
+
+class GetNonce(Operation[Nonce]):
+    """What a session's DPoP proofs need to know of the box."""
+
+    route = Route("GET", "/v1/console/nonce", Right.PUBLIC)
 
 
 class EndSession(Operation[None]):
@@ -59,6 +89,13 @@ class GetQrCode(Operation[list[str]]):
     """A QR code as rows of 0 and 1."""
 
     route = Route("GET", "/v1/console/qr", Right.COMMAND)
+    text: Annotated[str, Meta(min_length=1, max_length=500)]
+
+
+class DrawQrCode(Operation[list[str]]):
+    """A QR code as rows of 0 and 1, for a secret that must stay out of a proxy's log."""
+
+    route = Route("POST", "/v1/render/qr", Right.COMMAND)
     text: Annotated[str, Meta(min_length=1, max_length=500)]
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentbox.api.console import CreateSignInLink
+from agentbox.api.devices import InviteBrowser
 from tests.support.box import eventually
 from tests.support.outside import missing
 
@@ -34,19 +35,30 @@ class Console:
         options = {"service_workers": "block", "has_touch": size == "phone"} | options
         self.context = browser.new_context(viewport=SIZES[size], **options)
         self.context.add_init_script(_REPORT_VIOLATIONS)
-        self.context.on("weberror", lambda error: self.problems.append(error.error))
+        self.context.on("weberror", self._note_error)
         self.context.on("request", self._note_outside_request)
         self.page = self.context.new_page()
 
     def close(self):
         self.context.close()
-        assert self.problems == []
+        assert not self.problems, self.problems
 
     def sign_in(self, box, address="now"):
         """As the operator. `box` is a box, or a function that calls its operations."""
         link = getattr(box, "call", box)(CreateSignInLink()).url
         self.url = link.partition("#")[0]
         self.page.goto(link)
+        self.page.wait_for_url(lambda url: "#code=" not in url)
+        self.page.get_by_role("navigation", name="Views").wait_for()
+        return self.open(address)
+
+    def pair(self, box, address="now", name="Ada's phone"):
+        """As a paired device."""
+        link = getattr(box, "call", box)(InviteBrowser()).url
+        self.url = link.partition("#")[0]
+        self.page.goto(link)
+        self.page.get_by_label("Name").fill(name)
+        self.page.keyboard.press("Enter")
         self.page.get_by_role("navigation", name="Views").wait_for()
         return self.open(address)
 
@@ -171,6 +183,11 @@ class Console:
         else:
             route.abort("connectionreset")
         page.unroute("**/*", lose)
+
+    def _note_error(self, error):
+        # Playwright's own scripts fail in a pod's sandboxed page.
+        if not (error.page and "/pods/" in error.page.url):
+            self.problems.append(error.error)
 
     def _note_outside_request(self, request):
         if not re.match(r"(blob:)?http://(127\.0\.0\.1|localhost):|data:|file:", request.url):

@@ -1,167 +1,134 @@
-"""The console in headless Chromium."""
+"""Signing in and out, in headless Chromium."""
 
 import json
-import re
 
 import msgspec
 import pytest
 
-from agentbox.api import work
-from agentbox.api.agents import Chat
-from agentbox.api.governance import GetApproval, PublishAcsp
-from agentbox.api.knowledge import AddConcept
-from agentbox.api.payments import GetBudget, ListReceipts, PayFetch
-from agentbox.cli.demo import script
-from agentbox.cli.demo.boxes import boxes
+from agentbox.api.console import CreateSignInLink
+from agentbox.api.devices import ListDevices
+from agentbox.api.governance import GetApproval
 from agentbox.nostr.event import sign
-from agentbox.nostr.keys import SecretKey
+from tests.console.harness import visit as visit
 from tests.governance.test_gate import ask
-from tests.governance.test_panels import DEFINITION
-from tests.relay.client import Peer
-from tests.support.box import eventually
 from tests.support.http_server import serving
-from tests.support.phone import Phone
+from tests.support.long import long
 
-MARKUP = "<img src=x onerror=window.hacked=1><b>bold"
-
-
-@pytest.fixture(scope="module")
-def alice(browser):
-    """A box with a past."""
-    with boxes("alice", "bob") as (alice, bob):
-        script.run(alice, bob)
-        yield alice
+pytestmark = long
 
 
-def visit(page, view):
-    page.get_by_role("navigation", name="Views").get_by_role(
-        "link", name=re.compile(f"^{view}")
-    ).click()
-    page.get_by_role("heading", name=view, level=1).wait_for()
+def token_of(page):
+    return json.loads(page.evaluate("localStorage.session"))["token"]
 
 
-def sees(page, text):
-    page.get_by_text(text).first.wait_for()
+def sessions(box):
+    return box.call(ListDevices(paired=False)).devices
+
+
+def is_signed_in(page):
+    page.get_by_role("navigation", name="Views").wait_for()
     return True
 
 
-def test_sign_in_chat_by_keyboard_and_sign_out(box, page, sign_in):
-    sign_in(box.call)
+def sign_out(console):
+    if console.size == "phone":
+        console.page.get_by_role("button", name="More").click()
+    console.page.get_by_role("button", name="Sign out").click()
+
+
+def test_new_tabs_are_signed_in_and_signing_out_ends_them_all(box, console):
+    page = console.sign_in(box, "phones")
     assert "code=" not in page.url
-    visit(page, "Chat")
-    page.get_by_label("Message").fill("/note buy milk")
-    page.keyboard.press("Enter")
-    assert sees(page, "Noted in /notes/")
-    page.keyboard.type("half a thought")
-    box.call(Chat("assistant", "/help"))
-    assert sees(page, "keep a note in the pod")
-    assert page.get_by_label("Message").input_value() == "half a thought"
-    token = json.loads(page.evaluate("localStorage.session"))["token"]
-    page.get_by_role("button", name="Sign out").click()
-    assert sees(page, "agentbox open")
-    assert (
-        box.http("GET", "/v1/status", headers={"Authorization": f"Bearer {token}"}).status_code
-        == 401
-    )
+    tab = console.new_tab()
+    sign_out(console)
+    assert console.sees("agentbox open") and console.sees("agentbox open", tab)
+    assert sessions(box) == []
+    console.check("sign-in")
 
 
-def test_a_nip_07_extension_signs_in(box, page):
-    key = box.device()
+def test_signing_out_while_the_box_is_down_destroys_the_sessions_key(box, desktop):
+    page = desktop.sign_in(box, "phones")
+    stored = page.evaluate("localStorage.session")
+    box.stop()
+    sign_out(desktop)
+    assert desktop.sees("agentbox open")
+    box.start()
+    page.evaluate("stored => localStorage.session = stored", stored)
+    page.reload()
+    assert desktop.sees("no longer signed in")
+
+
+def test_a_used_link_signs_nobody_out_and_tells_a_new_browser_what_to_do(box, new_console):
+    first, second = new_console(), new_console()
+    used = box.call(CreateSignInLink()).url
+    first.page.goto(used)
+    assert is_signed_in(first.page)
+    first.sign_in(box, "phones")
+    (session,) = sessions(box)
+    first.page.goto(used)
+    first.page.wait_for_url(first.url)
+    first.visit("Phones")
+    assert [each.id for each in sessions(box)] == [session.id]
+    second.page.goto(used)
+    assert second.sees("has been used") and second.sees("agentbox open")
+
+
+def test_a_link_whose_answer_was_lost_can_be_tried_again(box, desktop):
+    def lose(route):
+        route.fetch()
+        route.abort()
+
+    desktop.page.route("**/redeem", lose, times=1)
+    desktop.page.goto(box.call(CreateSignInLink()).url)
+    desktop.page.get_by_role("button", name="Try again").click()
+    assert is_signed_in(desktop.page)
+    assert len(sessions(box)) == 1
+
+
+def test_an_address_waits_while_another_tab_signs_in(box, desktop):
+    waiting = desktop.context.new_page()
+    waiting.goto(f"{box.url}/console/#/phones")
+    assert desktop.sees("agentbox open", waiting)
+    desktop.sign_in(box)
+    assert desktop.sees("No phone is paired yet", waiting)
+
+
+def test_a_session_outlasts_a_restart_and_a_wrong_clock(box, desktop, skip_ahead):
+    desktop.sign_in(box, "phones")
+    box.stop()
+    assert desktop.sees("Trying again")
+    skip_ahead(3600)
+    box.start().device()
+    assert desktop.sees("npub1")
+    assert not desktop.page.get_by_text("Trying again").is_visible()
+
+
+def test_the_front_page_leads_to_the_console_where_an_extension_signs_in(box, desktop):
+    page, key = desktop.page, box.device()
     page.expose_function("signEvent", lambda draft: msgspec.to_builtins(sign(key, **draft)))
     page.add_init_script("window.nostr = {signEvent: draft => signEvent(draft)}")
-    page.goto(f"{box.url}/console")
+    page.goto(box.url)
+    page.get_by_text("Sign in with a Nostr key").click()
     page.get_by_role("button", name="Use a Nostr extension").click()
-    assert sees(page, "Nothing waits for you")
+    assert is_signed_in(page)
 
 
-def test_a_payment_appears_by_itself_and_is_approved(alice, page, sign_in):
-    sign_in(alice)
-    assistant, before = alice.as_agent("assistant"), alice(GetBudget()).spent_sats
-    (url,) = {r.memo.split()[-1] for r in alice(ListReceipts()) if r.purpose == "fetch"}
-    assistant(purchase := PayFetch(url, key="again", wait_seconds=0))
-    assert sees(page, url)
-    page.get_by_role("button", name="Approve").click()
-    assert sees(page, "Nothing waits for you")
-    assert assistant(purchase).receipt.outcome == "paid"
-    visit(page, "Spending")
-    assert sees(page, f"{before + 60} sats")
+def test_plain_http_to_another_host_says_why_it_cannot_sign_in(box, desktop):
+    def from_the_box(route):
+        route.fulfill(response=route.fetch(url=route.request.url.replace(other, box.url)))
+
+    other = "http://box.test:8484"
+    desktop.page.route(f"{other}/**", from_the_box)
+    desktop.page.goto(box.call(CreateSignInLink()).url.replace(box.url, other))
+    assert desktop.sees("This address is not secure") and desktop.sees("ssh -L 8484")
+    assert sessions(box) == []
+    desktop.problems[:] = [each for each in desktop.problems if not str(each).startswith(other)]
 
 
-def test_a_trace_shows_its_diff_log_and_both_rankings(alice, page, sign_in):
-    sign_in(alice)
-    visit(page, "Work")
-    page.get_by_text("Fix the date parser").click()
-    assert sees(page, "+    day, month, year =")
-    page.get_by_text("Log", exact=True).first.click()
-    assert sees(page, "FAILED")
-    assert sees(page, "would be 0.00")
-    page.go_back()
-    page.get_by_text("Parse time zones").click()
-    for matcher, reason in [("speed-first", "other tasks"), ("trust-first", "1 verified task")]:
-        page.get_by_role("link", name=matcher).click()
-        page.locator("tbody tr:first-child", has_text=reason).wait_for()
-
-
-def test_every_view_fits_a_phone(alice, page, sign_in):
-    page.set_viewport_size({"width": 360, "height": 740})
-    sign_in(alice)
-    shown = {
-        "Pod": "notes/",
-        "Knowledge": "Limpet",
-        "Peers": "coder",
-        "Code": "Error",
-        "Work": "verifier",
-    }
-    for view, text in (shown | {"Spending": "paid", "Chat": "buy milk", "Phones": "Pair"}).items():
-        visit(page, view)
-        assert sees(page, text)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-
-
-def test_a_phone_pairs_by_the_code_that_the_console_shows(box, page, sign_in):
-    sign_in(box.call)
-    visit(page, "Phones")
-    page.get_by_role("button", name="Show a pairing code").click()
-    code = page.locator(".qr + ol .figure").inner_text()
-    (phone := Phone(box, SecretKey.generate())).send(code)
-    assert sees(page, phone.key.pubkey[:12])
-
-
-def test_a_panels_button_answers_its_definition(box, page, sign_in):
-    definition = box.call(PublishAcsp(31400, "jobs", DEFINITION), box.agent())
-    sign_in(box.call)
-    page.get_by_role("button", name="Go").click()
-    (answer,) = eventually(lambda: Peer(box.relay, box.agent()).query({"kinds": [31403]}))
-    assert (["e", definition["id"]] in answer["tags"], json.loads(answer["content"])["action"]) == (
-        True,
-        "go",
-    )
-
-
-def test_markup_shows_as_text_everywhere(box, page, sign_in):
-    agent, field = box.agent(), {"name": "n", "field_type": "string", "label": MARKUP}
-    box.call(Chat("assistant", MARKUP))
-    box.call(work.PostTask(MARKUP))
-    box.call(AddConcept(MARKUP, MARKUP))
-    box.cli("pod", "put", f"/{MARKUP}.html", stdin=MARKUP)
-    box.call(PublishAcsp(31400, "x", DEFINITION | {"title": MARKUP, "fields": [field]}), agent)
-    box.call(PublishAcsp(31401, "x", {"n": MARKUP}), agent)
-    ask(box, title=MARKUP, what=MARKUP)
-    sign_in(box.call)
-    for view in ("Now", "Chat", "Work", "Knowledge", "Pod"):
-        visit(page, view)
-        assert sees(page, MARKUP)
-        assert page.locator("main img, main b").count() == 0
-    page.get_by_role("link", name=MARKUP).click()
-    page.locator("pre", has_text=MARKUP).wait_for()
-    assert page.evaluate("window.hacked") is None
-
-
-def test_neither_another_origin_nor_a_stored_page_can_use_the_login(box, page, sign_in):
+def test_no_copied_token_other_origin_or_stored_page_can_use_the_session(box, desktop):
     asked, html = ask(box), {"Content-Type": "text/html"}
-    box.http(
-        "PUT", box.pod + "page.html", box.operator, "<script>document.title = 'ran'</script>", html
-    )
+    script = "<script>document.title = 'ran'</script>"
+    box.http("PUT", box.pod + "page.html", box.operator, script, html)
     public = """@prefix acl: <http://www.w3.org/ns/auth/acl#> .
     <#all> a acl:Authorization; acl:agentClass <http://xmlns.com/foaf/0.1/Agent>;
         acl:accessTo <page.html>; acl:mode acl:Read .
@@ -169,48 +136,42 @@ def test_neither_another_origin_nor_a_stored_page_can_use_the_login(box, page, s
         acl:accessTo <page.html>; acl:mode acl:Control ."""
     turtle = {"Content-Type": "text/turtle"}
     box.http("PUT", box.pod + "page.html.acl", box.operator, public % box.operator.pubkey, turtle)
-    sign_in(box.call)
+    page = desktop.sign_in(box, "phones")
+    copied = {"Authorization": f"Bearer {token_of(page)}"}
+    assert box.http("GET", "/v1/status", headers=copied).status_code == 401
+    with pytest.raises(Exception, match="not extractable"):
+        page.evaluate("""async () => {
+            const { privateKey } = await (await import('./browser-key.js')).browserKey()
+            await crypto.subtle.exportKey('jwk', privateKey)
+        }""")
     attempt = """async url => {
-        let token
-        try { token = localStorage.session } catch {}
+        const found = []
+        try { found.push(...Object.keys(localStorage)) } catch {}
+        try { found.push(...await indexedDB.databases()) } catch {}
         const body = '{"outcome":"approve"}'
         await fetch(url, {method: 'POST', mode: 'no-cors', credentials: 'include', body})
-        return token ?? null
+        return found
     }"""
     with serving(lambda _: (200, b"<p>elsewhere", html)) as other:
         for url in (other.url, box.pod + "page.html"):
             assert page.goto(url).status == 200
             assert page.title() != "ran"
-            assert page.evaluate(attempt, f"{box.url}/v1/approvals/{asked.code}/decide") is None
+            assert page.evaluate(attempt, f"{box.url}/v1/approvals/{asked.code}/decide") == []
     assert box.call(GetApproval(asked.code)).status == "pending"
 
 
-def test_a_double_click_on_approve_does_not_approve_the_next_request(box, page, sign_in):
-    asked = [ask(box, title, title) for title in ("Read the news", "Wire the savings")]
-    sign_in(box.call)
-    approve = page.get_by_role("button", name="Approve").first
-    approve.click(trial=True)
-    spot = approve.bounding_box()
-    # The second click comes at the very moment when the next request takes the place of the first.
-    page.evaluate(
-        """([x, y]) => new MutationObserver((_, observer) => {
-            if (document.querySelectorAll('article.attention').length > 1) return
-            observer.disconnect()
-            window.clicked = document.elementFromPoint(x, y)
-            clicked.click()
-        }).observe(document.body, { childList: true, subtree: true })""",
-        [spot["x"] + 5, spot["y"] + 5],
-    )
-    approve.click()
-    page.wait_for_function("() => window.clicked?.textContent === 'Approve'")
-    page.get_by_role("button", name="Deny").click()
-    assert sees(page, "Nothing waits for you")
-    ended = sorted(box.call(GetApproval(each.request_event_id)).status for each in asked)
-    assert ended == ["approved", "rejected"]
-
-
-def test_a_notice_appears_by_itself_as_text(box, page, sign_in):
-    sign_in(box.call)
-    box.cli("notify", MARKUP)
-    assert sees(page, MARKUP)
-    assert page.evaluate("window.hacked") is None
+def test_it_can_be_installed_and_has_a_page_for_when_the_box_is_down(box, new_console):
+    console = new_console("phone", service_workers="allow")
+    page = console.pair(box, "phones")
+    page.evaluate("navigator.serviceWorker.ready.then(() => {})")
+    manifest = console.context.new_cdp_session(page).send("Page.getAppManifest")
+    assert manifest["errors"] == []
+    for icon in json.loads(manifest["data"])["icons"]:
+        assert box.http("GET", f"/console/{icon['src']}").status_code == 200
+    box.stop()
+    page.reload()
+    page.get_by_role("heading", name="The box does not answer").wait_for()
+    console.check("offline")
+    box.start()
+    page.get_by_role("link", name="Try again").click()
+    assert is_signed_in(page)

@@ -1,12 +1,13 @@
 // The box's API, under this browser's session. Paths have no leading slash: 'v1/status'.
 
 import { h } from './dom.js'
-import { credentials, forgetSession } from './session.js'
+import { credentials, endedByTheBox, keepNonce, root, session } from './session.js'
 
-export const root = new URL('..', location.href) // The box may be served under a sub-path.
+export { root }
 
 /** A browser has six connections to a host for all its tabs. Slow requests may hold this many. */
 const SLOW_LANES = 3
+let checking = null
 
 /** A failed request. The status is 0 if no answer came, and then it may or may not have acted. */
 export class Refusal extends Error {
@@ -18,24 +19,48 @@ export class Refusal extends Error {
 }
 
 /** Gives the Response. A Blob is sent as it is, and any other body as JSON. */
-export async function request(method, path, body, { signal, headers } = {}) {
+export async function request(method, path, body, options = {}) {
   const url = new URL(path, root)
   if (url.origin !== root.origin) throw new Refusal(400, `${url.origin} is not this box.`)
+  let response = await attempt(method, url, body, options)
+  if (response.status === 401 && !options.unsigned && (await isStillSignedIn())) {
+    response = await attempt(method, url, body, options)
+  }
+  if (response.ok) return response
+  const failure = await response.json().catch(() => ({}))
+  const message = failure.message ?? `The box answered with HTTP ${response.status}.`
+  throw new Refusal(response.status, message, failure.error)
+}
+
+async function attempt(method, url, body, { signal, headers, unsigned } = {}) {
   const isFile = body instanceof Blob
   const type = isFile ? body.type || 'application/octet-stream' : 'application/json'
-  const proof = headers?.Authorization ? {} : await credentials(method, url)
-  const response = await fetch(url, {
+  const proof = unsigned ? {} : await credentials(method, url)
+  return fetch(url, {
     method,
     signal,
     body: isFile ? body : JSON.stringify(body),
     headers: { ...(body !== undefined && { 'Content-Type': type }), ...proof, ...headers },
     cache: 'no-store',
   }).catch(noAnswer)
-  if (response.ok) return response
-  if (response.status === 401 && proof.Authorization) forgetSession()
-  const failure = await response.json().catch(() => ({}))
-  const message = failure.message ?? `The box answered with HTTP ${response.status}.`
-  throw new Refusal(response.status, message, failure.error)
+}
+
+/** Learn what proofs must say. It changes when the box restarts, or a clock is set. */
+export async function syncWithBox() {
+  keepNonce(await get('v1/console/nonce', {}, { unsigned: true }))
+}
+
+/** A 401 may only mean a stale proof, so a fresh one decides whether the session has ended. */
+function isStillSignedIn() {
+  async function check() {
+    const checked = session()
+    if (!checked) return false
+    await syncWithBox()
+    const { status } = await attempt('GET', new URL('v1/status', root))
+    if (status === 401) endedByTheBox(checked)
+    return session() !== null
+  }
+  return (checking ??= check().finally(() => (checking = null)))
 }
 
 /** JSON. Parameters that are null, undefined or '' are left out. */

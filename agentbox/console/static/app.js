@@ -6,14 +6,14 @@
 import { Refusal } from './api.js'
 import { loadBox } from './box.js'
 import { h } from './dom.js'
+import { offerOfflinePage } from './install.js'
 import { isOnline, onChange, takeTheLead } from './live.js'
 import { capital, navigation } from './navigation.js'
 import { button, empty, link, pageHeader, updateTimes } from './parts.js'
 import { dropSlack, patch } from './patch.js'
 import { currentAddress, entryId, recall, remember } from './router.js'
 import { session } from './session.js'
-import { signInByLink, signInPage } from './sign-in.js'
-import { toast } from './toast.js'
+import { followLink, isPairing, signInPage } from './sign-in.js'
 
 const SLOW_MS = 250
 const app = document.getElementById('app')
@@ -26,11 +26,7 @@ let visit = null
 let signedInAs = null
 
 async function arrive() {
-  const [, code] = location.hash.match(/^#code=(.+)/) ?? []
-  if (code) {
-    history.replaceState(null, '', location.pathname)
-    await signInByLink(code).catch(error => toast(error.message, 'bad'))
-  }
+  await followLink()
   beginVisit()
 }
 
@@ -68,7 +64,7 @@ async function draw({ byUser = false } = {}) {
   while (mine.isStale && mine === visit) {
     const steady = !mine.byUser
     mine.isStale = mine.byUser = false
-    const page = session() ? await pageOf(mine) : null
+    const page = session() && !isPairing() ? await pageOf(mine) : null
     if (mine === visit) show(mine, page, steady)
   }
   clearTimeout(slow)
@@ -187,3 +183,4 @@ addEventListener('online', takeTheLead)
 document.addEventListener('visibilitychange', () => document.hidden || takeTheLead())
 setInterval(updateTimes, 20_000)
 await arrive()
+offerOfflinePage()

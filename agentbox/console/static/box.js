@@ -5,14 +5,23 @@ import { hex } from './parts.js'
 import { session } from './session.js'
 
 export async function loadBox() {
-  const { key } = session()
-  const [status, peers, { approvals }] = await Promise.all(
-    ['v1/status', 'v1/peers', 'v1/approvals'].map(path => get(path)))
+  const { key, is_operator: isOperator } = session()
+  const [status, peers, { approvals }, agents, { devices }] = await Promise.all([
+    get('v1/status'),
+    get('v1/peers'),
+    get('v1/approvals'),
+    get('v1/agents'),
+    isOperator ? get('v1/devices', { paired: true }) : { devices: [] },
+  ])
   const names = { [hex(status.operator)]: 'operator', [key]: 'you' }
+  for (const device of devices) names[device.id] = device.name
   for (const [name, did] of Object.entries(status.agents)) names[hex(did)] = name
   for (const peer of peers) {
     names[peer.operator] = peer.alias
     for (const [name, agent] of Object.entries(peer.agents)) names[agent] = `${peer.alias}/${name}`
   }
-  return { status, peers, approvals, names, key, isOperator: key === hex(status.operator) }
+  return { status, peers, approvals, agents, names, key, isOperator }
 }
+
+/** Whether the operator has yet to give any agent a model or a program. */
+export const isNew = box => box.isOperator && box.agents.every(one => one.runtime === 'built-in')

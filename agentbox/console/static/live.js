@@ -27,7 +27,7 @@ export function onChange(listener, signal) {
 
 /** Read the stream in this tab from now on. A phone freezes the tabs that are out of sight. */
 export function takeTheLead() {
-  queue({ steal: true })
+  if (session()) queue({ steal: true })
 }
 
 function queue({ steal }) {

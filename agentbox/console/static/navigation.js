@@ -8,7 +8,7 @@ import { signOut } from './sign-in.js'
 
 const DAILY = ['now', 'chat', 'agents', 'work']
 const OTHERS = ['pod', 'knowledge', 'spending', 'code', 'peers', 'phones']
-const OPERATORS_ONLY = new Set(['pod', 'code', 'phones'])
+const OPERATORS_ONLY = new Set(['pod', 'code'])
 
 export const capital = name => name[0].toUpperCase() + name.slice(1)
 

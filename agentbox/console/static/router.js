@@ -25,7 +25,7 @@ export function currentAddress() {
 
 /** Identifies the present entry of the history, through Back and a reload. */
 export function entryId() {
-  if (!history.state?.id) history.replaceState({ id: crypto.randomUUID() }, '')
+  if (!history.state?.id) history.replaceState({ id: Math.random() }, '')
   return history.state.id
 }
 

@@ -1,40 +1,141 @@
-import { get, send } from '../api.js'
-import { h } from '../dom.js'
-import { button, empty, section, table, when, who } from '../parts.js'
+// The devices that reach the box, and what agents may do without asking them.
 
-let invitation
+import { get, send, withQuery } from '../api.js'
+import { confirm, formDialog } from '../dialog.js'
+import { h, useStyles } from '../dom.js'
+import { icon } from '../icons.js'
+import { fromArray, item, list } from '../list.js'
+import { badge, button, empty, link, pageHeader, section, when } from '../parts.js'
+import { go } from '../router.js'
+import { session } from '../session.js'
+import { pairingPage, startPairing } from './phones-pairing.js'
 
-export default async function phones({ status, names }) {
-  const [devices, rules] = await Promise.all(['device', 'rule'].map(role => get('v1/grants', { role })))
-  const used = invitation && devices.some(device => !invitation.before.includes(device.proof))
-  if (used || invitation?.expires_at < Date.now() / 1000) invitation = undefined
+await useStyles(new URL('phones.css', import.meta.url))
 
-  async function invite() {
-    const made = await send('POST', 'v1/devices/invitation')
-    const rows = await get('v1/console/qr', { text: `nostr:${made.nprofile}` })
-    invitation = { ...made, rows, before: devices.map(device => device.proof) }
-  }
-  const revoke = rule => () => send('DELETE', `v1/agents/${names[rule.key]}/rules?${new URLSearchParams({ tool: rule.scope })}`)
+const LAPTOP = 'M5 6.5q0-1 1-1h12q1 0 1 1v9H5zM2.5 18.5h19'
+const ICONS = { app: 'chat', browser: 'phones', session: LAPTOP }
+
+export default async function phones(box, page, kind) {
+  if (page === 'pair') return pairingPage(box, kind)
+  if (!box.isOperator) return thisDevice()
+  const [paired, sessions, rules] = await Promise.all([pairedList(), sessionList(), ruleList()])
   return [
-    h('h1', 'Phones'),
-    section('Pair a phone', h('div.card',
-      !status.relay.startsWith('wss:') && h('p.warning', `A phone cannot use ${status.relay}. Serve the box over TLS, and name that URL in server.public_urls.`),
-      invitation ? steps(invitation) : [h('p', 'The phone keeps its own key, in any Nostr app with private messages.'), button('Show a pairing code', invite, 'primary')])),
-    section('Paired', devices.length
-      ? table(['Key', 'Ends', ''], devices.map(device => [h('code', who(device.key, names)), device.expires_at ? when(device.expires_at) : 'never',
-        h('span', { 'data-key': device.key }, button('Unpair', () => send('DELETE', `v1/devices/${device.key}`), 'destructive'))]))
-      : empty('No phone is paired yet.')),
-    section('Standing approvals', rules.length
-      ? table(['Agent', 'Tool', 'Ends', ''], rules.map(rule => [who(rule.key, names), h('code', rule.scope), when(rule.expires_at), button('Revoke', revoke(rule), 'destructive')]))
-      : empty('No tool is approved in advance.')),
+    pageHeader('Phones', {
+      about: 'Chat with your agents and decide what they ask for, wherever you are.',
+      actions: button([icon('add'), 'Pair a phone'], pair, 'primary'),
+    }),
+    section('Paired devices', paired),
+    section('Standing approvals', rules),
+    section('Signed-in browsers', sessions,
+      h('p.muted', 'Other websites that you let into your pod are under ', link(['apps'], 'Apps'),
+        '.')),
   ]
 }
 
-function steps({ rows, relay, agent, code, expires_at }) {
-  const size = rows.length + 8
-  const squares = rows.flatMap((row, y) => [...row].map((bit, x) => (bit === '1' ? `M${x + 4} ${y + 4}h1v1h-1z` : '')))
-  return h('div.row.top',
-    h('svg.qr', { viewBox: `0 0 ${size} ${size}`, role: 'img', 'aria-label': `QR code of ${agent}’s profile` }, h('path', { d: squares.join('') })),
-    h('ol', h('li', 'In your app, add the relay ', h('code', relay), '.'), h('li', `Scan this to find ${agent}.`),
-      h('li', 'Send it this message. The code runs out ', when(expires_at), '.', h('p.figure', code))))
+async function thisDevice() {
+  return [
+    pageHeader('Phones', {
+      about: 'This device is paired. To pair or unpair others, use the console on the box’s own ' +
+        'computer.',
+    }),
+    section('Standing approvals', await ruleList()),
+  ]
+}
+
+async function pair() {
+  await startPairing('browser')
+  go(['phones', 'pair', 'browser'])
+}
+
+function loadDevices(paired) {
+  return async ({ query, cursor, limit }) => {
+    const page = await get('v1/devices', { query, paired, limit, after: cursor })
+    return { ...page, items: page.devices }
+  }
+}
+
+function pairedList() {
+  return list({
+    name: 'devices',
+    load: loadDevices(true),
+    id: device => device.id,
+    row: device => deviceRow(device, button('Unpair', () => unpair(device), 'destructive.small')),
+    empty: empty('Choose “Pair a phone”, and scan the code with its camera.', null,
+      { title: 'No phone is paired yet', icon: 'phones' }),
+  })
+}
+
+function sessionList() {
+  const ending = browser => browser.id === session().id
+    ? badge('This browser', 'good')
+    : button('Revoke', () => revoke(browser), 'destructive.small')
+  return list({
+    name: 'browsers',
+    load: loadDevices(false),
+    id: browser => browser.id,
+    row: browser => deviceRow(browser, ending(browser)),
+  })
+}
+
+function deviceRow(device, ending) {
+  return item({
+    icon: ICONS[device.kind],
+    title: h('bdi', device.name),
+    about: [
+      device.used_at ? ['Last used ', when(device.used_at)] : 'Not used yet',
+      device.until ? [' · Ends ', when(device.until)] : ' · Stays until it is unpaired',
+      device.npub && h('code.phones-npub', device.npub),
+    ],
+    aside: [button('Rename', () => rename(device), 'quiet.small'), ending],
+  })
+}
+
+async function rename({ id, name }) {
+  await formDialog({
+    title: `Rename ${name}`,
+    key: `name of ${id}`,
+    fields: [{ name: 'name', label: 'Name', value: name, required: true, maxlength: 80 }],
+    onsubmit: values => send('PATCH', `v1/devices/${id}`, values),
+  })
+}
+
+async function unpair({ id, name }) {
+  const text = 'It is shut out at once. Its running messages and standing approvals end too.'
+  if (!(await confirm({ title: `Unpair ${name}?`, text, action: 'Unpair' }))) return
+  await end(`v1/devices/${id}`)
+  return `${name} is unpaired.`
+}
+
+async function revoke({ id, name }) {
+  const text = 'Do this if someone else may have used it. It is signed out, and the tokens and ' +
+    'sign-ins that were made there end too. Check your agents and paired devices afterwards.'
+  if (!(await confirm({ title: `Revoke ${name}?`, text, action: 'Revoke' }))) return
+  await end(`v1/tokens/${id}`)
+  return `${name} is signed out.`
+}
+
+async function ruleList() {
+  async function askAgain({ agent, tool }) {
+    await end(withQuery(`v1/agents/${agent}/rules`, { tool }))
+    return `${agent} must ask again before it uses ${tool}.`
+  }
+  return list({
+    name: 'standing approvals',
+    load: fromArray(await get('v1/rules'), rule => `${rule.agent} ${rule.tool}`),
+    id: rule => `${rule.agent} ${rule.tool}`,
+    row: rule => item({
+      icon: 'check',
+      title: [rule.agent, ' may use ', h('code', rule.tool), ' without asking'],
+      about: ['Every use, whatever it does', rule.until && [' · Ends ', when(rule.until)]],
+      aside: button('End now', () => askAgain(rule), 'destructive.small'),
+    }),
+    empty: empty('When you let an agent use a tool without asking, you can end that here.'),
+  })
+}
+
+/** If another tab has ended it already, that is just as good. */
+async function end(path) {
+  await send('DELETE', path).catch(error => {
+    if (error.status !== 404) throw error
+  })
 }
