@@ -9,11 +9,10 @@ from agentbox.agents.assembly import Agents
 from agentbox.agents.tools.pod import PodTools
 from agentbox.config import Settings
 from agentbox.config.file import ensure, load
+from agentbox.console.assembly import console_parts
 from agentbox.console.pod_browser import PodBrowser
 from agentbox.console.pod_downloads import PodDownloads
 from agentbox.console.rendering.operations import Rendering
-from agentbox.console.server import Console
-from agentbox.console.stream import ChangeStream
 from agentbox.core.addresses import Addresses
 from agentbox.core.core import Core, Part
 from agentbox.core.pod_copies import PodCopies
@@ -103,8 +102,7 @@ class Box:
         self.parts: Sequence[Part] = [
             System(core, slots.health),
             Names(core),
-            Console(core),
-            ChangeStream(core),
+            *console_parts(core),
             Rendering(core),
             PodBrowser(core, pod_server, pods, documents),
             PodDownloads(core, pod_server, pods),

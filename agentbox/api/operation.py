@@ -25,7 +25,7 @@ class Route(Struct, frozen=True):
     right: Right
     status: int = 200
     signed_only: bool = False
-    """No token will do, because the input names programs, files or secrets on the box's machine."""
+    """No bearer token will do, as the input names the machine's programs, files or secrets."""
 
     @property
     def has_body(self) -> bool:

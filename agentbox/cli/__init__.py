@@ -14,7 +14,7 @@ MODULES = {
     "lifecycle.commands": ["up", "init", "status"],
     "doctor.command": ["doctor"],
     "jobs": ["job"],
-    "console": ["open"],
+    "console": ["open", "device"],
     "chat": ["chat"],
     "notices": ["notify", "notices"],
     "triggers": ["trigger"],

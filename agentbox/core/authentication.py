@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agentbox.core.addresses import Addresses
+from agentbox.core.browser_proofs import BrowserProofs
 from agentbox.core.replay import ReplayGuard
 from agentbox.core.sources import current_sources
 from agentbox.errors import Forbidden, StorageFull, Unauthorized, Unavailable
@@ -38,12 +39,20 @@ class Proof(Struct, frozen=True):
     token: Grant | None = None
     check_again: Callable[[], object] = lambda: None
     """A token can end while the request's body is on its way."""
+    by_browser_key: bool = False
+    """A browser's key signed it, and no bearer token had a part in making its session."""
+
+    @property
+    def is_signed(self) -> bool:
+        return self.event is not None or self.by_browser_key
 
     @property
     def sources(self) -> Terms:
         """The grants with which whatever the request starts must end."""
         if self.token is None:
             return ()
+        if self.token.is_browser_session:  # What it makes outlasts signing out.
+            return self.token.sources
         # A program's token ends at a restart, which its turn's requests for approval outlive.
         return self.token.sources if self.token.note == PROGRAM_NOTE else (self.token.term,)
 
@@ -76,6 +85,9 @@ class Authenticator:
         self._grants = grants
         self.on_proof: Callable[[web.BaseRequest, str], None] = lambda request, key: None
         """Hears whose request it is, before a signature's use costs disk. It may refuse."""
+        self.on_use: Callable[[str, Grant | None], None] = lambda key, token: None
+        """Hears that a key is in use, and by which token if any."""
+        self.browser_proofs = BrowserProofs(addresses)
 
     def new_token(
         self,
@@ -127,17 +139,34 @@ class Authenticator:
             event = nip98.check(token, request.method, urls, time.time())
             self.on_proof(request, event.pubkey)
             spent = self._replay.spend(event.id, event.created_at + nip98.WINDOW_SECONDS)
+            self.on_use(event.pubkey, None)
             return Proof(event.pubkey, event, spent, request.method in ("GET", "HEAD"))
-        if scheme == "bearer" and token.startswith(TOKEN_PREFIX):
-            grant = self._token_in_force(token)
-            self.on_proof(request, grant.key)
-            return Proof(grant.key, token=grant, check_again=partial(self._token_in_force, token))
+        if scheme in ("bearer", "dpop") and token.startswith(TOKEN_PREFIX):
+            return self._token_proof(request, scheme, token)
         return None
+
+    def _token_proof(self, request: web.BaseRequest, scheme: str, token: str) -> Proof:
+        grant = self._token_in_force(token)
+        if bool(grant.proof) != (scheme == "dpop"):
+            raise Unauthorized(
+                "A browser's session works only with a DPoP proof by that browser's key, "
+                "and any other token only as Authorization: Bearer."
+            )
+        by_browser_key = False
+        if grant.proof:
+            self.browser_proofs.spend(request, token, grant.proof)
+            behind = filter(None, self._grants.lineage(grant.sources))
+            by_browser_key = all(one.proof for one in behind if one.role is Role.TOKEN)
+        self.on_proof(request, grant.key)
+        self.on_use(grant.key, grant)
+        check_again = partial(self._token_in_force, token)
+        return Proof(grant.key, token=grant, check_again=check_again, by_browser_key=by_browser_key)
 
     def require_still(self, request: web.BaseRequest, caller: str, right: Right) -> None:
         """For an answer that streams: the token, or the key's grant, may have ended meanwhile."""
-        if request.headers["Authorization"].lower().startswith("bearer"):
-            self.proof(request)
+        token = request.headers["Authorization"].partition(" ")[2].strip()
+        if token.startswith(TOKEN_PREFIX):
+            self._token_in_force(token)
         self._grants.require(caller, right)
 
     def _token_in_force(self, token: str) -> Grant:

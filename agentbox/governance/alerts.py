@@ -17,7 +17,6 @@ from agentbox.core.core import Core, Part
 from agentbox.core.rate import Bucket
 from agentbox.errors import Invalid, RateLimited, Unavailable
 from agentbox.identity.did import did
-from agentbox.identity.rights import Role
 from agentbox.jobs.job import Job
 from agentbox.jobs.store import by_subject
 from agentbox.mesh.outbound.mailer import Mailer
@@ -84,7 +83,7 @@ class Alerts(Part):
             self._send(tx, later.agent, reason, text)
         elif not is_in_a_burst:
             self.core.jobs.put(tx, later, at=merge_at)
-        return Notified(notice_id, goes_now, len(self.core.grants.active(Role.DEVICE)))
+        return Notified(notice_id, goes_now, len(self.core.grants.phone_apps()))
 
     def _speaker(self, key: str) -> str:
         """A name. It is empty on a box with no agent."""
@@ -95,7 +94,7 @@ class Alerts(Part):
     def _send(self, tx: Transaction, agent: str, reason: str, text: str) -> None:
         core = self.core
         author = core.agents().get(agent, core.operator)
-        for device in core.grants.active(Role.DEVICE):
+        for device in core.grants.phone_apps():
             self.mailer.send(tx, author, device.key, text, notice=True)
         if core.settings.phone.alert_url:
             core.jobs.put(tx, CallAlertUrl(reason))

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentbox.errors import Forbidden
-from agentbox.identity.rights import Grant, Right, Role, Terms, decide
+from agentbox.identity.rights import BROWSER, Grant, Right, Role, Terms, decide
 from agentbox.storage.database import Database, Transaction
 
 REMEMBER_TOKENS_SECONDS = 7 * 86400
@@ -51,6 +51,10 @@ class Grants:
         return [
             grant for grant in self.ever(role) if grant.active(now) and self.stand(grant.sources)
         ]
+
+    def phone_apps(self) -> list[Grant]:
+        """The paired devices that read mail."""
+        return [device for device in self.active(Role.DEVICE) if BROWSER not in device.modes]
 
     def find(self, key: str, role: Role, scope: str = "") -> Grant | None:
         """One grant, whether or not it has ended."""

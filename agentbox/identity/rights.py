@@ -14,6 +14,9 @@ from agentbox.times import utc
 
 Terms = tuple[str, ...]
 """Names grants, each by its `term`."""
+BROWSER = "browser"
+"""The mode of a device that is a paired browser, and so reads no mail."""
+SESSION_NOTE = "a browser's console"
 
 
 class Role(StrEnum):
@@ -64,6 +67,7 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
     revoked_at: int | None = None
     note: str = ""
     proof: str = ""
+    """Of a token: the thumbprint of the browser's key that it is bound to, if any."""
     term: str = ""
     """Names this unbroken run of the grant. A renewal keeps it; after an end there is a new one."""
     sources: Terms = ()
@@ -97,6 +101,10 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def ends_at(self) -> float:
         return inf if self.expires_at is None else self.expires_at
+
+    @property
+    def is_browser_session(self) -> bool:
+        return self.role is Role.TOKEN and bool(self.proof) and self.note == SESSION_NOTE
 
     def active(self, now: float) -> bool:
         return self.revoked_at is None and now < self.ends_at

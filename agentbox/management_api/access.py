@@ -78,6 +78,9 @@ class Access(Part):
             for held in core.grants.of(grant.key):
                 if held.role is Role.CALLER and held.note == CHAT_TOKEN_NOTE:
                     core.revoke(tx, caller, held.key, held.role, held.scope)
+            for sign_in in filter(None, core.grants.lineage(grant.sources)):
+                if grant.is_browser_session and sign_in.proof == grant.proof:
+                    core.revoke(tx, caller, sign_in.key, sign_in.role, sign_in.scope)
             return core.revoke(tx, caller, grant.key, Role.TOKEN, token.id)
 
         return await core.db.write(revoke)

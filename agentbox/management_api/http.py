@@ -99,10 +99,10 @@ def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:
         """The one place where a request's sources are set."""
         proof = core.auth.require_proof(request)
         grant = core.grants.require(proof.key, route.right)  # Before a body costs memory.
-        if route.signed_only and proof.event is None:
+        if route.signed_only and not proof.is_signed:
             raise Forbidden(
                 f"{kind.__name__} names programs, files and secrets on the box's machine, so "
-                "no token will do. Use the command, or sign with the operator's key."
+                "no token will do. Use the command or the console, or sign with the operator's key."
             )
         body = await read_body(request)
         caller = await proof.confirm(sha256(body).hexdigest())

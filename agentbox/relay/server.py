@@ -116,6 +116,8 @@ class Relay(Part):
         if _INFORMATION in request.headers.get("Accept", "").lower():
             body = encode(self._information())
             return web.Response(body=body, content_type=_INFORMATION, headers=headers)
+        if "text/html" in request.headers.get("Accept", "").lower():
+            return web.Response(status=302, headers=headers | {"Location": "console/"})
         text = f"This is an agentbox. Its Nostr relay is at {self._core.addresses.relay}\n"
         return web.Response(text=text, headers=headers)
 

@@ -64,7 +64,7 @@ class Answers(Part):
         if trigger.party == self.core.operator:
             reason = "a reminder" if trigger.plain else "a trigger's answer"
             self.alerts.tell(tx, trigger.agent, text, reason=reason, urgent=True)
-            recipients = [device.key for device in self.core.grants.active(Role.DEVICE)]
+            recipients = [device.key for device in self.core.grants.phone_apps()]
         else:
             self.mailer.send(tx, trigger.agent, trigger.party, text, notice=True)
             recipients = [trigger.party]

@@ -75,6 +75,9 @@ class Wire:
             headers["Authorization"] = f"Bearer {credential}"
         self._connection.request(method, target, body, headers)
         with closing(self._connection.getresponse()) as response:
+            if response.getheader("Content-Type") == "text/event-stream":  # It may never end.
+                self._connection.close()
+                return response.status, b""
             return response.status, response.read()
 
     def call(self, kind, fields, credential):

@@ -35,7 +35,14 @@ HOLDERS = {
     Right.USE_A_MANDATE: {"agent"},
 }
 STRIDE = 1 if THOROUGH else 4  # A quick run gives each operation a different share of the callers.
-OPEN_TO_ANYONE = {"GetLiveness", "GetReadiness", "GetHealth", "GetMeta", "RedeemSignInLink"}
+OPEN_TO_ANYONE = {
+    "GetLiveness",
+    "GetReadiness",
+    "GetHealth",
+    "GetMeta",
+    "RedeemSignInLink",
+    "GetNonce",
+}
 
 ANY_KEY = "any key that signs, about its own account"
 BY_PROTOCOL = "decided for each resource or message, by rules that have their own tests"

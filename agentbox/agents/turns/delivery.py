@@ -7,7 +7,6 @@ from agentbox.agents.turns.reply import Reply
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.core.core import Core
 from agentbox.identity.did import did
-from agentbox.identity.rights import Role
 from agentbox.identity.urn import event_iri
 from agentbox.mesh.blossom.sending import SendWithFiles
 from agentbox.mesh.outbound.mailer import Mailer
@@ -77,7 +76,7 @@ class Delivery:
         core = self.core
         asked = f"{npub(request.sender)[:16]}…: {request.text}"
         text = core.privacy.mask(f"{asked}\n\n{core.agent_name(request.agent)}: {reply.text}")
-        for device in core.grants.active(Role.DEVICE):
+        for device in core.grants.phone_apps():
             has_seen_it = request.reply_to and device.key == request.sender
             if not has_seen_it:
                 author = core.signers.mirror.pubkey

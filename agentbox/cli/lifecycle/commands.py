@@ -6,7 +6,7 @@ import typer
 
 from agentbox.api.system import GetStatus, Status
 from agentbox.cli.shared.group import Group, Report
-from agentbox.cli.shared.terminal import AsJson, report, table
+from agentbox.cli.shared.terminal import AsJson, paragraphs, report, table
 from agentbox.home import Home
 from agentbox.identity.did import pubkey_of
 from agentbox.nostr.nip19 import npub
@@ -14,7 +14,7 @@ from agentbox.nostr.nip19 import npub
 commands = Group()
 
 NEXT_STEPS = """\
-Try, in another terminal:
+Or try, in another terminal:
   agentbox chat "/note buy milk"
   agentbox pod ls /notes/
   agentbox pair NPUB    # then message the assistant from that key's Nostr app
@@ -30,8 +30,9 @@ def up(port: Port = None, as_json: AsJson = False) -> None:
     """Run the box in the foreground. A first run makes its keys, config, pods and assistant."""
     from agentbox.cli.lifecycle import foreground
 
-    def greet(status: Status) -> None:
-        report(status, f"agentbox is up.\n\n{_describe(status)}\n\n{NEXT_STEPS}", as_json=as_json)
+    def greet(status: Status, way_in: str) -> None:
+        text = paragraphs("agentbox is up.", _describe(status), way_in, NEXT_STEPS)
+        report(status, text, as_json=as_json)
 
     foreground.serve(Home.default(), port, greet)
 

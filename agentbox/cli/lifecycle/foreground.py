@@ -17,6 +17,7 @@ from agentbox import box
 from agentbox.api.operation import Operation, Result
 from agentbox.api.system import GetStatus, Status
 from agentbox.backup.plain_files import plain_file_faults
+from agentbox.cli.console import way_into_the_console
 from agentbox.cli.lifecycle.logs import start_logging
 from agentbox.errors import Damaged
 from agentbox.home import Home
@@ -26,7 +27,8 @@ OPEN_FILES = 65536
 log = logging.getLogger(__name__)
 
 
-def serve(home: Home, port: int | None, greet: Callable[[Status], None]) -> None:
+def serve(home: Home, port: int | None, greet: Callable[[Status, str], None]) -> None:
+    """`greet` gets the status, and the words that lead to the console."""
     _set_up_process()
     formatter = start_logging()
 
@@ -42,8 +44,9 @@ def serve(home: Home, port: int | None, greet: Callable[[Status], None]) -> None
                     log.warning("%s", fault)
             gc.freeze()  # Spares every later collection a walk through the imported modules.
             status = await _ask(running, GetStatus())
+            way_in = await way_into_the_console(partial(_ask, running), core.addresses.local)
             try:
-                greet(status)
+                greet(status, way_in)
             except OSError:  # Its output is on a full disk, which is no reason to stop serving.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             await stop.wait()

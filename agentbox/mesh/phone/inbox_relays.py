@@ -92,7 +92,7 @@ class InboxRelays(Part):
     async def _look_up(self, url: str) -> None:
         from agentbox.relay.client import RelayClient
 
-        if devices := [grant.key for grant in self.core.grants.active(Role.DEVICE)]:
+        if devices := [grant.key for grant in self.core.grants.phone_apps()]:
             async with RelayClient(relay_url(url), private=True) as link:
                 for event in await link.fetch([{"kinds": [INBOX_RELAYS], "authors": devices}]):
                     with suppress(Invalid):  # One that has expired is no list.

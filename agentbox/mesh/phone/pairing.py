@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentbox.api import access as api
+from agentbox.api.devices import GetInvitation
 from agentbox.core.core import Core, Part
 from agentbox.core.sources import current_sources
 from agentbox.errors import Conflict, Forbidden, RateLimited
@@ -121,6 +122,7 @@ class Pairings(Part):
         grant = core.grants.in_force(key, Role.DEVICE)
         if grant is None or core.restore_pause:
             return
+        core.auth.on_use(key, None)
         latest = self._latest_end(grant)
         until = min(int(time.time()) + RENEWAL_SECONDS, latest)
         # Once a day is enough, and keeps the activity log short.
@@ -154,10 +156,20 @@ class Pairings(Part):
         self._invitation = _Invitation(code, agent, until, wanted.seconds, current_sources.get())
         self.relay.guest_hook = self._on_guest_wrap
         asyncio.get_running_loop().call_later(CODE_SECONDS + 1, self._live_invitation)
-        shown = "-".join(re.findall("....", code))
-        name = core.agent_name(agent) or ""
-        relay = core.addresses.relay
-        return api.Invitation(shown, until, name, nip19.nprofile(agent, [relay]), relay)
+        core.changes.announce()
+        return self._shown(self._invitation)
+
+    @GetInvitation.handler
+    async def _get_invitation(self, _: str, __: GetInvitation) -> api.Invitation | None:
+        invitation = self._live_invitation()
+        return self._shown(invitation) if invitation else None
+
+    def _shown(self, invitation: _Invitation) -> api.Invitation:
+        code = "-".join(re.findall("....", invitation.code))
+        name = self.core.agent_name(invitation.agent) or ""
+        relay = self.core.addresses.relay
+        profile = nip19.nprofile(invitation.agent, [relay])
+        return api.Invitation(code, invitation.expires_at, name, profile, relay)
 
     @api.UnpairDevice.handler
     async def _unpair(self, caller: str, device: api.UnpairDevice) -> Grant:
