@@ -28,6 +28,7 @@ export class FieldError extends Error {
  *
  * Types: those of <input>, and textarea, select, radio and checkboxes, whose `options` are
  * [value, label, hint] or plain values. Any other property, such as `required`, is an attribute.
+ * A field with `secret: true` is kept out of the draft, as a password is.
  * An element among the fields is shown as it is.
  */
 export function form(options) {
@@ -38,7 +39,7 @@ export function form(options) {
   function oninput({ currentTarget: element, target }) {
     const field = fields.find(each => each.name === target.name)
     target.ariaInvalid = null
-    if (!field || NEVER_STORED.has(field.type)) return
+    if (!field || field.secret || NEVER_STORED.has(field.type)) return
     const values = { ...readDraft(key)?.values, [field.name]: valueOf(element, field) }
     saveDraft(key, { values })
     if (typeof options.fields === 'function') patch(element, form(options))
@@ -116,7 +117,7 @@ function choice(option) {
 }
 
 function labelled(key, field, typed) {
-  const { name, label, hint, type = 'text', options, value: _, ...attributes } = field
+  const { name, label, hint, type = 'text', options, value: _, secret, ...attributes } = field
   const value = typed === undefined ? startingValue(field) : typed
   const id = encodeURIComponent(`${key}-${name}`)
   const help = hint && h('p.hint', { id: `${id}-hint` }, hint)

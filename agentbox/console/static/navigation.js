@@ -8,11 +8,13 @@ import { signOut } from './sign-in.js'
 
 const DAILY = ['now', 'chat', 'agents', 'work']
 const OTHERS = ['pod', 'knowledge', 'spending', 'code', 'peers', 'phones']
+const BELONGS_TO = { keys: 'agents', welcome: 'agents', apps: 'pod' }
 const OPERATORS_ONLY = new Set(['pod', 'code'])
 
 export const capital = name => name[0].toUpperCase() + name.slice(1)
 
-export function navigation(current, box) {
+export function navigation(view, box) {
+  const current = BELONGS_TO[view] ?? view
   const others = OTHERS.filter(name => box?.isOperator !== false || !OPERATORS_ONLY.has(name))
   const waiting = box?.approvals.length
 
