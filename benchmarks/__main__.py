@@ -32,6 +32,7 @@ FEATURES = {
     "mesh": ["mesh NAMED_RELAYS", "mesh_catch_up 10000"],
     "payments": ["payments 5000"],
     "work": ["work FOLDER 10000", "snapshots"],
+    "console": ["console"],
     "adapters": ["adapters"],
 }
 
