@@ -1,4 +1,4 @@
-"""Solid-OIDC: a WebID from another provider, shown by a DPoP-bound access token (RFC 9449)."""
+"""Solid-OIDC: who a DPoP-bound access token stands for, be it the box's own or another's."""
 
 import time
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from hashlib import sha256
 from typing import Any, TypeVar
 
 import msgspec
+from aiohttp import web
 from joserfc import jwk, jws
 from joserfc.errors import JoseError
 from msgspec import Struct
@@ -13,23 +14,22 @@ from msgspec import Struct
 from agentbox.core import dpop
 from agentbox.core.core import Core
 from agentbox.errors import AgentboxError, Unauthorized
+from agentbox.identity.did import did
 from agentbox.pod import paths
+from agentbox.pod.access import app_tokens
+from agentbox.pod.access.apps import app_behind
+from agentbox.pod.access.issuer_guard import OIDC_ISSUER
 from agentbox.pod.access.lookups import RETRY_SECONDS, Lookups
-
-_OIDC_ISSUER = "http://www.w3.org/ns/solid/terms#oidcIssuer"
+from agentbox.pod.access.wac import Caller
 
 T = TypeVar("T")
-
-
-class _Confirmation(Struct):
-    jkt: str
 
 
 class _Token(Struct):
     iss: str
     aud: str | list[str]
     exp: float
-    cnf: _Confirmation
+    cnf: app_tokens.Confirmation
     webid: str = ""
     sub: str = ""
     nbf: float = 0
@@ -44,7 +44,24 @@ class _Keys(Struct):
     keys: list[dict[str, Any]]
 
 
-async def authenticate(
+async def caller(
+    core: Core, lookups: Lookups, request: web.Request, token: str, proof: str, origin: str | None
+) -> Caller:
+    urls = core.addresses.urls(request.headers, request.raw_path)
+    if not app_tokens.names_our_key(core.signers.operator, token):
+        core.auth.on_proof(request, "")  # A WebID is no key, so it has no grant.
+        return Caller(await _webid(core, lookups, token, proof, request.method, urls), origin)
+    claims = app_tokens.access_token(core.signers.operator, token)
+    if (app := app_behind(core.grants, claims.sid)) is None:
+        raise Unauthorized("This app was logged out, or its grant has ended. Log in again.")
+    key = claims.cnf.jkt
+    shown = dpop.check(proof, request.method, urls, time.time(), token=token, bound_to=key)
+    core.auth.on_proof(request, app.key)
+    await shown.spend(core.replay)
+    return Caller(did(app.key), origin, app_login=claims.sid)
+
+
+async def _webid(
     core: Core, lookups: Lookups, token: str, proof: str, method: str, urls: Sequence[str]
 ) -> str:
     """The WebID behind a request that is known by any of `urls`."""
@@ -75,8 +92,8 @@ async def _check_issuer(
 ) -> None:
     """Solid-OIDC, OIDC Issuer Discovery: only the WebID's own profile says who may speak for it."""
     if paths.locate(webid, core.addresses.bases):
-        raise Unauthorized("a WebID on this box stands for a Nostr key, so sign with NIP-98")
-    named = await lookups.values(webid, _OIDC_ISSUER)
+        raise Unauthorized("only this box may speak for a WebID on this box")
+    named = await lookups.values(webid, OIDC_ISSUER)
     if issuer.rstrip("/") not in {name.rstrip("/") for name in named}:
         raise Unauthorized(f"the profile of {webid!r:.200} does not name its issuer")
 

@@ -1,0 +1,1 @@
+"""The box as a Solid-OIDC provider for its operator's WebID."""
