@@ -42,6 +42,7 @@ from agentbox.pod.server import PodServer
 from agentbox.recall.assembly import Recall
 from agentbox.relay.server import Relay
 from agentbox.sharing.assembly import guard_sharing
+from agentbox.solid_apps.assembly import solid_app_parts
 from agentbox.storage.checks import check_database
 from agentbox.storage.connection import naming_damage, opened
 from agentbox.storage.database import Database
@@ -115,6 +116,7 @@ class Box:
             PodCopies(records, core.blobs),
             *mesh.sending,
             *governance.parts,
+            *solid_app_parts(core, pod_server, gate),
             *payments.parts,
             *host.parts,
             *knowledge_parts(core, pods, memory, host, gate),

@@ -25,6 +25,7 @@ MODULES = {
     "secrets": ["secret"],
     "work.tasks": ["task"],
     "pod": ["pod"],
+    "apps": ["app"],
     "web": ["web"],
     "memory": ["memory"],
     "harness": ["run", "mcp"],

@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Collection, Iterator
 
+import apsw
 import msgspec
 from msgspec.structs import replace
 
@@ -104,17 +105,22 @@ class Grants:
         """Store a grant in place of the key's last one for that role and scope."""
         if grant.role is Role.BANNED:
             self._break_terms(tx, grant.key)
-        last = _stored(tx, grant.key, grant.role, grant.scope)
+        last = self.stored(tx, grant.key, grant.role, grant.scope)
         term = last.term if last and last.active(time.time()) else _new_term()
         return self._write(tx, replace(grant, term=term))
 
-    def is_unchanged(self, tx: Transaction, grant: Grant) -> bool:
+    def stored(self, db: apsw.Connection, key: str, role: Role, scope: str) -> Grant | None:
         """The mirror does not yet show what earlier writes of the same batch have done."""
-        return _stored(tx, grant.key, grant.role, grant.scope) == grant
+        wanted = "SELECT record FROM grants WHERE (key, role, scope) = (?, ?, ?)"
+        record = db.execute(wanted, (key, role.value, scope)).get
+        return None if record is None else _decode(record)
+
+    def is_unchanged(self, tx: Transaction, grant: Grant) -> bool:
+        return self.stored(tx, grant.key, grant.role, grant.scope) == grant
 
     def revoke(self, tx: Transaction, key: str, role: Role, scope: str = "") -> Grant | None:
         """End a grant now. Gives `None` if there is none, or if it was revoked before."""
-        grant = _stored(tx, key, role, scope)
+        grant = self.stored(tx, key, role, scope)
         if grant is None or grant.revoked_at is not None:
             return None
         return self._write(tx, replace(grant, revoked_at=int(time.time())))
@@ -154,12 +160,6 @@ class Grants:
             self.agents[grant.scope] = grant.key
         elif self.agents.get(grant.scope) == grant.key:
             del self.agents[grant.scope]
-
-
-def _stored(tx: Transaction, key: str, role: Role, scope: str) -> Grant | None:
-    wanted = "SELECT record FROM grants WHERE (key, role, scope) = (?, ?, ?)"
-    record = tx.execute(wanted, (key, role.value, scope)).get
-    return None if record is None else _decode(record)
 
 
 def _new_term() -> str:

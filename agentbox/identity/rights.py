@@ -28,6 +28,7 @@ class Role(StrEnum):
     TENANT = "tenant"  # Another box's operator. Its modes are the slots that it keeps here.
     MANDATE = "mandate"  # Its scope is a place in a pod, and its proof the signed mandate.
     TOKEN = "token"  # Its scope is a bearer token's SHA-256, and its mode a side workspace.
+    APP = "app"  # A Solid app. Its scope is its origin, and its modes are its reach in the pod.
     CALLER = "caller"  # May wake the agent that its scope names, and no more.
     INVOKER = "invoker"  # May run a tool by mail. Its scope is an agent's name and the tool's URN.
     MODERATOR = "moderator"  # May ban and mute by mail.

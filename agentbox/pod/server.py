@@ -35,8 +35,8 @@ class PodServer(Part):
         self.offload = RdfWorker(core, "rdf")
         self._store = store = Store(core.db, core.blobs, core.settings.pod.quota_bytes)
         self.listeners = store.listeners
-        self._lookups = Lookups(core, store)
-        self.access = access = Access(core, store, self._lookups)
+        self.lookups = Lookups(core, store)
+        self.access = access = Access(core, store, self.lookups)
         self.reader = Reader(store, access, self.offload)
         self.writer = Writer(core, store, access, self.offload)
         self.resources = Resources(access, self.reader, self.writer)
@@ -44,7 +44,7 @@ class PodServer(Part):
         store.listeners.append(self._channels.on_change)
         self.mandates = Mandates(core, store, self.writer)
         self._archive = Archive(core, store, self.writer)
-        self.holders = WhoHasAccess(core, store, self._lookups, self.named)
+        self.holders = WhoHasAccess(core, store, self.lookups, self.named)
         self.shares = Shares(core, store, self.writer, self.mandates, self.named)
         self.parts: list[Part] = [self, self.mandates, self._archive, self.holders, self.shares]
 
@@ -58,7 +58,7 @@ class PodServer(Part):
             notifications.SERVICE + "{token}": self._channels.connect,
             r"/pods/{path:[\s\S]*}": self.resources.serve,
         }
-        handler = partial(request.handler, self._core, self._lookups)
+        handler = partial(request.handler, self._core, self.lookups)
         return [
             web.get(api.EXPORT, self._archive.send, allow_head=False),
             web.put(api.IMPORT, handler(self._archive.receive)),
@@ -76,7 +76,7 @@ class PodServer(Part):
             yield
         finally:
             await self.offload.close()
-            await self._lookups.close()
+            await self.lookups.close()
 
     async def hang_up(self) -> None:
         self._channels.hang_up()

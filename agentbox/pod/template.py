@@ -11,6 +11,7 @@ _PROFILE = """\
 @prefix ldp: <http://www.w3.org/ns/ldp#> .
 @prefix owl: <http://www.w3.org/2002/07/owl#> .
 @prefix pim: <http://www.w3.org/ns/pim/space#> .
+@prefix solid: <http://www.w3.org/ns/solid/terms#> .
 
 <> a foaf:PersonalProfileDocument ; foaf:primaryTopic <#me> .
 
@@ -19,6 +20,7 @@ _PROFILE = """\
     pim:storage <../> ;
     ldp:inbox <..{inbox}> .
 """
+_ISSUER = "\n<#me> solid:oidcIssuer <../../../> .\n"
 
 
 def new_pod(root: Location, operator: str) -> dict[str, Content]:
@@ -26,6 +28,8 @@ def new_pod(root: Location, operator: str) -> dict[str, Content]:
     everyone = frozenset({wac.EVERYONE})
     public = wac.Rule("public", frozenset({wac.READ}), access_to=True, classes=everyone)
     profile = _PROFILE.format(identity=did(root.pod), inbox=paths.INBOX).encode()
+    if root.pod == operator:
+        profile += _ISSUER.encode()
     acls = {
         "/": ([acl_documents.owner_rule(owners, default=True)], "./"),
         paths.PROFILE: ([acl_documents.owner_rule(owners, default=False), public], "card"),

@@ -15,6 +15,7 @@ from agentbox.core.core import Core
 from agentbox.errors import AgentboxError, Conflict, NotFound, UnsupportedMediaType
 from agentbox.pod import media, paths
 from agentbox.pod.access import acl_documents, wac
+from agentbox.pod.access.issuer_guard import IssuerGuard
 from agentbox.pod.access.permissions import Access
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.contents import Contents
@@ -51,6 +52,7 @@ class Writer:
         self._core, self._store, self._access, self._offload = core, store, access, offload
         self._uploads = UploadReceiver(store)
         self._contents = Contents(store, offload, core.addresses.bases)
+        self._issuers = IssuerGuard(core.operator, store, offload)
         self._rewriting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def put(
@@ -67,6 +69,7 @@ class Writer:
                 content = await self._contents.access_list(body, upload.content_type, where, former)
             else:
                 content = await self._receive(upload, where, held)
+                await self._issuers.check(caller, where, content)
 
             def put(tx: Transaction) -> Written:
                 old = self._checked(tx, caller, where, [wac.WRITE], conditions)
@@ -90,6 +93,7 @@ class Writer:
             raise MethodNotAllowed("POST adds to a container. Change a document by PUT or PATCH.")
         slash = "/" if as_container else ""
         names = [container.at(paths.canonical(container.path + n + slash)) for n in _names(slug)]
+        names = [name for name in names if not self._issuers.applies(caller, name)]
         async with AsyncExitStack() as held:
             content = await self._receive(upload, names[-1], held)
 
@@ -97,6 +101,7 @@ class Writer:
                 self._access.require(caller, container, wac.APPEND)
                 conditions.check_write(self._existing(caller, container, tx))
                 where = next(name for name in names if not self._store.is_taken(tx, name))
+                self._access.claim(tx, caller, where)
                 return self._store_at(tx, caller, where, content, None)
 
             return await self._core.db.write(post)
@@ -121,7 +126,9 @@ class Writer:
                 return await self._contents.access_list(body, content_type, where)
             if paths.is_container(where.path):
                 return await self._contents.container(body, content_type, where, whole=True)
-            return await self._uploads.receive(Upload.of(body, content_type), where, held)
+            content = await self._uploads.receive(Upload.of(body, content_type), where, held)
+            await self._issuers.check(caller, where, content)
+            return content
 
         return await self._rewrite(caller, where, [wac.APPEND, *needed], conditions, patched)
 
@@ -129,6 +136,7 @@ class Writer:
         caller = await self._access.admit(caller, where, wac.WRITE)
         if paths.is_permanent(where.path):
             raise MethodNotAllowed("A pod's root and its ACL cannot be deleted.")
+        self._issuers.check_deletion(caller, where)
 
         def delete(tx: Transaction) -> None:
             self._access.require(caller, where, wac.WRITE)
@@ -137,6 +145,7 @@ class Writer:
             if paths.is_container(where.path):  # The answer tells whether it is empty.
                 self._access.require(caller, where, wac.READ)
             old = self._existing(caller, where, tx)
+            self._access.claim(tx, caller, where)
             conditions.check_write(old)
             if self._store.members(where, "", 1, tx):
                 raise Conflict(f"{where.path} is not empty. Delete its members first.")
@@ -231,6 +240,7 @@ class Writer:
         """What is at a path that is about to be written. Its containers exist afterwards."""
         for mode in needed:
             self._access.require(caller, where, mode)
+        self._access.claim(tx, caller, where)
         if (old := self._store.get(where, tx)) is None:
             containers = self._missing(tx, where.at(paths.parent(where.path)))
             itself = [] if paths.is_auxiliary(where.path) else [where]

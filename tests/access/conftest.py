@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from tests.access.support import Wire, populate
+from tests.solid_apps.support import App, reach
 from tests.support.box import ThreadedBox
 
 
@@ -13,6 +14,7 @@ def world(tmp_path_factory):
     box = ThreadedBox(folder / "home").start()
     try:
         box.keys, box.tokens = populate(box, folder)
+        box.app = App(box).log_in(reach(control="/app/"))
         box.core = box.parts.core
         yield box
     finally:

@@ -17,6 +17,7 @@ from agentbox.api.slots import AddTenant
 from agentbox.nostr import nip98
 from agentbox.nostr.keys import SecretKey
 from tests.mesh.support import enrol
+from tests.solid_apps.support import App
 from tests.support.box import ThreadedBox
 
 
@@ -66,11 +67,13 @@ class Wire:
         self._connection = HTTPConnection("127.0.0.1", box.port, timeout=20)
 
     def send(self, method, target, credential=None, body=b"", headers=()):
-        """The status and the body. The credential is a key or a token."""
+        """The status and the body. The credential is a key, a token or a Solid app."""
         headers = dict(headers)
         if isinstance(credential, SecretKey):
             url, digest = self._url + target, sha256(body).hexdigest()
             headers["Authorization"] = nip98.authorization(credential, method, url, digest)
+        elif isinstance(credential, App):
+            headers |= credential.headers(method, self._url + target)
         elif credential:
             headers["Authorization"] = f"Bearer {credential}"
         self._connection.request(method, target, body, headers)

@@ -93,6 +93,20 @@ ROUTES = {
     "* /list/{key}": BY_PROTOCOL,
     "* /{name}": BY_PROTOCOL,
     "* /files/{secret}/{name}": BY_PROTOCOL,
+    "GET /.well-known/openid-configuration": Right.PUBLIC,
+    "OPTIONS /.well-known/openid-configuration": Right.PUBLIC,
+    "GET /oidc/keys": Right.PUBLIC,
+    "OPTIONS /oidc/keys": Right.PUBLIC,
+    "POST /oidc/register": Right.PUBLIC,
+    "OPTIONS /oidc/register": Right.PUBLIC,
+    "POST /oidc/token": BY_PROTOCOL,
+    "OPTIONS /oidc/token": Right.PUBLIC,
+    "GET /oidc/authorize": BY_PROTOCOL,
+    "POST /oidc/authorize": BY_PROTOCOL,
+    "GET /oidc/wait/{code}": BY_PROTOCOL,
+    "GET /oidc/wait/{code}/status": BY_PROTOCOL,
+    "GET /oidc/logout": BY_PROTOCOL,
+    "POST /oidc/logout": BY_PROTOCOL,
     "* /pods/{path}": BY_PROTOCOL,
     "* /pods/.storage/{pod}": BY_PROTOCOL,
     "* /pods/.notifications/": BY_PROTOCOL,
@@ -111,7 +125,7 @@ MAIL = {
 
 
 def credentials(world):
-    return [("nobody", None), *world.keys.items(), *world.tokens.items()]
+    return [("nobody", None), *world.keys.items(), *world.tokens.items(), ("app", world.app)]
 
 
 def guarded(world):

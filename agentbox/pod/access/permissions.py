@@ -11,10 +11,12 @@ from agentbox.identity.did import did
 from agentbox.identity.rights import Grant, Role
 from agentbox.pod import paths
 from agentbox.pod.access import wac
+from agentbox.pod.access.apps import AppAccess
 from agentbox.pod.access.lookups import Lookups
 from agentbox.pod.access.wac import Caller, Modes
 from agentbox.pod.paths import Location
 from agentbox.pod.store import Store
+from agentbox.storage.database import Transaction
 
 PERSONAL = ("/notes/", "/sessions/")
 """What agents recall of their operator. Work for a guest can neither read nor add to it."""
@@ -24,6 +26,7 @@ class Access:
     def __init__(self, core: Core, store: Store, lookups: Lookups) -> None:
         self._grants, self._operator = core.grants, core.operator
         self._store, self._lookups = store, lookups
+        self.apps = AppAccess(core, store)
 
     async def admit(self, caller: Caller, where: Location, needed: str) -> Caller:
         """Refuse a caller who lacks a mode. The caller given back knows their groups."""
@@ -45,7 +48,8 @@ class Access:
         }
         if not named:
             return caller
-        joined = [group for group in named if await self._lookups.in_group(caller.agent, group)]
+        agent = did(self._operator) if caller.app_login else caller.agent
+        joined = [group for group in named if await self._lookups.in_group(agent, group)]
         return msgspec.structs.replace(caller, groups=frozenset(joined))
 
     def modes(self, caller: Caller, where: Location) -> Modes:
@@ -78,6 +82,14 @@ class Access:
                 self.require(caller, new, wac.APPEND)
             self.require(caller, new.at(paths.parent(new.path)), wac.APPEND)
 
+    def claim(self, tx: Transaction, caller: Caller, where: Location) -> None:
+        """Before each change. What an app adds outside its places becomes its own, if it may."""
+        if not caller.app_login or paths.is_acl(where.path):
+            return
+        places = (where, where.at(paths.parent(where.path) or "/"))
+        if not any(wac.APPEND in self.modes(wac.PUBLIC, place) for place in places):
+            self.apps.claim(tx, caller, where)
+
     async def readable(self, caller: Caller, container: Location) -> dict[str, bool]:
         """Whether the caller may read documents, at each place below where that can change."""
         pod = container.at("").name
@@ -105,7 +117,9 @@ class Access:
             rules += wac.inherited_rules(acls, where.path)
             rules += [rule for path in acls if path.startswith(where.path) for rule in acls[path]]
         reading = [rule for rule in rules if rule.modes & {wac.READ, wac.CONTROL}]
-        return {who for rule in reading for who in (*rule.agents, *rule.groups, *rule.classes)} | {
+        named = {who for rule in reading for who in (*rule.agents, *rule.groups, *rule.classes)}
+        named |= {f"the app {app.note!r} ({app.scope})" for app, _ in self.apps.holders(where)}
+        return named | {
             did(grant.key)
             for grant in self._grants.active(Role.MANDATE)
             if wac.READ in grant.modes
@@ -128,6 +142,10 @@ class Access:
             return wac.EVERYTHING
         if self._is_kept_from(caller, where):
             return wac.NOTHING
+        if caller.app_login:
+            operator = Caller(did(self._operator), caller.origin, caller.groups)
+            given = self._on(operator, where) & self.apps.modes(caller, where)
+            return given | self._on(wac.PUBLIC, where)
         modes = wac.allowed(wac.effective_rules(self._store.acls(where.pod), where.path), caller)
         if caller.agent is None or modes == wac.EVERYTHING:
             return modes
@@ -162,6 +180,11 @@ class Access:
         if self._is_kept_from(caller, where):
             return Forbidden(
                 f"{where.path} is the operator's own, and this is someone else's turn."
+            )
+        if caller.app_login:
+            return Forbidden(
+                f"This app has no {needed} access to {where.path}. "
+                "The operator can change that under Apps in the console, or by `agentbox app set`."
             )
         cause = ""
         cure = "Ask the pod's owner for it."

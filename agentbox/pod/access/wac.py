@@ -30,6 +30,8 @@ class Caller(msgspec.Struct, frozen=True):
     """The sats that this request has paid."""
     for_guest: bool = False
     """An agent, working for someone other than the operator."""
+    app_login: str = ""
+    """For one of the operator's apps, the term of its login. `agent` then names the app."""
 
     @property
     def key(self) -> str | None:

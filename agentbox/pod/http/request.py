@@ -48,7 +48,7 @@ class PodRequest:
             own = f"{self.base}/".startswith(f"{origin}/")
             origin = None if own else origin.lower()
         if (proof := self._core.auth.proof(request)) is None:
-            return Caller(await self._webid(), origin)
+            return await self._logged_in(origin)
         self.proof = proof
         if not with_body:
             self._verify(nip98.EMPTY_BODY)
@@ -105,7 +105,7 @@ class PodRequest:
             self._core.privacy.check(seen, "this write to the pod")
             yield chunk
 
-    async def _webid(self) -> str:
+    async def _logged_in(self, origin: str | None) -> Caller:
         request = self.request
         scheme, _, token = request.headers["Authorization"].partition(" ")
         if scheme.lower() != "dpop" or len(proofs := request.headers.getall("DPoP", [])) != 1:
@@ -115,10 +115,8 @@ class PodRequest:
             )
         from agentbox.pod.access import oidc
 
-        self._core.auth.on_proof(request, "")  # A WebID is no key, so it has no grant.
-        urls = self._core.addresses.urls(request.headers, request.raw_path)
-        return await oidc.authenticate(
-            self._core, self._lookups, token.strip(), proofs[0], request.method, urls
+        return await oidc.caller(
+            self._core, self._lookups, request, token.strip(), proofs[0], origin
         )
 
 
