@@ -50,7 +50,7 @@ class BrowserProofs:
         if claims.nonce != self._nonce:
             raise Unauthorized(_STALE)
         if checked.id in self._used:
-            raise Unauthorized("This DPoP proof was already used (replay). Sign a new one.")
+            raise Unauthorized("The box has had this request before (replay), and may have acted.")
         while self._used and next(iter(self._used.values())) + 1 < now:
             self._used.popitem(last=False)
         self._used[checked.id] = checked.stale_at

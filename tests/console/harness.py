@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 from agentbox.api.console import CreateSignInLink
@@ -17,6 +18,10 @@ _QUIET = ["--disable-background-networking", "--disable-component-update", "--di
 _REPORT_VIOLATIONS = """addEventListener('securitypolicyviolation', event => {
     if (location.pathname.includes('/console/')) reportError(Error(event.violatedDirective))
 })"""
+_IS_IDLE = """() => {
+    const front = document.querySelector('dialog[open]') ?? document
+    return !front.querySelector('button[aria-busy]')
+}"""
 _AXE = """async () => (await axe.run({resultTypes: ['violations']})).violations
     .filter(fault => ['serious', 'critical'].includes(fault.impact))
     .flatMap(fault => fault.nodes.map(node => `${fault.id}: ${node.html} ${node.failureSummary}`))
@@ -111,7 +116,7 @@ class Console:
             assert mishap == "cut answer", mishap
             self._interrupted(page, prepare(page), reaches_box=True)
         self.until(done)
-        page.wait_for_function("() => !document.querySelector('button[aria-busy]')")
+        page.wait_for_function(_IS_IDLE)
 
     def check(self, name, page=None):
         """In light and dark, axe-core finds no serious fault, and nothing is wider than the window.
@@ -158,7 +163,7 @@ class Console:
         prepare(page).click()
         self.until(done)
         if not is_form:  # Sending a form again from another tab is a second action.
-            with suppress(_timeout()):
+            with suppress(_errors().TimeoutError):
                 stale.click(timeout=1000)
         tab.close()
 
@@ -180,8 +185,7 @@ class Console:
             route.fetch()
         if reload:
             page.reload()
-        else:
-            route.abort("connectionreset")
+        route.abort("connectionreset")
         page.unroute("**/*", lose)
 
     def _note_error(self, error):
@@ -194,6 +198,17 @@ class Console:
             self.problems.append(request.url)
 
 
+_CLICK_AGAIN = """button => {
+    window.clickedAgain = new Promise(done => addEventListener('pointerup', first => {
+        const { clientX, clientY } = first
+        const click = {clientX, clientY, detail: 1, bubbles: true, cancelable: true}
+        setTimeout(() => {
+            const target = document.elementFromPoint(clientX, clientY)
+            target.dispatchEvent(new MouseEvent('click', click))
+            done()
+        }, 200)
+    }, {once: true, capture: true}))
+}"""
 _READ_ALL_PAGES = """async list => {
     const keys = []
     const shown = () => [...list.querySelectorAll('[data-row]')].map(row => row.dataset.key)
@@ -219,18 +234,20 @@ def visit(page, view):
 
 
 def _double_click(page, button):
-    """Two separate clicks on one spot, as a double tap is."""
+    """Two separate clicks on one spot, as a double tap is.
+
+    The page times the second, since a busy machine would delay one that came from here.
+    """
     button.click(trial=True)
-    spot = button.bounding_box()
+    button.evaluate(_CLICK_AGAIN)
     button.click()
-    page.wait_for_timeout(200)
-    page.mouse.click(spot["x"] + spot["width"] / 2, spot["y"] + spot["height"] / 2)
+    with suppress(_errors().Error):  # The first click may have led to another site.
+        page.evaluate("window.clickedAgain")
 
 
-def _timeout():
-    from playwright.sync_api import TimeoutError
-
-    return TimeoutError
+def _errors():
+    """Playwright is installed only where these tests run."""
+    return import_module("playwright.sync_api")
 
 
 def _axe_source():

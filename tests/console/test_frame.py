@@ -67,7 +67,7 @@ def test_a_change_moves_nothing_under_the_pointer_and_keeps_focus_and_selection(
     page.get_by_text(last.npub).evaluate("text => getSelection().selectAllChildren(text)")
     box.call(UnpairDevice(first.id))
     box.call(RenameDevice(second.id, "A name that is long enough to wrap " * 2))
-    assert desktop.sees("3 devices") and desktop.sees("long enough")
+    assert desktop.sees("long enough")
     assert aimed_at.evaluate(TOP) == top and focused.evaluate(HAS_FOCUS)
     assert page.evaluate("String(getSelection())") == last.npub
 

@@ -1,7 +1,7 @@
 // The box's API, under this browser's session. Paths have no leading slash: 'v1/status'.
 
 import { h } from './dom.js'
-import { credentials, endedByTheBox, keepNonce, root, session } from './session.js'
+import { credentials, endedByTheBox, keepNonce, proofTerms, root, session } from './session.js'
 
 export { root }
 
@@ -22,9 +22,12 @@ export class Refusal extends Error {
 export async function request(method, path, body, options = {}) {
   const url = new URL(path, root)
   if (url.origin !== root.origin) throw new Refusal(400, `${url.origin} is not this box.`)
+  const signedWith = proofTerms()
   let response = await attempt(method, url, body, options)
   if (response.status === 401 && !options.unsigned && (await isStillSignedIn())) {
-    response = await attempt(method, url, body, options)
+    // With sound terms, the browser itself has sent it twice, and the first may have acted.
+    const isSafe = method === 'GET' || proofTerms() !== signedWith
+    if (isSafe) response = await attempt(method, url, body, options)
   }
   if (response.ok) return response
   const failure = await response.json().catch(() => ({}))

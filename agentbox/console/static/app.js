@@ -35,8 +35,15 @@ function beginVisit() {
   if (before) leave(before)
   const address = currentAddress()
   const name = address.name || 'now'
-  const isSameView = before?.name === name
-  visit = { ...address, name, isSameView, entry: entryId(), left: new AbortController(), state: {} }
+  visit = {
+    ...address,
+    name,
+    entry: entryId(),
+    isSameView: before?.name === name,
+    isByTab: document.activeElement.matches('.tabs a'),
+    left: new AbortController(),
+    state: {},
+  }
   if (session()?.token !== signedInAs) {
     signedInAs = session()?.token
     loading = box = null
@@ -74,16 +81,23 @@ async function draw({ byUser = false } = {}) {
 async function pageOf(mine) {
   const { name, route, query, state, left } = mine
   try {
-    const [view, loaded] = await Promise.all([importView(name), (loading ??= loadBox())])
-    box = loaded
+    const [view] = await Promise.all([importView(name), updateBox()])
     const content = await view.default({ ...box, query, state, signal: left.signal }, ...route)
     return { content, layout: view.layout }
   } catch (error) {
-    loading = null
     const isPassing = error.status === 0 || error.status >= 502
     if (isPassing && mine.hasContent) return { isUnchanged: true }
     if (!(error instanceof Refusal) && error.name !== 'AbortError') reportError(error)
     return { content: failure(name, error), hasFailed: true }
+  }
+}
+
+async function updateBox() {
+  try {
+    box = await (loading ??= loadBox())
+  } catch (error) {
+    loading = null
+    throw error
   }
 }
 
@@ -131,10 +145,14 @@ function show(mine, page, steady) {
   patch(app, frame(mine, page), { steady: steady && !isFirst })
   mine.isShown = true
   mine.hasContent = !page.hasFailed
-  const waiting = box?.approvals.length ? `(${box.approvals.length}) ` : ''
-  const heading = app.querySelector('h1')?.textContent ?? capital(mine.name)
-  document.title = `${waiting}${heading} · agentbox`
+  showTitle()
   if (isFirst) takePlace(mine)
+}
+
+function showTitle() {
+  const waiting = box?.waiting ? `(${box.waiting}) ` : ''
+  const heading = app.querySelector('h1')?.textContent ?? capital(visit.name)
+  document.title = `${waiting}${heading} · agentbox`
 }
 
 function frame({ name, path }, { content, layout = 'page', isUnchanged }) {
@@ -163,7 +181,7 @@ function takePlace(mine) {
   if (hasFocus && document.activeElement !== main) return
   const links = [...main.querySelectorAll('a')]
   const followed = links.find(each => place?.focus && each.getAttribute('href') === place.focus)
-  const tab = mine.isSameView && links.find(each => each.matches('.tabs [aria-current]'))
+  const tab = mine.isByTab && links.find(each => each.matches('.tabs [aria-current]'))
   const target = followed || main.querySelector('[autofocus]') || tab || main
   target.focus({ preventScroll: true })
 }
@@ -173,7 +191,14 @@ function boxChanged(options) {
   if (visit) draw(options)
 }
 
-onChange(() => boxChanged())
+/** A tab that is out of sight only keeps the count in its title, and catches up when it is seen. */
+function onNews() {
+  if (!document.hidden || !session()) return boxChanged()
+  loading = null
+  updateBox().then(showTitle, () => {})
+}
+
+onChange(onNews)
 addEventListener('refresh', () => boxChanged({ byUser: true }))
 addEventListener('storage', event => event.key === 'session' && boxChanged())
 addEventListener('hashchange', arrive)

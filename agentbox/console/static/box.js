@@ -20,7 +20,8 @@ export async function loadBox() {
     names[peer.operator] = peer.alias
     for (const [name, agent] of Object.entries(peer.agents)) names[agent] = `${peer.alias}/${name}`
   }
-  return { status, peers, approvals, agents, names, key, isOperator }
+  const waiting = approvals.length
+  return { status, peers, approvals, waiting, agents, names, key, isOperator }
 }
 
 /** Whether the operator has yet to give any agent a model or a program. */

@@ -3,8 +3,10 @@
 
 const SETTLE_MS = 600 // Longer than a double click, and than the time it takes to notice a change.
 const GUARDED = 'button:not([data-harmless])'
+const FINGER_PX = 20
 const timers = new WeakMap()
 const justPressed = new WeakSet()
+let lastClick = null
 
 addEventListener('click', refuseUnmeant, true)
 
@@ -31,18 +33,26 @@ export async function whileBusy(button, work) {
 
 function refuseUnmeant(event) {
   const button = event.target.closest?.(GUARDED)
-  if (!button) return
+  if (!button) return isEcho(event) && refuse(event)
   // The focus stays on a button that moves, so a key cannot hit the wrong one.
   const byKeyboard = event.isTrusted && event.detail === 0
   const tooSoon = byKeyboard ? justPressed.has(button) : timers.has(button) || event.detail > 1
-  if (tooSoon || button.ariaBusy) {
-    event.preventDefault()
-    event.stopImmediatePropagation()
-    return
-  }
+  if (tooSoon || button.ariaBusy) return refuse(event)
+  lastClick = byKeyboard ? null : event
   // Enter in a field clicks the form's button, and a form sees to its own repeats.
   if (!(byKeyboard && button.type === 'submit')) justPressed.add(button)
   unsettle(button)
+}
+
+/** The second half of a double tap on a button, which falls on a link once the button has gone. */
+function isEcho({ detail, timeStamp, clientX, clientY }) {
+  if (!lastClick || detail === 0 || timeStamp - lastClick.timeStamp > SETTLE_MS) return false
+  return Math.hypot(clientX - lastClick.clientX, clientY - lastClick.clientY) < FINGER_PX
+}
+
+function refuse(event) {
+  event.preventDefault()
+  event.stopImmediatePropagation()
 }
 
 function place(button) {

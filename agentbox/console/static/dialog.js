@@ -2,6 +2,7 @@
 
 import { noteMoves } from './clicks.js'
 import { h, mount } from './dom.js'
+import { saveDraft } from './drafts.js'
 import { form } from './form.js'
 import { icon } from './icons.js'
 
@@ -47,7 +48,7 @@ export async function confirm({ title, text, action, destructive = true }) {
   return agreed === true
 }
 
-/** A `form` in a dialog, which closes once it is sent. Gives whether it was. */
+/** A `form` in a dialog. Gives whether it was sent. Cancel drops its draft, and Escape keeps it. */
 export async function formDialog({ title, text, wide, ...options }) {
   function content(close) {
     async function onsubmit(values, attempt) {
@@ -55,7 +56,11 @@ export async function formDialog({ title, text, wide, ...options }) {
       close(true)
       return said
     }
-    const actions = [options.actions, cancel(close)]
+    function discard() {
+      saveDraft(options.key, null)
+      close()
+    }
+    const actions = [options.actions, cancel(discard)]
     return [text && h('div.dialog-text', text), form({ ...options, onsubmit, actions })]
   }
   return (await dialog(title, content, { wide })) === true

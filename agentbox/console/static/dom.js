@@ -59,7 +59,8 @@ export function forgetTyping(control) {
 
 /** Add a stylesheet. Await it at the top of a module, so that nothing is drawn unstyled. */
 export function useStyles(url) {
-  return new Promise((onload, onerror) => {
+  return new Promise((onload, reject) => {
+    const onerror = () => reject(new TypeError(`${url} did not load.`))
     document.head.append(h('link', { rel: 'stylesheet', href: url, onload, onerror }))
   })
 }

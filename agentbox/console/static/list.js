@@ -17,6 +17,7 @@ let typing
  *   row: task => item({...}),   // With `columns: ['Title', …]`, an array of cells.
  *   empty: empty('…'),
  *   tools, search, limit, cards,   // Controls beside the search; false; a page's size; no frame.
+ *   searchFrom: 6,   // A list that is usually short has no search until it is this long.
  * })
  */
 export async function list(options) {
@@ -29,7 +30,7 @@ export async function list(options) {
     remember(`list ${name}`, { ...place, cursors: place.cursors.slice(0, -1) })
     return list(options)
   }
-  const isBare = !page.items.length && !place.query
+  const isBare = page.total < (options.searchFrom ?? 1) && !place.query && !isSearching(name)
   return h('div.list', { 'data-key': name, role: 'group', 'aria-label': name },
     (tools || (search && !isBare)) && h('div.list-tools',
       search && searchBox(name),
@@ -60,6 +61,7 @@ export function item({ title, about, href, icon: name, aside }) {
     aside && h('div.item-aside', aside))
 }
 
+const isSearching = name => document.activeElement.ariaLabel === `Search ${name}`
 const folded = text => text.normalize('NFKD').replace(/\p{M}/gu, '').toLowerCase()
 const counted = ({ name, one = name.replace(/s$/, '') }, total) => count(total, one, name)
 

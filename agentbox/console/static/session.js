@@ -5,6 +5,7 @@ import { base64url, browserKey, destroyBrowserKey, digest, signedJwt } from './b
 
 export const root = new URL('..', location.href) // The box may be served under a sub-path.
 
+const CLOCK_TOLERANCE_SECONDS = 30
 const stored = name => JSON.parse(localStorage.getItem(name))
 let hasEnded = false
 
@@ -22,6 +23,12 @@ export function keepSession(made) {
 
 export function keepNonce({ nonce, now, base }) {
   localStorage.setItem('nonce', JSON.stringify({ nonce, base, ahead: now - Date.now() / 1000 }))
+}
+
+/** Differs once the proofs that were made before have become unacceptable. */
+export function proofTerms() {
+  const { nonce, ahead } = stored('nonce') ?? {}
+  return `${session()?.id} ${nonce} ${Math.round(ahead / CLOCK_TOLERANCE_SECONDS)}`
 }
 
 /** With the key gone, nobody can use the session, even if the box never hears of it. */

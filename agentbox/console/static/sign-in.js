@@ -9,7 +9,7 @@ import { form } from './form.js'
 import { button, callout } from './parts.js'
 import { forgetSession, keepSession, session, wasEnded } from './session.js'
 
-const BROWSERS = { Edg: 'Edge', 'Firefox|FxiOS': 'Firefox', 'Chrom|CriOS': 'Chrome', Safari: 'Safari' }
+const BROWSERS = { Edge: /Edg/, Firefox: /Firefox|FxiOS/, Chrome: /Chrom|CriOS/, Safari: /Safari/ }
 const SYSTEMS = ['iPhone', 'iPad', 'Android', 'Windows', 'Mac', 'Linux']
 const SIGN_OUT_WAIT_MS = 2000
 
@@ -122,7 +122,7 @@ async function signInByExtension() {
   const url = new URL('v1/console/sessions', root).href
   const body = { thumbprint: await thumbprint(), name: browserName() }
   const payload = hexOf(await digest(JSON.stringify(body)))
-  const tags = [['u', url], ['method', 'POST'], ['payload', payload], ['nonce', crypto.randomUUID()]]
+  const tags = Object.entries({ u: url, method: 'POST', payload, nonce: crypto.randomUUID() })
   const created_at = Math.floor(Date.now() / 1000)
   const event = await window.nostr.signEvent({ kind: 27235, created_at, tags, content: '' })
   await start(url, body, { Authorization: `Nostr ${btoa(JSON.stringify(event))}` })
@@ -136,7 +136,7 @@ async function start(path, body, headers) {
 
 function browserName() {
   const { userAgent } = navigator
-  const [, browser] = Object.entries(BROWSERS).find(([sign]) => userAgent.match(sign)) ?? []
+  const browser = Object.keys(BROWSERS).find(name => BROWSERS[name].test(userAgent))
   const system = SYSTEMS.find(name => userAgent.includes(name))
   return [browser ?? 'A browser', system].filter(Boolean).join(' on ')
 }

@@ -92,6 +92,6 @@ async function qrCode(text) {
   const square = (x, y) => `M${x + QUIET_ZONE} ${y + QUIET_ZONE}h1v1h-1z`
   const dark = rows.flatMap((row, y) => [...row].map((bit, x) => (bit === '1' ? square(x, y) : '')))
   const size = rows.length + 2 * QUIET_ZONE
-  return h('svg.phones-qr', { viewBox: `0 0 ${size} ${size}`, role: 'img', 'aria-label': 'QR code' },
-    h('path', { d: dark.join('') }))
+  const attributes = { viewBox: `0 0 ${size} ${size}`, role: 'img', 'aria-label': 'QR code' }
+  return h('svg.phones-qr', attributes, h('path', { d: dark.join('') }))
 }

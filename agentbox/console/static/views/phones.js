@@ -12,6 +12,7 @@ import { pairingPage, startPairing } from './phones-pairing.js'
 
 await useStyles(new URL('phones.css', import.meta.url))
 
+const SEARCH_FROM = 6
 const LAPTOP = 'M5 6.5q0-1 1-1h12q1 0 1 1v9H5zM2.5 18.5h19'
 const ICONS = { app: 'chat', browser: 'phones', session: LAPTOP }
 
@@ -35,8 +36,7 @@ export default async function phones(box, page, kind) {
 async function thisDevice() {
   return [
     pageHeader('Phones', {
-      about: 'This device is paired. To pair or unpair others, use the console on the box’s own ' +
-        'computer.',
+      about: 'This device is paired. To pair or unpair others, use the box’s own computer.',
     }),
     section('Standing approvals', await ruleList()),
   ]
@@ -57,6 +57,7 @@ function loadDevices(paired) {
 function pairedList() {
   return list({
     name: 'devices',
+    searchFrom: SEARCH_FROM,
     load: loadDevices(true),
     id: device => device.id,
     row: device => deviceRow(device, button('Unpair', () => unpair(device), 'destructive.small')),
@@ -71,6 +72,7 @@ function sessionList() {
     : button('Revoke', () => revoke(browser), 'destructive.small')
   return list({
     name: 'browsers',
+    searchFrom: SEARCH_FROM,
     load: loadDevices(false),
     id: browser => browser.id,
     row: browser => deviceRow(browser, ending(browser)),
@@ -117,20 +119,27 @@ async function revoke({ id, name }) {
 async function ruleList() {
   async function askAgain({ agent, tool }) {
     await end(withQuery(`v1/agents/${agent}/rules`, { tool }))
-    return `${agent} must ask again before it uses ${tool}.`
+    return `${agent} must ask again.`
   }
   return list({
     name: 'standing approvals',
+    searchFrom: SEARCH_FROM,
     load: fromArray(await get('v1/rules'), rule => `${rule.agent} ${rule.tool}`),
     id: rule => `${rule.agent} ${rule.tool}`,
     row: rule => item({
       icon: 'check',
-      title: [rule.agent, ' may use ', h('code', rule.tool), ' without asking'],
-      about: ['Every use, whatever it does', rule.until && [' · Ends ', when(rule.until)]],
+      title: [rule.agent, ' may ', permitted(rule.tool), ' without asking'],
+      about: ['Every time, whatever for', rule.until && [' · Ends ', when(rule.until)]],
       aside: button('End now', () => askAgain(rule), 'destructive.small'),
     }),
     empty: empty('When you let an agent use a tool without asking, you can end that here.'),
   })
+}
+
+function permitted(tool) {
+  const [, kind, subject] = tool.match(/^(network|pay):(.+)/) ?? []
+  if (!kind) return ['use ', h('code', tool)]
+  return [kind === 'pay' ? 'pay ' : 'connect to ', h('code', subject)]
 }
 
 /** If another tab has ended it already, that is just as good. */
