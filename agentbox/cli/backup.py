@@ -12,7 +12,8 @@ from agentbox.api.system import Resume, Resumed
 from agentbox.backup.contents import Gaps
 from agentbox.cli.access import grants_table
 from agentbox.cli.shared.group import Group, Report
-from agentbox.cli.shared.terminal import new_password, paragraphs, progress, read_password
+from agentbox.cli.shared.progress import progress
+from agentbox.cli.shared.terminal import new_password, paragraphs, read_password
 from agentbox.errors import AgentboxError, NotFound
 from agentbox.home import Home
 from agentbox.identity.did import did
@@ -40,8 +41,9 @@ def backup(file: Path, encrypt: Encrypt = False) -> Report:
     if not file.parent.is_dir():
         raise NotFound(f"There is no folder {file.parent}. Make it first.")
     _clear_up_when_stopped()
-    gaps = save(Home.default(), file, new_password() if encrypt else None, _megabytes)
-    progress("")
+    password = new_password() if encrypt else None
+    with progress("Backing up") as meter:
+        gaps = save(Home.default(), file, password, meter.reach)
     size = file.stat().st_size
     text = f"Wrote {file}, {size / 1e6:.1f} MB."
     if not encrypt:
@@ -63,8 +65,13 @@ def restore(file: Path) -> Report:
 
     _clear_up_when_stopped()
     home = Home.default()
-    gaps = restore(file, home, read_password, _megabytes)
-    progress("")
+    with progress("Restoring") as meter:
+
+        def ask_password() -> str:
+            with meter.hidden():
+                return read_password()
+
+        gaps = restore(file, home, ask_password, meter.reach)
     restored = f"Restored into {home.path}."
     try:
         grants = foreground.prepare(home, ListGrants())
@@ -110,7 +117,3 @@ def _warnings(gaps: Gaps) -> list[str]:
     if (more := len(gaps.left_out) - MAX_GAPS_SHOWN) > 0:
         lines.append(f"{more} more are left out; --json lists them all.")
     return [f"warning: {line}" for line in lines]
-
-
-def _megabytes(done: int) -> None:
-    progress(f"{done // 10**6:,} MB")

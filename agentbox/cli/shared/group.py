@@ -11,17 +11,21 @@ One that does more uses `reports`. One that prints as it goes uses typer's own `
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from contextlib import nullcontext
+from typing import Annotated, Any, TypeVar
 
 import typer
 from msgspec import Struct
 from msgspec.structs import fields
 
 from agentbox.api.operation import Operation, Result
+from agentbox.cli.help.pages import CommandWithExamples, GroupWithExamples
 from agentbox.cli.shared.parameters import Parameter, keyword_parameter, parameters_of
+from agentbox.cli.shared.progress import progress
 from agentbox.cli.shared.terminal import AsJson, report, warn
 from agentbox.client import Client
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _Actor = Annotated[str | None, typer.Option("--as", help="Act as this agent, not as the operator.")]
 
 
@@ -53,8 +57,11 @@ class Group(typer.Typer):
 
     def group(self, name: str, help: str) -> "Group":
         group = Group(self._connect)
-        self.add_typer(group, name=name, help=help)
+        self.add_typer(group, name=name, help=help, cls=GroupWithExamples)
         return group
+
+    def command(self, name: str | None = None, **settings: Any) -> Callable[[_Function], _Function]:
+        return super().command(name, cls=CommandWithExamples, **settings)
 
     def reports(self, name: str, **settings: Any) -> Callable[[Callable[..., Report]], None]:
         """Add a function with typer's annotations as a command, and give it --json.
@@ -76,13 +83,15 @@ class Group(typer.Typer):
         *usage: Parameter | str,
         says: Callable[[Result], str] | None = None,
         as_agent: bool = False,
+        doing: str = "",
         **fixed: object,
     ) -> Callable[[Wording[Result]], None]:
         """Add a command that sends one operation. Decorate its wording, or give that as `says`.
 
         `usage` lists its arguments and options, where each word of a string is a `Parameter`.
-        `as_agent` adds --as, whose value goes to `connect`. Other keywords are fields with a fixed
-        value. The help is the operation's docstring, unless a decorated function has its own.
+        `as_agent` adds --as, whose value goes to `connect`. `doing` is shown while a long call
+        lasts. Other keywords are fields with a fixed value. The help is the operation's docstring,
+        unless a decorated function has its own.
         """
         parameters = parameters_of(usage)
 
@@ -92,7 +101,8 @@ class Group(typer.Typer):
                 values = {each.field: each.value(typed) for each in parameters}
                 given = {field: value for field, value in values.items() if value is not None}
                 request = operation(**fixed, **given)
-                result = box(request)
+                with progress(doing) if doing else nullcontext():
+                    result = box(request)
                 takes_request = len(inspect.signature(wording).parameters) == 2
                 worded = wording(result, request) if takes_request else wording(result)
                 return worded if isinstance(worded, Report) else Report(result, worded)

@@ -1,6 +1,7 @@
 """What commands share: how they print, and the options and arguments that recur."""
 
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, BinaryIO
@@ -8,6 +9,7 @@ from typing import Annotated, Any, BinaryIO
 import msgspec
 import typer
 
+from agentbox.cli.shared import columns
 from agentbox.errors import Invalid
 from agentbox.times import seconds
 
@@ -44,10 +46,19 @@ def report(value: object, text: str, *, as_json: bool) -> None:
         say(text)
 
 
-def table(rows: Iterable[Sequence[str]]) -> str:
-    cells = [[" ".join(cell.splitlines()) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+def table(rows: Iterable[Sequence[str]], headings: Sequence[str] = ()) -> str:
+    """On a terminal it has headings and fits the window. A pipe gets just a line for each row.
+
+    With no rows it is empty. Leave out the headings where each row is a label and what it says.
+    """
+    cells = [[_cell(text) for text in row] for row in rows]
+    if not (sys.stdout.isatty() and any(map(any, cells))):
+        return columns.one_line_each(cells)
+    return columns.within(shutil.get_terminal_size().columns, cells, [*map(_cell, headings)])
+
+
+def _cell(text: str) -> str:
+    return plain(" ".join(text.splitlines()).replace("\t", " "))
 
 
 def paragraphs(*texts: str) -> str:

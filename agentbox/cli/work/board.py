@@ -162,7 +162,8 @@ def next_steps(task: TaskDetail) -> str:
 
 
 def task_rows(tasks: list[TaskSummary]) -> str:
-    return table((one.id[:12], f"P{one.priority}", one.standing, one.title) for one in tasks)
+    rows = ((one.id[:12], f"P{one.priority}", one.standing, one.title) for one in tasks)
+    return table(rows, ["ID", "PRIORITY", "STATE", "TITLE"])
 
 
 def _if_given(typed: Several) -> tuple[str, ...] | None:

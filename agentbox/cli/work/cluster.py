@@ -20,7 +20,9 @@ def cluster(found: ClusterInfo) -> str:
         for node in found.nodes
     ]
     more = f"{found.more} more follow. Add --after {found.nodes[-1].id}" if found.more else ""
-    return paragraphs(table(rows), "\n".join(faults_of(found)), more)
+    return paragraphs(
+        table(rows, ["NODE", "HOST", "CPUS", "MEMORY", "STATE"]), "\n".join(faults_of(found)), more
+    )
 
 
 def is_usable(found: ClusterInfo) -> bool:

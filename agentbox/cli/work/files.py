@@ -3,6 +3,7 @@
 import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import IO
 
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from agentbox.api.work import ARTIFACTS
 from agentbox.api.work_records import MAX_ARTIFACT_BYTES, Artifact
 from agentbox.api.work_snapshots import BATCH_BYTES, BATCH_PIECES, PIECES, StoreSnapshot
+from agentbox.cli.shared.progress import progress
 from agentbox.client import Client
 from agentbox.errors import Invalid, TooLarge, Unavailable, Unprocessable
 
@@ -21,7 +23,10 @@ _Places = dict[str, tuple[int, int]]
 
 def upload(box: Client, data: bytes, name: str, role: str = "file") -> Artifact:
     try:
-        with box.request("POST", ARTIFACTS, data) as response:
+        with (
+            progress(f"Uploading {name}", len(data)) as meter,
+            box.request("POST", ARTIFACTS, BytesIO(data), on_sent=meter.add) as response,
+        ):
             stored = msgspec.json.decode(response.read(), type=Artifact)
     except Unprocessable as refusal:
         raise Unprocessable(f"{name}: {refusal}") from None
@@ -39,8 +44,9 @@ def upload_pieces(box: Client, pieces: Iterable[bytes]) -> Artifact:
     whole = hashlib.sha256()
     digests = []
     places: _Places = {}
-    with tempfile.TemporaryFile() as kept:
+    with tempfile.TemporaryFile() as kept, progress("Taking a snapshot") as meter:
         for piece in pieces:
+            meter.add(len(piece))
             whole.update(piece)
             digests.append(hashlib.sha256(piece).hexdigest())
             places[digests[-1]] = kept.tell(), kept.write(piece)
@@ -50,9 +56,12 @@ def upload_pieces(box: Client, pieces: Iterable[bytes]) -> Artifact:
             stored = box(order)
             if stored.artifact:
                 return stored.artifact
+            meter.doing = "Sending the snapshot"
+            meter.reach(0, sum(places[digest][1] for digest in stored.missing))
             for batch in _batches(kept, places, stored.missing):
                 with box.request("POST", PIECES, msgspec.msgpack.encode(batch)) as response:
                     response.read()
+                meter.add(sum(map(len, batch)))
     raise Unavailable("The box does not keep what it is sent. Run `agentbox doctor` there.")
 
 

@@ -48,10 +48,19 @@ def _permissions(right: Literal["assign", "accept", "both"]) -> list[str]:
     return ["task.assign", "task.accept"] if right == "both" else [f"task.{right}"]
 
 
+def _participants(found: list[api.ParticipantInfo]) -> str:
+    rows = (
+        (one.name, ", ".join(one.roles), one.key, " ".join(one.capabilities.get("worker", ())))
+        for one in found
+    )
+    return table(rows, ["NAME", "ROLES", "KEY", "CAPABILITIES"])
+
+
 @space.calls("list", api.ListSpaces)
 def list_spaces(found: list[api.SpaceInfo]) -> str:
     """List this box's spaces, and those to which peers have invited it."""
-    return table((one.name, one.space.domain, "" if one.joined else "invited") for one in found)
+    rows = ((one.name, one.space.domain, "" if one.joined else "invited") for one in found)
+    return table(rows, ["SPACE", "DOMAIN", "STATE"])
 
 
 @space.reports("show")
@@ -99,13 +108,13 @@ def join(found: api.SpaceInfo) -> str:
 
 
 space.calls("leave", api.LeaveSpace, PEER_SPACE, says=lambda found: f"Left {found.name}.")
-space.calls("members", api.ListParticipants, says=lambda found: table(map(_participant, found)))
+space.calls("members", api.ListParticipants, says=_participants)
 space.calls(
     "declare",
     api.DeclareWorker,
     Parameter("agent:id", help="An agent of this box."),
     Parameter("domains", parse=_domains, metavar="DOMAIN[:CAPABILITY,...]..."),
-    says=lambda found: table([_participant(found)]),
+    says=lambda found: _participants([found]),
 )
 space.calls(
     "delegate",
@@ -119,10 +128,6 @@ space.calls(
     says=step_line,
 )
 space.calls("revoke", api.RevokeDelegation, DELEGATION, says=step_line)
-
-
-def _participant(one: api.ParticipantInfo) -> tuple[str, ...]:
-    return one.name, ", ".join(one.roles), one.key, " ".join(one.capabilities.get("worker", ()))
 
 
 def _described(found: api.SpaceInfo) -> str:

@@ -197,7 +197,7 @@ def get(
 def rank(found: api.Ranking) -> str:
     """Show how a matcher ranks a task's bids, and why."""
     rows = ((found.names[r.worker], f"{r.score:.2f}", "; ".join(r.reasons)) for r in found.ranking)
-    return table(rows) or "Nobody has bid."
+    return table(rows, ["WORKER", "SCORE", "REASONS"]) or "Nobody has bid."
 
 
 task.calls("baseline", GetBaselines, TASK, says=baselines.in_full, as_agent=True)
@@ -245,7 +245,7 @@ def set_check(
         (key, shlex.join(one.command), " ".join(one.environment)) for key, one in checks.items()
     )
     listed = [{"name": key, **asdict(one)} for key, one in checks.items()]
-    return Report(listed, table(rows))
+    return Report(listed, table(rows, ["CHECK", "COMMAND", "ENVIRONMENT"]))
 
 
 @task.command()
@@ -263,10 +263,11 @@ def cue(actor: Actor = None) -> None:
 
 
 def steps_table(steps: list[api.Step]) -> str:
-    return table(
+    rows = (
         (one.id[:12], one.role, one.text + (f" (ignored: {one.ignored})" if one.ignored else ""))
         for one in steps
     )
+    return table(rows, ["RECORD", "ROLE", "WHAT HAPPENED"])
 
 
 def step_line(step: api.Step) -> str:

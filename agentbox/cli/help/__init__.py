@@ -1,0 +1,1 @@
+"""What `--help` shows beyond the commands' own words: their groups, and examples."""
