@@ -10,6 +10,7 @@ from typer.main import get_command
 import agentbox.api
 from agentbox.api.operation import Operation
 from agentbox.cli import build
+from agentbox.cli.help.topics import TOPICS
 from agentbox.config.schema import template
 
 ROOT = Path(__file__).parents[1]
@@ -35,11 +36,22 @@ def command_reference():
         "",
         "# Commands",
         "",
-        "`--help` says more of each. Each that reports takes `--json`.",
+        "`agentbox help COMMAND` says more of each, with examples.",
         "",
+        "On a terminal, tables have headings and fit the window, and long work shows its progress.",
+        "A pipe gets one line for each row, and nothing else. Each command that reports takes",
+        "`--json`, which is the best form for a script.",
     ]
-    lines += ["| Command | Does | Options |", "|---|---|---|"]
-    for words, command in commands():
+    every = list(commands())
+    for title, first_words in TOPICS.items():
+        lines += ["", f"## {title}", "", "| Command | Does | Options |", "|---|---|---|"]
+        for first in first_words:
+            lines += command_rows(each for each in every if each[0].split()[1] == first)
+    return "\n".join([*lines, ""])
+
+
+def command_rows(found):
+    for words, command in found:
         given = [p for p in command.params if p.param_type_name == "argument"]
         names = [
             p.metavar or (p.name.upper() if p.required else f"[{p.name.upper()}]") for p in given
@@ -49,8 +61,7 @@ def command_reference():
             " ".join([words.removeprefix("agentbox "), *names]),
             command.help.split("\n\n")[0],
         )
-        lines.append(f"| `{cell(usage)}` | {cell(does)} | {' '.join(f'`{f}`' for f in flags)} |")
-    return "\n".join([*lines, ""])
+        yield f"| `{cell(usage)}` | {cell(does)} | {' '.join(f'`{f}`' for f in flags)} |"
 
 
 def operations():

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from agentbox import __version__
+from agentbox.cli.help.pages import FrontPage
 from agentbox.cli.shared.terminal import warn
 from agentbox.errors import AgentboxError
 
@@ -53,8 +54,16 @@ MODULES = {
 
 def build(command: str | None = None) -> typer.Typer:
     """All commands, or just the module with this one, which spares importing the rest."""
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app = typer.Typer(
+        cls=FrontPage,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
     app.callback(invoke_without_command=True)(_options)
+    if command in ("-h", "--help", "--version"):
+        return app
     matching = [module for module, words in MODULES.items() if command in words]
     for module in matching or MODULES:
         app.add_typer(import_module(f"{__name__}.{module}").commands)
@@ -71,8 +80,11 @@ def _options(
 
 
 def main() -> None:
+    typed = sys.argv[1:]
+    if typed[:1] == ["help"]:
+        typed = [*typed[1:], "--help"]
     try:
-        build(*sys.argv[1:2])(prog_name="agentbox")
+        build(*typed[:1])(typed, prog_name="agentbox")
     except AgentboxError as error:
         warn(f"error: {error}")
         sys.exit(1)

@@ -48,7 +48,7 @@ def list_grants(grants: list[Grant]) -> str:
 
 
 def grants_table(grants: list[Grant]) -> str:
-    return table(
+    rows = (
         (
             grant.role,
             npub(grant.key),
@@ -57,3 +57,4 @@ def grants_table(grants: list[Grant]) -> str:
         )
         for grant in grants
     )
+    return table(rows, ["ROLE", "KEY", "LASTS", "DETAILS"])

@@ -162,13 +162,13 @@ def disallow(grant: Grant) -> str:
 
 
 @commands.calls("usage", ListUsage, "--agent --days --by-turn")
-def usage(rows: list[UsageRow], request: ListUsage) -> str:
+def usage(rows: list[UsageRow]) -> str:
     if not rows:
         return "No model was used in that time."
-    titles = ("DAY", "AGENT", "MODEL", "INPUT", "CACHED", "OUTPUT", "COST")
-    lines = [(*titles, "TURN" if request.by_turn else ""), *map(_usage_cells, rows)]
+    headings = ["DAY", "AGENT", "MODEL", "INPUT", "CACHED", "OUTPUT", "COST", "TURN"]
+    text = table(map(_usage_cells, rows), headings)
     total = sum(row.cost_usd or 0 for row in rows)
-    return f"{table(lines)}\nAt list prices, where they are known: ${total:,.2f}"
+    return f"{text}\nAt list prices, where they are known: ${total:,.2f}"
 
 
 def _usage_cells(row: UsageRow) -> tuple[str, ...]:
@@ -178,6 +178,7 @@ def _usage_cells(row: UsageRow) -> tuple[str, ...]:
 
 
 def _table(agents: list[api.AgentInfo]) -> str:
-    return table(
+    rows = (
         (a.name, npub(pubkey_of(a.did)), a.runtime, a.state, a.credential or "") for a in agents
     )
+    return table(rows, ["NAME", "KEY", "RUNTIME", "STATE", "SIGNS IN BY"])

@@ -47,7 +47,7 @@ def list_rules(rules: list[Grant]) -> str:
     """List the tools that an agent may use without asking."""
     names = {pubkey_of(agent.did): agent.name for agent in call(ListAgents())}
     rows = [(names.get(r.key, r.key), r.scope, f"until {utc(r.ends_at)}") for r in rules]
-    return table(rows) or "There are no standing rules."
+    return table(rows, ["AGENT", "TOOL", "LASTS"]) or "There are no standing rules."
 
 
 @rule.calls("revoke", api.RevokeRule, "agent tool")

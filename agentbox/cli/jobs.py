@@ -14,7 +14,7 @@ job = commands.group("job", "See what the box owes, and mend what has failed.")
 @job.calls("list", api.ListJobs, "--failed --after --limit")
 def list_jobs(jobs: list[api.JobInfo], request: api.ListJobs) -> Report:
     rows = [(str(each.id), each.kind, each.state, _lane(each), _details(each)) for each in jobs]
-    text = table([("ID", "KIND", "STATE", "LANE", "DETAILS"), *rows]) if jobs else "There are none."
+    text = table(rows, ["ID", "KIND", "STATE", "LANE", "DETAILS"]) or "There are none."
     is_cut = len(jobs) == request.limit
     return Report(jobs, text, [f"More may follow: add --after {jobs[-1].id}."] if is_cut else [])
 

@@ -1,6 +1,7 @@
 """The knowledge graph, and proposing its concepts to the host."""
 
 import shlex
+import sys
 from collections import defaultdict
 from typing import Annotated
 
@@ -10,6 +11,8 @@ from agentbox.api import knowledge as api
 from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.parameters import Parameter
 from agentbox.cli.shared.terminal import table, text_or_input
+
+_HEADINGS = ["DOMAIN", "TERM", "DEFINITION"]
 
 commands = Group()
 kg = commands.group("kg", "Build and query the knowledge graph.")
@@ -72,13 +75,14 @@ def ls(graph: api.Graph) -> Report:
     for concept in graph.concepts:
         rows += [(concept.domain, concept.term, concept.definition), *links[concept.id]]
     warnings = ["There are more. Search, or raise --limit."] if graph.truncated else []
-    return Report(graph, table(rows) or "No concepts. Add one with `agentbox kg add`.", warnings)
+    text = table(rows, _HEADINGS)
+    return Report(graph, text or "No concepts. Add one with `agentbox kg add`.", warnings)
 
 
 @kg.calls("search", api.SearchConcepts, "query --domain --limit --after")
 def search(page: api.ConceptPage) -> Report:
     """List the concepts that hold some words, the closest first."""
-    rows = table((concept.domain, concept.term, concept.definition) for concept in page.concepts)
+    rows = table([(each.domain, each.term, each.definition) for each in page.concepts], _HEADINGS)
     shown = f"These are {len(page.concepts):,} of {page.total:,}."
     more = [f"{shown} Add --after {shlex.quote(page.next)} for more."] if page.next else []
     return Report(page.concepts, rows or "No concept has all of those words.", more)
@@ -91,7 +95,10 @@ def query(found: api.Solutions) -> Report:
     warnings = [f"{path} is left out: {fault}" for path, fault in found.skipped.items()]
     if found.truncated:
         warnings.append("There are more rows. Narrow the query, or raise --limit.")
-    return Report(found.rows, table([found.variables, *cells]), warnings)
+    # The variables' names are part of the answer, so a pipe gets them too.
+    is_watched = sys.stdout.isatty() and found.rows
+    text = table(cells, found.variables) if is_watched else table([found.variables, *cells])
+    return Report(found.rows, text, warnings)
 
 
 kg.calls("reindex", api.Reindex, says=lambda _: "The next query reads /kg/ afresh.")
@@ -119,7 +126,8 @@ def proposals(found: list[api.Proposal]) -> str:
 
 
 def _table(found: list[api.Proposal]) -> str:
-    return table((p.state, f"{p.score:.2f}", p.domain, p.term, _remark(p)) for p in found)
+    rows = ((p.state, f"{p.score:.2f}", p.domain, p.term, _remark(p)) for p in found)
+    return table(rows, ["STATE", "SCORE", "DOMAIN", "TERM", "DETAILS"])
 
 
 def _remark(proposal: api.Proposal) -> str:

@@ -47,7 +47,8 @@ ledger.calls("balance", api.GetBalance, ACCOUNT, says=_balance)
 @ledger.calls("accounts", api.ListBalances)
 def accounts(found: list[api.Balance]) -> str:
     """List every account. The balances add up to zero."""
-    return table((held.account, _balance(held)) for held in found) or "The ledger is empty."
+    rows = ((held.account, _balance(held)) for held in found)
+    return table(rows, ["ACCOUNT", "BALANCE"]) or "The ledger is empty."
 
 
 @ledger.calls("entries", api.ListEntries, WHOSE, LIMIT)
@@ -56,4 +57,4 @@ def entries(found: list[api.Entry]) -> str:
     rows = (
         (utc(e.at), e.kind, f"{e.sats} sats", f"{e.source} > {e.target}", e.memo) for e in found
     )
-    return table(rows) or "There are no entries."
+    return table(rows, ["TIME", "KIND", "AMOUNT", "FROM > TO", "MEMO"]) or "There are no entries."

@@ -73,7 +73,8 @@ def outbox(
     if message_id:
         return _delivery(call(api.GetSent(message_id)), wants_reply=False)
     messages = call(api.ListSent(limit))
-    return Report(messages, table(map(_row, messages)) or "Nothing was sent yet.")
+    text = table(map(_row, messages), ["SENT", "ID", "TO", "KIND", "STATE", "REASON"])
+    return Report(messages, text or "Nothing was sent yet.")
 
 
 @commands.calls("inbox", api.ListInbox, LIMIT, AFTER)

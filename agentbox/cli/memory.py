@@ -46,7 +46,7 @@ def forget(gone: api.Forgotten) -> str:
 
 def _report(found: api.Recollection, if_none: str, warnings: list[str]) -> Report:
     rows = [((one.date or "")[:10], _origin(one), one.key, _text(one)) for one in found.results]
-    text = table([("DATE", "FROM", "KEY", "TEXT"), *rows]) if rows else if_none
+    text = table(rows, ["DATE", "FROM", "KEY", "TEXT"]) or if_none
     if any(one.indirect for one in found.results):
         text += f"\n\n{_INDIRECT}"
     return Report(found.results, text, [*filter(None, [found.incomplete]), *warnings])

@@ -11,6 +11,7 @@ import typer
 from agentbox.api import payments as api
 from agentbox.api.receipts import SearchReceipts
 from agentbox.cli.harness import as_agent
+from agentbox.cli.shared.group import Group
 from agentbox.cli.shared.terminal import AsJson, plain, read_secret, report, say, table, warn
 from agentbox.client import Client, pay_fetch
 from agentbox.config import Settings
@@ -24,9 +25,8 @@ from agentbox.times import seconds, utc
 Result = TypeVar("Result", api.Fetched, api.Receipt)
 MAX_DATA_BYTES = 11 * 1024 * 1024  # As base64, it must fit an API request.
 
-commands = typer.Typer()
-wallet = typer.Typer(no_args_is_help=True)
-commands.add_typer(wallet, name="wallet", help="Use a Lightning wallet by Nostr Wallet Connect.")
+commands = Group()
+wallet = commands.group("wallet", "Use a Lightning wallet by Nostr Wallet Connect.")
 
 Sats = Annotated[int, typer.Argument(min=1, max=api.MAX_SATS)]
 Memo = Annotated[str, typer.Option(help="A note to keep with it.")]
@@ -93,7 +93,8 @@ def receipts(
     for r in found:
         payer = r.agent or "operator"
         rows.append((utc(r.created_at), payer, _cost(r), r.outcome, r.memo, r.key, r.reason or ""))
-    report(found, table(rows) or "Nothing has been bought yet.", as_json=as_json)
+    text = table(rows, ["TIME", "PAYER", "COST", "OUTCOME", "FOR", "KEY", "REASON"])
+    report(found, text or "Nothing has been bought yet.", as_json=as_json)
     if page.next:
         warn(f"There are {page.total:,}. For more, add --before {page.next}.")
 
@@ -110,15 +111,7 @@ def budget(as_json: AsJson = False) -> None:
         f"At most {b.max_sats_per_call} sats a call; "
         f"over {b.approval_threshold_sats} needs approval.",
         f"Sellers: {', '.join(b.allow_origins) or 'none yet'}.",
-        table(
-            (
-                f"{payer.agent} (removed)" if payer.removed else payer.agent or "operator",
-                f"{payer.spent_sats} spent",
-                f"{payer.left_sats} left",
-                ", ".join(f"{sats} to {origin}" for origin, sats in payer.by_origin.items()),
-            )
-            for payer in b.payers
-        ),
+        table(map(_payer, b.payers), ["PAYER", "TODAY", "BUDGET", "SELLERS"]),
     ]
     report(b, "\n".join(lines), as_json=as_json)
 
@@ -212,6 +205,15 @@ def _summary(receipt: api.Receipt) -> str:
         return f"Paid {_cost(receipt)} to {receipt.origin} (--key {receipt.key})."
     again = "" if receipt.settled else f" (--key {receipt.key})"
     return f"{receipt.outcome}, {receipt.reason}: {receipt.message}{again}"
+
+
+def _payer(payer: api.Allowance) -> tuple[str, ...]:
+    return (
+        f"{payer.agent} (removed)" if payer.removed else payer.agent or "operator",
+        f"{payer.spent_sats} spent",
+        f"{payer.left_sats} left",
+        ", ".join(f"{sats} to {origin}" for origin, sats in payer.by_origin.items()),
+    )
 
 
 def _cost(receipt: api.Receipt) -> str:

@@ -89,7 +89,8 @@ def list_peers(peers: list[api.PeerStatus]) -> str:
         if known.last_error and all(known.last_error != link.last_error for link in known.links):
             rows.append(("", "", "", known.last_error))
     rows += [(link.url, link.state, "", _remarks(link)) for link in call(api.ListLinks())]
-    return table(rows) or "No peers yet: `agentbox peer add ALIAS`."
+    text = table(rows, ["PEER", "STATE", "MAIL", "DETAILS"])
+    return text or "No peers yet: `agentbox peer add ALIAS`."
 
 
 @peer.calls("remove", api.RemovePeer, "alias")

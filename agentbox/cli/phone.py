@@ -54,7 +54,7 @@ def list_files(files: list[SharedFileInfo], request: ListSharedFiles) -> Report:
         (str(f.id), "to" if f.sent else "from", npub(f.holder), str(f.size), utc(f.expires_at))
         for f in files
     ]
-    text = table([("ID", "", "KEY", "BYTES", "UNTIL"), *rows]) if files else "There are none."
+    text = table(rows, ["ID", "WAY", "KEY", "BYTES", "UNTIL"]) or "There are none."
     is_cut = len(files) == request.limit
     return Report(files, text, [f"More may follow: add --after {files[-1].id}."] if is_cut else [])
 

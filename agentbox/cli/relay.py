@@ -12,13 +12,13 @@ import typer
 from agentbox.api import relay as api
 from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.progress import progress
 from agentbox.cli.shared.terminal import (
     AsJson,
     json_object,
     json_text,
     normalized,
     plain,
-    progress,
     say,
     table,
 )
@@ -64,17 +64,17 @@ def export(
     pages = _pages(api.ExportEvents(_parse_filter(filter)))
     # Fetch a page before opening the file, so that a failure does not empty an earlier export.
     first = next(pages)
-    count = 0
     to_stdout = str(file) == "-"
     if not to_stdout:
         file.touch(0o600)
-    with sys.stdout.buffer if to_stdout else file.open("wb") as output:
+    with (
+        sys.stdout.buffer if to_stdout else file.open("wb") as output,
+        progress("Exporting", unit="events", prints=to_stdout) as meter,
+    ):
         for page in chain([first], pages):
             output.write((plain(page) if output.isatty() else page).encode())
-            count += page.count("\n")
-            progress(f"{count:,} events")
-    progress("")
-    print(f"Exported {count:,} events.", file=sys.stderr)
+            meter.add(page.count("\n"))
+    print(f"Exported {meter.done:,} events.", file=sys.stderr)
 
 
 @relay.reports("import")
@@ -85,25 +85,23 @@ def import_(
     from agentbox.cli import dumps
 
     tally = api.Tally()
-    with Client.local() as client:
+    with Client.local() as client, progress("Importing") as meter:
         try:
             for batch in dumps.batches(file):
                 counted = client(api.ImportEvents(batch.lines, batch.first))
                 for rejected in counted.rejected.values():
                     rejected.first = batch.unit + rejected.first.removeprefix("line")
                 tally.add(counted)
-                progress(_summary(tally).partition("\n")[0])
+                meter.doing = "Importing: " + _summary(tally).partition("\n")[0]
         except Invalid as error:
             raise Invalid(f"{error} Until then: {_summary(tally)}") from None
-        finally:
-            progress("")
     hint = (
         "" if tally.stored or tally.duplicates else f"\nAn import takes signed events in {_FORMS}."
     )
     return Report(tally, _summary(tally) + hint)
 
 
-@relay.calls("sync", api.SyncRelay, "url", FILTER, "--direction")
+@relay.calls("sync", api.SyncRelay, "url", FILTER, "--direction", doing="Syncing")
 def sync(synced: api.Synced) -> str:
     """Fetch what another relay has and this one lacks (NIP-77), or send it ours."""
     return f"Here: {_summary(synced.down)}\nThere: {_summary(synced.up)}"
@@ -115,7 +113,8 @@ def refusals(found: list[api.Refusal]) -> str:
         (utc(r.at), r.key, f"{r.times}x", "read" if r.kind is None else f"kind {r.kind}", r.reason)
         for r in found
     )
-    return table(rows) or "Nobody was refused since the box started."
+    text = table(rows, ["LAST", "KEY", "TIMES", "TRIED", "REASON"])
+    return text or "Nobody was refused since the box started."
 
 
 @relay.reports("manage")

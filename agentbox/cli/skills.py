@@ -46,13 +46,19 @@ def add(
             added[one.skill.name] = one
     rows = [("Updated" if one.replaced else "Added", *_cells(one.skill)) for one in added.values()]
     skills = [one.skill for one in added.values()]
-    return Report(skills, table(rows), warnings + failures, failed=bool(failures))
+    return Report(
+        skills,
+        table(rows, ["CHANGE", "SKILL", "FOR", "PURPOSE"]),
+        warnings + failures,
+        failed=bool(failures),
+    )
 
 
 @skill.calls("list", api.ListAgentSkills, "--query --limit --offset")
 def list_skills(skills: list[api.AgentSkill]) -> str:
     """List the skills that were added."""
-    return table(map(_cells, skills)) or "No skills: `agentbox skill add FOLDER`."
+    text = table(map(_cells, skills), ["SKILL", "FOR", "PURPOSE"])
+    return text or "No skills: `agentbox skill add FOLDER`."
 
 
 @skill.calls("show", api.ReadAgentSkill, "name --file --part")

@@ -61,4 +61,4 @@ def remove(grant: Grant) -> str:
 def list_tenants(tenants: list[Grant]) -> str:
     """List the tenants and their slots."""
     rows = ((npub(grant.key), ",".join(grant.modes)) for grant in tenants)
-    return table(rows) or "None: `agentbox tenant add KEY --slots LIST`."
+    return table(rows, ["KEY", "SLOTS"]) or "None: `agentbox tenant add KEY --slots LIST`."

@@ -32,7 +32,7 @@ def list_triggers(found: list[api.TriggerInfo], request: api.ListTriggers) -> Re
     notes = [f"Trigger {each.id}: {each.note}" for each in found if each.note]
     if len(found) == request.limit:
         notes.append(f"More may follow: add --after {found[-1].id}.")
-    return Report(found, table([heading, *rows]), notes)
+    return Report(found, table(rows, heading), notes)
 
 
 @trigger.calls("show", api.GetTrigger, "id")

@@ -2,7 +2,7 @@
 
 import hashlib
 import select
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
@@ -57,10 +57,12 @@ class Client(BaseClient):
         target: str,
         body: bytes | BufferedIOBase = b"",
         headers: Mapping[str, str] | None = None,
+        on_sent: Callable[[int], object] | None = None,
     ) -> Iterator[HTTPResponse]:
         """Send any request, such as one to a pod, and stream its answer.
 
-        `target` is a percent-encoded path with its query. A file as the body must be seekable.
+        `target` is a percent-encoded path with its query. A file as the body must be seekable, and
+        `on_sent` is told the size of each part of it that has gone.
         """
         if isinstance(body, bytes):
             digest, size = hashlib.sha256(body), len(body)
@@ -72,7 +74,8 @@ class Client(BaseClient):
         sent["Content-Length"] = str(size)
         connection, response = self._connection(), None
         try:
-            response = self._exchange(connection, method, target, body, sent)
+            content = body if isinstance(body, bytes) else _blocks(body, on_sent)
+            response = self._exchange(connection, method, target, content, sent)
             if response.status >= 400:
                 raise failure(response.status, response.read())
             yield response
@@ -107,14 +110,14 @@ class Client(BaseClient):
                 connection.close()
         url = urlsplit(self.url)
         kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
-        return kind(url.netloc, blocksize=256 * 1024)
+        return kind(url.netloc)
 
     def _exchange(
         self,
         connection: HTTPConnection,
         method: str,
         target: str,
-        body: bytes | BufferedIOBase,
+        body: bytes | Iterator[bytes],
         headers: dict[str, str],
     ) -> HTTPResponse:
         try:
@@ -124,6 +127,13 @@ class Client(BaseClient):
             return connection.getresponse()
         except OSError as error:
             raise self._unreachable(error) from None
+
+
+def _blocks(file: BufferedIOBase, on_sent: Callable[[int], object] | None) -> Iterator[bytes]:
+    while block := file.read(256 * 1024):
+        yield block
+        if on_sent:
+            on_sent(len(block))
 
 
 def _closed_by_peer(connection: HTTPConnection) -> bool:

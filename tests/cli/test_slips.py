@@ -50,8 +50,8 @@ def test_a_link_for_another_device_needs_a_public_url(box, start_box):
     assert public.call(CreateSignInLink(public=True)).url.startswith("https://box.example/")
 
 
-def test_an_import_of_one_json_array_says_how_to_convert_it(box):
-    assert "jq -c" in box.cli("relay", "import", stdin='[\n{"kind": 1}\n]', fails=True)
+def test_an_import_with_no_event_in_it_says_which_forms_it_takes(box):
+    assert "JSON or JSON Lines" in box.cli("relay", "import", stdin='[\n{"kind": 1}\n]')
 
 
 def test_the_checks_are_listed_as_an_array(box):

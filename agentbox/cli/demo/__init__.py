@@ -8,9 +8,10 @@ from typing import Annotated
 import typer
 
 from agentbox.api.console import CreateSignInLink
+from agentbox.cli.shared.group import Group
 from agentbox.cli.shared.terminal import say
 
-commands = typer.Typer()
+commands = Group()
 
 
 @commands.command()

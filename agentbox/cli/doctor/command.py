@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from agentbox.cli.shared.group import Group, Report
-from agentbox.cli.shared.terminal import progress, table
+from agentbox.cli.shared.progress import progress
+from agentbox.cli.shared.terminal import table
 from agentbox.errors import AgentboxError
 from agentbox.home import Home
 
@@ -26,15 +27,17 @@ def doctor() -> Report:
     findings = []
     for check in CHECKS:
         name = check.__name__
-        progress(f"checking {name}")
         try:
-            findings.append(Finding(name, "ok", check(Home.default())))
+            with progress(f"Checking {name}"):
+                findings.append(Finding(name, "ok", check(Home.default())))
         except Advice as advice:
             findings.append(Finding(name, "warning", str(advice)))
         except Skipped as reason:
             findings.append(Finding(name, "skipped", str(reason)))
         except (AgentboxError, OSError) as error:
             findings.append(Finding(name, "failed", str(error)))
-    progress("")
-    text = table((each.status, each.check, each.message) for each in findings)
+    text = table(
+        [(each.status, each.check, each.message) for each in findings],
+        ["RESULT", "CHECK", "DETAILS"],
+    )
     return Report(findings, text, failed=any(each.status == "failed" for each in findings))

@@ -10,7 +10,8 @@ import typer
 from agentbox.agents.mcp import pasted
 from agentbox.api import mcp_servers as api
 from agentbox.cli.shared.group import Group, Report, call
-from agentbox.cli.shared.terminal import normalized, paragraphs, progress, read_input, table
+from agentbox.cli.shared.progress import progress
+from agentbox.cli.shared.terminal import normalized, paragraphs, read_input, table
 from agentbox.errors import Invalid
 
 SERVER_OPTIONS = ("env", "read_paths", "write_paths", "network")
@@ -66,9 +67,8 @@ def set_servers(
     ]
     servers = []
     for order in orders:
-        progress(f"Starting {order.server}…")
-        servers.append(call(order))
-    progress("")
+        with progress(f"Starting {order.server}"):
+            servers.append(call(order))
     warnings += [f"warning: {s.name} is saved, but: {s.problem}" for s in servers if s.problem]
     return Report(servers, paragraphs(*map(_described, servers)), warnings)
 
@@ -154,7 +154,7 @@ def _described(server: api.McpServerInfo) -> str:
         (f"  {tool.name}", _rule(tool), " ".join(tool.description.split())[:60])
         for tool in server.tools
     ]
-    return "\n".join([*lines, table(rows) or "It has no tools."])
+    return "\n".join([*lines, table(rows, ["  TOOL", "RULE", "PURPOSE"]) or "It has no tools."])
 
 
 def _rule(tool: api.McpToolInfo) -> str:
