@@ -103,6 +103,20 @@ def test_a_session_outlasts_a_restart_and_a_wrong_clock(box, desktop, skip_ahead
     assert not desktop.page.get_by_text("Trying again").is_visible()
 
 
+def test_it_works_by_a_tunnel_from_another_port_and_under_a_sub_path(start_box, desktop):
+    def forward(route):
+        if route.request.url.endswith("/stream"):  # Playwright cannot pass on an endless answer.
+            return route.abort()
+        return route.fulfill(response=route.fetch(url=route.request.url.replace(near, box.url)))
+
+    box = start_box('[server]\npublic_urls = ["https://box.example/agents"]')
+    near = "http://localhost:8485/home/box"
+    desktop.page.route("http://localhost:8485/**", forward)
+    desktop.page.goto(box.call(CreateSignInLink()).url.replace(box.url, near))
+    desktop.visit("Phones")
+    assert desktop.sees("This browser")
+
+
 def test_the_front_page_leads_to_the_console_where_an_extension_signs_in(box, desktop):
     page, key = desktop.page, box.device()
     page.expose_function("signEvent", lambda draft: msgspec.to_builtins(sign(key, **draft)))

@@ -64,7 +64,7 @@ def test_a_browser_and_an_app_pair_and_show_with_names_npub_and_last_use(box, co
     app.send("/status")
     row.get_by_text("Last used").wait_for()
     box.call(DecideApproval(ask(box).code, "approve", always_seconds=86400))
-    assert console.sees("without asking") and console.sees("This browser")
+    assert console.sees("End now") and console.sees("This browser")
     console.check("phones-full")
 
     phone.visit("Phones")

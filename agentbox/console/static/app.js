@@ -163,7 +163,7 @@ function frame({ name, path }, { content, layout = 'page', isUnchanged }) {
     h('a.skip', { href: '#/', onclick: skipToContent }, 'Skip to the content'),
     navigation(name, box),
     h('div.offline', { role: 'status' },
-      !isOnline() && 'The box does not answer. Trying again; what you type is kept.'),
+      !isOnline() && 'The box does not answer. Trying again…'),
     h('main', { class: kind, 'data-key': path, tabindex: -1 }, content))
 }
 

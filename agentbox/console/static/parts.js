@@ -49,8 +49,9 @@ export const link = (route, ...label) => h('a', { href: href(route) }, ...label)
 export function pageHeader(title, { about, actions, back } = {}) {
   return h('header.page-header',
     back && h('a.back', { href: href(back[1]) }, icon('left'), back[0]),
-    h('div.page-title', h('h1', title), about && h('p.muted', about)),
-    actions && h('div.row', actions))
+    h('h1', title),
+    actions && h('div.row', actions),
+    about && h('p.muted.page-about', about))
 }
 
 /** Each choice is [name, route, {query, count}]. */

@@ -85,7 +85,7 @@ function deviceRow(device, ending) {
     title: h('bdi', device.name),
     about: [
       device.used_at ? ['Last used ', when(device.used_at)] : 'Not used yet',
-      device.until ? [' · Ends ', when(device.until)] : ' · Stays until it is unpaired',
+      device.until && [' · Ends ', when(device.until)],
       device.npub && h('code.phones-npub', device.npub),
     ],
     aside: [button('Rename', () => rename(device), 'quiet.small'), ending],
