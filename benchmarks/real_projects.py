@@ -97,6 +97,11 @@ def attempt(box, name, repo, title, edits):
     return task, json.loads(box.call(api.GetRecord(step.id))["content"])
 
 
+def fits(repo, edits):
+    """Not every project has what a lazy patch replaces, such as examples in its comments."""
+    return all(old in (repo / name).read_text() for name, old, _ in edits if old)
+
+
 def try_project(box, name, repo, only):
     """Gives what went wrong."""
     project = PROJECTS[name]
@@ -106,8 +111,9 @@ def try_project(box, name, repo, only):
     box.cli("task", "check", name, "--command", project.command, *options)
     fix = [project.file, project.bad, project.good]
     right = {"The right patch": [fix], "With a new test": [fix, project.new_test]}
+    lazy = {title: edits for title, edits in lazy_patches(project).items() if fits(repo, edits)}
     wrong = []
-    for title, edits in (right | lazy_patches(project)).items():
+    for title, edits in (right | lazy).items():
         if not any(words in title for words in only):
             continue
         started = time.monotonic()
