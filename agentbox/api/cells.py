@@ -1,6 +1,6 @@
 """What the agents have run and learned, for their operator to look through."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -28,6 +28,7 @@ class Cell(Struct, kw_only=True):
     started_at: str
     duration_ms: float
     outcome: Outcome
+    language: Literal["python", "bash"]
     code: Annotated[str | None, Meta(description="Null if it ran before code was kept.")]
     stdout: str
     stderr: str

@@ -97,6 +97,7 @@ class Browsing(Part):
             started_at=trace.started_at,
             duration_ms=trace.duration_ms,
             outcome=trace.outcome,
+            language="python" if ":kernel-" in trace.session_urn else "bash",
             code=code,
             stdout=outputs[0],
             stderr=outputs[1],
