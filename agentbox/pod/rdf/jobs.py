@@ -14,7 +14,8 @@ from agentbox.pod import media, paths
 from agentbox.pod.access import wac
 from agentbox.pod.base_url_rewrite import portable_agent, portable_group
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf import patch, patch_syntax, syntax
+from agentbox.pod.rdf import patch_syntax, spelling, syntax
+from agentbox.pod.rdf.json_ld_edit import Editable
 
 _TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
 _CONTAINS = "http://www.w3.org/ns/ldp#contains"
@@ -39,8 +40,12 @@ def patch_modes(body: bytes, media_type: str, url: str) -> list[str]:
 def patched(
     target: bytes, target_type: str, body: bytes, media_type: str, where: Location
 ) -> bytes:
+    changes = patch_syntax.read(body, media_type, where.url)
+    if target_type == media.JSON_LD:
+        editable = Editable(target, where)
+        return editable.with_quads(spelling.apply(changes, editable.quads, where))
     document = syntax.read(target, target_type, where.url)
-    document.quads = patch.apply(patch_syntax.read(body, media_type, where.url), document.quads)
+    document.quads = spelling.apply(changes, document.quads, where)
     written = syntax.write_portably(document, target_type, where)
     return syntax.comments(target, target_type) + written
 
@@ -63,12 +68,13 @@ def container_statements(
             return quad.subject == container
         return quad.predicate.value in _MEMBER_METADATA and quad.subject in members
 
-    given = set(document.quads)
-    document.quads = [quad for quad in document.quads if quad not in managed]
-    required = containment if containment & given else set()
+    given = {spelling.canonical(quad, where): quad for quad in document.quads}
+    own = [quad for quad in given if quad not in managed]
+    document.quads = [given[quad] for quad in own]
+    required = containment if containment & given.keys() else set()
     if whole:
         required = managed
-    if not required <= given or any(map(is_managed, document.quads)):
+    if not required <= given.keys() or any(map(is_managed, own)):
         raise Conflict(
             "The server manages a container's ldp:contains triples and its members' metadata. "
             "Create or delete the members instead."

@@ -4,24 +4,17 @@ import codecs
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
-import msgspec
 from pyoxigraph import DefaultGraph, NamedNode, Quad, RdfFormat, parse, serialize
 
 from agentbox.errors import Invalid, Unprocessable
 from agentbox.pod import media, paths
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf import contexts, rdfa
+from agentbox.pod.rdf import json_ld, rdfa
 from agentbox.pod.rdf.cost import costly
-
-MAX_JSON_DEPTH = 100
 
 # What may be parsed on the event loop: a few milliseconds at worst.
 CHEAP_BYTES = 16 * 1024
-_CHEAP_JSON_DEPTH = 10
-_CHEAP_CONTEXTS = 4
-_NESTED = (dict, list)
 
 DEFAULT_GRAPH = DefaultGraph()
 _FORMATS = {
@@ -31,11 +24,8 @@ _FORMATS = {
     media.N3_PATCH: RdfFormat.N3,
 }
 # Where the writer, which takes only absolute IRIs, puts those that may be relative. It escapes
-# each quote inside a string. JSON-LD never resolves a property against the document's address.
-_WRITTEN_IRIS = {
-    media.TURTLE: re.compile(rb'"(?:[^"\\]++|\\.)*+"|(<)([^<>"]*+)(?=>)'),
-    media.JSON_LD: re.compile(rb'("@id":")([^"]*+)'),
-}
+# each quote inside a string.
+_WRITTEN_IRIS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|<([^<>"]*+)(?=>)')
 # In valid Turtle, a # starts a comment unless it is in a string or an IRI, or is escaped.
 _UP_TO_A_COMMENT = re.compile(
     rb"""(?: [^"'<\#\\]++ | << | <[^>]*+> | \\.
@@ -59,11 +49,15 @@ def read(body: bytes, media_type: str, url: str) -> Document:
         return Document()
     try:
         if media_type == media.JSON_LD:
-            body = _with_contexts_inlined(body)
+            return Document(json_ld.quads(body, url))
         parser = parse(body, _FORMATS[media_type], base_iri=url)
         return Document(list(parser), parser.prefixes)
     except (SyntaxError, ValueError, RecursionError) as error:
-        raise Invalid(f"This is not valid {media_type}: {error}. Correct its syntax.") from None
+        raise invalid(media_type, error) from None
+
+
+def invalid(media_type: str, error: Exception) -> Invalid:
+    return Invalid(f"This is not valid {media_type}: {error}. Correct its syntax.")
 
 
 def comments(body: bytes, media_type: str) -> bytes:
@@ -82,22 +76,25 @@ def write(quads: Iterable[Quad], media_type: str, prefixes: Mapping[str, str]) -
 
 
 def write_portably(document: Document, media_type: str, where: Location) -> bytes:
-    """Write the IRIs inside the pod as relative ones, so that no host name is stored."""
-    if media_type == media.N_TRIPLES:  # It has no relative IRIs.
+    """Turtle has the IRIs inside the pod as relative ones, so that no host name is stored."""
+    if media_type != media.TURTLE:
         return write(document.quads, media_type, {})
     inside = f"{where.root}/"
 
     def portable(found: re.Match[bytes]) -> bytes:
-        if not (iri := (found[2] or b"").decode()).startswith(inside):
+        iri = (found[1] or b"").decode()
+        if where.path == paths.PROFILE and iri == f"{where.base}/":  # The box, as its issuer.
+            return b"<../../../"
+        if not iri.startswith(inside):
             return found[0]
-        return found[1] + paths.relative(iri.removeprefix(where.root), where.path).encode()
+        return b"<" + paths.relative(iri.removeprefix(where.root), where.path).encode()
 
     prefixes = {
         name: iri
         for name, iri in document.prefixes.items()
         if iri.endswith("#") or not (iri.startswith(inside) or inside.startswith(iri))
     }
-    return _WRITTEN_IRIS[media_type].sub(portable, write(document.quads, media_type, prefixes))
+    return _WRITTEN_IRIS.sub(portable, write(document.quads, media_type, prefixes))
 
 
 def convert(body: bytes, source: str, target: str, url: str) -> bytes:
@@ -123,40 +120,3 @@ def objects(body: bytes, media_type: str, url: str, predicate: str) -> dict[str,
         ):
             found.setdefault(subject.value, set()).add(value.value)
     return {subject: frozenset(values) for subject, values in found.items()}
-
-
-def _with_contexts_inlined(body: bytes) -> bytes:
-    """The parser loads no contexts, so each reference is replaced by its bundled terms."""
-    document = msgspec.json.decode(body)
-    if isinstance(document, _NESTED):
-        _inline_contexts(document, 0)
-    return msgspec.json.encode(document)
-
-
-def _inline_contexts(node: Any, depth: int) -> None:
-    if depth > MAX_JSON_DEPTH:
-        raise Unprocessable(f"JSON-LD may nest {MAX_JSON_DEPTH} levels deep. Flatten it.")
-    if depth > _CHEAP_JSON_DEPTH:
-        costly()
-    for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-        if key != "@value" and isinstance(value, _NESTED):
-            _inline_contexts(value, depth + 1)
-        if key == "@context":
-            listed = value if isinstance(value, list) else [value]
-            # An inner context is processed again for each node that it covers.
-            if depth or len(listed) > _CHEAP_CONTEXTS:
-                costly()
-            node[key] = [_resolved(context) for context in listed]
-
-
-def _resolved(context: Any) -> Any:
-    if isinstance(context, dict) and "@import" in context:
-        return _resolved(str(context.pop("@import"))) | context
-    if not isinstance(context, str):
-        return context
-    if (terms := contexts.bundled(context)) is None:
-        raise Unprocessable(
-            f"The JSON-LD context {context!r:.200} is not bundled, and contexts are never "
-            "fetched. Write its terms into the document's @context."
-        )
-    return terms

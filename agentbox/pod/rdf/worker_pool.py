@@ -7,6 +7,7 @@ parser's stack.
 """
 
 import asyncio
+import importlib
 import pickle
 from collections.abc import Callable
 from functools import cache
@@ -16,7 +17,7 @@ import msgspec
 
 from agentbox.core.core import Core
 from agentbox.errors import Unavailable, Unprocessable, error_for
-from agentbox.pod.rdf.cost import Costly
+from agentbox.pod.rdf import cost
 from agentbox.sandbox.launcher import Policy, python_module, save_bytecode
 from agentbox.sandbox.process import Child
 
@@ -44,7 +45,11 @@ class RdfWorker:
         """The worker's answer is accepted only if it has the type that the job says it returns."""
         try:
             return job(*args, **kwargs)
-        except Costly as costly:
+        except cost.Unloaded as unloaded:
+            await asyncio.to_thread(importlib.import_module, *unloaded.args)
+            cost.loaded.update(unloaded.args)
+            return await self.run(job, *args, **kwargs)
+        except cost.Costly as costly:
             libraries = costly.args
         request = pickle.dumps((job, args, kwargs, TIME_LIMIT_SECONDS))
         async with self._lock:

@@ -178,6 +178,31 @@ def test_a_patch_that_fails_changes_nothing(shared, folder, patch, media_type, s
     assert shared.get(f"{folder}doc").text == PEOPLE
 
 
+@pytest.mark.parametrize("stored", [TURTLE, JSON_LD])
+@pytest.mark.parametrize("name", ["sensor%3A01", "sensor%3a01", "%73ensor:01", "sensor:01"])
+def test_a_patch_matches_however_a_name_is_escaped(shared, folder, name, stored):
+    url, base = shared.url(f"{folder}a%40b/sensor%3A01"), shared.url(f"{folder}a%40b/")
+    body = {TURTLE: "<#a> <urn:p> <café> .", JSON_LD: '{"@id": "#a", "urn:p": {"@id": "café"}}'}
+    shared.store(url, body[stored], stored)
+    patch = (
+        f"DELETE DATA {{ <{base}{name}#a> <urn:p> <{base}caf%C3%A9> }} ;"
+        f"INSERT DATA {{ <{base}{name}#b> <urn:p> <./x%3Ay> }}"
+    )
+
+    assert shared.patch(url, patch, SPARQL).status_code == 204
+    for media_type in TYPES:
+        assert set(shared.graph(url, media_type)) == set(graph("<#b> <urn:p> <x%3Ay> .", url))
+
+
+def test_a_containers_listing_can_be_sent_back_under_any_spelling(shared, folder):
+    shared.store(f"{folder}a%40b/doc")
+    url = shared.url(f"{folder}a%40b/")
+    for media_type in TYPES:
+        assert url in map(str, shared.graph(url, media_type).subjects())
+        listing = shared.get(url, Accept=media_type).text
+        assert shared.put(url, listing, media_type).status_code == 204
+
+
 def test_a_patch_keeps_prefixes_and_the_spelling_of_literals_and_stores_no_host(shared, folder):
     shared.store(f"{folder}doc", "@prefix my: <urn:my:> . <#a> my:price 1.50, 007; my:in <../x> .")
     shared.patch(f"{folder}doc", "INSERT { ?s <#seen> ?o } WHERE { ?s <urn:my:in> ?o }", SPARQL)
@@ -270,12 +295,10 @@ LOOKALIKES = ['"', "\\", "\n", "<", ">", f"<{WHERE.url}#a>", f'"@id":"{WHERE.url
 @given(st.lists(st.sampled_from(LOOKALIKES), max_size=6).map("".join))
 def test_a_patch_makes_the_pods_iris_relative_and_leaves_text_that_looks_like_them(text):
     before = f"@prefix box: <http://box/> . <#a> <urn:p> {json.dumps(text)}, <../up> ."
-    as_json = graph(before, WHERE.url).serialize(format="json-ld")
-    for stored, media_type in [(before, TURTLE), (as_json, JSON_LD)]:
-        after = jobs.patched(stored.encode(), media_type, b"INSERT DATA {}", SPARQL, WHERE)
+    after = jobs.patched(before.encode(), TURTLE, b"INSERT DATA {}", SPARQL, WHERE)
 
-        moved = WHERE.url.replace("box", "elsewhere")
-        assert isomorphic(graph(after, moved, media_type), graph(before, moved))
+    moved = WHERE.url.replace("box", "elsewhere")
+    assert isomorphic(graph(after, moved), graph(before, moved))
 
 
 def test_a_patch_keeps_the_comments_of_a_turtle_document(pod):
