@@ -25,7 +25,7 @@ FEATURES = {
     "web": ["web"],
     "phone_files": ["phone_files"],
     "relay": ["relay --events 5000 RELAYS", "relay --events 50000 RELAYS"],
-    "pod": ["pod --seconds 0.5 --requests 2000 POD_URLS", "pod_scale 100 10000"],
+    "pod": ["pod --seconds 0.5 --requests 2000 POD_URLS", "pod_scale 100 10000", "pod_cpu"],
     "kernel": ["kernel --cells 200 --starts 3"],
     "memory": ["memory --entries 20000 --queries 50"],
     "knowledge": ["knowledge 100000"],

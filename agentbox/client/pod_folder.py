@@ -2,12 +2,13 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
@@ -15,6 +16,7 @@ from msgspec import Struct
 
 from agentbox.api import pod as api
 from agentbox.api.system import GetStatus
+from agentbox.client import solid_account
 from agentbox.client.blocking import Client
 from agentbox.errors import AgentboxError, Conflict, Damaged, Invalid, NotFound, Unavailable
 from agentbox.identity.did import parse_key
@@ -83,9 +85,19 @@ def export_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
 
 
 def import_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
-    """Read an export, or any folder of files, into a pod. Equal paths are overwritten."""
+    """Read an export, a Solid account, or any folder into a pod. Equal paths are overwritten."""
     pod = parse_key(owner or box(GetStatus()).operator)
-    manifest = list_folder(folder, pod)
+    if (folder / MANIFEST).exists() or not solid_account.is_in(folder):
+        return _send_all(box, folder, pod, list_folder(folder, pod))
+    with TemporaryDirectory() as staging:
+        account = solid_account.Account(box, pod, folder, Path(staging))
+        entries = [Entry(*resource) for resource in account.resources()]
+        return _send_all(box, folder, pod, Manifest(pod, entries), account.skipped)
+
+
+def _send_all(
+    box: Client, folder: Path, pod: str, manifest: Manifest, skipped: Iterable[str] = ()
+) -> Transfer:
     send = partial(_send, box, folder, manifest.owner, pod)
     acls, rest = acls_first(manifest.resources)
     size = sum(map(send, acls))
@@ -96,7 +108,7 @@ def import_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
     with ThreadPoolExecutor(_SENDERS) as senders:
         size += sum(senders.map(partial(_send_batch, box, folder, pod), batches))
         size += sum(senders.map(send, large))
-    return Transfer(len(manifest.resources), size)
+    return Transfer(len(manifest.resources), size, list(skipped))
 
 
 def acls_first(entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:

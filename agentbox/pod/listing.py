@@ -59,9 +59,8 @@ async def turtle(store: Store, container: Location) -> bytes:
     return "".join(parts).encode()
 
 
-async def json_ld(store: Store, container: Location, own: bytes) -> bytes:
+async def json_ld(store: Store, container: Location, own: bytes, url: str) -> bytes:
     """The same triples as `turtle`. `own` is a JSON array of the container's other statements."""
-    url = container.url
 
     def member(name: str, content_type: str, size: int, modified: int) -> dict[str, object]:
         if paths.is_container(name):

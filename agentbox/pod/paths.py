@@ -20,6 +20,7 @@ MAX_LENGTH = 2048
 MAX_DEPTH = 64
 
 _UNESCAPED = "!$&'()*+,;=:@"
+_VALID = re.compile(rf"(?:[\w.~/{_UNESCAPED}-]|%[0-9A-Fa-f]{{2}})*", re.ASCII)
 _IN_POD = re.compile(r"/pods/([0-9a-f]{64})(/[^?#]*)")
 _PLAIN = re.compile(r"(?:/[\w-]+)*/(?:[\w-]+(?:\.\w+)?)?", re.ASCII)
 
@@ -80,12 +81,19 @@ def canonical(path: str) -> str:
     return path
 
 
+def as_asked(where: Location, target: str) -> str:
+    """A resource's URL with the escapes of a request's path, if that makes a valid IRI."""
+    return where.base + target if target != where.name and _VALID.fullmatch(target) else where.url
+
+
 def escape(segment: str) -> str:
     raw = unquote_to_bytes(segment.encode(errors="surrogateescape"))
     return quote(raw, safe=_UNESCAPED)
 
 
 def _check(segments: list[str]) -> None:
+    if is_url("/".join(segments[:3])):
+        raise Invalid("That URL is in no pod of this box. Check it, or give a path.")
     *containers, name = segments
     if "" in containers or {".", ".."}.intersection((*containers, subject(name))):
         raise Invalid("A pod path cannot hold '//', '.' or '..'. Give the path from the root.")

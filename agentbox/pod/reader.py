@@ -39,7 +39,7 @@ class Representation(Struct, frozen=True):
 class Reader:
     def __init__(self, store: Store, access: Access, offload: RdfWorker) -> None:
         self._store, self._access, self._offload = store, access, offload
-        self._cache: dict[tuple[Location, str], Representation] = {}
+        self._cache: dict[tuple[str, str], Representation] = {}
         self._cached_bytes = 0
 
     def find(self, where: Location) -> Resource:
@@ -56,7 +56,7 @@ class Reader:
         await self._access.admit(caller, where, wac.READ)
         found = self.find(where)
         if paths.is_container(where.path):
-            return await self.represent(where, found, media.TURTLE)
+            return await self.represent(where, found, media.TURTLE, where.url)
         stored = self.as_stored(where, found)
         if stored.file is None:
             return stored
@@ -86,7 +86,10 @@ class Reader:
     async def readable(self, caller: Caller, container: Location) -> dict[str, bool]:
         return await self._access.readable(caller, container)
 
-    async def represent(self, where: Location, found: Resource, accept: str) -> Representation:
+    async def represent(
+        self, where: Location, found: Resource, accept: str, url: str
+    ) -> Representation:
+        """`url` is spelled as it was asked for, since the client takes that for the base IRI."""
         stored_type = media.essence(found.content_type)
         wanted = media.acceptable(accept, stored_type)
         # A page is more than its triples, so it is converted only for those who cannot take it.
@@ -96,45 +99,47 @@ class Reader:
         if not wanted:
             raise NotAcceptable(f"This resource comes as {', '.join(media.RDF)}. Accept one.")
         try:
-            return await self._as(wanted[0], where, found)
+            return await self._as(wanted[0], where, found, url)
         except (Invalid, TooLarge, Unprocessable) as error:
             if stored_type in wanted:
-                return await self.represent(where, self.find(where), stored_type)
+                return await self.represent(where, self.find(where), stored_type, url)
             raise NotAcceptable(
                 f"This resource cannot be given as {wanted[0]}; accept {stored_type} to get it as "
                 f"it was stored. {error}"
             ) from None
 
-    async def _as(self, media_type: str, where: Location, found: Resource) -> Representation:
+    async def _as(
+        self, media_type: str, where: Location, found: Resource, url: str
+    ) -> Representation:
         stored_type = media.essence(found.content_type)
         if media_type == stored_type and _is_served_as_stored(where, found):
             return self.as_stored(where, found)
         suffix = "" if media_type == stored_type else f"-{media.RDF.index(media_type)}"
         etag = f'"{found.version}{suffix}"'
-        key = (where, media_type)
+        key = (url, media_type)
         if (cached := self._cache.get(key)) and cached.etag == etag:
             return cached
         body = await self._store.rdf_body(found, where.path)
         body = base_url_rewrite.rebased(body, found, where.base)
         if not paths.is_container(where.path):
-            body = await self._convert(body, stored_type, media_type, where)
+            body = await self._convert(body, stored_type, media_type, url)
         elif media_type == media.JSON_LD:
-            own = await self._convert(body, stored_type, media_type, where) if body else b"[]"
-            body = await listing.json_ld(self._store, where, own)
+            own = await self._convert(body, stored_type, media_type, url) if body else b"[]"
+            body = await listing.json_ld(self._store, where, own, url)
         else:
             body = await listing.turtle(self._store, where) + body
-            body = await self._convert(body, stored_type, media_type, where)
+            body = await self._convert(body, stored_type, media_type, url)
         made = Representation(media_type, etag, len(body), body)
         if made.size < CACHE_BYTES // 2:
             self._remember(key, made)
         return made
 
-    async def _convert(self, body: bytes, source: str, target: str, where: Location) -> bytes:
+    async def _convert(self, body: bytes, source: str, target: str, url: str) -> bytes:
         if source == target:
             return body
         from agentbox.pod.rdf import syntax
 
-        return await self._offload.run(syntax.convert, body, source, target, where.url)
+        return await self._offload.run(syntax.convert, body, source, target, url)
 
     def as_stored(self, where: Location, found: Resource) -> Representation:
         file = self._store.blobs.open(found.blob, where.path) if found.blob else None
@@ -142,7 +147,7 @@ class Reader:
         body = found.checked_body(where.path)
         return Representation(found.content_type, etag, found.size, body, file)
 
-    def _remember(self, key: tuple[Location, str], made: Representation) -> None:
+    def _remember(self, key: tuple[str, str], made: Representation) -> None:
         if stale := self._cache.pop(key, None):
             self._cached_bytes -= stale.size + _ENTRY_BYTES
         self._cache[key] = made

@@ -108,6 +108,8 @@ class PodServer(Part):
 
     def named(self, owner: str | None, path: str) -> Location:
         """A place as an operation names it. With no owner, it is in the operator's pod."""
+        if paths.is_url(path) and (where := paths.locate(path, self._core.addresses.bases)):
+            owner, path = where.pod, where.path
         return self.locate(self._store.owner(self._core.operator if owner is None else owner), path)
 
     async def members(self, caller: str, container: Location) -> list[api.Member]:

@@ -55,7 +55,6 @@ INTERNAL = {
     "nostr.nip19:MAX_LENGTH",
     "payments.lightning.bolt11:MAX_LENGTH",
     "pod.access.lookups:MAX_REMEMBERED",
-    "pod.reader:MAX_WHOLE_BYTES",
     "pod.writer:MAX_SLUG_LENGTH",
     "sandbox.supervisor.plan:MAX_LINKS",
     "work.operations.audit_packet:MAX_LINE_BYTES",

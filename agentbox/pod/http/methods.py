@@ -138,7 +138,8 @@ class Resources:
         found = self._reader.find(where)
         conditions.check_unchanged(found)
         accept = exchange.request.headers.get("Accept", "")
-        chosen = await self._reader.represent(where, found, accept)
+        url = paths.as_asked(where, exchange.request.rel_url.raw_path)
+        chosen = await self._reader.represent(where, found, accept, url)
         with ExitStack() as held:
             if chosen.file:
                 held.enter_context(chosen.file)
