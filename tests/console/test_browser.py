@@ -62,11 +62,11 @@ def test_a_used_link_signs_nobody_out_and_tells_a_new_browser_what_to_do(box, ne
     first, second = new_console(), new_console()
     used = box.call(CreateSignInLink()).url
     first.page.goto(used)
-    assert is_signed_in(first.page)
+    first.page.wait_for_url("**/#/welcome")
     first.sign_in(box, "phones")
     (session,) = sessions(box)
     first.page.goto(used)
-    first.page.wait_for_url(first.url)
+    first.page.wait_for_url("**/#/welcome")
     first.visit("Phones")
     assert [each.id for each in sessions(box)] == [session.id]
     second.page.goto(used)

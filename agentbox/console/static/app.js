@@ -4,14 +4,14 @@
 // the page's elements. It may export `layout = 'wide'`, or 'full' to do its own scrolling.
 
 import { Refusal } from './api.js'
-import { loadBox } from './box.js'
+import { isNew, loadBox } from './box.js'
 import { h } from './dom.js'
 import { offerOfflinePage } from './install.js'
 import { isOnline, onChange, takeTheLead } from './live.js'
 import { capital, navigation } from './navigation.js'
 import { button, empty, link, pageHeader, updateTimes } from './parts.js'
 import { dropSlack, patch } from './patch.js'
-import { currentAddress, entryId, recall, remember } from './router.js'
+import { currentAddress, entryId, go, recall, remember } from './router.js'
 import { session } from './session.js'
 import { followLink, isPairing, signInPage } from './sign-in.js'
 
@@ -82,6 +82,8 @@ async function pageOf(mine) {
   const { name, route, query, state, left } = mine
   try {
     const [view] = await Promise.all([importView(name), updateBox()])
+    const isAtTheStart = ['', '#/'].includes(location.hash)
+    if (isAtTheStart && isNew(box)) go(['welcome'], {}, { replace: true })
     const content = await view.default({ ...box, query, state, signal: left.signal }, ...route)
     return { content, layout: view.layout }
   } catch (error) {
