@@ -245,3 +245,18 @@ class ListProposals(Operation[list[Proposal]]):
 
     route = Route("GET", "/v1/kg-elevation/proposals", Right.OBSERVE)
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+
+class ProposalPage(Struct):
+    proposals: list[Proposal]
+    total: Annotated[int, Meta(description="On all pages.")]
+    next: Annotated[int | None, Meta(description="The `before` of the next page, if any.")]
+
+
+class SearchProposals(Operation[ProposalPage]):
+    """A page of everyone's proposals, newest first."""
+
+    route = Route("GET", "/v1/kg-elevation/search", Right.COMMAND)
+    query: Annotated[str, Meta(max_length=500, description="Part of a term.")] = ""
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    before: Annotated[int, Meta(ge=0, le=2**53)] = 2**53

@@ -32,7 +32,7 @@ class SearchContainer(Operation[MemberPage]):
 
     route = Route("GET", "/v1/pod/search", Right.OPERATE)
     path: str = "/"
-    query: Annotated[str, Meta(max_length=500, description="Parts of a name.")] = ""
+    query: Annotated[str, Meta(max_length=500, description="Parts of a name or a note.")] = ""
     owner: Owner = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
     after: Annotated[str, Meta(description="The last path of the page before.")] = ""

@@ -15,6 +15,14 @@ sharing = Group()
 _REACH = {"all": "", "itself": "not what is in it", "inside": "only what is in it"}
 
 
+def _path(typed: str) -> str:
+    return typed.strip()
+
+
+def _modes(typed: str) -> list[str]:
+    return typed.replace(",", " ").split()
+
+
 def _owner(typed: str | None) -> str | None:
     return named_key(typed) if typed else None
 
@@ -23,24 +31,19 @@ def _end_after(duration: str | None) -> int | None:
     return None if duration is None else int(time.time()) + 1 + seconds(duration)
 
 
-PATH = Parameter("path", parse=str.strip, default=REQUIRED, help="In the pod, such as /notes/.")
+PATH = Parameter("path", parse=_path, default=REQUIRED, help="In the pod, such as /notes/.")
 OWNER = Parameter("--owner", parse=_owner, metavar="AGENT", help="Use this agent's pod.")
-MODES = Parameter(
-    "--modes",
-    parse=lambda typed: typed.replace(",", " ").split(),
-    default="read",
-    help="Any of read, write and append.",
-)
+MODES = Parameter("--modes", parse=_modes, default="read", help="Any of read, write and append.")
 UNTIL = Parameter("--for:expires_at", parse=_end_after, help="Such as 12h or 30d.")
 
 
 @sharing.calls("find", api.SearchContainer, PATH, "query --limit --after", OWNER)
 def find(page: api.MemberPage) -> Report:
-    """List the members of a container whose names hold some words."""
+    """List the members of a container whose names or notes hold some words."""
     rows = ((m.path, str(m.size), utc(m.modified), m.excerpt) for m in page.members)
     shown = f"These are {len(page.members):,} of {page.total:,}."
     more = [f"{shown} Add --after {page.next} for more."] if page.next else []
-    return Report(page.members, table(rows) or "Nothing there has such a name.", more)
+    return Report(page.members, table(rows) or "Nothing there has all of those words.", more)
 
 
 @sharing.calls("who", ListHolders, PATH, OWNER)

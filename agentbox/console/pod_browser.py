@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from agentbox.api import pod_browser as api
 from agentbox.api.previews import Preview
@@ -18,7 +19,6 @@ from agentbox.pod.access.wac import Caller
 from agentbox.pod.paths import Location
 from agentbox.pod.server import PodServer
 
-EXCERPT_CHARACTERS = 120
 _NOTE_BYTES = 64_000
 _DELETED_AT_ONCE = 100
 """They share a commit."""
@@ -36,11 +36,8 @@ class PodBrowser(Part):
         where = self.server.named(asked.owner, paths.as_container(asked.path))
         after = asked.after and paths.canonical(asked.after)
         batches = self._batches(caller, where)
-        found = await paging.page(batches, where.path, asked.query, after, asked.limit)
-        for member in () if self.server.resources.external else found.members:
-            if member.content_type.startswith(media.JSON_LD) and member.size <= _NOTE_BYTES:
-                member.excerpt = await self._excerpt(caller, where.at(member.path))
-        return found
+        text_of = partial(self._note_in, caller, where)
+        return await paging.page(batches, text_of, where.path, asked.query, after, asked.limit)
 
     async def _batches(self, caller: str, where: Location) -> AsyncIterator[list[listing.Row]]:
         asker = Caller(did(caller))
@@ -52,13 +49,18 @@ class PodBrowser(Part):
             async for batch in self.server.reader.batches(asker, where):
                 yield batch
 
-    async def _excerpt(self, caller: str, where: Location) -> str:
-        with suppress(AgentboxError):
-            document = await self.pods.read(caller, where.pod, where.path)
-            for entry in entries_in(document.body):
-                text = " ".join(entry.text.split())
-                return text[:EXCERPT_CHARACTERS] + "…" * (len(text) > EXCERPT_CHARACTERS)
-        return ""
+    async def _note_in(self, caller: str, container: Location, row: listing.Row) -> str:
+        """On a Solid server each note would cost a request, so there they go by their names."""
+        name, content_type, size, _ = row
+        may_be_note = content_type.startswith(media.JSON_LD) and size <= _NOTE_BYTES
+        if not may_be_note or self.server.resources.external:
+            return ""
+        await asyncio.sleep(0)
+        try:
+            document = await self.pods.read(caller, container.pod, container.path + name)
+        except AgentboxError:
+            return ""
+        return "\n".join(entry.text for entry in entries_in(document.body))
 
     @api.PreviewDocument.handler
     async def _preview(self, caller: str, asked: api.PreviewDocument) -> Preview:

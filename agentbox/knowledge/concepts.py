@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
@@ -12,7 +12,8 @@ import msgspec
 from agentbox.api import knowledge as api
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Document, Pods
-from agentbox.errors import Conflict, NotFound, PreconditionFailed
+from agentbox.core.slots.rewrite import rewrite
+from agentbox.errors import Conflict, NotFound
 from agentbox.identity.did import did
 from agentbox.knowledge import names
 from agentbox.knowledge.elevation.service import Elevation
@@ -23,7 +24,6 @@ from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.times import utc
 
 T = TypeVar("T")
-TRIES = 5
 
 
 class Concepts(Part):
@@ -93,37 +93,31 @@ class Concepts(Part):
         self, caller: str, where: Location, edit: Callable[..., tuple[bytes, T]], *order: object
     ) -> T:
         """The lock orders our own edits, and the condition catches everyone else's."""
+
+        async def edited(found: Document | None) -> tuple[bytes, str, T]:
+            old = _as_concept(found, where) if found else Document(b"", media.TURTLE, "")
+            body, result = await self._offload.run(edit, old.body, old.content_type, where, *order)
+            return body, media.TURTLE, result
+
         async with self._editing.setdefault(where.path, asyncio.Lock()):
-            for _ in range(TRIES):
-                old = await self._read(caller, where) or Document(b"", media.TURTLE, "")
-                body, result = await self._offload.run(
-                    edit, old.body, old.content_type, where, *order
-                )
-                with suppress(PreconditionFailed):
-                    await self._pods.write(
-                        caller,
-                        where.pod,
-                        where.path,
-                        body,
-                        media.TURTLE,
-                        if_match=old.etag or None,
-                        create_only=not old.etag,
-                    )
-                    return result
-        raise Conflict(f"Someone else keeps changing {where.path}. Try again.")
+            return await rewrite(self._pods, caller, where.pod, where.path, edited)
 
     async def _read(self, caller: str, where: Location) -> Document | None:
         try:
             found = await self._pods.read(caller, where.pod, where.path)
         except NotFound:
             return None
-        if (media_type := media.essence(found.content_type)) not in media.RDF:
-            raise Conflict(f"{where.path} is {media_type}, and no concept. Move it away.")
-        return Document(found.body, media_type, found.etag)
+        return _as_concept(found, where)
 
     def _where(self, domain: str, term: str) -> Location:
         core = self._core
         return Location(core.addresses.public, core.operator, names.path_of(domain, term))
+
+
+def _as_concept(found: Document, where: Location) -> Document:
+    if (media_type := media.essence(found.content_type)) not in media.RDF:
+        raise Conflict(f"{where.path} is {media_type}, and no concept. Move it away.")
+    return Document(found.body, media_type, found.etag)
 
 
 def _absent(domain: str, term: str) -> NotFound:

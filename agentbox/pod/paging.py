@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import AsyncIterable, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
 from heapq import nsmallest
 from urllib.parse import unquote
 
@@ -10,13 +10,21 @@ from agentbox.api.pod_browser import ListedMember, MemberPage
 from agentbox.pod import paths
 from agentbox.pod.listing import Row
 
+EXCERPT_CHARACTERS = 120
 _NUMBER = re.compile("[0-9]+")
 
 Place = tuple[bool, str, str]
+TextOf = Callable[[Row], Awaitable[str]]
+"""What a member says, if it is a note. A note's name tells a person nothing."""
 
 
 async def page(
-    batches: AsyncIterable[Sequence[Row]], container: str, query: str, after: str, limit: int
+    batches: AsyncIterable[Sequence[Row]],
+    text_of: TextOf,
+    container: str,
+    query: str,
+    after: str,
+    limit: int,
 ) -> MemberPage:
     """It holds one batch and one page at a time, however many members there are."""
     wanted = [_searchable(part) for part in query.split()]
@@ -24,19 +32,25 @@ async def page(
     best: list[tuple[Place, Row]] = []
     total = 0
     async for batch in batches:
-        matching = [row for row in batch if _matches(row[0], wanted)]
+        matching = [row for row in batch if not wanted or await _matches(row, text_of, wanted)]
         total += len(matching)
         placed = ((_place(row[0]), row) for row in matching)
         best = nsmallest(limit + 1, [*best, *(each for each in placed if each[0] > start)])
-    members = [ListedMember(container + row[0], *row[1:]) for _, row in best[:limit]]
+    members = [
+        ListedMember(container + row[0], *row[1:], _start_of(await text_of(row)))
+        for _, row in best[:limit]
+    ]
     return MemberPage(members, total, members[-1].path if best[limit:] else None)
 
 
-def _matches(name: str, wanted: Sequence[str]) -> bool:
-    if not wanted:
-        return True
-    text = _searchable(unquote(name))
+async def _matches(row: Row, text_of: TextOf, wanted: Sequence[str]) -> bool:
+    text = _searchable(f"{unquote(row[0])} {await text_of(row)}")
     return all(part in text for part in wanted)
+
+
+def _start_of(text: str) -> str:
+    line = " ".join(text.split())
+    return line[:EXCERPT_CHARACTERS] + "…" * (len(line) > EXCERPT_CHARACTERS)
 
 
 def _searchable(text: str) -> str:

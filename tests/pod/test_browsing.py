@@ -66,12 +66,15 @@ def test_containers_come_first_and_names_sort_and_match_as_a_person_expects(shar
 def test_pages_hold_each_match_once_whatever_their_size(typed, query, limit):
     rows = {(paths.escape(name) + "/" * name.endswith("/"), "a/b", 0, 0) for name in typed}
 
+    async def no_text(_):
+        return ""
+
     async def page(after, size):
         async def batches():
             for start in range(0, len(rows), 7):
                 yield sorted(rows)[start : start + 7]
 
-        return await paging.page(batches(), "/c/", query, after, size)
+        return await paging.page(batches(), no_text, "/c/", query, after, size)
 
     async def walk():
         whole = await page("", 1000)
@@ -96,7 +99,12 @@ def test_a_note_reads_as_a_note_and_other_json_as_it_is(shared, folder):
     assert len(shown["talk"].entries) == 2
     assert (shown["other"].kind, shown["other"].text) == ("text", '{"content": 1}')
     listed = shared.box.call(SearchContainer(folder)).members
-    assert [member.excerpt for member in listed] == ["Buy **milk**", "", "Buy **milk**"]
+    assert [member.excerpt for member in listed] == [
+        "Buy **milk**",
+        "",
+        "Buy **milk** Buy **milk**",
+    ]
+    assert names(shared.box.call(SearchContainer(folder, "MILK"))) == ["note", "talk"]
 
 
 def test_a_long_text_is_cut_between_characters_and_says_so(shared, folder):

@@ -159,6 +159,10 @@ class Elevation(Part):
         request = submission.proposal.propose_request
         return await proposals.send(self.session, request, submission.requester)
 
+    @api.SearchProposals.handler
+    async def _search(self, _: str, asked: api.SearchProposals) -> api.ProposalPage:
+        return await self.core.db.read(partial(store.page, asked=asked))
+
     @api.ListProposals.handler
     async def _list(self, caller: str, wanted: api.ListProposals) -> list[api.Proposal]:
         only = None if self.core.grants.allows(caller, Right.COMMAND) else caller

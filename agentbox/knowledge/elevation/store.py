@@ -6,7 +6,7 @@ import apsw
 import msgspec
 from msgspec import Struct
 
-from agentbox.api.knowledge import Proposal
+from agentbox.api.knowledge import Proposal, ProposalPage, SearchProposals
 from agentbox.storage.database import Transaction
 
 
@@ -49,6 +49,19 @@ def waiting(db: apsw.Connection, requester: str) -> int:
 
 def latest(db: apsw.Connection, requester: str | None, limit: int) -> list[Submission]:
     return _select(db, "?1 IS NULL OR requester = ?1 ORDER BY seq DESC LIMIT ?2", requester, limit)
+
+
+def page(db: apsw.Connection, asked: SearchProposals) -> ProposalPage:
+    matching = (
+        "FROM proposals WHERE instr(lower(CAST(record AS TEXT) ->> '$.proposal.term'), lower(?))"
+    )
+    query = asked.query.strip()
+    total = db.execute(f"SELECT count(*) {matching}", (query,)).get
+    listing = f"SELECT seq, record {matching} AND seq < ? ORDER BY seq DESC LIMIT ?"
+    rows = list(db.execute(listing, (query, asked.before, asked.limit + 1)))
+    shown = rows[: asked.limit]
+    found = [msgspec.json.decode(record, type=Submission).proposal for _, record in shown]
+    return ProposalPage(found, total, shown[-1][0] if len(rows) > len(shown) else None)
 
 
 def _select(db: apsw.Connection, where: str, *bindings: Any) -> list[Submission]:

@@ -13,8 +13,9 @@ from agentbox.identity.did import did
 from agentbox.identity.rights import Role
 from agentbox.nostr.nip19 import npub
 from agentbox.pod import paths
-from agentbox.pod.access import wac
+from agentbox.pod.access import reach, wac
 from agentbox.pod.access.lookups import Lookups
+from agentbox.pod.access.permissions import Access
 from agentbox.pod.access.wac import Caller, Rule
 from agentbox.pod.paths import Location
 from agentbox.pod.store import Store
@@ -33,6 +34,7 @@ class WhoHasAccess(Part):
     core: Core
     store: Store
     lookups: Lookups
+    access: Access
     locate: Callable[[str | None, str], Location]
     name_of: Callable[[str], str | None] = lambda key: None
     """The mesh knows the names of keys."""
@@ -43,10 +45,11 @@ class WhoHasAccess(Part):
         if self.store.get(container := where.at(paths.as_container(where.path))):
             where = container
         acls = self.store.acls(where.pod)
-        by_mandate = list(self._by_mandate(where))
-        here = [*_by_acl(acls, where.path), *(h for h in by_mandate if h.reach != "parts")]
+        granted = [*self._by_mandate(where), *self._apps(where)]
+        here = [*_by_acl(acls, where.path), *(h for h in granted if h.reach != "parts")]
         here += self._owners_left_out(where, here)
-        below = [*_below(acls, where.path), *(h for h in by_mandate if h.reach == "parts")]
+        here.sort(key=lambda holder: holder.who != did(self.core.operator))
+        below = [*_below(acls, where.path), *(h for h in granted if h.reach == "parts")]
         return [await self._described(holder) for holder in (*here, *_summed_up(below, here))]
 
     def _by_mandate(self, where: Location) -> Iterator[Holder]:
@@ -62,6 +65,27 @@ class WhoHasAccess(Part):
                     source=grant.scope.removeprefix(where.at("").name),
                     reach="all" if is_here else "parts",
                 )
+
+    def _apps(self, where: Location) -> Iterator[Holder]:
+        """An app acts as the operator, so it has no more than the operator has."""
+        if where.pod != self.core.operator:
+            return
+        for app in self.core.grants.active(Role.APP):
+            held = reach.from_modes(app.modes)
+            given: list[tuple[str, wac.Modes, Reach]] = [
+                (place.path, reach.chosen(held, place.path), "parts")
+                for place in held.places
+                if place.path != where.path and paths.covers(where.path, place.path)
+            ]
+            given.append((where.path, reach.chosen(held, where.path), "all"))
+            if held.new_folders and where.path in reach.COMMONS:
+                given.append((where.path, frozenset({wac.READ, wac.APPEND}), "itself"))
+            for path, modes, extent in given:
+                modes &= self.access.modes(Caller(did(where.pod)), where.at(path))
+                if modes and not self.core.grants.holds(app.key, Role.BANNED):
+                    who = f"{app.note} ({app.scope})"
+                    holder = Holder(who, _ordered(modes), "app", app.expires_at, kind="app")
+                    yield replace(holder, source=path, reach=extent)
 
     def _owners_left_out(self, where: Location, holders: Sequence[Holder]) -> list[Holder]:
         """They keep Control, whatever an ACL says."""
@@ -124,7 +148,7 @@ def _below(acls: Acls, path: str) -> Iterator[Holder]:
                 yield from _named_by(rule, rules, subject, "parts")
 
 
-def _named_by(rule: Rule, beside: Sequence[Rule], source: str, reach: Reach) -> Iterator[Holder]:
+def _named_by(rule: Rule, beside: Sequence[Rule], source: str, extent: Reach) -> Iterator[Holder]:
     # A rule with origins and no subject lets everyone else in the ACL use those apps.
     for_all = {origin for other in beside if not other.names_anyone for origin in other.origins}
     origins = sorted(rule.origins | for_all)
@@ -139,7 +163,7 @@ def _named_by(rule: Rule, beside: Sequence[Rule], source: str, reach: Reach) -> 
             ", ".join(["ACL", *terms]),
             kind=kind,
             source=source,
-            reach=reach,
+            reach=extent,
             price=rule.price,
             origins=[] if kind == "anyone" else origins,
         )

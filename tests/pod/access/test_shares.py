@@ -5,6 +5,7 @@ import time
 import pytest
 
 from agentbox.api.agents import AddAgent, PauseAgent
+from agentbox.api.apps import AddScript, EndApp, ListApps, Place, Reach
 from agentbox.api.console import ListHolders
 from agentbox.api.pod import ListMandates
 from agentbox.api.pod_browser import EndShare, SearchContainer, Share
@@ -53,6 +54,16 @@ def test_a_group_is_listed_with_its_members(shared, folder, paper, bob):
 
     shared.box.call(EndShare(group.source, group.who))
     assert shared.get(paper, by=bob).status_code == 403
+
+
+def test_a_signed_in_app_is_listed_where_it_reaches_until_it_is_ended(shared, folder, paper):
+    shared.box.call(AddScript("Backup", Reach((Place(f"{folder}in/", "read"),))))
+    inside, above = (holders(shared, path)["Backup (script)"] for path in (paper, folder))
+    assert (inside.kind, inside.modes, inside.reach) == ("app", ["Read"], "all")
+    assert (above.reach, above.source) == ("parts", f"{folder}in/")
+
+    shared.box.call(EndApp(shared.box.call(ListApps()).apps[0].id))
+    assert holders(shared, paper).keys() == {"operator"}
 
 
 def test_a_paused_agent_can_do_nothing(shared, folder, paper):

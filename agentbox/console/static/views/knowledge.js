@@ -1,62 +1,106 @@
+// The concepts: a list to search, and one of them among its neighbours while agents work.
+
 import { get } from '../api.js'
-import { h } from '../dom.js'
-import { badge, empty, muted, section, table, who } from '../parts.js'
+import { h, useStyles } from '../dom.js'
+import { icon } from '../icons.js'
+import { item, list } from '../list.js'
+import { badge, button, count, empty, pageHeader, section, when, who } from '../parts.js'
+import { recall, remember } from '../router.js'
+import { addConcept, addLink, elevation, proposals } from './knowledge-actions.js'
+import { conceptHref, graph, MOST_DRAWN, sentence } from './knowledge-graph.js'
+import { latestActions, stage } from './knowledge-live.js'
 
-const [HEIGHT, MARGIN] = [440, 45]
-const width = () => Math.min(900, innerWidth - 60)
-// A link may lead to a concept that nobody has described yet.
-const lastWord = iri => iri.replace(/(\.\w+)?#it$/, '').split(/[/#:]/).at(-1)
+await useStyles(new URL('knowledge.css', import.meta.url))
 
-export default async function knowledge({ names }) {
-  const [graph, proposals] = await Promise.all([get('v1/kg/graph', { limit: 100 }), get('v1/kg-elevation/proposals')])
-  if (!graph.concepts.length) {
-    return [h('h1', 'Knowledge'), empty('Concepts that agents add to /kg/ are drawn here.', 'agentbox kg --help')]
-  }
+export const layout = 'wide'
+
+const LIST_MEMORY = ['search concepts', 'list concepts']
+/** What the list showed last, which stays as the user walks from concept to concept. */
+const carried = {}
+
+export default async function knowledge(box) {
+  carryListOver(box.state)
+  const { state, query } = box
+  const [concepts, proposed] = await Promise.all([conceptList(box), proposals()])
+  const id = query.concept ?? state.latest
+  const near = id && (await get('v1/kg/neighbourhood', { id, limit: MOST_DRAWN }))
+  const add = box.isOperator && button([icon('add'), 'New concept'], () => addConcept(), 'primary')
+  const shape = query.concept ? 'has-choice' : !near && 'is-bare'
   return [
-    h('h1', 'Knowledge'),
-    h('div.card', picture(graph)),
-    graph.truncated && h('p', muted('Only the first concepts are drawn. agentbox kg query reaches all.')),
-    section('Concepts', table(['Term', 'Definition', 'Domain', 'By'], graph.concepts.map(each =>
-      [h('strong', each.term), each.definition, each.domain, each.authors.map(key => who(key, names)).join(', ')]))),
-    proposals.length > 0 && section('Proposed to the host project',
-      table(['Term', 'State'], proposals.map(each => [each.term, badge(each.state)]))),
+    pageHeader('Knowledge', { actions: add }),
+    h('div.kg-columns', { class: shape, onclick: noteList },
+      h('div.kg-list', concepts),
+      h('div.kg-main',
+        near && (await summary(box, near)),
+        stage(box, near ? graph(id, near) : nothingYet()),
+        near?.total > MOST_DRAWN && section('All its links', await linkList(id, near.term)),
+        latestActions(box),
+        proposed)),
   ]
 }
 
-function picture({ concepts, links }) {
-  const terms = new Map(concepts.map(each => [each.id, each.term]))
-  const ids = [...new Set([...terms.keys(), ...links.flatMap(each => [each.source, each.target])])]
-  const at = layout(ids, links)
-  const edge = ({ source, target, relation }) => {
-    const [a, b] = [at.get(source), at.get(target)]
-    const [x, y] = [a.x + 0.72 * (b.x - a.x), a.y + 0.72 * (b.y - a.y)]
-    const turn = (Math.atan2(b.y - a.y, b.x - a.x) * 180) / Math.PI
-    return h('g.edge', h('line', { x1: a.x, y1: a.y, x2: b.x, y2: b.y }),
-      h('path', { d: 'M6 0L-4 4V-4z', transform: `translate(${x} ${y}) rotate(${turn})` }),
-      links.length < 40 && h('text', { x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 - 6 }, relation))
+function carryListOver(state) {
+  for (const name of state.hasBegun ? [] : LIST_MEMORY) {
+    if (recall(name) === null) remember(name, carried[name] ?? null)
   }
-  const node = id => h('g.node', h('circle', { cx: at.get(id).x, cy: at.get(id).y, r: 8 }),
-    h('text', { x: at.get(id).x, y: at.get(id).y + 25 }, (terms.get(id) ?? lastWord(id)).slice(0, 24)))
-  return h('svg.graph', { viewBox: `0 0 ${width()} ${HEIGHT}`, role: 'img', 'aria-label': `${ids.length} concepts and ${links.length} links` },
-    links.map(edge), ids.map(node))
+  state.hasBegun = true
 }
 
-/** Nodes push each other away and links pull. It starts from a spiral, so it always ends the same. */
-function layout(ids, links) {
-  const points = ids.map((_, n) => ({ x: Math.sqrt(n + 1) * Math.cos(2.4 * n), y: Math.sqrt(n + 1) * Math.sin(2.4 * n) }))
-  const at = new Map(ids.map((id, n) => [id, points[n]]))
-  const pull = (a, b, share) => {
-    const [dx, dy] = [share * (b.x - a.x), share * (b.y - a.y)]
-    ;[a.x, a.y, b.x, b.y] = [a.x + dx, a.y + dy, b.x - dx, b.y - dy]
+function noteList() {
+  for (const name of LIST_MEMORY) carried[name] = recall(name)
+}
+
+function conceptList({ state, query: address }) {
+  async function load({ query, cursor, limit }) {
+    const page = await get('v1/kg/search', { query, limit, after: cursor })
+    state.latest ??= page.latest
+    return { ...page, items: page.concepts }
   }
-  for (let heat = 0.1; heat > 0.002; heat *= 0.97) {
-    points.forEach((a, n) => points.slice(0, n).forEach(b => pull(a, b, -heat / (0.05 + (a.x - b.x) ** 2 + (a.y - b.y) ** 2))))
-    links.forEach(each => pull(at.get(each.source), at.get(each.target), heat))
-    points.forEach(point => pull(point, { x: 0, y: 0 }, heat / 4))
+  function row({ id, term, definition }) {
+    const isShown = id === (address.concept ?? state.latest)
+    const shown = item({ title: h('bdi', term), about: definition, href: conceptHref(id) })
+    return h('div', { class: isShown && 'kg-shown' }, shown)
   }
-  for (const [axis, size] of [['x', width()], ['y', HEIGHT]]) {
-    const [low, high] = [Math.min, Math.max].map(extreme => extreme(...points.map(point => point[axis])))
-    points.forEach(point => (point[axis] = MARGIN + (size - 2 * MARGIN) * (high > low ? (point[axis] - low) / (high - low) : 0.5)))
+  return list({ name: 'concepts', load, id: concept => concept.id, row })
+}
+
+function nothingYet() {
+  const text = 'Ask an agent to add what it learns to your knowledge graph, or start it yourself.'
+  return empty(text, null, { title: 'No concepts yet', icon: 'knowledge' })
+}
+
+async function summary(box, { term, concept, total }) {
+  const authors = concept?.authors.map(author => who(author, box.names)).join(', ')
+  const edit = button('Edit', () => addConcept(concept))
+  return h('div.kg-summary',
+    h('a.back.kg-back', { href: '#/knowledge' }, icon('left'), 'All concepts'),
+    h('div.row', { 'aria-live': 'polite' },
+      h('h2', h('bdi', term)),
+      concept && badge(concept.domain)),
+    concept?.definition
+      ? h('p.prose', { dir: 'auto' }, concept.definition)
+      : h('p.muted', 'Nobody has described this yet.'),
+    concept?.alt_terms.length > 0 && h('p.muted', `Also called ${concept.alt_terms.join(', ')}`),
+    h('p', h('small', count(total, 'link'), authors && ` · by ${authors}`,
+      concept?.modified && [' · changed ', when(concept.modified)])),
+    box.isOperator && concept && h('div.row',
+      isEditable(concept) && [edit, button('Add a link', () => addLink(concept))],
+      await elevation(concept)))
+}
+
+/** The box writes a concept to a document of its own. One from elsewhere is edited there. */
+const isEditable = ({ id }) => /\/kg\/[^/]+\/[^/]+\.ttl#it$/.test(id)
+
+function linkList(id, term) {
+  async function load({ query, cursor, limit }) {
+    const page = await get('v1/kg/neighbourhood', { id, query, limit, after: cursor })
+    return { ...page, items: page.links }
   }
-  return at
+  return list({
+    name: 'links',
+    load,
+    id: link => `${link.is_outgoing} ${link.predicate} ${link.id}`,
+    row: link =>
+      item({ title: link.term, about: sentence(term, link), href: conceptHref(link.id) }),
+  })
 }

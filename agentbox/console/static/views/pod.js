@@ -1,51 +1,124 @@
-import { get, preview } from '../api.js'
-import { h } from '../dom.js'
-import { code, empty, hex, link, muted, section, table, when, who } from '../parts.js'
+// The box's pods: a folder or a file, beside who has access to it.
 
-const SHOWN = 500
-const TEXT = /^text\/|json|xml|n-triples|javascript|yaml/
-const segments = path => path.match(/[^/]+\/?/g) ?? []
+import { get } from '../api.js'
+import { h, useStyles } from '../dom.js'
+import { filePreview, kept } from '../file-preview.js'
+import { icon } from '../icons.js'
+import { item, list } from '../list.js'
+import { isOnline, onChange } from '../live.js'
+import { button, bytes, empty, iconButton, pageHeader, tabs, when } from '../parts.js'
+import { access, regainAccess } from './pod-access.js'
+import { download, linkTo, newFolder, remove } from './pod-actions.js'
+import { Place } from './pod-place.js'
+import { dropZone, uploadButton, uploadProgress } from './pod-upload.js'
 
-// Paths stay percent-encoded, as the pod gives them, and are decoded only to be read.
-function readable(segment) {
-  try {
-    return decodeURIComponent(segment)
-  } catch {
-    return segment
+await useStyles(new URL('pod.css', import.meta.url))
+
+export const layout = 'wide'
+/** The stream leaves out the older entries of a larger burst. */
+const MOST_ENTRIES = 100
+
+export default async function pod(box, ...route) {
+  const place = Place.fromAddress(box, route)
+  const [holders, shown] = await Promise.all([
+    get('v1/pod/holders', place.named),
+    (place.isFolder ? folder(place) : file(box, place)).catch(error => refused(place, error)),
+  ])
+  const agentsTab = name => [name, ['pod'], { query: { owner: name } }]
+  const owners = [['Yours', ['pod']], ...Object.keys(box.status.agents).map(agentsTab)]
+  return [
+    !place.isRoot && trail(place),
+    pageHeader(place.isRoot ? 'Pod' : place.name, shown),
+    place.isRoot && tabs('Whose pod', place.ownerName ?? 'Yours', owners),
+    h('div.pod-columns', h('div.pod-content', shown.content), await access(box, place, holders)),
+  ]
+}
+
+function trail(place) {
+  const step = above => h('li', h('a', { href: above.href }, above.name), icon('right'))
+  return h('nav.pod-trail', { 'aria-label': 'Folders above' }, h('ol', place.ancestors.map(step)))
+}
+
+function refused(place, error) {
+  if (error.status === 403) {
+    const text = 'The access rules here leave you out. As the owner, you can change that.'
+    const regain = button('Give myself access', () => regainAccess(place), 'primary')
+    return { content: empty(text, regain, { icon: 'lock' }) }
+  }
+  if (error.status !== 404 && error.status !== 409) throw error
+  const up = h('a', { href: place.parent.href }, `Go to ${place.parent.name}`)
+  return { content: empty('This is not in the pod. It may have been deleted.', up) }
+}
+
+async function folder(place) {
+  async function load({ query, cursor, limit }) {
+    const page = await get('v1/pod/search', { ...place.named, query, limit, after: cursor })
+    return { ...page, items: page.members }
+  }
+  const members = await list({
+    name: 'items',
+    load,
+    id: member => member.path,
+    row: member => row(place.at(member.path), member),
+    empty: empty('Drop files here, or choose Upload.', null,
+      { title: 'This folder is empty', icon: 'folder' }),
+  })
+  return {
+    actions: [
+      uploadButton(place),
+      button([icon('add'), 'New folder'], () => newFolder(place)),
+      !place.isRoot && deleteButton(place),
+    ],
+    content: dropZone(place, uploadProgress(place), members),
   }
 }
 
-export default async function pod({ status, names }, path = '/') {
-  const trail = segments(path)
-  const [holders, content] = await Promise.all([
-    get('v1/pod/holders', { path }),
-    path.endsWith('/') ? folder(path) : document(path, hex(status.operator)),
-  ])
-  return [
-    h('h1', 'Pod'),
-    h('nav.trail', { 'aria-label': 'Path' }, link(['pod'], 'root/'),
-      trail.map((name, at) => link(['pod', `/${trail.slice(0, at + 1).join('')}`], readable(name)))),
-    content,
-    section('Who has access here', table(['Who', 'May', 'By'], holders.map(each =>
-      [who(each.who, names), each.modes.join(', '), [each.by, each.until && [', ends ', when(each.until)]]]))),
-  ]
+function row(place, { size, modified, excerpt }) {
+  return item({
+    title: h('bdi', excerpt || place.name),
+    about: excerpt && place.name,
+    href: place.href,
+    icon: place.isFolder ? 'folder' : excerpt ? 'chat' : 'file',
+    aside: [
+      h('span.pod-size', !place.isFolder && bytes(size)),
+      h('span.pod-time', when(modified)),
+      iconButton('remove', `Delete ${place.name}`, () => remove(place)),
+    ],
+  })
 }
 
-async function folder(path) {
-  const members = await get('v1/pod/members', { path })
-  if (!members.length) return empty('This container is empty.', `agentbox pod put ${path}hello.txt < hello.txt`)
-  const row = ({ path, content_type, size, modified }) => [link(['pod', path], readable(segments(path).at(-1))),
-    ...(path.endsWith('/') ? [muted('container'), ''] : [content_type, `${size.toLocaleString()} B`]), when(modified)]
-  return [
-    table(['Name', 'Type', 'Size', 'Changed'], members.slice(0, SHOWN).map(row)),
-    members.length > SHOWN && empty(`${members.length - SHOWN} more are not shown.`, `agentbox pod ls ${path}`),
-  ]
+function deleteButton(place) {
+  const label = `Delete this ${place.isFolder ? 'folder' : 'file'}`
+  return iconButton('remove', label, () => remove(place, { thenLeave: true }))
 }
 
-async function document(path, owner) {
-  const siblings = await get('v1/pod/members', { path: path.replace(/[^/]*$/, '') })
-  const found = siblings.find(member => member.path === path)
-  if (!found) return empty('There is no such document.')
-  return TEXT.test(found.content_type) ? code(await preview(`pods/${owner}${path}`))
-    : empty(`${found.content_type} is not shown here.`, `agentbox pod get ${path}`)
+async function file(box, place) {
+  const { state } = box
+  if (state.changes === undefined) countChanges(box, place)
+  if (state.file?.changes !== state.changes) state.file = await loadFile(box, place)
+  const { preview, element, changes } = state.file
+  return {
+    about: bytes(preview.size),
+    actions: [
+      button([icon('download'), 'Download'], () => download(place), 'primary'),
+      deleteButton(place),
+    ],
+    content: kept(`${place.nameInLog} ${changes}`, element),
+  }
+}
+
+async function loadFile(box, place) {
+  const { changes } = box.state
+  const preview = await get('v1/pod/preview', place.named, { slow: true })
+  const how = { name: place.name, names: box.names, source: () => linkTo(place) }
+  return { preview, changes, element: await filePreview(preview, how) }
+}
+
+/** A file is read again only when it has changed, or when a change may have been missed. */
+function countChanges({ state, signal }, place) {
+  state.changes = 0
+  const touches = ({ payload }) => payload.object_urn === place.nameInLog
+  onChange(entries => {
+    if (entries.some(touches) || entries.length >= MOST_ENTRIES || !isOnline()) state.changes++
+  }, signal)
 }
