@@ -112,6 +112,7 @@ class PostTask(Operation[TaskDetail]):
     blocked_by: Annotated[tuple[TaskId, ...], Meta(max_length=100)] = ()
     tags: wire.Marks = field(default_factory=dict)
     silence_seconds: wire.Silence | None = None
+    key: Annotated[str, Meta(max_length=128, description="With one, a repeat posts nothing.")] = ""
 
 
 class ListTasks(Operation[list[TaskSummary]]):

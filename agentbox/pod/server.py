@@ -44,7 +44,7 @@ class PodServer(Part):
         store.listeners.append(self._channels.on_change)
         self.mandates = Mandates(core, store, self.writer)
         self._archive = Archive(core, store, self.writer)
-        self.holders = WhoHasAccess(core, store, self.lookups, self.named)
+        self.holders = WhoHasAccess(core, store, self.lookups, access, self.named)
         self.shares = Shares(core, store, self.writer, self.mandates, self.named)
         self.parts: list[Part] = [self, self.mandates, self._archive, self.holders, self.shares]
 

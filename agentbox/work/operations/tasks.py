@@ -26,7 +26,7 @@ from agentbox.work.model.records import named_in, short
 from agentbox.work.model.state import TaskState
 from agentbox.work.part import WorkPart
 from agentbox.work.stalls import Stalls, awaited_moves, refusals
-from agentbox.work.store import inheritance, pending_steps, queries, task_index
+from agentbox.work.store import inheritance, pending_steps, posts, queries, task_index
 from agentbox.work.store.pending_steps import PendingSteps
 from agentbox.work.sync.catch_up import CatchUp
 from agentbox.work.sync.send import Sender
@@ -50,9 +50,12 @@ class TaskOperations(WorkPart):
         await self._require_usable(caller, order.artifacts)
         verifiers = (check.partition("@")[2] for check in order.checks)
         await self.sender.learn_services([*verifiers, (order.space or "").rpartition("/")[0]])
-        post = partial(self.actions.post, caller=caller, order=order, to_any_agent=True)
-        task = await self.core.db.write(post)
-        return self.detail(caller, queries.find_state(self.core.db.reader, task.id))
+
+        def post(tx: Transaction) -> str:
+            return self.actions.post(tx, caller, order, to_any_agent=True).id
+
+        task = await self.core.db.write(lambda tx: posts.once(tx, caller, order, partial(post, tx)))
+        return self.detail(caller, queries.find_state(self.core.db.reader, task))
 
     @EditTask.handler
     async def _edit(self, caller: str, order: EditTask) -> api.TaskDetail:
