@@ -138,6 +138,16 @@ def test_listed_paths_are_counted_and_a_url_in_a_peers_file_is_not_followed_unas
     assert [asked.title for asked in laptop.asked] == ["Fetch a page from elsewhere.invalid"]
 
 
+def test_an_agents_pay_fetch_reads_with_its_mandate_and_does_not_write(start_box, server):
+    box = start_box(f'[payments.consumer]\nenabled = true\nallow_origins = ["{server.url}"]\n')
+    enrol(laptop=box, server=server)
+    server.call(CreateMandate(box.agent().pubkey, "/shared/"))
+    url = f"{server.pod}shared/plan.md"
+
+    assert box.call(PayFetch(url, "DELETE"), box.agent()).status == 401
+    assert box.call(PayFetch(url), box.agent()).text == "Sail"
+
+
 def test_a_secret_reaches_no_peer_in_a_text_or_in_a_path(laptop, server):
     box, secret = laptop.box, "hunter2 hunter2 hunter2"
     Secrets(box.home).set("KEY", secret)
