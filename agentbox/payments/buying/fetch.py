@@ -116,7 +116,7 @@ class Purchase:
                 reply = reused
             elif reply.status == 402:
                 return await self._spending.refuse(draft, _unpayable(challenge)), None
-            elif self._is_at_a_peers_pod(request):
+            elif self._signs_for_a_peers_pod(draft.payer, request):
                 reply = await self._sender.signed(draft, request)  # It agrees to no price.
                 if reply.status == 402:  # Only those who sign in are offered it.
                     return await self._pay(draft, request, reply)
@@ -152,8 +152,10 @@ class Purchase:
         request = moved(self._request, paid.url)
         return await self._sender.send(request, trusted=paid.trusted, authorization=proof)
 
-    def _is_at_a_peers_pod(self, request: Request) -> bool:
+    def _signs_for_a_peers_pod(self, payer: str, request: Request) -> bool:
         """The payer's mandates there serve no guest, and no site that redirects to it."""
+        if payer != self._core.operator and request.method not in ("GET", "HEAD"):
+            return False  # An agent writes there by pod_write, which asks for each folder.
         is_asked_for = request is self._request and "authorization" not in request.headers
         in_a_pod = paths.locate(request.url, self._spending.peer_urls) is not None
         return in_a_pod and is_asked_for and for_operator(self._core.grants)

@@ -67,7 +67,7 @@ def test_an_original_sellers_budget_returns_only_when_failure_is_certain(
     assert sum(map(bool, map(signed, seller.requests))) == 1
 
 
-def test_nothing_merely_private_and_no_payment_api_is_signed_for(start_box, seller):
+def test_nothing_merely_private_is_paid_for_and_no_payment_api_is_signed_for(start_box, seller):
     with original((401, b"")) as other:
         buyer = start_box(spending(seller.url, other.url, approval_threshold_sats=100))
         enrol(seller=seller, buyer=buyer)
@@ -75,7 +75,7 @@ def test_nothing_merely_private_and_no_payment_api_is_signed_for(start_box, sell
         own_login = buy(buyer, other.url, headers={"Authorization": "Basic eDp5"})
         withdrawal = buy(buyer, f"{other.url}/v1/%70ay/withdraw", method="POST")
 
-    assert [(r.status, r.receipt) for r in (private, own_login)] == [(401, None)] * 2
+    assert [(r.status, r.receipt) for r in (private, own_login)] == [(403, None), (401, None)]
     assert withdrawal.receipt.reason == "not-for-sale"
     assert not any(map(signed, other.requests))
 
