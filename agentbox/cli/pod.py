@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPResponse
@@ -15,6 +14,7 @@ import typer
 
 from agentbox.api import pod as api
 from agentbox.api.pod_tools import ListHeldMandates, LocateInPod
+from agentbox.cli.pod_sharing import MODES, UNTIL, sharing
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.names import named_key
 from agentbox.cli.shared.parameters import REQUIRED, Parameter
@@ -28,13 +28,14 @@ from agentbox.identity.mandate import Mandate, scope
 from agentbox.nostr.keys import Signer
 from agentbox.nostr.nip19 import npub
 from agentbox.pod import media, paths
-from agentbox.times import seconds, utc
+from agentbox.times import utc
 
 if TYPE_CHECKING:
     from agentbox.client.pod_folder import Transfer
 
 commands = Group()
 pod = commands.group("pod", "Read and write your pod or a peer's, and share yours.")
+pod.add_typer(sharing)
 
 PATH: dict[str, Any] = {"metavar": "PATH", "help": "Such as /notes/a.txt, or a URL in a pod."}
 PodPath = Annotated[str, typer.Argument(**PATH)]
@@ -60,21 +61,11 @@ def _owner(typed: str | None) -> str | None:
     return named_key(typed) if typed else None
 
 
-def _modes(typed: str) -> list[str]:
-    return typed.replace(",", " ").split()
-
-
-def _end_after(duration: str | None) -> int | None:
-    return None if duration is None else int(time.time()) + 1 + seconds(duration)
-
-
 OWNER = Parameter("--owner", parse=_owner, **WHOSE)
 HOLDER = Parameter(
     "key:agent", parse=named_key, default=REQUIRED, metavar="KEY", help="A key, an agent or a peer."
 )
 SHARED = Parameter("path:container", default=REQUIRED, **PATH)
-MODES = Parameter("--modes", parse=_modes, default="read", help="Any of read, write and append.")
-UNTIL = Parameter("--for:expires_at", parse=_end_after, help="Such as 12h or 30d.")
 
 
 @pod.calls("ls", api.ListContainer, Parameter("path", default="/", **PATH), OWNER)

@@ -74,6 +74,7 @@ def test_a_laptop_uses_a_servers_shared_folder_until_the_mandate_ends(start_box,
     laptop.cli("pod", "import", tmp_path / "out", *there)
     assert server.cli("pod", "get", url) == "Sail"
     assert "no Read" in laptop.cli("pod", "get", "/private/diary.md", *there, fails=True)
+    assert "/shared/" in server.cli("pod", "who", url)
     assert "its own box" in laptop.cli("pod", "grant", "assistant", url, fails=True)
 
     server.cli("pod", "revoke", "laptop", f"{server.pod}shared/")
