@@ -19,4 +19,4 @@ def on_posting(box: Client, task: TaskDetail) -> list[str]:
     ]
     if not cures:
         return []
-    return [f"The box may not pay this reward. Run {' and '.join(cures)}, and restart it."]
+    return [f"The box may not pay this reward. Run {' and '.join(cures)}."]
