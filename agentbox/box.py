@@ -34,6 +34,7 @@ from agentbox.management_api.jobs import JobOperations
 from agentbox.management_api.names import Names
 from agentbox.management_api.secrets import SecretOperations
 from agentbox.management_api.server import listen, serving
+from agentbox.management_api.settings import SettingsOperations
 from agentbox.management_api.system import System
 from agentbox.mesh.assembly import Mesh
 from agentbox.mesh.peer_pods import PeerPods
@@ -110,6 +111,7 @@ class Box:
             Access(core),
             JobOperations(core),
             SecretOperations(core),
+            SettingsOperations(core),
             *relay.parts,
             *pod_server.parts,
             *slots.parts,
@@ -141,6 +143,7 @@ def _register(core: Core, part: Part) -> None:
         registry = core.jobs if issubclass(kind, Job) else core.operations
         registry.add_handler(kind, handler)
     core.urn_resolvers.append(part.resolve_urn)
+    core.on_settings.append(part.settings_changed)
 
 
 @asynccontextmanager

@@ -128,6 +128,19 @@ class Registry(Part):
             core.home.config,
             {("agents", name, key): chosen.get(key) for key in settings.__struct_fields__},
         )
+        return await self._put_in_force(caller, name, settings)
+
+    async def settings_changed(self) -> None:
+        core = self.core
+        async with self._changing:  # The file is read here, as `agent set` may just have run.
+            saved = file.load(core.home.config).agents
+            for name in sorted({*core.agents(), *saved}):
+                settings = saved.get(name, AgentSettings())
+                if name not in core.agents() or settings != self.runtimes.settings[name]:
+                    await self._put_in_force(core.operator, name, settings)
+
+    async def _put_in_force(self, caller: str, name: str, settings: AgentSettings) -> api.AgentInfo:
+        core, before = self.core, self.runtimes.settings[name]
         await self._provision(name)
         key = core.agent_key(name)
         self.runtimes.settings[name] = settings

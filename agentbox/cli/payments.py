@@ -10,6 +10,7 @@ import typer
 
 from agentbox.api import payments as api
 from agentbox.api.receipts import SearchReceipts
+from agentbox.api.settings import ApplySettings
 from agentbox.cli.harness import as_agent
 from agentbox.cli.shared.group import Group
 from agentbox.cli.shared.terminal import AsJson, plain, read_secret, report, say, table, warn
@@ -139,7 +140,9 @@ def connect() -> None:
 
     if any(map(here.is_relay, connection.relays)) and set(needed) - set(settings.relay.wallet_keys):
         config.change(home.config, {("relay", "wallet_keys"): with_needed})
-        say("It uses this box's relay, so its keys are now in relay.wallet_keys. Restart the box.")
+        say("It uses this box's relay, so its keys are now in relay.wallet_keys.")
+        if running:
+            Client.local()(ApplySettings())
 
 
 @wallet.command()

@@ -1,4 +1,4 @@
-"""The settings in agentbox.toml, read once at start."""
+"""The settings in agentbox.toml. `timing.py` says when a change to each applies."""
 
 from msgspec import field
 

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from agentbox.config import Settings
-from agentbox.config.schema import Key, is_table, template, type_at
-from agentbox.config.section import BadSetting
+from agentbox.config.schema import is_table, template, type_at
+from agentbox.config.section import BadSetting, Key
 from agentbox.errors import Invalid
 from agentbox.home import locked, write_private
 

@@ -11,9 +11,9 @@ import msgspec
 
 from agentbox.config import Settings
 from agentbox.config.agents import FIRST_AGENT
-from agentbox.config.section import BadSetting, Section
+from agentbox.config.section import BadSetting, Key, Section
+from agentbox.config.timing import applies_at_once
 
-Key = tuple[str, ...]
 _FIRST_ENTRIES = {"agents": FIRST_AGENT, "checks": "pytest"}
 
 
@@ -40,14 +40,18 @@ def type_at(key: Key) -> Any:
 @cache
 def template() -> str:
     """The agentbox.toml of a new home: every setting, commented out, at its default."""
-    lines = ["# agentbox settings, shown at their defaults. A change applies at the next start."]
+    lines = [
+        "# agentbox settings, shown at their defaults. `agentbox config set` applies a change at",
+        "# once, unless the setting needs a restart. After editing, run `agentbox config apply`.",
+    ]
     for key, section in _sections(Settings, ()):
         if settings := [f for f in msgspec.structs.fields(section) if not is_table(f.type)]:
             lines += ["", *_comment(getdoc(section) or ""), f"[{'.'.join(key)}]"]
         for setting in settings:
             meta, default = get_args(setting.type)[1], getattr(section(), setting.name)
             shown = msgspec.json.encode(meta.examples[0] if default is None else default).decode()
-            lines += [*_comment(meta.description), f"# {setting.name} = {shown}"]
+            when = "" if applies_at_once((*key, setting.name)) else " Needs a restart."
+            lines += [*_comment(meta.description + when), f"# {setting.name} = {shown}"]
     return "\n".join([*lines, ""])
 
 

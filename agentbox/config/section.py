@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from agentbox.errors import Invalid
 
+Key = tuple[str, ...]
 _BOUND = re.compile(
     r"Expected `(?:(?P<text>str)` of length|(?:int|float)`) (?P<side>[<>])= (?P<bound>[-\d.e+]+)"
     r" - at `\$\.(?P<key>.+)`"

@@ -1,6 +1,6 @@
 """The mechanisms of which a box has one each, and the shape of the parts that use them."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property
 from pathlib import Path
@@ -68,6 +68,11 @@ class Core:
         """Each gets an agent's key and the name of a side workspace that is being removed."""
         self.on_plots: list[Callable[[str, str, str, list[Image]], object]] = []
         """Each gets the key that ran a cell, its side workspace, the code and what it drew."""
+        self.on_settings: list[Callable[[], Awaitable[None]]] = []
+
+    def take_settings(self, settings: Settings) -> None:
+        self.settings = settings
+        vars(self).pop("time_zone", None)
 
     @cached_property
     def time_zone(self) -> ZoneInfo:
@@ -178,6 +183,9 @@ class Part:
 
     async def prepare(self) -> None:
         """Store what a first run or a changed config needs. `init` does this too."""
+
+    async def settings_changed(self) -> None:
+        """Take anew what was kept of the settings that apply at once (config/timing.py)."""
 
     def background(self) -> Iterable[BackgroundWork]:
         """What runs for as long as the box does. A part that needs more overrides `running`."""

@@ -78,6 +78,9 @@ class PodServer(Part):
             await self.offload.close()
             await self.lookups.close()
 
+    async def settings_changed(self) -> None:
+        self._store.quota = self._core.settings.pod.quota_bytes
+
     async def hang_up(self) -> None:
         self._channels.hang_up()
 

@@ -67,7 +67,7 @@ EMPTY_CONTAINER = Content(media.TURTLE)
 
 class Store:
     def __init__(self, db: Database, blobs: Blobs, quota: int) -> None:
-        self._db, self.blobs, self._quota = db, blobs, quota
+        self._db, self.blobs, self.quota = db, blobs, quota
         self._ids: dict[str, int] = dict(db.reader.execute("SELECT owner, id FROM pods"))
         self._acls: dict[str, dict[str, tuple[Rule, ...]]] = {}
         self.listeners: list[Callable[[Change], None]] = []
@@ -146,11 +146,11 @@ class Store:
 
     def room(self, pod: str) -> int:
         used = self._db.reader.execute("SELECT used FROM pods WHERE owner = ?", (pod,)).get
-        return self._quota - int(used)
+        return self.quota - int(used)
 
     def full(self) -> StorageFull:
         return StorageFull(
-            f"This would take the pod past its quota of {self._quota} bytes. "
+            f"This would take the pod past its quota of {self.quota} bytes. "
             "Delete something, or ask the operator to raise pod.quota_bytes."
         )
 
@@ -181,7 +181,7 @@ class Store:
         if growth := _charge(content.size) - (_charge(old.size) if old else 0):
             tx.execute(
                 "UPDATE pods SET used = used + ?1 WHERE id = ?2 AND (?3 OR used + ?1 <= ?4)",
-                (growth, key[0], past_quota or growth < 0, self._quota),
+                (growth, key[0], past_quota or growth < 0, self.quota),
             )
             if not tx.changes():
                 raise self.full()

@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from math import inf
 from typing import Protocol
 
+from aiohttp import WSCloseCode
+
 from agentbox.api.relay import Refusal
 from agentbox.background import Background
 from agentbox.core.core import Core
@@ -145,6 +147,21 @@ class Hub:
     def _names_this_relay(self, event: Event) -> bool:
         is_relay = self.core.addresses.is_relay
         return any(url == "ALL_RELAYS" or is_relay(url) for url in event.values("relay"))
+
+    def take_settings(self) -> None:
+        before, self.settings = self.settings, self.core.settings.relay
+        if before == self.settings:
+            return
+        self.maintenance.retain_for(self.settings.retention_days)
+        has_closed = before.read == "anyone" and self.settings.read == "members"
+        if has_closed or set(before.wallet_keys) - set(self.settings.wallet_keys):
+            # What they subscribed to was allowed by the old rules.
+            for connection in [c for c in self.connections if not c.rights.members]:
+                connection.hang_up(
+                    "restricted: who may read here has changed", WSCloseCode.SERVICE_RESTART
+                )
+        for connection in list(self.connections):
+            connection.review()
 
     def on_grant(self, grant: Grant) -> None:
         for connection in [c for c in self.connections if grant.key in c.rights.keys]:

@@ -60,6 +60,9 @@ class Relay(Part):
         ):
             Gauge(f"agentbox_relay_{name}", help, registry=core.metrics).set_function(read)
 
+    async def settings_changed(self) -> None:
+        self._hub.take_settings()
+
     async def publish(self, event: Event) -> bool:
         """Store one of the box's own events. False if it is deleted or has a newer version."""
         is_ours = event.pubkey == self._core.operator or self._core.agent_name(event.pubkey)

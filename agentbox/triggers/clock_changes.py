@@ -28,6 +28,10 @@ class ClockChanges(Part):
     def background(self) -> Iterable[BackgroundWork]:
         return [self._follow()]
 
+    async def settings_changed(self) -> None:
+        if self._outdated(self.core.db.reader):
+            await self.core.db.write(self._plan_anew)
+
     async def _follow(self) -> None:
         """At the start too, since either may have changed while the box was down."""
         db = self.core.db

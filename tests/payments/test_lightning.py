@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from agentbox.api import payments as api
 from agentbox.api.governance import DecideApproval
-from agentbox.errors import Invalid, Unavailable
+from agentbox.errors import Invalid
 from agentbox.identity.did import did
 from agentbox.nostr import nip47
 from agentbox.nostr.keys import SecretKey
@@ -194,12 +194,10 @@ def test_a_reward_by_invoice_is_paid_once_and_only_for_the_agreed_amount(market,
 def test_a_wallet_on_the_private_relay_is_refused_by_name_until_both_keys_are_admitted(box):
     home = Network(box.relay).wallet()
     assert home.start().startswith("auth-required")
-    assert "Restart the box" in box.cli("wallet", "connect", stdin=f"\ufeff{home.uri}\r\n")
-    with pytest.raises(Unavailable, match=home.client.public_key().to_hex()):
-        box.call(api.GetWallet())
+    assert "relay.wallet_keys" in box.cli("wallet", "connect", stdin=f"\ufeff{home.uri}\r\n")
     assert home.key in json.dumps(box.cli_json("relay", "refusals"))
 
-    assert box.restart() and home.start() is None
+    assert home.start() is None
     assert "1000 sats" in box.cli("wallet", "status")
     assert home.client.secret_key().to_hex() not in box.home.config.read_text()
 

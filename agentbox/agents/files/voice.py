@@ -21,7 +21,7 @@ MAX_SPOKEN_CHARACTERS = 4096
 TRANSCRIBE_SECONDS, SPEAK_SECONDS = 600, 120
 NO_ENDPOINT = (
     "no transcription endpoint is named. The operator can name one with "
-    "`agentbox config set voice.transcription_endpoint URL`, and restart the box"
+    "`agentbox config set voice.transcription_endpoint URL`"
 )
 _REMEMBERED = 200
 _REST_IS_WRITTEN = " The rest is in the written answer."

@@ -48,6 +48,7 @@ class Runtimes(Part):
         self.settings = settings
         self.logs: defaultdict[str, Output] = defaultdict(Output)
         self._made: dict[str, Runtime] = {}
+        self._toolboxes: dict[str, Toolbox] = {}
         self._stop_signals: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         self._changes = Changes()
 
@@ -100,6 +101,11 @@ class Runtimes(Part):
             self._stop_signals[name].remove(stop)
             self._changes.announce()
 
+    async def settings_changed(self) -> None:
+        """Web search is a tool only while a service is named."""
+        for name, toolbox in self._toolboxes.items():
+            toolbox.stock(builtin_tools(self._core) if self.settings[name].tools else ())
+
     def turns_running(self, name: str) -> int:
         return len(self._stop_signals[name])
 
@@ -135,7 +141,7 @@ class Runtimes(Part):
 
             tools = builtin_tools(core) if settings.tools else ()
             added = Offer(name, list(settings.mcp), self._skills)
-            toolbox = Toolbox(tools, added, partial(run_tool, core))
+            toolbox = self._toolboxes[name] = Toolbox(tools, added, partial(run_tool, core))
             return ModelRuntime(
                 core, self._meter, self._conversations, toolbox, self._viewer, name, settings, log
             )

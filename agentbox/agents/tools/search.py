@@ -33,6 +33,9 @@ class ToolSearch(Part):
     def _builtin(self) -> list[ToolInfo]:
         return [ToolInfo(one.name, one.description, one.schema) for one in builtin_tools(self.core)]
 
+    async def settings_changed(self) -> None:
+        vars(self).pop("_builtin", None)
+
     @api.ListAddedTools.handler
     async def _list(self, caller: str, _: api.ListAddedTools) -> list[ToolInfo]:
         offer = self._offer(self.core.agent_name(caller) or "")

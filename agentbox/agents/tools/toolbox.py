@@ -41,13 +41,16 @@ class Tool:
 
 
 class Toolbox:
-    """What is offered never changes within a conversation, so providers' caches keep working."""
+    """What is offered changes only with the settings, so providers' caches keep working."""
 
     def __init__(self, tools: Iterable[Tool], added: Offer, run: RunByName) -> None:
         """`run` calls the tools that are not among these. With none of these, there are none."""
-        self._tools = {tool.name: tool for tool in tools}
         self._run = run
         self._added = added
+        self.stock(tools)
+
+    def stock(self, tools: Iterable[Tool]) -> None:
+        self._tools = {tool.name: tool for tool in tools}
 
     def offered(self, *, coding: bool) -> list[Tool]:
         names = CORE + FOR_CODING if coding else CORE

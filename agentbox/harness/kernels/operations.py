@@ -110,5 +110,5 @@ class KernelOperations(Part):
 
 _OFFER = (
     "The operator can offer one with `pip download --dest FOLDER NAME`. The first time, also run "
-    "`agentbox config set harness.wheelhouse FOLDER` and restart the box."
+    "`agentbox config set harness.wheelhouse FOLDER`."
 )

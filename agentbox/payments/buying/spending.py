@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from agentbox.api.governance import Approval
 from agentbox.api.payments import Outcome
 from agentbox.background import Changes
-from agentbox.config.payments import origin_of
+from agentbox.config.payments import ConsumerSettings, origin_of
 from agentbox.core import restore_pause
 from agentbox.core.core import Core, Part
 from agentbox.errors import Conflict, RateLimited
@@ -39,13 +39,16 @@ log = logging.getLogger(__name__)
 class Spending(Part):
     def __init__(self, core: Core, gate: Gate, peers: Peers) -> None:
         self._core, self._gate, self._peers = core, gate, peers
-        self.policy = core.settings.payments.consumer
         self.peer_urls: list[str] = []
         self.peer_origins: set[str] = set()
         self.look_ups: list[Callable[[Payment], Awaitable[Payment]]] = []
         """Each rail finds out what became of a payment of its own, and passes others on."""
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._wallet_answers = Changes()
+
+    @property
+    def policy(self) -> ConsumerSettings:
+        return self._core.settings.payments.consumer
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -32,6 +32,10 @@ class Maintenance:
         self._rounds = 0
         self._clock_offset = time.time() - time.monotonic()
 
+    def retain_for(self, days: int) -> None:
+        if days != self._days:
+            self._days, self._retained_at = days, 0.0
+
     def note_delivered(self, seqs: Iterable[int]) -> None:
         """A mark lost in a crash only keeps its wrap for longer."""
         self._delivered.update(seqs)

@@ -18,6 +18,9 @@ class Checks(Part):
         self._core = core
         self._all = BUILT_IN | core.settings.work.checks
 
+    async def settings_changed(self) -> None:
+        self._all = BUILT_IN | file.load(self._core.home.config).work.checks
+
     def named(self, name: str) -> CheckSettings:
         if name not in self._all:
             raise NotFound(
