@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
-from io import BufferedIOBase
+from io import SEEK_END, BufferedIOBase
 from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
@@ -68,7 +68,7 @@ class Client(BaseClient):
             digest, size = hashlib.sha256(body), len(body)
         else:
             body.seek(0)
-            digest, size = hashlib.file_digest(body, "sha256"), body.tell()
+            digest, size = hashlib.file_digest(body, "sha256"), body.seek(0, SEEK_END)
             body.seek(0)
         sent = {**(headers or {}), **self._authorization(method, target, digest.hexdigest())}
         sent["Content-Length"] = str(size)
