@@ -40,7 +40,7 @@ export function copyButton(text, shown, label = 'Copy') {
     }
     setTimeout(() => (button.textContent = label), COPIED_MS)
   }
-  return h('button.copy', { type: 'button', onclick: copy }, label)
+  return h('button.copy', { type: 'button', 'data-harmless': true, onclick: copy }, label)
 }
 
 function colour(code, piece) {

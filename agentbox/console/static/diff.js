@@ -93,7 +93,7 @@ function drawFile(file, spell, room) {
     body.append(...file.lines.slice(shown, (shown += count)).map(line => drawLine(line, spell)))
     const left = file.lines.length - shown
     if (left <= 0) return
-    const more = { type: 'button', onclick: () => show(LINES_AT_ONCE) }
+    const more = { type: 'button', 'data-harmless': true, onclick: () => show(LINES_AT_ONCE) }
     body.append(h('button.diff-more', more, `Show more: ${left.toLocaleString()} lines are left`))
   }
   const count = Math.min(file.lines.length, LINES_AT_ONCE, room.lines)

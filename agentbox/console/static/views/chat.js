@@ -1,66 +1,95 @@
-import { get, send } from '../api.js'
-import { h } from '../dom.js'
-import { attachment, upload } from '../files.js'
-import { act, badge, button, empty, hex, muted, refresh, tabs, when } from '../parts.js'
-import { approval } from './now.js'
+// Chat: #/chat/AGENT is the open conversation, …/history lists all, and …/ID is an earlier one.
 
-// The box records a message together with its answer, so until then only this tab knows of it.
-const unanswered = new Set()
+import { send } from '../api.js'
+import { approvalCard } from '../approval.js'
+import { h, useStyles } from '../dom.js'
+import { icon } from '../icons.js'
+import { badge, button, callout, empty, href, link, pageHeader } from '../parts.js'
+import { go } from '../router.js'
+import { composer, dropZone } from './chat/composer.js'
+import { history } from './chat/history.js'
+import { exchanges, otherWork } from './chat/messages.js'
+import { unsentMessages, waitingFor } from './chat/outbox.js'
+import { scroller, toTheEnd } from './chat/scroller.js'
+import { earlierButton, laterButton, loadTranscript } from './chat/transcript.js'
 
-export default async function chat({ approvals }, chosen) {
-  const agents = await get('v1/agents')
-  const agent = agents.find(each => each.name === (chosen ?? 'assistant')) ?? agents[0]
-  if (!agent) return [h('h1', 'Chat'), empty('This box has no agent yet.', 'agentbox agent add NAME')]
-  const { name } = agent
-  const said = await get(`v1/agents/${name}/chat`)
-  const pending = [...unanswered].filter(message => message.name === name)
-  const files = await Promise.all(said.map(message => Promise.all((message.files ?? []).map(attachment))))
-  const bubbles = [
-    ...said.map((message, at) => bubble(message.text, hex(message.author) !== hex(agent.did), when(message.at), files[at])),
-    ...pending.map(message => bubble(message.text, true, 'waiting for the answer')),
-  ]
-  return [
-    h('h1', 'Chat'),
-    agents.length > 1 && tabs('Agents', name, agents.map(each => [each.name, ['chat', each.name]])),
-    h('div.row.spread', h('span', h('strong', name), ' ', muted(agent.runtime), ' ', badge(agent.paused ? 'paused' : agent.running ? 'working' : 'ready')),
-      agent.running ? button('Stop', () => say(name, '/stop'), 'destructive') : button('New conversation', () => say(name, '/new'), 'quiet')),
-    h('div.transcript', { role: 'log', tabindex: 0, 'aria-label': 'Conversation' },
-      h('div', bubbles.length ? bubbles : empty(`Say something to ${name}, or try /help.`))),
-    h('div', approvals.filter(asked => asked.agent === name).map(approval)),
-    h('form.composer', { 'data-key': name, onsubmit: act(event => submit(event.target, name)) },
-      h('textarea', { name: 'text', rows: 2, 'aria-label': 'Message', placeholder: `Message ${name}`, onkeydown: sendOnEnter }),
-      h('input', { type: 'file', name: 'files', multiple: true, 'aria-label': 'Attach files' }),
-      h('button.primary', 'Send')),
-  ]
+await useStyles(new URL('chat.css', import.meta.url))
+
+export const layout = 'full'
+
+export default async function chat(box, chosen, id = 'current') {
+  const names = Object.keys(box.status.agents).sort()
+  const name = chosen || usualAgent(names)
+  if (!name) return h('div.page.chat-page', pageHeader('Chat'), noAgent(box))
+  localStorage.setItem('chat agent', name)
+  if (id === 'history') return history(name)
+
+  // Read first, so that a message which the box takes meanwhile is in one place or the other.
+  const unsent = waitingFor(name)
+  const transcript = await loadTranscript(box, name, id)
+  const agent = box.agents.find(each => each.name === name) ?? { name }
+  const said = await exchanges(box, agent, transcript)
+  const isLive = transcript.is_open && !transcript.hasLater
+  const approvals = box.approvals.filter(each => each.agent === name && each.tool !== 'work.accept')
+  const known = new Set([...transcript.messages.map(m => m.turn), ...transcript.turns.map(t => t.id)])
+  return h('div.chat', transcript.is_open && dropZone(name) || {},
+    header(box, agent, names, transcript),
+    scroller(box,
+      earlierButton(box, name, transcript),
+      said.length ? said : welcome(agent),
+      isLive && approvals.map(approvalCard),
+      isLive && unsentMessages(name, unsent, known),
+      laterButton(box, transcript)),
+    h('footer.chat-dock', transcript.is_open
+      ? [
+        obstacle(box, agent),
+        otherWork(transcript.turns),
+        composer(name, transcript, () => showTheEnd(box, name, transcript)),
+      ]
+      : callout('plain', 'This conversation has ended. ', link(['chat', name], 'Go to the open one'))))
 }
 
-const bubble = (text, mine, note, files) => h(`div.bubble${mine ? '.mine' : ''}`, h('p', text), files, h('small', note))
-
-function sendOnEnter(event) {
-  if (event.key !== 'Enter' || event.shiftKey || event.isComposing) return
-  event.preventDefault()
-  event.target.form.requestSubmit()
+function usualAgent(names) {
+  return [localStorage.getItem('chat agent'), 'assistant'].find(n => names.includes(n)) ?? names[0]
 }
 
-async function submit(form, name) {
-  const message = { name, text: form.elements.text.value }
-  const chosen = [...form.elements.files.files]
-  if (!message.text && !chosen.length) return
-  form.reset()
-  unanswered.add(message)
-  refresh()
-  try {
-    return await say(name, message.text, await Promise.all(chosen.map(file => upload(name, file))))
-  } catch (error) {
-    form.elements.text.value ||= message.text
-    throw error
-  } finally {
-    unanswered.delete(message)
+function showTheEnd(box, name, transcript) {
+  if (transcript.hasLater) go(['chat', name])
+  else toTheEnd(box)
+}
+
+function noAgent({ isOperator }) {
+  const next = isOperator && link(['agents'], 'Add an agent')
+  return empty('This box has no agent yet.', next, { icon: 'agents' })
+}
+
+function header(box, agent, names, { is_open, total, turns }) {
+  const { name, paused, running } = agent
+  const choose = event => go(['chat', event.target.value])
+  const startAnew = () => send('POST', `v1/agents/${name}/messages`, { text: '/new' })
+  const isBare = total === 0 && turns.length === 0
+  return h('header.chat-header',
+    h('h1', { class: names.length > 1 && 'unseen' }, name),
+    names.length > 1 && h('select', { 'aria-label': 'Agent', value: name, onchange: choose },
+      names.map(each => h('option', each))),
+    (paused || running > 0) && badge(paused ? 'paused' : 'working'),
+    h('a.button.quiet', { href: href(['chat', name, 'history']) },
+      icon('search'), h('span.chat-label', 'History')),
+    is_open && button([icon('edit'), h('span.chat-label', 'New conversation')], startAnew, 'quiet',
+      { disabled: isBare }))
+}
+
+function welcome({ name }) {
+  return h('div.chat-welcome', icon('chat'), h('p.empty-title', `What can ${name} do for you?`),
+    h('p.muted', 'Write a message, or drop a file here. Type / for commands.'))
+}
+
+function obstacle({ isOperator }, { name, paused, runtime }) {
+  if (paused) {
+    const resume = () => send('POST', `v1/agents/${name}/resume`).then(() => `${name} is back.`)
+    return h('div.chat-strip', `${name} is paused.`, button('Resume', resume, 'secondary.small'))
   }
-}
-
-/** Gives the answer only if the transcript will not show it. */
-async function say(name, text, attachments = []) {
-  const answer = await send('POST', `v1/agents/${name}/chat`, { text, attachments })
-  return answer.record ? undefined : answer.text
+  return runtime === 'built-in' && h('div.chat-strip',
+    `${name} has no model yet, so it only knows commands.`,
+    isOperator && link(['agents', name, 'model'], 'Choose a model'))
 }

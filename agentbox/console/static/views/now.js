@@ -1,77 +1,147 @@
-// What needs the operator now: approvals, notices, and the agents' panels.
+// What needs the operator, and what has happened lately.
 
 import { get, send } from '../api.js'
-import { h } from '../dom.js'
-import { badge, button, empty, hex, json, muted, section, table, visible, when, who } from '../parts.js'
+import { approvalCard } from '../approval.js'
+import { confirm } from '../dialog.js'
+import { h, useStyles } from '../dom.js'
+import { fromArray, item, list, searched } from '../list.js'
+import { badge, button, callout, empty, href, link, pageHeader, sats } from '../parts.js'
+import { section, when } from '../parts.js'
+import { lately, notices } from './now/news.js'
+import { panels } from './now/panels.js'
 
-const NOTICES = 20
+await useStyles(new URL('now.css', import.meta.url))
 
-export default async function now({ approvals, status, names }) {
-  const [panels, notices] = await Promise.all([get('v1/acsp/panels'), get('v1/notices', { limit: NOTICES })])
-  return [
-    h('h1', 'Now'),
-    status.on_hold && h('div.card.attention', h('h3', 'On hold after a restore'),
-      h('p', 'Spending, mail and federation wait until you have reviewed the grants.'),
-      button('Resume', () => send('POST', 'v1/system/resume'), 'primary')),
-    section('Approvals', approvals.length ? approvals.map(approval)
-      : empty('Nothing waits for you. When an agent needs permission, its exact action shows here.')),
-    section('Notices', notices.length ? notices.map(notice) : empty('Agents, tasks and scripts tell you things here.', 'agentbox notify hello'),
-      notices.length === NOTICES && empty(`These are the latest ${NOTICES}.`, `agentbox notices --before ${notices.at(-1).id}`)),
-    section('Panels', panels.length ? h('div.grid', panels.map(each => panel(each, names)))
-      : empty('No agent has published a panel.', 'agentbox agent add NAME')),
-  ]
+const FEW = 10
+const COVERS = {
+  models: 'its daily budget',
+  'unattended turns': 'its daily budget for work that nobody started',
+  payments: 'its daily budget for payments',
+}
+const JOBS = {
+  turn: 'Answering a message',
+  'task-step': 'A step of a task',
+  'copy-to-pod': 'Saving a copy in your pod',
+  alert: 'Sending an alert',
+  'end-conversation': 'Ending a conversation',
 }
 
-export function approval(asked) {
-  const decide = (outcome, always_seconds) => async () => {
-    await send('POST', `v1/approvals/${asked.request_event_id}/decide`, { outcome, always_seconds })
-    return `${outcome === 'approve' ? 'Approved' : 'Denied'}: ${asked.title}`
+export default async function now(box) {
+  const waiting = await get('v1/attention')
+  const parts = await Promise.all([
+    waiting.on_hold && onHold(box),
+    box.approvals.length > 0 && approvals(box),
+    waiting.decisions > 0 && decisions(waiting.decisions),
+    waiting.failed_jobs > 0 && failedJobs(waiting.failed_jobs),
+    waiting.budgets.length > 0 && budgets(waiting.budgets, box),
+    waiting.count === 0 && box.approvals.length === 0 && allClear(),
+    waiting.rules.length > 0 && rules(waiting.rules),
+    panels(box),
+    notices(),
+    lately(box),
+  ])
+  return [pageHeader('Now'), parts]
+}
+
+function allClear() {
+  const text = 'When an agent needs your approval, or a task your decision, it shows here.'
+  return empty(text, link(['chat'], 'Go to Chat'), { title: 'Nothing needs you', icon: 'check' })
+}
+
+/** A short list has no search, unless something is typed in it. */
+const shortList = (total, options) =>
+  list({ limit: FEW, search: total > FEW || searched(options.name) !== '', ...options })
+
+function onHold({ isOperator }) {
+  const resume = () => send('POST', 'v1/system/resume').then(() => 'The box is at work again.')
+  return callout('wait', h('h2', 'On hold after a restore'),
+    h('p', 'Payments and messages wait, since the backup may list a device or a peer that you ',
+      'have removed since. Look over Phones and Peers, and then resume.'),
+    isOperator ? button('Resume', resume, 'primary') : h('p', 'A paired device cannot resume it.'))
+}
+
+async function approvals({ approvals: all }) {
+  return section('Approvals', await shortList(all.length, {
+    name: 'approvals',
+    load: fromArray(all, ({ agent, title, details }) => JSON.stringify([agent, title, details])),
+    id: asked => asked.request_event_id,
+    row: approvalCard,
+    cards: true,
+  }))
+}
+
+const pageOf = (path, name) => async ({ query, cursor, limit }) => {
+  const page = await get(path, { query, before: cursor, limit })
+  return { ...page, items: page[name] }
+}
+
+async function decisions(total) {
+  return section('Tasks that wait for you', await shortList(total, {
+    name: 'tasks',
+    load: pageOf('v1/work/waiting', 'tasks'),
+    id: task => task.id,
+    row: ({ id, title, why, since }) =>
+      item({ title, about: why, href: href(['work', id]), icon: 'work', aside: when(since) }),
+  }))
+}
+
+async function failedJobs(total) {
+  return section('Failed jobs', await shortList(total, {
+    name: 'jobs',
+    load: pageOf('v1/attention/jobs', 'jobs'),
+    id: job => job.id,
+    row: failedJob,
+  }))
+}
+
+function failedJob({ id, kind, error, created_at }) {
+  const title = JOBS[kind] ?? `The job “${kind.replaceAll('-', ' ')}”`
+  const retry = () => send('POST', `v1/jobs/${id}/retry`).then(() => 'Trying again.')
+  async function drop() {
+    const text = 'What it was to do will not be done.'
+    if (!(await confirm({ title: 'Drop this job?', text, action: 'Drop' }))) return
+    await send('DELETE', `v1/jobs/${id}`)
+    return 'Dropped.'
   }
-  return h('article.card.attention', { 'data-key': asked.request_event_id },
-    h('h3', visible(asked.title), ' ', asked.priority !== 'medium' && badge(asked.priority)),
-    h('p', muted(asked.agent, ' asks to use ', h('code', visible(asked.tool)), '. With no answer, it is refused ', when(asked.expires_at), '.')),
-    asked.summary ? h('pre', { tabindex: 0 }, asked.summary) : json(asked.details),
-    h('div.row', button('Approve', decide('approve'), 'primary'), button('Deny', decide('reject'), 'destructive'),
-      button('Allow this tool for a day', decide('approve', 86400), 'quiet')))
+  return item({
+    title,
+    about: [error, ' · begun ', when(created_at)],
+    icon: 'warning',
+    aside: [button('Retry', retry, 'secondary.small'), button('Drop', drop, 'quiet.small')],
+  })
 }
 
-const notice = ({ id, at, agent, reason, text }) =>
-  h('article.card', { 'data-key': id }, h('p', muted(agent, ' · ', reason, ' · ', when(at))), h('p.prose', visible(text)))
-
-function panel({ id, author, definition, state }, names) {
-  const { title, description, fields, actions, layout } = definition
-  // A table or a board shows the first list in the state, each item by the same fields.
-  const items = Object.values(state).find(value => Array.isArray(value) && value.length && value.every(Object.isExtensible))
-  const listed = items && !fields.some(field => state[field.name] === items)
-  const answer = action => async () => {
-    const events = await get('v1/acsp/events', { kind: 31400, d: id })
-    const tags = [['e', events.find(event => event.pubkey === hex(author)).id], ['p', hex(author)]]
-    await send('POST', 'v1/acsp/events', { kind: 31403, d: id, tags, content: { action: action.id, outcome: action.id, reasoning: '' } })
-    return `Sent “${action.label}” to ${who(author, names)}.`
+function budgets(all, { isOperator }) {
+  const midnight = new Date().setUTCHours(24, 0, 0, 0) / 1000
+  function row({ agent, covers, spent, limit, unit }) {
+    const amount = unit === 'sats' ? sats : usd => `$${usd.toFixed(2)}`
+    const isSpent = spent >= limit
+    const place = unit === 'sats' ? ['spending'] : isOperator && ['agents', agent, 'usage']
+    return item({
+      title: `${agent ?? 'The box'} has ${isSpent ? 'used' : 'nearly used'} ${COVERS[covers]}`,
+      about: [`${amount(spent)} of ${amount(limit)}. It starts afresh `, when(midnight), '.'],
+      href: place && href(place),
+      icon: 'spending',
+      aside: badge(`${Math.floor((100 * spent) / (limit || spent))}%`, isSpent ? 'bad' : 'wait'),
+    })
   }
-  return h(`article.card${listed ? '.wide' : ''}`, { 'data-key': author + id },
-    h('h3', title), h('p', muted(who(author, names), description && ` · ${description}`)),
-    listed ? list(layout, fields, items) : facts(fields, state),
-    actions.length > 0 && h('div.row', actions.map(action => button(action.label, answer(action), action.style))))
+  const id = ({ agent, covers }) => `${agent} ${covers}`
+  const shown = shortList(all.length, { name: 'budgets', load: fromArray(all), id, row })
+  return shown.then(rows => section('Budgets', rows))
 }
 
-function list(layout, fields, items) {
-  if (layout === 'inbox-table') {
-    return table(fields.map(field => field.label), items.map(item => fields.map(field => value(field, item))))
+async function rules(all) {
+  function row({ agent, tool, reach, until }) {
+    const path = `v1/agents/${agent}/rules?${new URLSearchParams({ tool })}`
+    const end = () => send('DELETE', path).then(() => `${agent} will ask again.`)
+    return item({
+      title: `${agent} may ${reach}`,
+      about: until && ['Ends ', when(until)],
+      icon: 'key',
+      aside: button('End now', end, 'secondary.small'),
+    })
   }
-  const stage = layout === 'kanban' && fields.find(field => field.field_type === 'enum')
-  const cards = some => some.map(item => h('div.card', facts(fields, item)))
-  if (!stage) return h('div.grid', cards(items))
-  const stages = [...new Set(items.map(item => String(item[stage.name])))]
-  return h('div.grid', stages.map(name => h('div', h('h4', name), cards(items.filter(item => String(item[stage.name]) === name)))))
-}
-
-const facts = (fields, item) => h('dl', fields.map(field => [h('dt', field.label), h('dd', value(field, item))]))
-
-function value({ name, field_type }, item) {
-  const found = Object.hasOwn(item, name) ? item[name] : null
-  if (found === null) return muted('none')
-  if (typeof found === 'object') return json(found)
-  const show = { bool: yes => (yes ? 'yes' : 'no'), enum: word => badge(String(word)), timestamp: when }
-  return (show[field_type] ?? String)(found)
+  const id = ({ agent, tool }) => `${agent} ${tool}`
+  return section('Allowed without asking',
+    await shortList(all.length, { name: 'rules', load: fromArray(all), id, row }))
 }

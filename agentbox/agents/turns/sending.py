@@ -1,0 +1,45 @@
+"""Sending a message without waiting for its answer, and looking into a turn as it runs."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from agentbox.agents.chat.senders import chat_request
+from agentbox.agents.files.store import ChatFiles
+from agentbox.agents.turns.service import Turns
+from agentbox.api import conversations as api
+from agentbox.core.core import Core, Part
+from agentbox.errors import Conflict
+from agentbox.jobs.store import by_subject
+from agentbox.storage.database import Transaction
+
+
+@dataclass
+class Sending(Part):
+    core: Core
+    turns: Turns
+    files: ChatFiles
+
+    @api.SendMessage.handler
+    async def _send(self, caller: str, said: api.SendMessage) -> api.Sent:
+        agent = self.core.agent_key(said.name)
+        files = await self.files.attached(agent, caller, said.attachments)
+        request = chat_request(self.core, caller, agent, said.text, files)
+        request = replace(request, id=said.id or request.id)
+
+        def submit(tx: Transaction) -> api.Sent:
+            note = "INSERT OR IGNORE INTO sent_messages (id) VALUES (?) RETURNING 1"
+            if not tx.execute(note, (request.id,)).get:
+                return api.Sent(request.id, is_repeat=True)
+            has_run = tx.execute("SELECT 1 FROM runs WHERE id = ?", (request.id,)).get
+            if has_run or by_subject(tx, request.kind, request.id):
+                raise Conflict("Another turn has that id. Choose one at random.")
+            self.turns.submit(tx, request)
+            return api.Sent(request.id, is_repeat=False)
+
+        return await self.core.db.write(submit)
+
+    @api.ListSteps.handler
+    async def _steps(self, _: str, wanted: api.ListSteps) -> api.Steps:
+        turn = next((turn for turn in self.turns.recent() if turn.request.id == wanted.id), None)
+        return turn.steps.listed() if turn else api.Steps([], 0)
