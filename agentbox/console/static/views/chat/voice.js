@@ -78,6 +78,6 @@ function finish({ keep }) {
 function explain() {
   dialog('Voice needs a transcription service', () => h('div.dialog-text',
     h('p', 'The box has no speech model of its own. On its computer, name a service that follows ',
-      'OpenAI’s audio API, such as whisper.cpp’s server, and then restart the box.'),
+      'OpenAI’s audio API, such as whisper.cpp’s server.'),
     h('pre', 'agentbox config set voice.transcription_endpoint URL')))
 }
