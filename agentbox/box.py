@@ -10,6 +10,8 @@ from agentbox.agents.tools.pod import PodTools
 from agentbox.config import Settings
 from agentbox.config.file import ensure, load
 from agentbox.console.assembly import console_parts
+from agentbox.console.attention import Attention
+from agentbox.console.lately import Lately
 from agentbox.console.pod_browser import PodBrowser
 from agentbox.console.pod_downloads import PodDownloads
 from agentbox.console.rendering.operations import Rendering
@@ -106,6 +108,8 @@ class Box:
             Names(core),
             *console_parts(core),
             Rendering(core),
+            Attention(core, gate, agents.meter.settings),
+            Lately(core, work.worker.names),
             PodBrowser(core, pod_server, pods, documents),
             PodDownloads(core, pod_server, pods),
             Access(core),

@@ -74,6 +74,18 @@ def telling_words(query: str) -> list[str]:
     return found
 
 
+class Wanted:
+    """A search with no index. A text matches if each of the query's words is within one of its."""
+
+    def __init__(self, query: str) -> None:
+        self._words = telling_words(query)
+        self._signs = "" if self._words else query.strip()  # Such as an emoji.
+
+    def is_in(self, text: str) -> bool:
+        folded = text.lower() if text.isascii() else " ".join(words(text))
+        return self._signs in text and all(word in folded for word in self._words)
+
+
 def _stretches(text: str) -> Iterator[tuple[list[str], str]]:
     """Words with spaces between them, and the run of unspaced script that follows, if any."""
     # Twice, since taking a character apart can give capitals, and folding can give accents.

@@ -8,8 +8,10 @@ from agentbox.agents.chat.deletions import Deletions
 from agentbox.agents.chat.loop_guard import LoopGuard
 from agentbox.agents.chat.mail import ChatMail
 from agentbox.agents.chat.reactions import Reactions
+from agentbox.agents.conversations.catalogue import Catalogue
 from agentbox.agents.conversations.erasure import Erasure
 from agentbox.agents.conversations.expiry import ConversationExpiry
+from agentbox.agents.conversations.history import History
 from agentbox.agents.conversations.store import Conversations
 from agentbox.agents.files.incoming import Incoming
 from agentbox.agents.files.outgoing import Outgoing, ScreenArchive
@@ -37,6 +39,7 @@ from agentbox.agents.turns.delivery import Delivery
 from agentbox.agents.turns.handler import TurnHandler
 from agentbox.agents.turns.operations import TurnOperations
 from agentbox.agents.turns.runtime_call import AddContext, RuntimeCalls
+from agentbox.agents.turns.sending import Sending
 from agentbox.agents.turns.service import Turns
 from agentbox.agents.usage.meter import Meter
 from agentbox.config.agents import AgentSettings
@@ -121,4 +124,6 @@ class Agents:
             self.turns,
             TurnHandler(core, self.turns, conversations, expiry, self.commands, calls, incoming),
             TurnOperations(core, self.turns, files),
+            Sending(core, self.turns, files),
+            History(core, Catalogue(core, pods), conversations, self.turns),
         ]

@@ -34,6 +34,13 @@ class Approval(Struct, frozen=True, kw_only=True):
     response_event_id: str | None = None
     reasoning: str = ""
     sources: Annotated[Terms, Meta(description="It is withdrawn if one of these grants ends.")] = ()
+    needs_caller: Annotated[
+        bool, Meta(description="A yes does nothing unless the call that asked still waits.")
+    ] = False
+    is_stranded: Annotated[bool, Meta(description="That call no longer waits.")] = False
+    reach: Annotated[
+        str, Meta(description="What a standing rule would let the agent do. Empty if nothing.")
+    ] = ""
 
 
 class ApprovalList(Struct):
@@ -62,6 +69,7 @@ class Decision(Struct):
     outcome: str
     decided_by: str
     title: str
+    effect: Annotated[str, Meta(description="What follows a yes, if not just that action.")] = ""
 
 
 class DecideApproval(Operation[Decision]):

@@ -17,6 +17,7 @@ MODULES = {
     "jobs": ["job"],
     "console": ["open", "device"],
     "chat": ["chat"],
+    "history": ["history", "now", "lately"],
     "notices": ["notify", "notices"],
     "triggers": ["trigger"],
     "phone": ["pair", "unpair", "blossom"],

@@ -33,7 +33,7 @@ def approvals(waiting: api.ApprovalList) -> Report:
 @commands.calls("approve", api.DecideApproval, CODE, ALWAYS, outcome="approve")
 def approve(decision: api.Decision) -> str:
     """Allow one action, once."""
-    return f"Approved {quoted(decision.title)}."
+    return f"Approved {quoted(decision.title)}. {decision.effect}".rstrip()
 
 
 @commands.calls("deny", api.DecideApproval, CODE, REASON, outcome="reject")

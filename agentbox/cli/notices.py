@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from agentbox.api import notices as api
+from agentbox.cli.history import local_time
 from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.terminal import read_input
 from agentbox.errors import TooLarge
-from agentbox.times import utc
 
 commands = Group()
 
@@ -41,5 +41,5 @@ def list_notices(notices: list[api.Notice], request: api.ListNotices) -> Report:
 
 def _notice(notice: api.Notice) -> str:
     """The text is indented, so that no notice can pose as another's heading."""
-    heading = f"{utc(notice.at)}  {notice.agent}  {notice.reason}"
+    heading = f"{local_time(notice.at)}  {notice.agent}  {notice.reason}"
     return "\n    ".join([heading, *notice.text.splitlines()])

@@ -36,16 +36,17 @@ class Action(Struct, frozen=True):
 
 def describe(approval: Approval) -> str:
     """The whole action. The agent's own words are quoted, so they cannot pass for ours."""
+    ended = "\nThe turn that asked has ended, so a yes runs nothing now." * approval.is_stranded
     if approval.summary:
         return (
             f"Your approval is needed ({approval.code}). {approval.summary}\n\n"
-            f"With no answer by {utc(approval.expires_at)}, the request lapses."
+            f"With no answer by {utc(approval.expires_at)}, the request lapses.{ended}"
         )
     return (
         f"{approval.agent} asks for approval ({approval.code}): {quoted(approval.title)}\n"
         f"Tool: {quoted(approval.tool)}\n"
         f"{quoted(approval.details)}\n"
-        f"With no answer by {utc(approval.expires_at)}, it is refused."
+        f"With no answer by {utc(approval.expires_at)}, it is refused.{ended}"
     )
 
 

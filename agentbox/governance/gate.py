@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 import msgspec
@@ -15,6 +15,7 @@ from agentbox.core.sources import ENDED, current_sources
 from agentbox.errors import Conflict, Forbidden, Invalid, NotFound, RateLimited
 from agentbox.governance import acsp, store
 from agentbox.governance.action import Action, quoted
+from agentbox.governance.reach import reach
 from agentbox.identity.did import did
 from agentbox.identity.rights import Grant, Right, Role
 from agentbox.identity.urn import event_iri
@@ -25,6 +26,8 @@ from agentbox.storage.database import Transaction
 WAIT_SECONDS = 3600
 """How long a request waits for an answer, and then how long an approval waits to be spent."""
 MAX_PENDING_PER_AGENT = 50
+_MANDATE = "mandate:"
+"""Such an approval itself gives the access, even if the call that asked has ended."""
 
 
 class AlreadyDecided(Conflict):
@@ -42,6 +45,7 @@ class Gate(Part):
     listeners: list[Callable[[Transaction, Approval], None]] = field(default_factory=list)
     """Each hears of a request when it is made and when it ends, in that transaction."""
     _changes: Changes = field(default_factory=Changes)
+    _callers: list[tuple[str, Action]] = field(default_factory=list)
 
     def on_grant_changed(self, _: Grant) -> None:
         self._changes.announce()
@@ -56,11 +60,22 @@ class Gate(Part):
     async def permit(self, agent: str, action: Action) -> None:
         """Return once the agent may take the action, this once. Raises `Forbidden` for a no."""
         write = self.core.db.write
-        while not await write(lambda tx: self.spend(tx, agent, action)):
-            asked = await write(lambda tx: self.ask(tx, agent, action))
-            ended = await self.outcome(asked.request_event_id)
-            if ended.status not in ("approved", "spent"):
-                raise refusal(ended)
+        with self.waited_for(agent, action):
+            while not await write(lambda tx: self.spend(tx, agent, action)):
+                asked = await write(lambda tx: self.ask(tx, agent, action))
+                ended = await self.outcome(asked.request_event_id)
+                if ended.status not in ("approved", "spent"):
+                    raise refusal(ended)
+
+    @contextmanager
+    def waited_for(self, agent: str, action: Action) -> Iterator[None]:
+        """Around a call that acts once it may. After it has ended, a yes runs nothing."""
+        self._callers.append((agent, action))
+        try:
+            yield
+        finally:
+            self._callers.remove((agent, action))
+            self.core.changes.announce()
 
     def spend(self, tx: Transaction, agent: str, action: Action) -> bool:
         """Whether the action may go ahead: by an approval, which is used up, or a standing rule."""
@@ -116,6 +131,7 @@ class Gate(Part):
             created_at=now,
             expires_at=now + seconds,
             sources=sources,
+            needs_caller=(agent, action) in self._callers and not action.tool.startswith(_MANDATE),
         )
         self.core.jobs.put(tx, Publish(request))
         return self._save(tx, approval, agent)
@@ -133,7 +149,21 @@ class Gate(Part):
         return approval
 
     def pending(self) -> list[Approval]:
-        return [a for a in store.pending(self.core.db.reader) if self._status(a) == "pending"]
+        stored = store.pending(self.core.db.reader)
+        return [self._explained(a) for a in stored if self._status(a) == "pending"]
+
+    def _explained(self, approval: Approval) -> Approval:
+        """With what holds only for now, and so is not stored."""
+        is_awaited = any(
+            action.title == approval.title and action.digest(agent) == approval.digest
+            for agent, action in self._callers
+        )
+        heeds_rules = approval.needs_caller or approval.tool.startswith("pay:")
+        return msgspec.structs.replace(
+            approval,
+            is_stranded=approval.needs_caller and not is_awaited,
+            reach=reach(approval.tool) if heeds_rules else "",
+        )
 
     def decide(
         self,
@@ -171,7 +201,9 @@ class Gate(Part):
             expires_at=int(time.time()) + WAIT_SECONDS,
             sources=(*approval.sources, authority.term),
         )
-        return self._end(tx, decided, "approved" if approve else "rejected", decider)
+        return self._explained(
+            self._end(tx, decided, "approved" if approve else "rejected", decider)
+        )
 
     def withdraw(self, tx: Transaction, approval: Approval) -> None:
         """Take back an open request that nobody needs any more."""

@@ -13,6 +13,7 @@ from agentbox.errors import Invalid, NotFound
 from agentbox.governance import acsp, store
 from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
+from agentbox.governance.reach import effect_of_yes
 from agentbox.identity.did import did
 from agentbox.identity.rights import Grant, Right, Role
 from agentbox.identity.urn import event_iri
@@ -95,7 +96,8 @@ class GovernanceOperations(Part):
         deferred = order.outcome == "defer"
         approval = self.gate.find(order.id) if deferred else await self.core.db.write(decide)
         events = (approval.request_event_id, approval.response_event_id)
-        return api.Decision(True, *events, order.outcome, did(caller), approval.title)
+        effect = effect_of_yes(approval, order.always_seconds) if order.outcome == "approve" else ""
+        return api.Decision(True, *events, order.outcome, did(caller), approval.title, effect)
 
     @api.RevokeRule.handler
     async def _revoke_rule(self, caller: str, order: api.RevokeRule) -> list[Grant]:

@@ -142,6 +142,9 @@ def decide(key: str, grants: Collection[Grant], right: Right, now: float) -> Gra
         last = max(fitting, key=lambda grant: grant.revoked_at or grant.ends_at)
         cause = f"its {_NAMES.get(last.role, 'grant')} {last.how_it_ended()}"
         cure = _CURES.get(last.role)
+    elif right is Right.COMMAND and any(grant.role is Role.CALLER for grant in grants):
+        cause = "it may only talk to its agent, by mail or at POST /v1/chat/completions"
+        cure = None
     else:
         cause = "it is not a member" if right is Right.RELAY else "it has no grant for that"
         cure = next((cure for role, cure in _CURES.items() if role in right.roles), None)

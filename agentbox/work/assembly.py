@@ -39,6 +39,7 @@ from agentbox.work.operations.spaces import Spaces
 from agentbox.work.operations.tasks import TaskOperations
 from agentbox.work.operations.traces import TraceOperations
 from agentbox.work.operations.views import Views
+from agentbox.work.operations.waiting import Waiting
 from agentbox.work.signers import OwnKeys
 from agentbox.work.stalls import Stalls
 from agentbox.work.store.pending_steps import PendingSteps
@@ -147,6 +148,7 @@ class Work:
             tasks,
             Board(*common, tasks, stalls, guide),
             ReviewOperations(*common, artifacts, documents),
+            Waiting(*common, stalls),
             watch,
             Views(*common, artifacts, worker),
             Intents(*common, actions, artifacts, checkouts, worker),

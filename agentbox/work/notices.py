@@ -20,6 +20,10 @@ _WHY_A_DECISION = {
 }
 
 
+def why_a_decision(status: str) -> str:
+    return _WHY_A_DECISION.get(status, "Its work is in, and is not verified.")
+
+
 @dataclass
 class TaskNotices(WorkPart):
     alerts: Alerts
@@ -27,7 +31,7 @@ class TaskNotices(WorkPart):
     def on_step_opened(self, tx: Transaction, state: TaskState, step: Handling) -> None:
         """An agent is not woken for a review, so the operator hears of its tasks too."""
         if step.move == "review" and step.participant in (state.task.signer, self.core.operator):
-            why = _WHY_A_DECISION.get(state.status, "Its work is in, and is not verified.")
+            why = why_a_decision(state.status)
             self._tell(tx, state, f"needs your decision. {why}", "a task needs a decision")
 
     def on_step_closed(self, tx: Transaction, state: TaskState, step: Handling) -> None:

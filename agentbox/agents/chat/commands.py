@@ -18,6 +18,7 @@ from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, Precond
 from agentbox.governance import store
 from agentbox.governance.action import describe, quoted
 from agentbox.governance.gate import Gate
+from agentbox.governance.reach import effect_of_yes
 from agentbox.handlers import HandlerTable
 from agentbox.identity.did import did
 from agentbox.identity.rights import Role
@@ -105,9 +106,9 @@ class Commands:
         code, always, duration = (part.strip() for part in argument.lower().partition("always"))
         lasting = seconds(duration.removeprefix("for") or "1d") if always else None
         asked = self.gate.find(code) if code else self._the_one_shown(request)
-        await self._decide(request, asked, approve=True, always_seconds=lasting)
-        rule = f" So is every use of {quoted(asked.tool)} by {asked.agent} for {duration or '1d'}."
-        return f"Approved {asked.code}: {quoted(asked.title)}.{rule if always else ''}"
+        decided = await self._decide(request, asked, approve=True, always_seconds=lasting)
+        effect = effect_of_yes(decided, lasting)
+        return f"Approved {asked.code}: {quoted(asked.title)}. {effect}".rstrip()
 
     async def _deny(self, request: TurnRequest, argument: str) -> str:
         code, reason = [*argument.split(maxsplit=1), "", ""][:2]
@@ -126,8 +127,8 @@ class Commands:
         approve: bool,
         reasoning: str = "",
         always_seconds: int | None = None,
-    ) -> None:
-        await self.core.db.write(
+    ) -> Approval:
+        return await self.core.db.write(
             lambda tx: self.gate.decide(
                 tx,
                 request.sender,

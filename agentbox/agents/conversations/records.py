@@ -28,6 +28,7 @@ _CONTEXT = (
         "size": TERMS + "size",
         "path": TERMS + "path",
         "is_transcribed": TERMS + "is_transcribed",
+        "turn": TERMS + "turn",
     },
 )
 
@@ -47,6 +48,8 @@ class Message(Struct, kw_only=True, omit_defaults=True, tag_field="type", tag="N
     attachments: tuple[File, ...] = field(name="attachment", default=())
     is_transcribed: bool = False
     """Whether the content ends with what its voice notes say."""
+    turn: str = ""
+    """The id of the turn that took it, where that is not the message's own."""
 
 
 class Page(Struct, kw_only=True, tag_field="type", tag="OrderedCollectionPage"):

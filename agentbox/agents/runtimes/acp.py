@@ -168,6 +168,9 @@ class _Session:
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 if (call := self._call(update)).begun:
                     self._record(call)
+                if update.status or isinstance(update, schema.ToolCallStart):
+                    given = call.known.get("rawInput", "")
+                    turn.note_step(update.tool_call_id, call.title, given, call.result)
                 if isinstance(update, schema.ToolCallStart) and self._answer.is_within_line:
                     self._say(turn, "\n\n")
 

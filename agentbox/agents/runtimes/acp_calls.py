@@ -37,6 +37,14 @@ class ToolCall:
         return self.known.get("status") in ("in_progress", "completed", "failed")
 
     @property
+    def result(self) -> object:
+        """`None` until it has ended."""
+        if self.known.get("status") not in ("completed", "failed"):
+            return None
+        texts = (item.get("content", {}).get("text") for item in self.known.get("content", []))
+        return "\n".join(filter(None, texts)) or self.known.get("rawOutput") or ""
+
+    @property
     def is_judged_by_the_box(self) -> bool:
         """The title is no guide, since a model writes that of a shell command."""
         meta = self.known.get("_meta", {})

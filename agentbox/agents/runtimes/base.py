@@ -59,6 +59,8 @@ class Turn:
     """To be awaited before anything that a restart must not repeat."""
     permit: Callable[[Action], Awaitable[None]]
     """Returns once the operator approves, and raises `Forbidden` otherwise."""
+    note_step: Callable[[object, str, object, object], None] = lambda *_: None
+    """Takes a tool call's key, title, input and, once it has one, result: for whoever watches."""
     actions: list[str] = field(default_factory=list)
     """What was done on the way, in a few words each, for the record."""
     finish_reason: str = "stop"

@@ -208,13 +208,17 @@ class ModelRuntime:
             call.args = {}  # A strict server refuses a history with broken JSON in it.
             return Text(_HALF_A_CALL if reply.finish_reason == "length" else str(error))
         pictures: list[bytes] = []
+        key = len(turn.actions)  # Some servers give every call the same id.
+
+        def announce(name: str) -> None:
+            turn.note_step(key, name, call.args, None)
+            turn.did(name, self.log)
+
         text = await self.toolbox.use(
-            turn.request,
-            call.tool_name,
-            call.args,
-            lambda name: turn.did(name, self.log),
-            pictures.extend,
+            turn.request, call.tool_name, call.args, announce, pictures.extend
         )
+        if turn.actions[key:]:
+            turn.note_step(key, turn.actions[key], call.args, text)
         return await self._attachments.result(text, pictures)
 
 

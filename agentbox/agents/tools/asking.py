@@ -46,10 +46,11 @@ class Asking(Part):
         def ask_unless_allowed(tx: Transaction) -> Approval | None:
             return None if self.gate.spend(tx, agent, action) else self.gate.ask(tx, agent, action)
 
-        while asked := await self.core.db.write(ask_unless_allowed):
-            ended = await self._outcome(agent, action, asked)
-            if ended.status not in ("approved", "spent"):
-                raise refusal(ended)
+        with self.gate.waited_for(agent, action):
+            while asked := await self.core.db.write(ask_unless_allowed):
+                ended = await self._outcome(agent, action, asked)
+                if ended.status not in ("approved", "spent"):
+                    raise refusal(ended)
 
     async def _outcome(self, agent: str, action: Action, asked: Approval) -> Approval:
         try:

@@ -103,6 +103,7 @@ class TurnHandler(Part):
         if turn.stopping.is_set() and not turn.begun:
             await turn.ended.wait()  # `Turns.stop` is ending it, and cancels this job first.
         turn.begun = True
+        self.core.changes.announce()
         return turn
 
     async def _finish(self, request: TurnRequest, reply: Reply) -> Write:
@@ -177,6 +178,7 @@ class TurnHandler(Part):
         reply: Reply,
     ) -> None:
         recalled = for_operator(self.core.grants, request.sources) and not request.workspace
+        turn = request.id if request.reply_to else ""
         question = Message(
             id=event_iri(request.message_id),
             author=did(request.sender),
@@ -186,6 +188,7 @@ class TurnHandler(Part):
             recalled=recalled,
             attachments=asked.files,
             is_transcribed=asked.is_transcribed,
+            turn=turn,
         )
         answer = Message(
             id=records.answer_id(request.message_id),
@@ -196,6 +199,7 @@ class TurnHandler(Part):
             recalled=recalled,
             actions=tuple(map(self.core.privacy.mask, reply.actions)),
             attachments=reply.files,
+            turn=turn,
         )
         page.messages += [question, answer]
         try:

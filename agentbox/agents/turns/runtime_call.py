@@ -71,6 +71,7 @@ class RuntimeCalls:
             emit=partial(self._emit, live, answer_filter),
             acting=partial(self.core.db.write, partial(self.core.jobs.mark_acted, job=request)),
             permit=partial(self._permit, request.agent, awaiting_approval),
+            note_step=partial(live.steps.note, self.core.privacy),
         )
         with self.runtimes.in_use(conversation.name, live.stopping):
             result = await first_to_end(

@@ -5,6 +5,7 @@ A turn is a job, so it outlives a restart. `handler.py` does the job, and ends i
 
 import asyncio
 import dataclasses
+import itertools
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
@@ -21,6 +22,7 @@ from agentbox.agents.turns.delivery import Delivery
 from agentbox.agents.turns.events import EventStream, LogText, TurnEvent
 from agentbox.agents.turns.reply import Reply, unanswered
 from agentbox.agents.turns.request import TurnRequest
+from agentbox.agents.turns.steps import StepLog
 from agentbox.api.agents import RunInfo
 from agentbox.api.turns import ToolStep
 from agentbox.background import retry
@@ -45,6 +47,8 @@ class LiveTurn:
     info: RunInfo | None
     """A slash command that wakes no runtime has none, and is not listed."""
     events: EventStream = field(default_factory=EventStream)
+    number: int = field(default_factory=itertools.count().__next__)
+    steps: StepLog = field(default_factory=StepLog)
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     begun: bool = False
     """From here on the handler ends the turn. Before, stopping it just takes it off the queue."""
@@ -121,6 +125,10 @@ class Turns(Part):
     def remembers(self, turn_id: str) -> bool:
         """Whether it can still be waited for."""
         return turn_id in self._live or turn_id in self._ended
+
+    def recent(self) -> list[LiveTurn]:
+        """Those under way and those that have lately ended, in the order in which they came."""
+        return sorted([*self._ended.values(), *self._live.values()], key=lambda turn: turn.number)
 
     def under_way(self) -> list[LiveTurn]:
         """The turns that a runtime takes or is to take, oldest first."""
