@@ -1,0 +1,1 @@
+"""Running the box in the background, as a systemd user service."""
