@@ -13,6 +13,7 @@ from agentbox.errors import AgentboxError
 
 MODULES = {
     "lifecycle.commands": ["up", "init", "status"],
+    "service.commands": ["service"],
     "doctor.command": ["doctor"],
     "jobs": ["job"],
     "console": ["open", "device"],

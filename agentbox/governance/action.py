@@ -24,6 +24,8 @@ class Action(Struct, frozen=True):
     priority: Priority = "medium"
     summary: str = ""
     """The box's own account of the details, shown in their place. The asker does not get it."""
+    shown_title: str = ""
+    """The title with names for keys. Names can change, so an approval is not bound to it."""
 
     def digest(self, agent: str) -> str:
         exact = canonical([agent, self.tool, self.title, self.details])

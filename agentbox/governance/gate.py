@@ -123,7 +123,7 @@ class Gate(Part):
             requester_pubkey=agent,
             agent=self.core.name_ever_given(agent) or "the operator",
             tool=action.tool,
-            title=action.title,
+            title=action.shown_title or action.title,
             details=action.details,
             summary=action.summary,
             digest=digest,
@@ -244,7 +244,8 @@ class Gate(Part):
     def _request(self, agent: str, action: Action, code: str, digest: str) -> Event:
         fields = {"tool": action.tool, "details": action.details, "digest": digest}
         content = msgspec.json.encode(acsp.Request(fields, risk_tier=action.priority)).decode()
-        tags = [["d", code], ["title", action.title], ["priority", action.priority]]
+        title = action.shown_title or action.title
+        tags = [["d", code], ["title", title], ["priority", action.priority]]
         return sign(self.core.signers.of(agent), acsp.REQUEST, content, tags)
 
     def _response(self, approval: Approval, decider: str, approve: bool, reasoning: str) -> Event:

@@ -278,7 +278,7 @@ class Guide(WorkPart):
 
     def _after_refusals(self, db: Connection, state: TaskState) -> Steps:
         space = state.task.body.space.rpartition(":")[2]
-        for operator, refusal in stalls.refusals(db, state.task.id).items():
+        for operator, refusal in queries.refusals(db, state.task.id).items():
             if "has not joined" in refusal and (peer := self.peers.of(operator)):
                 command = f"`agentbox space join YOUR-ALIAS/{space}`"
                 yield _wait(state, f"Wait, once {peer.alias} has run {command}.")

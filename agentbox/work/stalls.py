@@ -52,7 +52,7 @@ class Stalls(WorkPart):
         if absence := self.workers.absence(db, move.key):
             return f"{name} is paused." if absence == "paused" else f"{name} has been removed."
         peer = self.names.box_of(db, move.key)
-        if peer and (refusal := refusals(db, state.task.id).get(peer.operator)):
+        if peer and (refusal := queries.refusals(db, state.task.id).get(peer.operator)):
             return f"{peer.alias} has refused it: {describe.quote(refusal)}."
         silence = int(time.time()) - heard_at(db, state)
         is_silent = silence >= state.policy.silence_seconds and may_lapse(state)
@@ -93,16 +93,6 @@ def heard_at(db: Connection, state: TaskState) -> int:
     signs = (r for r in state.counted.values() if r.signer == holder or not _is_remark(r.body))
     since = db.execute("SELECT since FROM work_watches WHERE task = ?", (state.task.id,)).get
     return max(since or 0, *(queries.arrival(db, record.id) for record in signs))
-
-
-def refusals(db: Connection, task: str) -> dict[str, str]:
-    """The first refusal of a record of the task, by the operator of each peer that made one."""
-    rows = db.execute(
-        "SELECT peer, refusal, min(d.seq) FROM work_records r JOIN work_deliveries d "
-        "ON record = id WHERE task = ? AND refusal IS NOT NULL GROUP BY peer",
-        (task,),
-    )
-    return {peer: refusal for peer, refusal, _ in rows}
 
 
 def _is_remark(body: wire.Body) -> bool:

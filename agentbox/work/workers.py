@@ -93,10 +93,16 @@ class Workers(WorkPart):
         ]
 
     def candidates(self, db: Connection, state: TaskState) -> list[str]:
-        """Those whom the operator might choose, the most likely first."""
+        """Those whom the operator might choose, the most likely first. None has refused it."""
         tried = [attempt.worker for attempt in reversed(state.attempts)]
         named = sorted([*state.policy.workers, *tried], key=lambda key: key in state.out)
-        return self.able(db, state, [*named, *self.of_its_space(db, state)])
+        able = self.able(db, state, [*named, *self.of_its_space(db, state)])
+        refusals = queries.refusals(db, state.task.id)
+        return [
+            key
+            for key in able
+            if not ((peer := self.names.box_of(db, key)) and peer.operator in refusals)
+        ]
 
     def newcomers(self, db: Connection, state: TaskState) -> list[str]:
         """For a task that was offered to its space's workers, those who have come since."""

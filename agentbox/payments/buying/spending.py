@@ -19,7 +19,7 @@ from agentbox.core.core import Core, Part
 from agentbox.errors import Conflict, RateLimited
 from agentbox.governance.action import Action
 from agentbox.governance.gate import Gate
-from agentbox.identity.did import did
+from agentbox.identity.did import did, pubkey_of
 from agentbox.identity.urn import Urn
 from agentbox.jobs.job import Job
 from agentbox.mesh.peers import Peers
@@ -61,6 +61,11 @@ class Spending(Part):
     def on_peers_changed(self) -> None:
         self.peer_urls = [url for peer in self._peers.all() for url in peer.urls]
         self.peer_origins = set(map(origin_of, self.peer_urls))
+
+    def _payee(self, payment: Payment) -> str | None:
+        """The name of a reward's worker. A seller's address is its name."""
+        is_a_key = payment.origin.startswith("did:")
+        return self._peers.name_of(pubkey_of(payment.origin)) if is_a_key else None
 
     def refuses_origin(self, origin: str) -> Denial | None:
         return spend_policy.origin_allowed(self.policy, origin, self.peer_origins)
@@ -280,7 +285,7 @@ class Spending(Part):
 
     def _await_approval(self, tx: Transaction, draft: Payment) -> Payment:
         try:
-            code = self._gate.ask(tx, draft.payer, _action(draft)).code
+            code = self._gate.ask(tx, draft.payer, _action(draft, self._payee(draft))).code
         except RateLimited as error:
             return self._deny(tx, draft, Denial("too-many-approvals", str(error)))
         if (waiting := self._supersede(tx, draft, keep=code)) and waiting.approval == code:
@@ -372,7 +377,7 @@ def _invoice_is_usable(tx: Transaction, draft: Payment) -> Denial | None:
     return None
 
 
-def _action(payment: Payment) -> Action:
+def _action(payment: Payment, payee: str | None = None) -> Action:
     details = {
         "sats": payment.amount_sats,
         "to": payment.origin,
@@ -382,4 +387,5 @@ def _action(payment: Payment) -> Action:
         "request": payment.request,
     }
     title = f"Pay {payment.amount_sats} sats to {payment.origin}"
-    return Action(f"pay:{payment.origin}", title, details, "high")
+    named = f"Pay {payment.amount_sats} sats to {payee}" if payee else ""
+    return Action(f"pay:{payment.origin}", title, details, "high", shown_title=named)

@@ -22,6 +22,7 @@ from itertools import chain
 from agentbox.api.work_limits import MAX_TREE_BYTES
 from agentbox.api.work_records import MAX_ARTIFACT_BYTES
 from agentbox.errors import TooLarge, Unprocessable
+from agentbox.work.artifacts.moves import without_moves
 
 Piece = tuple[str, bytes]
 """A file's name, if it has one, and its next bytes."""
@@ -124,8 +125,10 @@ def _screen(pieces: Iterable[Piece], find: Callable[[bytes], str | None], what: 
 
 
 def without_old_lines(data: bytes) -> bytes:
-    """A patch less the lines that its file had already. Anything else stays whole."""
-    return _OLD_LINE.sub(b"", data) if data.startswith(b"diff --git ") else data
+    """A patch less what its files had already, there or elsewhere. Anything else stays whole."""
+    if not data.startswith(b"diff --git "):
+        return data
+    return _OLD_LINE.sub(b"", without_moves(data))
 
 
 def _pieces(data: bytes) -> Iterator[Piece]:

@@ -1,8 +1,10 @@
 """Spaces: default policies, membership of peers' spaces, participants and delegation."""
 
+import asyncio
 import dataclasses
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -22,6 +24,7 @@ from agentbox.work.part import WorkPart
 from agentbox.work.store import invitations, queries
 from agentbox.work.sync.send import Sender
 
+NAMES_SECONDS = 3
 # For each field that names keys, the service that a peer's bare alias stands for.
 _ROLES = {
     "workers": None,
@@ -161,6 +164,9 @@ class Spaces(WorkPart):
         await self.core.db.write(join)
         await self.core.db.write(lambda tx: self.log.reconsider(tx, address))
         await self.core.db.write(lambda tx: self.sender.ask_again(tx, address))
+        with suppress(TimeoutError):  # A peer that is away leaves its services without names.
+            async with asyncio.timeout(NAMES_SECONDS):
+                await self.sender.learn_services([self.names.space_name(address)])
         return self._info(self.core.db.reader, address)
 
     @api.LeaveSpace.handler

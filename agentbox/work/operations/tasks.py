@@ -25,7 +25,7 @@ from agentbox.work.model import describe
 from agentbox.work.model.records import named_in, short
 from agentbox.work.model.state import TaskState
 from agentbox.work.part import WorkPart
-from agentbox.work.stalls import Stalls, awaited_moves, refusals
+from agentbox.work.stalls import Stalls, awaited_moves
 from agentbox.work.store import inheritance, pending_steps, posts, queries, task_index
 from agentbox.work.store.pending_steps import PendingSteps
 from agentbox.work.sync.catch_up import CatchUp
@@ -130,10 +130,12 @@ class TaskOperations(WorkPart):
         doubtful = state.live.having("inconclusive") if state.live else []
         ours = [verification for verification in doubtful if self.keys.holds(verification.signer)]
         if not self.steps.retry(tx, state.task.id) and not ours:
-            is_untaken = state.status == "open" and self.stalls.why(tx, state)
-            if is_untaken and (workers := self.actions.workers.candidates(tx, state)):
+            stall = self.stalls.why(tx, state) if state.status == "open" else None
+            if stall and (workers := self.actions.workers.candidates(tx, state)):
                 self.actions.assign(tx, caller, state, workers[0])
                 return None
+            if stall:
+                raise Conflict(f"No worker can take that task now. {stall}")
             where = " Its verifier's operator can run the check again." if doubtful else ""
             raise Conflict(f"This box has given up on nothing in that task.{where}")
         for verification in ours:
@@ -255,6 +257,6 @@ def awaited(db: Connection, name: describe.Namer, state: TaskState, peers: Peers
     ]
     return found + [
         f"{name(peer)}, which refused a record: {describe.quote(why)}"
-        for peer, why in refusals(db, task).items()
+        for peer, why in queries.refusals(db, task).items()
         if peers.of(peer)
     ]

@@ -122,3 +122,13 @@ def with_causes(
             due += set(one.causes) - seen
             seen.update(one.causes)
     return in_order(found)
+
+
+def refusals(db: Connection, task: str) -> dict[str, str]:
+    """The first refusal of a record of the task, by the operator of each peer that made one."""
+    rows = db.execute(
+        "SELECT peer, refusal, min(d.seq) FROM work_records r JOIN work_deliveries d "
+        "ON record = id WHERE task = ? AND refusal IS NOT NULL GROUP BY peer",
+        (task,),
+    )
+    return {peer: refusal for peer, refusal, _ in rows}
