@@ -1,4 +1,4 @@
-"""The phones and browsers that reach the box, and what needs no approval from them."""
+"""The phones and browsers that reach the box."""
 
 from typing import Annotated, Literal
 
@@ -70,15 +70,3 @@ class GetInvitation(Operation[Invitation | None]):
     """The code that would pair a Nostr app now, if there is one."""
 
     route = Route("GET", "/v1/devices/invitation", Right.OPERATE)
-
-
-class StandingApproval(Struct):
-    agent: str
-    tool: str
-    until: int | None
-
-
-class ListStandingApprovals(Operation[list[StandingApproval]]):
-    """The tools that agents may use without asking."""
-
-    route = Route("GET", "/v1/rules", Right.COMMAND)

@@ -69,15 +69,6 @@ class Devices(Part):
         await self.core.db.write(rename)
         return self._find(device)
 
-    @api.ListStandingApprovals.handler
-    async def _rules(self, _: str, __: api.ListStandingApprovals) -> list[api.StandingApproval]:
-        rules = sorted(self.core.grants.active(Role.RULE), key=lambda r: (r.issued_at, r.scope))
-        return [
-            api.StandingApproval(agent, rule.scope, rule.expires_at)
-            for rule in rules
-            if (agent := self.core.agent_name(rule.key))
-        ]
-
     def _find(self, given: str) -> api.Device:
         with suppress(Invalid):
             given = parse_key(given)

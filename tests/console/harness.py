@@ -226,7 +226,7 @@ _READ_ALL_PAGES = """async list => {
 def visit(page, view):
     views = page.get_by_role("navigation", name="Views")
     views.wait_for()
-    entry = page.locator(".nav-link:visible", has_text=view)
+    entry = page.locator(".nav-link:visible", has_text=re.compile(f"^{view}"))
     if not entry.count():
         views.get_by_role("button", name="More").click()
     entry.click()

@@ -6,7 +6,6 @@ from agentbox.api.access import ListGrants
 from agentbox.api.devices import (
     GetBrowserInvitation,
     ListDevices,
-    ListStandingApprovals,
     RenameDevice,
 )
 from agentbox.api.governance import DecideApproval
@@ -106,7 +105,7 @@ def test_renaming_ending_a_rule_and_pairing_each_happen_whatever_befalls_them(bo
         desktop.attempt(
             mishap,
             lambda page: page.get_by_role("button", name="End now"),
-            lambda: not box.call(ListStandingApprovals()),
+            lambda: not box.call(ListGrants(Role.RULE)),
         )
     for mishap in MISHAPS:
         before = box.call(GetBrowserInvitation())

@@ -152,7 +152,7 @@ function show(mine, page, steady) {
 }
 
 function showTitle() {
-  const waiting = box?.waiting ? `(${box.waiting}) ` : ''
+  const waiting = box?.attention.count ? `(${box.attention.count}) ` : ''
   const heading = app.querySelector('h1')?.textContent ?? capital(visit.name)
   document.title = `${waiting}${heading} · agentbox`
 }

@@ -6,10 +6,11 @@ import { session } from './session.js'
 
 export async function loadBox() {
   const { key, is_operator: isOperator } = session()
-  const [status, peers, { approvals }, agents, { devices }] = await Promise.all([
+  const [status, peers, { approvals }, attention, agents, { devices }] = await Promise.all([
     get('v1/status'),
     get('v1/peers'),
     get('v1/approvals'),
+    get('v1/attention'),
     get('v1/agents'),
     isOperator ? get('v1/devices', { paired: true }) : { devices: [] },
   ])
@@ -20,8 +21,7 @@ export async function loadBox() {
     names[peer.operator] = peer.alias
     for (const [name, agent] of Object.entries(peer.agents)) names[agent] = `${peer.alias}/${name}`
   }
-  const waiting = approvals.length
-  return { status, peers, approvals, waiting, agents, names, key, isOperator }
+  return { status, peers, approvals, attention, agents, names, key, isOperator }
 }
 
 /** Whether the operator has yet to give any agent a model or a program. */

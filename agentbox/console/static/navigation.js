@@ -16,7 +16,7 @@ export const capital = name => name[0].toUpperCase() + name.slice(1)
 export function navigation(view, box) {
   const current = BELONGS_TO[view] ?? view
   const others = OTHERS.filter(name => box?.isOperator !== false || !OPERATORS_ONLY.has(name))
-  const waiting = box?.waiting
+  const waiting = box?.attention.count
 
   function entry(name) {
     return h('a.nav-link', { href: href([name]), 'aria-current': name === current && 'page' },

@@ -18,8 +18,9 @@ const ICONS = { app: 'chat', browser: 'phones', session: LAPTOP }
 
 export default async function phones(box, page, kind) {
   if (page === 'pair') return pairingPage(box, kind)
-  if (!box.isOperator) return thisDevice()
-  const [paired, sessions, rules] = await Promise.all([pairedList(), sessionList(), ruleList()])
+  const rules = await ruleList(box.attention.rules)
+  if (!box.isOperator) return thisDevice(rules)
+  const [paired, sessions] = await Promise.all([pairedList(), sessionList()])
   return [
     pageHeader('Phones', {
       about: 'Chat with your agents and decide what they ask for, wherever you are.',
@@ -33,12 +34,12 @@ export default async function phones(box, page, kind) {
   ]
 }
 
-async function thisDevice() {
+function thisDevice(rules) {
   return [
     pageHeader('Phones', {
       about: 'This device is paired. To pair or unpair others, use the box’s own computer.',
     }),
-    section('Standing approvals', await ruleList()),
+    section('Standing approvals', rules),
   ]
 }
 
@@ -116,7 +117,7 @@ async function revoke({ id, name }) {
   return `${name} is signed out.`
 }
 
-async function ruleList() {
+function ruleList(rules) {
   async function askAgain({ agent, tool }) {
     await end(withQuery(`v1/agents/${agent}/rules`, { tool }))
     return `${agent} must ask again.`
@@ -124,22 +125,16 @@ async function ruleList() {
   return list({
     name: 'standing approvals',
     searchFrom: SEARCH_FROM,
-    load: fromArray(await get('v1/rules'), rule => `${rule.agent} ${rule.tool}`),
+    load: fromArray(rules, rule => `${rule.agent} ${rule.reach}`),
     id: rule => `${rule.agent} ${rule.tool}`,
     row: rule => item({
       icon: 'check',
-      title: [rule.agent, ' may ', permitted(rule.tool), ' without asking'],
-      about: ['Every time, whatever for', rule.until && [' · Ends ', when(rule.until)]],
+      title: `${rule.agent} may ${rule.reach}`,
+      about: ['Without asking', rule.until && [' · Ends ', when(rule.until)]],
       aside: button('End now', () => askAgain(rule), 'destructive.small'),
     }),
     empty: empty('When you let an agent use a tool without asking, you can end that here.'),
   })
-}
-
-function permitted(tool) {
-  const [, kind, subject] = tool.match(/^(network|pay):(.+)/) ?? []
-  if (!kind) return ['use ', h('code', tool)]
-  return [kind === 'pay' ? 'pay ' : 'connect to ', h('code', subject)]
 }
 
 /** If another tab has ended it already, that is just as good. */
