@@ -1,6 +1,7 @@
 """The grants of apps and scripts: giving, listing, changing and ending them."""
 
 import secrets
+import time
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -84,10 +85,17 @@ class Apps(Part):
             raise Invalid("A script needs a name, by which you will know it in `agentbox grants`.")
         given = self.resolved(asked.reach)
         secret = secrets.token_urlsafe(32)
-        key = secrets.token_hex(32)
+        key = token_id(f"{SCRIPT} {name.casefold()}")
         grant = Grant.starting_now(key, Role.APP, SCRIPT, seconds=asked.seconds, note=name)
         grant = replace(grant, proof=token_id(secret))
-        grant = await self.core.db.write(lambda tx: self.give(tx, caller, grant, given))
+
+        def add(tx: Transaction) -> Grant:
+            last = self.core.grants.stored(tx, key, Role.APP, SCRIPT)
+            if last and last.active(time.time()):
+                raise Conflict(f"A script is named {name!r} already. End it, or pick another name.")
+            return self.give(tx, caller, grant, given)
+
+        grant = await self.core.db.write(add)
         await self.profile.complete(self.core.addresses.public, with_settings=False)
         identity = await self._webid()
         return api.Credentials(key, secret, identity.issuer, identity.webid, self.describe(grant))

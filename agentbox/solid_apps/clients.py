@@ -26,6 +26,7 @@ from agentbox.solid_apps.logins import Asker
 SCOPES = ("openid", "webid", "offline_access")
 AUTH_METHODS = ["client_secret_basic", "client_secret_post", "none"]
 MAX_REGISTRATION_BYTES = 2048
+MAX_URIS = 100
 
 _REGISTRATION = "client+jwt"
 _REST = r"(?:[/?][!\"$-\[\]-~]*)?"  # No space, fragment or backslash.
@@ -43,10 +44,10 @@ class BadRedirect(Invalid):
 class Metadata(Struct, frozen=True, omit_defaults=True):
     """What the box uses of RFC 7591, Client Metadata."""
 
-    redirect_uris: Annotated[tuple[str, ...], Meta(min_length=1)]
+    redirect_uris: Annotated[tuple[str, ...], Meta(min_length=1, max_length=MAX_URIS)]
     client_id: str = ""
     client_name: str | None = None
-    post_logout_redirect_uris: tuple[str, ...] = ()
+    post_logout_redirect_uris: Annotated[tuple[str, ...], Meta(max_length=MAX_URIS)] = ()
     token_endpoint_auth_method: str = "client_secret_basic"
 
 
@@ -91,6 +92,10 @@ class Client(ClientMixin):
         origin = origin_of(redirect_uri)
         name = shown_name(self.metadata.client_name or "") or origin.rpartition("/")[2]
         return Asker(name, origin, self.id if is_published(self.id) else "")
+
+    def only_for(self, redirect_uri: str) -> "Client":
+        """All that a login needs to keep of it while it waits."""
+        return Client(self.id, Metadata((redirect_uri,)), self.secret_id)
 
     @property
     def client_metadata(self) -> dict[str, object]:

@@ -23,7 +23,7 @@ from agentbox.identity.rights import Grant
 from agentbox.pod.access import app_tokens, reach
 from agentbox.pod.access.apps import app_behind
 from agentbox.pod.access.lookups import Lookups
-from agentbox.pod.http.headers import preflight
+from agentbox.pod.http.headers import for_every_answer, preflight
 from agentbox.solid_apps import clients, names, pages
 from agentbox.solid_apps.clients import Client
 from agentbox.solid_apps.logins import LOGIN_SECONDS, WAIT_SECONDS, Logins, Waiting
@@ -67,7 +67,8 @@ def _for_programs(usual_error: str) -> Callable[[Endpoint], Endpoint]:
                 status = 400 if isinstance(error, Unauthorized) else error.status
                 text = str(error).encode(errors="replace").decode()
                 response = json_response({"error": code, "error_description": text}, status)
-            response.headers["Access-Control-Allow-Origin"] = "*"
+            # As the pod does: some apps send every request with credentials, which `*` refuses.
+            response.headers.update(for_every_answer(request.headers))
             response.headers["Cache-Control"] = "no-store"
             return response
 
@@ -176,7 +177,7 @@ class Endpoints:
             return server.handle_error_response(asked, error)
         if not grant.interactions:
             return server.create_authorization_response(asked, login, grant)
-        waiting = await self.logins.begin(asker, base, client, fields)
+        waiting = await self.logins.begin(asker, base, client.only_for(redirect_uri), fields)
         response = web.Response(status=303, headers={"Location": f"wait/{waiting.code}"})
         page = names.WAIT + waiting.code
         _set_cookie(response, base, page, "login", waiting.secret, 2 * WAIT_SECONDS)

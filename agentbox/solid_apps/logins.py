@@ -157,15 +157,13 @@ class Logins(Part):
         return self._describe(waiting)
 
     def _proposal(self, asker: Asker) -> api.Reach:
-        """What it has already, but never Control, which a paired device could then take."""
-        if (known := self._known(asker)) is None:
+        """What it had, unless it was ended. Never Control, which a paired device could take."""
+        last = self.core.grants.find(asker.key, Role.APP, asker.origin)
+        if last is None or last.revoked_at is not None:
             return USUAL_REACH
-        held = reach.from_modes(known.modes)
+        held = reach.from_modes(last.modes)
         places = [replace(p, level="write") if p.level == "control" else p for p in held.places]
         return replace(held, places=tuple(places))
-
-    def _known(self, asker: Asker) -> Grant | None:
-        return self.core.grants.in_force(asker.key, Role.APP, asker.origin)
 
     def _ask(self, waiting: Waiting, tx: Transaction) -> None:
         approval = self.gate.ask(tx, self.core.operator, _action(waiting), seconds=WAIT_SECONDS)
@@ -213,7 +211,7 @@ class Logins(Part):
 
     def _describe(self, waiting: Waiting) -> api.Login:
         asker = waiting.asker
-        known = self._known(asker)
+        known = self.core.grants.in_force(asker.key, Role.APP, asker.origin)
         return api.Login(
             code=waiting.code,
             name=asker.name,

@@ -23,8 +23,16 @@ from agentbox.solid_apps import names
 _SOLID = "http://www.w3.org/ns/solid/terms#"
 _PIM = "http://www.w3.org/ns/pim/space#"
 _PREFIXES = f"@prefix pim: <{_PIM}> .\n@prefix solid: <{_SOLID}> .\n\n"
+_PREFERENCES = f"{_PIM}preferencesFile"
+_OWNER_ONLY = """\
+@prefix acl: <http://www.w3.org/ns/auth/acl#> .
+
+<#owner> a acl:Authorization ; acl:accessTo <./> ; acl:default <./> ;
+    acl:agent <../profile/card#me> ;
+    acl:mode acl:Read, acl:Write, acl:Control .
+"""
 _SETTINGS = {
-    f"{_PIM}preferencesFile": (
+    _PREFERENCES: (
         "prefs.ttl",
         "<> a pim:ConfigurationFile .\n\n"
         "<../profile/card#me> solid:privateTypeIndex <privateTypeIndex.ttl> .\n",
@@ -88,6 +96,8 @@ class Profile(Part):
             if with_settings and predicate not in said:
                 await self._create(where.at(SETTINGS + name), _PREFIXES + content)
                 links[predicate] = f"..{SETTINGS}{name}"
+        if _PREFERENCES in links:
+            await self._create(where.at(SETTINGS + paths.ACL), _OWNER_ONLY)
         added = "".join(f"<#me> <{name}> <{value}> .\n" for name, value in links.items()).encode()
         if not added:
             return

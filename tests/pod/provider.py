@@ -33,7 +33,8 @@ class Provider(ThreadingHTTPServer):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.server.asked.append(self.path)
-            media_type, body = self.server.documents.get(self.path, (None, ""))
+            path = self.path.partition("?")[0]
+            media_type, body = self.server.documents.get(path, (None, ""))
             self.send_response(200 if media_type else 404)
             self.send_header("Content-Type", media_type or "text/plain")
             self.end_headers()

@@ -46,6 +46,13 @@ def test_a_login_gives_tokens_that_the_published_key_verifies(shared, app):
     assert claims["nonce"] == "n-1"
 
 
+def test_a_page_that_sends_credentials_can_read_the_providers_description(shared):
+    origin = "https://todo.example"
+    answer = shared.http("GET", "/.well-known/openid-configuration", headers={"Origin": origin})
+    assert answer.headers["Access-Control-Allow-Origin"] == origin
+    assert answer.headers["Access-Control-Allow-Credentials"] == "true"
+
+
 def test_the_waiting_page_and_the_request_show_one_code_and_the_true_origin(shared):
     app = App(shared, name='<b>Bank</b>\n‮"', redirect="https://other.example:8443/x?y")
     code = app.begin()
@@ -238,7 +245,7 @@ def test_a_phone_allows_only_what_is_proposed_and_that_ends_with_its_pairing(sha
     app.redeem(query_of(app.wait(code))["code"])
     assert [app.status("GET", path) for path in ("/shown/", "/shown/.acl")] == [200, 403]
     shared.call(UnpairDevice(phone.pubkey))
-    App(shared).log_in(reach(read="/shown/"))
+    assert App(shared).log_in().status("GET", "/shown/") == 200
     assert app.status("GET", "/shown/") == 401
 
 

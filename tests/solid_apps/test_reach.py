@@ -56,6 +56,7 @@ def test_an_app_gets_the_places_that_were_chosen_and_nothing_else(shared, app):
         ("GET", "/absent"): 403,
         ("PUT", "/absent/a"): 403,
         ("GET", "/"): 403,
+        ("GET", "/.acl"): 403,
         ("GET", "/todo/.acl"): 403,
         ("PUT", "/todo/.acl"): 403,
         ("PUT", "/todo.acl"): 403,
@@ -68,8 +69,9 @@ def test_the_whole_pod_leaves_out_the_boxs_records_and_the_acls_that_govern_them
     put(shared, "/sessions/assistant/a")
     app.log_in(reach(control="/"))
     for top in rules.KEPT_APART:
-        for path in (top, f"{top}a", f"{top}.acl", f"{top[:-1]}.acl", top[:-1], "/.acl"):
+        for path in (top, f"{top}a", f"{top}.acl", f"{top[:-1]}.acl", top[:-1]):
             assert [app.status(m, path, OPEN_TO_ALL) for m in ("GET", "PUT")] == [403, 403], path
+    assert [app.status(m, "/.acl", OPEN_TO_ALL) for m in ("GET", "PUT", "PATCH")] == [200, 403, 403]
     assert app.status("POST", "/", headers=CONTAINER | {"Slug": "tenants"}) == 403
     assert app.status("PUT", "/open/.acl", OPEN_TO_ALL) == 201
     shared.call(ChangeApp("Todo", reach(read="/ /sessions/")))
@@ -96,6 +98,7 @@ def test_by_default_an_app_finds_the_type_indexes_and_makes_folders_of_its_own(s
     app.log_in()
     links = [value for name, value in said_of_me(shared) if name.endswith(("Index", "File"))]
     assert [app.status("GET", link) for link in links] == [200] * 3
+    assert [app.status(method, "/settings/.acl") for method in ("GET", "PUT")] == [200, 403]
     assert app.status("PATCH", links[0], "INSERT DATA { <#a> <#b> <#c> }", SPARQL) == 204
     assert [app.status("GET", path) for path in ("/", "/movies/", "/letters/")] == [200, 404, 403]
     with ThreadPoolExecutor() as pool:
@@ -159,6 +162,7 @@ def test_whoever_may_edit_the_profile_cannot_change_its_issuer(shared, who):
     assert status("PATCH", f"INSERT DATA {{ {name} }}", SPARQL) == 204
     issuers = {value for name, value in said_of_me(shared) if name == f"{SOLID}oidcIssuer"}
     assert issuers == {f"{shared.url}/"}
+    assert shared.url not in shared.http("GET", url).text  # Or a move would leave it behind.
 
 
 @pytest.mark.parametrize(

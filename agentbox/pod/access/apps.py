@@ -16,6 +16,7 @@ from agentbox.pod.paths import Location
 from agentbox.pod.store import Store
 from agentbox.storage.database import Transaction
 
+_READ = frozenset({wac.READ})
 _IN_COMMONS = frozenset({wac.READ, wac.APPEND})
 _IN_A_NEW_PLACE = frozenset({wac.READ, wac.WRITE, wac.APPEND})
 
@@ -39,6 +40,8 @@ class AppAccess:
             return wac.NOTHING
         held = reach.from_modes(app.modes)
         modes = reach.chosen(held, where.path)
+        if reach.leads_to_control(held, where.path):
+            modes |= _READ  # It finds the ACL that it inherits by these containers' links.
         if wac.WRITE in modes or not self._makes_folders(held):
             return modes
         if where.path in reach.COMMONS:
@@ -47,7 +50,14 @@ class AppAccess:
             return modes | _IN_A_NEW_PLACE
         # A place that it has just made is on disk a moment before its grant shows it in memory.
         stored = self._core.grants.stored(self._core.db.reader, app.key, Role.APP, app.scope)
-        return reach.chosen(reach.from_modes((stored or app).modes), where.path)
+        return modes | reach.chosen(reach.from_modes((stored or app).modes), where.path)
+
+    def on_acl(self, caller: Caller, acl: Location) -> Modes:
+        """What an app may do with an ACL over which it has no Control."""
+        app = app_behind(self._core.grants, caller.app_login)
+        if app is None or acl.pod != self._core.operator:
+            return wac.NOTHING
+        return _READ if reach.reads_acl(reach.from_modes(app.modes), acl.path) else wac.NOTHING
 
     def holders(self, where: Location) -> Iterator[tuple[Grant, Modes]]:
         """Each app that has been given a place, with what it may do there."""

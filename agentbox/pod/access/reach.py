@@ -53,6 +53,20 @@ def chosen(reach: Reach, path: str) -> Modes:
     return modes
 
 
+def leads_to_control(reach: Reach, path: str) -> bool:
+    """Whether a path is a container at or above a place with Control."""
+    controlled = (place.path for place in reach.places if place.level == "control")
+    return paths.is_container(path) and any(place.startswith(path) for place in controlled)
+
+
+def reads_acl(reach: Reach, acl: str) -> bool:
+    """Without Control over it."""
+    subject = paths.subject(acl)
+    if subject == SETTINGS and chosen(reach, subject):
+        return True  # SolidOS loads no preferences until it has seen that their ACL exists.
+    return leads_to_control(reach, subject)  # A new ACL starts as a copy of the inherited one.
+
+
 def new_place(path: str) -> str | None:
     """The folder or document that an app would make its own by writing to a path."""
     if path in COMMONS or paths.twin(path) in COMMONS or _top(path) in _NEVER_NEW:
