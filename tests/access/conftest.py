@@ -14,7 +14,7 @@ def world(tmp_path_factory):
     box = ThreadedBox(folder / "home").start()
     try:
         box.keys, box.tokens = populate(box, folder)
-        box.app = App(box).log_in(reach(control="/app/"))
+        box.app = App(box).log_in(reach(write="/app/"))
         box.core = box.parts.core
         yield box
     finally:

@@ -1,5 +1,7 @@
 """What must hold of the released home under the current code."""
 
+_WRITTEN_AGAIN = ("/sessions/", "/work/", "/profile/card")  # Tasks write a shared artifact again.
+
 
 def losses(new, old):
     """What an answer no longer says. A later version may say more, in a list or in an object."""
@@ -24,9 +26,11 @@ def assert_whole(alice, old):
         assert now.headers["Content-Type"] == before.headers["Content-Type"], path
         if path.startswith("/sessions/"):  # An open conversation grows.
             assert not losses(now.json(), before.json()), path
+        elif path == "/profile/card":  # It gains its issuer.
+            assert now.content.startswith(before.content)
         else:
             assert now.content == before.content, path
-        if not path.startswith(("/sessions/", "/work/")):  # Tasks write a shared artifact again.
+        if not path.startswith(_WRITTEN_AGAIN):
             assert now.headers["ETag"] == before.headers["ETag"], path
     assert alice.activity().startswith(old.activity), "the activity log has changed"
     assert alice.get("/v1/system/audit-chain")["ok"], "the activity log's chain is broken"

@@ -86,6 +86,10 @@ def test_all_that_was_stored_reads_as_it_did(world, old):
     assert_whole(world.alice, old)
 
 
+def test_the_profile_gains_the_box_as_its_issuer(world):
+    assert eventually(lambda: "oidcIssuer> <../../../>" in world.alice.read("/profile/card").text)
+
+
 def test_the_indexes_find_what_was_stored(world, old):
     alice = world.alice
     found = alice.api("POST", "/v1/memory/search", {"query": "parked"}, old.token)

@@ -57,7 +57,9 @@ class Access:
             return self._on(caller, where)
         modes = self._on(caller, self._governed(where))
         if paths.is_acl(where.path):
-            return wac.EVERYTHING if wac.CONTROL in modes else wac.NOTHING
+            if wac.CONTROL in modes:
+                return wac.EVERYTHING
+            return self.apps.on_acl(caller, where) if caller.app_login else wac.NOTHING
         return modes
 
     def require(self, caller: Caller, where: Location, needed: str) -> Modes:
