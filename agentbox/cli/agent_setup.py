@@ -26,7 +26,9 @@ def runtimes(found: api.RuntimeChoices) -> str:
         (one.name, "installed" if one.installed else f"not installed: {one.install}")
         for one in found.presets
     ]
-    return paragraphs(table(providers), table(presets))
+    return paragraphs(
+        table(providers, ["PROVIDER", "ENDPOINT", "KEY"]), table(presets, ["CODING AGENT", "STATE"])
+    )
 
 
 @commands.reports("models")

@@ -15,7 +15,8 @@ def list_cells(found: api.CellPage) -> Report:
         for one in found.cells
     ]
     more = [f"There are {found.total:,}. For more, add --before {found.next}."] * bool(found.next)
-    return Report(found.cells, table(rows) or "There is no such cell.", more)
+    listed = table(rows, ["ID", "STARTED", "AGENT", "OUTCOME", "CODE"])
+    return Report(found.cells, listed or "There is no such cell.", more)
 
 
 @cell.calls("show", api.GetCell, "id")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agentbox.api.agent_setup import ConnectAgent, GetAgent, ListProviderModels, ListRuntimes
-from agentbox.api.agents import ChangeAgent, Chat
+from agentbox.api.agents import AddAgent, ChangeAgent, Chat
 from agentbox.api.secrets import ListSecrets, SetSecret
 from agentbox.errors import Invalid, Unavailable
 from agentbox.identity.secrets import Secrets
@@ -97,6 +97,10 @@ def test_a_servers_key_goes_to_no_other_server(box, provider):
     assert box.call(ConnectAgent("assistant", endpoint=provider.url, model="new", key=KEY)).ok
     with serving(lambda _: chat_stream("pong")) as other:
         assert box.call(ConnectAgent("assistant", endpoint=other.url, model="new")).ok
+        for name, url, key in (("a-b", other.url, "its-own"), ("a_b", provider.url, KEY)):
+            box.call(AddAgent(name))
+            assert box.call(ConnectAgent(name, endpoint=url, model="new", key=key)).ok
+        assert box.call(Chat("a-b", "hello")).text == "pong"
         assert other.requests and not [one for one in other.requests if KEY in str(one.headers)]
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from agentbox.api.memory import StoreMemory
 from agentbox.box import prepared
@@ -20,7 +21,8 @@ def while_stopped(box, add, many):
             await add(parts.core, many)
 
     box.stop()
-    asyncio.run(fill())
+    with ThreadPoolExecutor() as pool:  # Playwright has an event loop on this thread.
+        pool.submit(asyncio.run, fill()).result()
     box.start()
 
 

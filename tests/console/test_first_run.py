@@ -9,6 +9,7 @@ import pytest
 
 from agentbox.api.agent_setup import GetAgent
 from agentbox.api.agents import ChangeAgent, Chat
+from agentbox.api.console import CreateSignInLink
 from agentbox.api.secrets import ListSecrets
 from tests.agents.models.test_real_servers import LLAMA, servers  # noqa: F401
 from tests.agents.test_setup import KEY, WRONG_KEY, holders_of, provider  # noqa: F401
@@ -29,7 +30,8 @@ def runtime(box):
 
 
 def test_a_new_user_attaches_a_provider_and_chats_and_the_key_is_kept_nowhere_else(box, console):
-    page = console.sign_in(box, "welcome")
+    page = console.page
+    page.goto(box.call(CreateSignInLink()).url)
     assert console.sees("Welcome to agentbox")
     console.check("welcome-choices")
     console.press(page.get_by_role("link", name="Anthropic"))

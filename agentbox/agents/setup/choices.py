@@ -1,6 +1,7 @@
 """What an agent can be given, and the settings that each choice comes to."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -53,10 +54,12 @@ def typed_key(typed: str) -> str:
     return key
 
 
-def changes_for(name: str, present: AgentSettings, order: api.ConnectAgent) -> dict[str, Any]:
+def changes_for(
+    name: str, agents: Mapping[str, AgentSettings], order: api.ConnectAgent
+) -> dict[str, Any]:
     """Nothing of the runtime before is left, so that its key goes to no other provider."""
     cleared = dict.fromkeys((*RUNTIME_KEYS, "credential", "api_key_secret", "context_tokens"))
-    model = order.model.strip()
+    present, model = agents[name], order.model.strip()
     if order.preset:
         if order.provider or order.endpoint:
             raise Invalid("Give a preset, or else a provider or an endpoint.")
@@ -70,7 +73,7 @@ def changes_for(name: str, present: AgentSettings, order: api.ConnectAgent) -> d
         model = f"{order.provider.lower()}:{model}"
     secret = None
     if order.key and not provider.key_name:
-        secret = f"{name.upper().replace('-', '_')}_MODEL_KEY"
+        secret = _own_secret(name, agents)
     elif (endpoint, provider) == (present.endpoint, split_model(present.model or "")[0]):
         secret = present.api_key_secret
     return cleared | {"model": model, "endpoint": endpoint, "api_key_secret": secret}
@@ -89,6 +92,14 @@ def secret_for(core: Core, order: api.ConnectAgent, settings: AgentSettings) -> 
 def all_settings(settings: AgentSettings) -> dict[str, Any]:
     """With the defaults, which the settings' own JSON leaves out."""
     return {key: value for key, value in msgspec.structs.asdict(settings).items() if key != "mcp"}
+
+
+def _own_secret(name: str, agents: Mapping[str, AgentSettings]) -> str:
+    """Never one that another agent uses, which would send this key to its own server."""
+    taken = {settings.api_key_secret for other, settings in agents.items() if other != name}
+    stem = f"{name.upper().replace('-', '_')}_MODEL_KEY"
+    names = (stem, *(f"{stem}_{number}" for number in range(2, len(taken) + 2)))
+    return next(secret for secret in names if secret not in taken)
 
 
 def _usual_endpoint(provider: Provider) -> str:

@@ -62,9 +62,8 @@ class AgentSetup(Part):
         core, info = self.core, self.registry.info(order.name)
         if info.paused:
             raise Conflict(f"{info.name} is paused, so nothing can be tried. Resume it first.")
-        present = self.runtimes.settings[info.name]
-        changes = choices.changes_for(info.name, present, order)
-        settings = changed(present, changes)
+        changes = choices.changes_for(info.name, self.runtimes.settings, order)
+        settings = changed(self.runtimes.settings[info.name], changes)
         key = choices.typed_key(order.key)
         trial = {choices.secret_for(core, order, settings): key} if key else {}
         try:

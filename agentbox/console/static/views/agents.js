@@ -91,7 +91,9 @@ function pauseButton({ name, paused }) {
     await send('POST', pathOf(name, paused ? 'resume' : 'pause'))
     return paused ? `${name} is back at work.` : `${name} is paused, and its runs are stopped.`
   }
-  return button(paused ? 'Resume' : 'Pause', toggle)
+  // Two buttons, so that what was aimed at one never lands on the other.
+  const label = paused ? 'Resume' : 'Pause'
+  return button(label, toggle, 'secondary', { 'data-key': label })
 }
 
 function add(all) {

@@ -81,7 +81,7 @@ function lessons({ names }) {
   const row = lesson => item({
     title: lesson.rule,
     about: [who(lesson.owner_did, names), ' · ', when(lesson.created_at),
-      lesson.error && h('code.clamped', lesson.error)],
+      lesson.error && !lesson.rule.includes(lesson.error) && h('code.clamped', lesson.error)],
     aside: badge(lesson.active ? `${Math.round(100 * lesson.confidence)}% sure` : 'retired'),
   })
   return list({

@@ -46,7 +46,7 @@ export default async function peers({ peers, isOperator }) {
 function card(peer, isOperator) {
   const { alias, state, agents, backlog, last_heard, round_trip_ms, last_error } = peer
   const isUp = state === 'up'
-  return h('article.card',
+  return h('article.card', h('div.stack',
     item({
       title: [alias, ' ', badge(...STATES[state])],
       icon: 'peers',
@@ -60,7 +60,7 @@ function card(peer, isOperator) {
       backlog > 0 && ['Waiting for it', count(backlog, 'message')],
     ]),
     !isUp && last_error && callout('bad', last_error),
-    !isUp && !last_heard && h('p.hint', 'Its operator must add this box’s card too.'))
+    !isUp && !last_heard && h('p.hint', 'Its operator must add this box’s card too.')))
 }
 
 async function showCard() {

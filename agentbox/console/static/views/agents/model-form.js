@@ -26,8 +26,10 @@ export function modelForm({ state }, agent, provider, connect) {
     refresh()
   }
 
-  function listFor({ form: { elements } }) {
+  function listFor({ form: element }) {
+    const { elements } = element
     clearTimeout(state.typing)
+    element.querySelector('.form-error').textContent = '' // It was about another key or address.
     listModels({ endpoint: elements.endpoint?.value, key: elements.key?.value })
   }
 
@@ -51,8 +53,10 @@ export function modelForm({ state }, agent, provider, connect) {
       listingState(provider, state.listing, event => listFor(event.currentTarget)),
     ],
     submit: 'Test and use',
-    onsubmit: ({ endpoint, key, listed, model }) =>
-      connect({ provider: provider.name, endpoint, key, model: model ?? listed }),
+    onsubmit({ endpoint, key, listed, model }) {
+      clearTimeout(state.typing)
+      return connect({ provider: provider.name, endpoint, key, model: model ?? listed })
+    },
   })
 }
 

@@ -42,7 +42,7 @@ async function allOf(agent, after = 0) {
 function row(trigger) {
   const { id, text, kind, state, next_at, last_run, note } = trigger
   const order = (verb, said) => () => send('POST', `v1/triggers/${id}/${verb}`).then(() => said)
-  const small = (label, action) => button(label, action, 'secondary.small')
+  const small = (label, action) => button(label, action, 'secondary.small', { 'data-key': label })
   const keep = note.includes('trigger keep') && small('Keep it', order('keep', 'It is yours now.'))
   return h('article.card.trigger',
     item({
@@ -53,7 +53,7 @@ function row(trigger) {
     }),
     note && note !== 'The operator paused it.' && problem(note, keep),
     trigger.url && h('details', h('summary', 'Its secret URL'), addressOf(trigger)),
-    last_run && runOf(last_run),
+    last_run && runOf(last_run, button('Last runs', () => showRuns(id), 'quiet.small')),
     h('div.row',
       state !== 'ended' && [
         small('Run now', order('run', 'It is running.')),
@@ -61,7 +61,6 @@ function row(trigger) {
           ? small('Resume', order('resume', 'It is resumed.'))
           : small('Pause', order('pause', 'It is paused.')),
       ],
-      last_run && small('Last runs', () => showRuns(id)),
       button('Remove', () => remove(trigger), 'destructive.small')))
 }
 
@@ -72,15 +71,16 @@ function addressOf({ url, secret }) {
   ]
 }
 
-function runOf({ at, outcome, text }, isWhole) {
+/** With `more`, which leads to the rest, its text is cut short. */
+function runOf({ at, outcome, text }, more) {
   return h('div.trigger-run',
-    h('p', badge(outcome, TONES[outcome]), ' ', muted(when(at))),
-    outcome !== 'silent' && h('p.prose', { class: !isWhole && 'clamped', dir: 'auto' }, text))
+    h('div.row', badge(outcome, TONES[outcome]), muted(when(at)), more),
+    outcome !== 'silent' && h('p.prose', { class: more && 'clamped', dir: 'auto' }, text))
 }
 
 async function showRuns(id) {
   const { last_run, earlier_runs } = await get(`v1/triggers/${id}`)
-  const runs = [last_run, ...earlier_runs].map(run => runOf(run, true))
+  const runs = [last_run, ...earlier_runs].map(run => runOf(run))
   dialog('Last runs', () => h('div', { tabindex: 0 }, runs), { wide: true })
 }
 
