@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agentbox.agents.runtimes.presets import PRESETS
+from agentbox.api.agent_setup import ConnectAgent
 from agentbox.api.agents import AddAgent, ChangeAgent, Chat
 from agentbox.api.governance import ListApprovals
 from agentbox.api.usage import ListUsage
@@ -183,3 +184,18 @@ def test_an_mcp_servers_tool_asks_once_and_a_read_only_one_never(preset, box):
     assert "mcp:post__send" in str(asked)
     assert answer.result(30).ok
     assert servers.started(use, "post__echo").result(30).ok
+
+
+def test_it_is_given_to_an_agent_only_with_a_sign_in_that_works(preset, box):
+    def connect(key, credential="key"):
+        order = ConnectAgent("assistant", "", "", preset, credential, MODELS[preset], key)
+        return box.call(order)
+
+    assert "Enter a key that works" in connect("a-wrong-key-0123456").message
+    assert files_that_hold("a-wrong-key-0123456", box.home.path) == []
+    if preset == "codex":
+        tokens = providers.chatgpt_sign_in(time.time() + 3600)
+        assert connect(json.dumps({"tokens": tokens}, indent=2), "subscription").ok
+    else:
+        assert connect(KEY).ok
+    assert box.call(Chat("assistant", "hello")).text == "pong"
