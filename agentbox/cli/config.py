@@ -7,7 +7,9 @@ import msgspec
 import typer
 
 from agentbox.api.settings import AppliedSettings, ApplySettings
+from agentbox.cli import embedding_model
 from agentbox.cli.shared.group import Group, Report, call
+from agentbox.cli.shared.progress import is_watched
 from agentbox.config import file
 from agentbox.errors import AgentboxError
 from agentbox.home import Home
@@ -41,7 +43,11 @@ def set_(key: Dotted, value: Value) -> Report:
     home = Home.default()
     home.make()
     file.set_value(home.config, key, value)
-    return _change(home, key)
+    change = _change(home, key)
+    if _plain_key(key) == "harness.embedding_model" and is_watched():
+        model = file.get_value(home.config, key)
+        change.warnings = [*change.warnings, *embedding_model.download(model)]
+    return change
 
 
 @config.reports("unset")
@@ -72,12 +78,15 @@ def _change(home: Home, key: str) -> Report:
     except AgentboxError as error:  # Such as from an older box, which runs on through an upgrade.
         problem = f"warning: It is saved, but the running box did not take it: {error}"
         return Report(change | {"restart_needed": True}, f"{state}\n{_RESTART}", [problem])
-    typed = "".join(key.lower().split())
-    own = [each for each in waiting if f"{each}.".startswith(f"{typed}.")]
+    own = [each for each in waiting if f"{each}.".startswith(f"{_plain_key(key)}.")]
     others = [each for each in waiting if each not in own]
     when = _RESTART if own else "It applies now."
     notes = [_still_waiting(others)] if others else []
     return Report(change | {"restart_needed": bool(own)}, f"{state}\n{when}", notes)
+
+
+def _plain_key(typed: str) -> str:
+    return "".join(typed.lower().split())
 
 
 def _still_waiting(keys: list[str]) -> str:

@@ -9,6 +9,8 @@ TOPICS = {
         "open": "Open the web console",
         "chat": "Talk to an agent",
         "history": "Read and search earlier conversations",
+        "now": "Show what needs you",
+        "lately": "Show what has happened lately",
         "status": "Show the running box's keys and addresses",
         "approvals": "Show what waits for your approval",
         "approve": "Allow an action that waits",

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 _GAP = "  "
-_NARROWEST = 24
-"""No column is squeezed below this, so a time or a short phrase stays on one line."""
+_NARROWEST = 14
+"""No column is squeezed below this."""
 
 Row = Sequence[str]
 
@@ -16,14 +16,21 @@ def one_line_each(rows: Sequence[Row]) -> str:
 
 
 def within(window: int, rows: Sequence[Row], headings: Row) -> str:
-    """Long cells are wrapped. If that is not enough, each row becomes a list of its own."""
+    """Long cells are wrapped. If that is not enough, the widest columns go below each row."""
     if not headings:
         return _labelled(rows, window)
     filled = [at for at in range(len(headings)) if any(row[at] for row in rows)]
-    cells = [[row[at] for at in filled] for row in [headings, *rows]]
-    if (widths := _fitted(cells, window)) is not None:
-        return _aligned(cells, widths)
-    return "\n\n".join(_labelled(_facts(cells[0], row), window) for row in cells[1:])
+    columns = {at: [row[at] for row in [headings, *rows]] for at in filled}
+    while (widths := _fitted(list(columns.values()), window)) is None:
+        # The first column says what the row is about, so it stays.
+        del columns[max(list(columns)[1:], key=lambda at: _longest_word(columns[at]))]
+    moved = [at for at in filled if at not in columns]
+    lines = [_aligned([[headings[at] for at in columns]], widths)]
+    for row in rows:
+        lines.append(_aligned([[row[at] for at in columns]], widths))
+        if below := [(_GAP + headings[at], row[at]) for at in moved if row[at]]:
+            lines.append(_labelled(below, window))
+    return "\n".join(lines)
 
 
 def width(text: str) -> int:
@@ -39,10 +46,6 @@ def _widths(rows: Sequence[Row]) -> list[int]:
     return [max(map(width, column)) for column in zip(*rows, strict=True)]
 
 
-def _facts(headings: Row, row: Row) -> list[Row]:
-    return [(heading, cell) for heading, cell in zip(headings, row, strict=True) if cell]
-
-
 def _labelled(rows: Sequence[Row], window: int) -> str:
     """Only the last column is wrapped, as a label may be a command to copy."""
     labels = _widths(rows)[:-1]
@@ -50,18 +53,15 @@ def _labelled(rows: Sequence[Row], window: int) -> str:
     return _aligned(rows, [*labels, room if room >= _NARROWEST else sys.maxsize])
 
 
-def _fitted(rows: Sequence[Row], window: int) -> list[int] | None:
+def _fitted(columns: Sequence[Row], window: int) -> list[int] | None:
     """The widths with the widest columns squeezed, or `None` if that would break a key or path."""
-    widths = [min(each, window + 1) for each in _widths(rows)]
+    widths = [min(max(map(width, column)), window) for column in columns]
     room = window - len(_GAP) * (len(widths) - 1)
-    if sum(widths) <= room:
-        return widths
-    columns = list(zip(*rows, strict=True))
     # A long word in the last column's sentences can run over, as nothing stands beside it.
-    columns[-1] = tuple(cell for cell in columns[-1] if " " not in cell)
+    unbroken = [*columns[:-1], [cell for cell in columns[-1] if " " not in cell]]
     least = [
         min(most, max(_NARROWEST, _longest_word(column)))
-        for most, column in zip(widths, columns, strict=True)
+        for most, column in zip(widths, unbroken, strict=True)
     ]
     if sum(least) > room:
         return None

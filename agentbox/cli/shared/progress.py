@@ -91,7 +91,7 @@ def progress(
 ) -> Iterator[Meter]:
     """`prints` says that the work writes to standard output, which may be the same screen."""
     meter = Meter(doing, total, unit)
-    if not _is_watched() or (prints and sys.stdout.isatty()):
+    if not is_watched() or (prints and sys.stdout.isatty()):
         yield meter
         return
     over = threading.Event()
@@ -104,7 +104,7 @@ def progress(
         drawing.join()
 
 
-def _is_watched() -> bool:
+def is_watched() -> bool:
     if not sys.stderr.isatty() or "--json" in sys.argv or os.environ.get("TERM") == "dumb":
         return False
     # What reads the pipe, such as a pager, has the screen.

@@ -118,9 +118,3 @@ def new_password() -> str:
     if sys.stdin.isatty() and read_secret("Again") != password:
         raise Invalid("The two passwords differ. Try again.")
     return password
-
-
-def progress(text: str) -> None:
-    """Rewrite one line, for a person who is watching. The empty text clears it."""
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

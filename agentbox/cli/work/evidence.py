@@ -12,6 +12,7 @@ from agentbox.api import work_evidence as api
 from agentbox.api.work import Step
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.progress import progress
 from agentbox.cli.shared.terminal import AsJson, paragraphs, report, warn
 from agentbox.cli.work.project import client
 from agentbox.cli.work.tasks import SPACE, step_line, steps_table
@@ -56,7 +57,11 @@ def trace(
     if packet:
         publish.with_artifacts = not records_only
         made = box(publish)
-        with box.request("GET", made.packet) as response, packet.open("wb") as file:
+        with (
+            progress("Downloading the packet"),
+            box.request("GET", made.packet) as response,
+            packet.open("wb") as file,
+        ):
             shutil.copyfileobj(response, file)
         warn(f"Wrote {made.records} records and {made.artifacts} artifacts to {packet}.")
 

@@ -13,6 +13,7 @@ from agentbox.api import work_records as wire
 from agentbox.api.work_checks import GetBaselines
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.progress import progress
 from agentbox.cli.shared.terminal import (
     normalized,
     paragraphs,
@@ -168,10 +169,11 @@ def apply(
         refusal = f"The task is {found.standing}, with no accepted patch to apply.{cure}"
         raise Conflict(paragraphs(refusal, next_steps(found)))
     repo = repo or snapshot.posted_from(found.task)
-    result = applying.Result.of(box, found)
-    changes = applying.apply(
-        repo, result, branch=branch, with_blockers=blockers, allow_links=allow_links
-    )
+    with progress("Applying"):
+        result = applying.Result.of(box, found)
+        changes = applying.apply(
+            repo, result, branch=branch, with_blockers=blockers, allow_links=allow_links
+        )
     text = applying.summary(changes)
     if branch:
         text = f"The branch {branch} has it. `git merge {shlex.quote(branch)}` brings it in."
@@ -190,7 +192,9 @@ def get(
     if sys.stdout.isatty():
         print(plain(download(client(actor), digest).decode(errors="replace")), end="")
     else:
-        sys.stdout.buffer.writelines(stream(client(actor), digest))
+        with progress("Downloading") as meter:
+            for chunk in stream(client(actor), digest):
+                meter.add(sys.stdout.buffer.write(chunk))
 
 
 @task.calls("rank", api.RankBids, TASK, Parameter("--matcher", case_sensitive=False))

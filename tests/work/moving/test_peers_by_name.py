@@ -42,6 +42,7 @@ def test_a_retry_does_not_assign_a_task_to_a_peer_that_has_refused_it(boxes):
     assert alice.call(api.GetTask(task)).status == "open"
 
 
+@long
 def test_the_approval_of_a_reward_names_the_worker_and_lets_it_be_paid(start_box):
     box = start_box("[payments.consumer]\nenabled = true")
     reward = PayReward("decision", box.operator.pubkey, box.agent().pubkey, 60)
