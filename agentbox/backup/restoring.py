@@ -72,7 +72,7 @@ def _unpack(file: BinaryIO, into: Home, progress: Progress) -> list[str]:
                 elif entry.issym():
                     links.append((path, entry.linkname))
                 else:
-                    _copy(archive, entry, path)
+                    _copy(archive, entry, path, progress)
                 progress(archive.offset)
             while zipped.read(1 << 20):  # Its checksum is at the very end.
                 pass
@@ -112,12 +112,15 @@ def _place(entry: tarfile.TarInfo, home: Home) -> Path:
     return home.path.joinpath(*parts)
 
 
-def _copy(archive: tarfile.TarFile, entry: tarfile.TarInfo, path: Path) -> None:
+def _copy(archive: tarfile.TarFile, entry: tarfile.TarInfo, path: Path, progress: Progress) -> None:
     if entry.size > (free := shutil.disk_usage(path.parent).free):
         raise Invalid(f"{entry.name!r:.100} needs {entry.size} bytes, and {free} are free.")
     path.touch(0o600 | entry.mode & 0o100, exist_ok=False)
     with path.open("wb") as file:
-        shutil.copyfileobj(archive.extractfile(entry) or file, file)
+        source = archive.extractfile(entry) or file
+        while chunk := source.read(1 << 20):
+            file.write(chunk)
+            progress(entry.offset_data + file.tell())
     sync(path)
 
 

@@ -120,7 +120,7 @@ class _Packer:
             except OSError as error:
                 self.unsaved.append(f"{shown(path)} is left out: {error.strerror}.")
                 return
-            content = _Padded(descriptor)
+            content = _Padded(descriptor, lambda read: self.progress(self.archive.offset + read))
             self.archive.addfile(entry, content)
             if content.is_short:
                 self.unsaved.append(f"{shown(path)} shrank or failed as it was read.")
@@ -170,6 +170,7 @@ class _Padded:
     """A running program may shorten its file while we read it, and tar needs the size it gave."""
 
     _descriptor: int
+    _progress: Progress
     _position: int = 0
     is_short: bool = False
 
@@ -178,5 +179,6 @@ class _Padded:
         with suppress(OSError):
             data = os.pread(self._descriptor, size, self._position)
         self._position += size
+        self._progress(self._position)
         self.is_short |= len(data) < size
         return data.ljust(size, b"\0")

@@ -18,6 +18,7 @@ from agentbox.api.files import MAX_FILES, TOO_MANY_FILES
 from agentbox.api.governance import ListApprovals
 from agentbox.api.turns import AnswerText, StreamedText, ToolStep
 from agentbox.cli.shared.group import Group
+from agentbox.cli.shared.progress import progress
 from agentbox.cli.shared.terminal import AsJson, plain, read_input, report, warn
 from agentbox.client import Client
 from agentbox.client.events import Event
@@ -125,7 +126,8 @@ def _upload(talk: _Talk, paths: list[Path]) -> tuple[str, ...]:
     for path in paths:  # A mistyped name should leave none of the others in the pod.
         if not expanded(path).exists():
             raise Invalid(f"There is no file {path}. Check its name.")
-    return tuple(talk.box.upload(talk.name, path).id for path in paths)
+    with progress("Uploading"):
+        return tuple(talk.box.upload(talk.name, path).id for path in paths)
 
 
 def _ask(talk: _Talk, said: Chat) -> Answer:
@@ -159,7 +161,8 @@ def _save_and_report(talk: _Talk, answer: Answer) -> None:
     try:
         for file, fields in zip(answer.files, shown.get("files", ()), strict=True):
             folder = talk.save_to or platformdirs.user_downloads_path() / "agentbox"
-            fields["saved_to"] = str(talk.box.download(file, folder).absolute())
+            with progress(f"Downloading {file.name}"):
+                fields["saved_to"] = str(talk.box.download(file, folder).absolute())
             if not talk.as_json:
                 warn(f"[saved {fields['saved_to']}]")
     except AgentboxError as error:

@@ -10,6 +10,7 @@ from agentbox.api import mesh as api
 from agentbox.cli.peers import Address
 from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.parameters import Parameter
+from agentbox.cli.shared.progress import progress
 from agentbox.cli.shared.terminal import json_object, normalized, read_input, table, warn
 from agentbox.client import Client
 from agentbox.client.blossom import attachment
@@ -54,7 +55,9 @@ def send(
     if attach:
         if kind != "chat":
             raise Invalid("Only a chat message can have files. Leave out --kind or --attach.")
-        body = {"text": text, "attachments": [attachment(Client.local(), path) for path in attach]}
+        with progress("Uploading"):
+            files = [attachment(Client.local(), path) for path in attach]
+        body = {"text": text, "attachments": files}
     if wait is None:
         wait = 120 if reply else 5
     if reply and sys.stderr.isatty():

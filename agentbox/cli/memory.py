@@ -21,7 +21,7 @@ def list_remembered(found: api.Recollection, request: api.ListRemembered) -> Rep
     return _report(found, "There is nothing.", more)
 
 
-@memory.calls("search", api.SearchRemembered, "query --agent --limit")
+@memory.calls("search", api.SearchRemembered, "query --agent --limit", doing="Searching")
 def search(found: api.Recollection) -> Report:
     return _report(found, "Nothing matches.", [])
 

@@ -1,6 +1,7 @@
 """The operator's pod and who else may use it, and the pods of agents and peers."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -9,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPResponse
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from urllib.parse import unquote
 
 import typer
 
@@ -18,6 +20,7 @@ from agentbox.cli.pod_sharing import MODES, UNTIL, sharing
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.names import named_key
 from agentbox.cli.shared.parameters import REQUIRED, Parameter
+from agentbox.cli.shared.progress import progress
 from agentbox.cli.shared.terminal import STDIN, InputFile, plain, table
 from agentbox.client import Client
 from agentbox.errors import Forbidden, Invalid, NotFound, Unavailable
@@ -71,10 +74,11 @@ SHARED = Parameter("path:container", default=REQUIRED, **PATH)
 @pod.calls("ls", api.ListContainer, Parameter("path", default="/", **PATH), OWNER)
 def ls(members: list[api.Member]) -> str:
     """List a container."""
-    return table(
-        (m.path, m.content_type, str(m.size), utc(m.modified) if m.modified else "")
+    rows = (
+        (_readable(m.path), m.content_type, str(m.size), utc(m.modified) if m.modified else "")
         for m in members
     )
+    return table(rows, ["PATH", "TYPE", "BYTES", "MODIFIED"])
 
 
 @pod.command()
@@ -90,7 +94,9 @@ def get(
             while line := response.readline(1 << 20):
                 print(plain(line.decode(errors="replace")), end="")
         else:
-            shutil.copyfileobj(response, sys.stdout.buffer, 1 << 20)
+            with progress("Downloading", response.length) as meter:
+                while chunk := response.read(1 << 20):
+                    meter.add(sys.stdout.buffer.write(chunk))
         if response.length:
             raise Unavailable("The box hung up before the end of the resource. Get it again.")
 
@@ -120,7 +126,11 @@ def put(
             guessed = media.guess(target) or (media.BYTES if b"\0" in start else "text/plain")
         content_type = (content_type or guessed).strip()
         media.essence(content_type)  # Refuses what is no media type.
-        with place.client.request("PUT", target, body, {"Content-Type": content_type}):
+        headers = {"Content-Type": content_type}
+        with (
+            progress("Uploading", size) as meter,
+            place.client.request("PUT", target, body, headers, meter.add),
+        ):
             stored = {"path": place.path, "content_type": content_type, "size": size}
     return Report(stored, f"Stored {place.path} ({content_type}, {size} bytes).")
 
@@ -174,10 +184,11 @@ def export(folder: Folder, owner: Owner = None) -> Report:
 
     box = _box_for(folder)
     place = _place_on(box, "/", owner)
-    if place.peer:
-        moved = export_from_peer(box, place.client, folder, place.owner)
-    else:
-        moved = export_pod(box, folder, place.owner)
+    with progress("Exporting") as meter:
+        if place.peer:
+            moved = export_from_peer(box, place.client, folder, place.owner, meter.add)
+        else:
+            moved = export_pod(box, folder, place.owner, meter.add)
     return _moved(moved, f"Exported {moved.resources} resources to {folder}.")
 
 
@@ -188,8 +199,20 @@ def import_(folder: Folder, owner: Owner = None) -> Report:
     from agentbox.client.pod_folder import import_pod
 
     place = _place_on(_box_for(folder), "/", owner)
-    moved = (import_to_peer if place.peer else import_pod)(place.client, folder, place.owner)
+    send = import_to_peer if place.peer else import_pod
+    with progress("Importing") as meter:
+        moved = send(place.client, folder, place.owner, meter.add)
     return _moved(moved, f"Imported {moved.resources} resources from {folder}.")
+
+
+def _readable(path: str) -> str:
+    """A person gets the letters of other scripts in place of their escapes. Either can be typed."""
+    if not sys.stdout.isatty():
+        return path
+    with suppress(UnicodeError):
+        shown = re.sub("(%[89A-F][0-9A-F])+", lambda run: unquote(run[0], errors="strict"), path)
+        return shown if shown.isprintable() else path
+    return path
 
 
 def _moved(moved: "Transfer", summary: str) -> Report:
@@ -250,7 +273,7 @@ def _request(method: str, place: Place, headers: dict[str, str]) -> Iterator[HTT
 
 
 def _table(mandates: list[Mandate]) -> str:
-    return table(
+    rows = (
         (
             npub(pubkey_of(m.agent)),
             m.container,
@@ -259,3 +282,4 @@ def _table(mandates: list[Mandate]) -> str:
         )
         for m in mandates
     )
+    return table(rows, ["KEY", "PATH", "MAY", "LASTS"])

@@ -62,7 +62,7 @@ class Client(BaseClient):
         """Send any request, such as one to a pod, and stream its answer.
 
         `target` is a percent-encoded path with its query. A file as the body must be seekable, and
-        `on_sent` is told the size of each part of it that has gone.
+        `on_sent` is told the size of each part of the body that has gone.
         """
         if isinstance(body, bytes):
             digest, size = hashlib.sha256(body), len(body)
@@ -76,6 +76,8 @@ class Client(BaseClient):
         try:
             content = body if isinstance(body, bytes) else _blocks(body, on_sent)
             response = self._exchange(connection, method, target, content, sent)
+            if on_sent and isinstance(body, bytes):
+                on_sent(size)
             if response.status >= 400:
                 raise failure(response.status, response.read())
             yield response

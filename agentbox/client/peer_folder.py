@@ -11,7 +11,15 @@ import msgspec
 from agentbox.api import pod as api
 from agentbox.client import pod_folder
 from agentbox.client.blocking import Client
-from agentbox.client.pod_folder import MANIFEST, Entry, Manifest, Transfer
+from agentbox.client.pod_folder import (
+    MANIFEST,
+    Entry,
+    Manifest,
+    OnMoved,
+    Transfer,
+    counted,
+    unwatched,
+)
 from agentbox.errors import AgentboxError, Conflict, Forbidden, NotFound, Unavailable
 from agentbox.identity.mandate import scope
 from agentbox.pod import media, paths
@@ -19,7 +27,9 @@ from agentbox.pod import media, paths
 _SENDERS = 4
 
 
-def export_from_peer(box: Client, peer: Client, folder: Path, owner: str) -> Transfer:
+def export_from_peer(
+    box: Client, peer: Client, folder: Path, owner: str, on_moved: OnMoved = unwatched
+) -> Transfer:
     """`box` lists, and `peer` is a client of the peer's own box. What it refuses is named."""
     if folder.exists() and any(folder.iterdir()):
         raise Conflict(f"{folder} is not empty. Export into a new or empty folder.")
@@ -40,7 +50,9 @@ def export_from_peer(box: Client, peer: Client, folder: Path, owner: str) -> Tra
                 entries[member.path] = Entry(member.path, media.TURTLE)
             else:
                 entries[member.path] = entry = _download(peer, owner, member.path, folders)
-                done.bytes += (folder / str(entry.file)).stat().st_size
+                size = (folder / str(entry.file)).stat().st_size
+                done.bytes += size
+                on_moved(size)
         except (Forbidden, NotFound) as refusal:
             done.skipped.append(f"{member.path}: {refusal}")
     manifest = msgspec.json.encode(Manifest(owner, list(entries.values())))
@@ -49,7 +61,9 @@ def export_from_peer(box: Client, peer: Client, folder: Path, owner: str) -> Tra
     return done
 
 
-def import_to_peer(peer: Client, folder: Path, owner: str) -> Transfer:
+def import_to_peer(
+    peer: Client, folder: Path, owner: str, on_moved: OnMoved = unwatched
+) -> Transfer:
     """Each file is an ordinary write, so the peer decides on it. Equal paths are overwritten."""
     entries = pod_folder.list_folder(folder, owner).resources
     # A container is made by what is written in it, and may lie above all that is open.
@@ -59,7 +73,7 @@ def import_to_peer(peer: Client, folder: Path, owner: str) -> Transfer:
     acls, rest = pod_folder.acls_first(needed)
     size = sum(map(upload, acls))
     with ThreadPoolExecutor(_SENDERS) as senders:
-        size += sum(senders.map(upload, rest))
+        size += counted(senders.map(upload, rest), on_moved)
     return Transfer(len(entries), size)
 
 

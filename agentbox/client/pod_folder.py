@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -50,7 +50,25 @@ class Transfer(Struct, omit_defaults=True):
     """Each names what was left out, and why."""
 
 
-def export_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
+OnMoved = Callable[[int], object]
+"""Is told of each further number of bytes that has been copied."""
+
+
+def unwatched(_: int) -> None:
+    pass
+
+
+def counted(sizes: Iterable[int], on_moved: OnMoved) -> int:
+    total = 0
+    for size in sizes:
+        on_moved(size)
+        total += size
+    return total
+
+
+def export_pod(
+    box: Client, folder: Path, owner: str | None = None, on_moved: OnMoved = unwatched
+) -> Transfer:
     """Write a whole pod into a new or empty folder. `owner` is a key, by default the operator's.
 
     Raises `Damaged`, naming what the box could not give, once all the rest has been written.
@@ -73,7 +91,7 @@ def export_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
             if paths.is_container(resource.path):
                 file = _unused(folders[resource.path], _CONTAINER_FILE) if resource.size else None
             if file:
-                _save(resource, stream, file)
+                _save(resource, stream, file, on_moved)
             name = file.relative_to(folder).as_posix() if file else None
             entries.append(Entry(resource.path, resource.content_type, name, resource.bases))
             size += resource.size
@@ -84,21 +102,28 @@ def export_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
     return Transfer(len(entries), size)
 
 
-def import_pod(box: Client, folder: Path, owner: str | None = None) -> Transfer:
+def import_pod(
+    box: Client, folder: Path, owner: str | None = None, on_moved: OnMoved = unwatched
+) -> Transfer:
     """Read an export, a Solid account, or any folder into a pod. Equal paths are overwritten."""
     pod = parse_key(owner or box(GetStatus()).operator)
     if (folder / MANIFEST).exists() or not solid_account.is_in(folder):
-        return _send_all(box, folder, pod, list_folder(folder, pod))
+        return _send_all(box, folder, pod, list_folder(folder, pod), on_moved)
     with TemporaryDirectory() as staging:
         account = solid_account.Account(box, pod, folder, Path(staging))
         entries = [Entry(*resource) for resource in account.resources()]
-        return _send_all(box, folder, pod, Manifest(pod, entries), account.skipped)
+        return _send_all(box, folder, pod, Manifest(pod, entries), on_moved, account.skipped)
 
 
 def _send_all(
-    box: Client, folder: Path, pod: str, manifest: Manifest, skipped: Iterable[str] = ()
+    box: Client,
+    folder: Path,
+    pod: str,
+    manifest: Manifest,
+    on_moved: OnMoved,
+    skipped: Iterable[str] = (),
 ) -> Transfer:
-    send = partial(_send, box, folder, manifest.owner, pod)
+    send = partial(_send, box, folder, manifest.owner, pod, on_moved)
     acls, rest = acls_first(manifest.resources)
     size = sum(map(send, acls))
     small = [entry for entry in rest if _is_small(folder, entry)]
@@ -106,7 +131,7 @@ def _send_all(
     step = api.FILES_PER_IMPORT
     batches = [small[at : at + step] for at in range(0, len(small), step)]
     with ThreadPoolExecutor(_SENDERS) as senders:
-        size += sum(senders.map(partial(_send_batch, box, folder, pod), batches))
+        size += counted(senders.map(partial(_send_batch, box, folder, pod), batches), on_moved)
         size += sum(senders.map(send, large))
     return Transfer(len(manifest.resources), size, list(skipped))
 
@@ -147,7 +172,7 @@ def _unused(folder: Path, escaped: str) -> Path:
     return folder / f"{hashlib.sha256(escaped.encode()).hexdigest()[:16]}-{escaped[-100:]}"
 
 
-def _save(resource: api.Exported, stream: HTTPResponse, file: Path) -> None:
+def _save(resource: api.Exported, stream: HTTPResponse, file: Path, on_moved: OnMoved) -> None:
     digest = hashlib.sha256()
     left = resource.size
     try:
@@ -155,6 +180,7 @@ def _save(resource: api.Exported, stream: HTTPResponse, file: Path) -> None:
             while left and (chunk := stream.read(min(left, _CHUNK_BYTES))):
                 digest.update(chunk)
                 left -= target.write(chunk)
+                on_moved(len(chunk))
         if digest.hexdigest() != resource.sha256:
             raise Unavailable(
                 f"{resource.path} did not arrive whole. Export again, into an empty folder."
@@ -179,7 +205,9 @@ def _send_batch(box: Client, folder: Path, pod: str, entries: list[Entry]) -> in
     return box(api.ImportFiles(pod, files))
 
 
-def _send(box: Client, folder: Path, former_owner: str, pod: str, entry: Entry) -> int:
+def _send(
+    box: Client, folder: Path, former_owner: str, pod: str, on_moved: OnMoved, entry: Entry
+) -> int:
     query = urlencode({"owner": pod, "path": entry.path, "bases": " ".join(entry.bases)})
     names_owner = paths.is_acl(entry.path) or entry.path == paths.PROFILE
     with (folder / entry.file if entry.file else Path(os.devnull)).open("rb") as file:
@@ -190,7 +218,7 @@ def _send(box: Client, folder: Path, former_owner: str, pod: str, entry: Entry) 
         try:
             media.essence(entry.content_type)
             headers = {"Content-Type": entry.content_type}
-            with box.request("PUT", f"{api.IMPORT}?{query}", body, headers) as answer:
+            with box.request("PUT", f"{api.IMPORT}?{query}", body, headers, on_moved) as answer:
                 answer.read()
         except AgentboxError as error:
             raise api.import_failed(entry.path, error) from None
