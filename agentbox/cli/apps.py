@@ -34,7 +34,8 @@ def webid(identity: api.WebId) -> str:
 @app.calls("list", api.ListApps, "--query --after --limit")
 def list_apps(page: api.AppPage) -> Report:
     rows = [(one.id[:12], one.name, one.origin, _in_words(one)) for one in page.apps]
-    text = table(rows) or "No apps yet. `agentbox app webid` gives the address to log in with."
+    none = "No apps yet. `agentbox app webid` gives the address to log in with."
+    text = table(rows, ["ID", "NAME", "ORIGIN", "ACCESS"]) or none
     cut = [f"There are {page.total}. For the next: --after {page.next!r}"] if page.next else []
     return Report(page.apps, text, cut)
 
