@@ -41,15 +41,17 @@ UNTIL = Parameter("--for:expires_at", parse=_end_after, help="Such as 12h or 30d
 def find(page: api.MemberPage) -> Report:
     """List the members of a container whose names or notes hold some words."""
     rows = ((m.path, str(m.size), utc(m.modified), m.excerpt) for m in page.members)
+    listed = table(rows, ["PATH", "BYTES", "MODIFIED", "EXCERPT"])
     shown = f"These are {len(page.members):,} of {page.total:,}."
     more = [f"{shown} Add --after {page.next} for more."] if page.next else []
-    return Report(page.members, table(rows) or "Nothing there has all of those words.", more)
+    return Report(page.members, listed or "Nothing there has all of those words.", more)
 
 
 @sharing.calls("who", ListHolders, PATH, OWNER)
 def who(holders: list[Holder]) -> str:
     """Show who may do what at a path."""
-    return table((h.name, ",".join(h.modes).lower(), h.by, _remarks(h)) for h in holders)
+    rows = ((h.name, ",".join(h.modes).lower(), h.by, _remarks(h)) for h in holders)
+    return table(rows, ["WHO", "MAY", "BY", "DETAILS"])
 
 
 @sharing.calls("share", api.Share, PATH, "who", MODES, UNTIL, OWNER)

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from agentbox.api.console import StartSession
 from agentbox.api.pod import FILES_PER_IMPORT, ImportFiles, SmallFile
 from agentbox.api.work import PostTask
 from agentbox.client import Client
@@ -13,7 +14,8 @@ CONCEPT = """@prefix skos: <http://www.w3.org/2004/02/skos/core#> .
 
 
 def tasks(box, count):
-    with Client(box.url, box.operator) as client, ThreadPoolExecutor(8) as pool:
+    token = box.call(StartSession()).token
+    with Client(box.url, token) as client, ThreadPoolExecutor(8) as pool:
         list(pool.map(client, (PostTask(f"Chore {n}") for n in range(count))))
 
 

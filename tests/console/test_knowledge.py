@@ -4,6 +4,7 @@ from agentbox.api import knowledge as api
 from agentbox.api.memory import StoreMemory
 from agentbox.api.pod import CreateMandate
 from tests.console import fill
+from tests.console.finding import button, in_dialog
 from tests.console.harness import MISHAPS
 from tests.host.conftest import host as host
 from tests.support.long import long
@@ -30,14 +31,6 @@ def add_shore(box):
     for term, (definition, links) in SHORE.items():
         named = tuple(api.NewLink(target, relation) for relation, target in links)
         box.call(api.AddConcept(term, definition, "shore", named), box.agent())
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def in_dialog(page, name):
-    return page.get_by_role("dialog").get_by_role("button", name=name, exact=True)
 
 
 def choose(console, term, page=None):

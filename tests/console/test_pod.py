@@ -13,6 +13,7 @@ from agentbox.api.pod_browser import SearchContainer, Share
 from agentbox.identity.did import did
 from agentbox.nostr.keys import SecretKey
 from tests.console import fill
+from tests.console.finding import button, in_dialog
 from tests.console.harness import MISHAPS
 from tests.pod.support import Pod, acl, agent, rule
 from tests.pod.test_browsing import BYTES, docx
@@ -65,14 +66,6 @@ def pod(tmp_path_factory):
     box.call(Chat("assistant", "/note buy **oat** milk"))
     yield pod
     box.stop()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def in_dialog(page, name):
-    return page.get_by_role("dialog").get_by_role("button", name=name, exact=True)
 
 
 def names_in(box, path):
@@ -163,6 +156,21 @@ def test_files_arrive_by_picker_and_drop_and_replace_nothing_unasked(box, consol
     console.sees("dropped")
     pod.store("/inbox/a%20100%25%20%231%3F.txt", "changed since", "text/plain")
     assert console.sees("changed since")
+
+
+def test_a_dropped_folder_arrives_with_all_that_is_in_it(box, desktop, tmp_path):
+    (tmp_path / "Trip/day 1").mkdir(parents=True)
+    (tmp_path / "Trip/day 1/plan.md").write_text("Lisbon")
+    (tmp_path / "Trip/tickets.txt").write_text("Night train")
+    page = desktop.sign_in(box, "pod/inbox/")
+    zone = page.locator(".pod-drop").bounding_box()
+    data = {"items": [], "files": [str(tmp_path / "Trip")], "dragOperationsMask": 1}
+    mouse = desktop.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        drag = {"type": step, "x": zone["x"] + 50, "y": zone["y"] + 50, "data": data}
+        mouse.send("Input.dispatchDragEvent", drag)
+    desktop.sees("Uploaded 2 files")
+    assert Pod(box).get("/inbox/Trip/day%201/plan.md").text == "Lisbon"
 
 
 def test_an_upload_that_is_cut_off_can_be_tried_again(box, desktop):

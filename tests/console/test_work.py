@@ -3,10 +3,11 @@
 import pytest
 
 from agentbox.api import work as api
-from agentbox.api.work_board import SearchTasks
+from agentbox.api.work_board import SearchTasks, WaitForTask
 from agentbox.cli.work.files import upload
 from agentbox.client import Client
 from tests.console import fill
+from tests.console.finding import button, in_dialog
 from tests.console.harness import MISHAPS
 from tests.support.box import ThreadedBox
 from tests.support.long import long
@@ -28,6 +29,11 @@ MARKUP = "<img src=x onerror=window.hacked=1><b>bold"
 CHORES = ["Renew the domain", "Sort the tax receipts of last year", "Book the dentist", MARKUP]
 
 
+def outcome(box, task):
+    """Its checks start pytest several times, which on a busy machine outlasts `until`."""
+    return box.call(WaitForTask(task, 180))
+
+
 @pytest.fixture(scope="module")
 def busy(tmp_path_factory):
     """A box with tasks in every state. `ids` has some of them by name."""
@@ -47,18 +53,11 @@ def busy(tmp_path_factory):
         "file": hand_in(box, box.poet),
     }
     box.call(api.AssignTask(box.call(api.PostTask("Plan the trip", priority=1)).id, "poet"))
-    until(box, ids["exhausted"], "exhausted")
-    until(box, ids["verified"], "accepted", step="stamp")
+    assert outcome(box, ids["exhausted"]).status == "exhausted"
+    assert outcome(box, ids["verified"]).accepted
+    until(box, ids["verified"], step="stamp")
     yield box
     box.stop()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def in_dialog(page, name):
-    return page.get_by_role("dialog").get_by_role("button", name=name, exact=True)
 
 
 def test_an_empty_board_says_what_to_do_and_a_task_is_posted_by_keyboard(box, console):
@@ -120,6 +119,7 @@ def test_a_patch_that_needs_approval_is_accepted_beside_its_diff(busy, console):
     terms = {"checks": ("pytest",), "workers": ("coder",), "human_approval": True}
     task = post_repo(busy, busy.repo, **terms)
     page = console.sign_in(busy, f"work/{task}")
+    outcome(busy, task)
     console.sees("Now pass: 1 test")
     button(page, "Accept").wait_for()
     console.check("work-review")
@@ -161,7 +161,53 @@ def test_stuck_and_blocked_tasks_are_moved_on_from_their_pages(busy, desktop):
     page.get_by_label("Who does it").select_option(label="coder")
     in_dialog(page, "Post").click()
     page.get_by_role("heading", name="Fix it properly").wait_for()
-    assert until(busy, busy.call(api.ListTasks(limit=1))[0].id, "accepted").verified
+    assert outcome(busy, busy.call(api.ListTasks(limit=1))[0].id).verified
+
+
+def test_a_slow_answer_does_not_pull_the_user_back_from_another_page(box, desktop):
+    page = desktop.sign_in(box, "work")
+    held = []
+    page.route("**/v1/work/tasks", lambda route: held.append(route))
+    button(page, "New task").click()
+    page.get_by_label("Title").fill("Water the plants")
+    in_dialog(page, "Post").click()
+    (request,) = desktop.until(lambda: held)
+    desktop.open("pod")
+    request.continue_()
+    desktop.sees("Posted.")
+    assert page.url.endswith("#/pod")
+
+
+def test_the_operator_does_a_task_and_ticks_off_a_to_do(box, desktop):
+    held = box.call(api.PostTask("Sign the lease", offer=False)).id
+    page = desktop.sign_in(box, f"work/{held}")
+    button(page, "Do it yourself").click()
+    button(page, "Hand in the result").click()
+    signed = {"name": "lease.md", "mimeType": "text/markdown", "buffer": b"**Signed**"}
+    page.get_by_label("Files").set_input_files(signed)
+    in_dialog(page, "Hand in").click()
+    page.locator("strong", has_text="Signed").wait_for()
+
+    desktop.open(f"work/{(chore := box.call(api.PostTask('Buy stamps')).id)}")
+    button(page, "Mark it as done").click()
+    assert until(box, chore, "closed")
+
+
+def test_an_exhausted_task_is_posted_again_once_whatever_befalls_it(box, desktop):
+    poet = manual(box, "poet")
+    desktop.sign_in(box, "work")
+    for mishap in MISHAPS:
+        task = hand_in(box, poet, description=mishap, attempts=1)
+        box.call(api.DecideTask(task, "rework"))
+
+        def prepare(page, task=task):
+            return button(desktop.open(f"work/{task}", page), "Try again")
+
+        def posted(words=mishap):
+            return box.call(SearchTasks(words)).total - 1
+
+        desktop.attempt(mishap, prepare, posted)
+        assert posted() == 1, mishap
 
 
 def test_a_paired_device_follows_a_task_and_is_told_what_it_cannot_do(busy, new_console):
@@ -212,7 +258,8 @@ def test_a_decision_is_made_once_whatever_befalls_it(box, desktop, action):
         assert len(said()) == 1, mishap
 
 
-def test_every_one_of_10_000_tasks_is_reached_with_true_counts(box, desktop):
+def test_every_one_of_10_000_tasks_is_reached_with_true_counts(start_box, desktop):
+    box = start_box(process=True)
     fill.tasks(box, 10_000)
     waiting = hand_in(box, manual(box, "poet"))
     page = desktop.sign_in(box, "work")

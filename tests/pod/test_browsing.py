@@ -16,6 +16,7 @@ from agentbox.api.pod_browser import (
     PreviewDocument,
     SearchContainer,
 )
+from agentbox.api.pod_tools import PodRead
 from agentbox.api.previews import MAX_PREVIEW_BYTES, Entry
 from agentbox.documents import word
 from agentbox.errors import Forbidden, Invalid, NotFound
@@ -138,6 +139,12 @@ def test_a_document_is_shown_as_text_or_says_why_not(shared, folder, name, body,
     shown = shared.box.call(PreviewDocument(folder + name))
     assert shown.kind == kind
     assert text in shown.text
+
+
+@long
+def test_an_agent_reads_a_word_file_as_text(shared, folder):
+    shared.store(f"{folder}lease.docx", docx(), BYTES)
+    assert shared.box.call(PodRead(f"{folder}lease.docx")).text.startswith("Rent is 950")
 
 
 def test_a_link_gives_the_file_as_a_download_that_cannot_run(shared, folder):

@@ -26,6 +26,7 @@ from agentbox.pod.upload import Upload
 from agentbox.pod.writer import Writer
 
 _CLASSES = {api.ANYONE: wac.EVERYONE, "public": wac.EVERYONE, api.SIGNED_IN: wac.AUTHENTICATED}
+_OTHER_IRI = re.compile(r"(?i)(?!https?:|did:nostr:|nostr:)[a-z][\w+.-]*:")
 _URL = re.compile(r"(?i)https?://[^\s<>\"{}|\\^`/]+[^\s<>\"{}|\\^`]*")
 
 
@@ -59,7 +60,9 @@ class Shares(Part):
     @api.EndShare.handler
     async def _end(self, caller: str, asked: api.EndShare) -> None:
         where = self._place(asked.owner, asked.path)
-        who = self._identify(asked.who)
+        # An ACL that was written by hand may name anything, such as a mailto: address.
+        is_foreign = _OTHER_IRI.match(asked.who)
+        who = asked.who if is_foreign else self._identify(asked.who)
         key = Caller(who).key
         if key in (where.pod, caller):
             raise Invalid("A pod's owners keep their access. End someone else's share.")

@@ -13,6 +13,7 @@ from agentbox.errors import Forbidden, Invalid, NotFound
 from agentbox.identity.did import did
 from agentbox.nostr.nip19 import npub
 from tests.pod.support import acl, agent, rule
+from tests.support.long import long
 
 PUBLIC = "acl:agentClass foaf:Agent"
 WEBID = "https://alice.example/profile/card#me"
@@ -54,6 +55,13 @@ def test_a_group_is_listed_with_its_members(shared, folder, paper, bob):
 
     shared.box.call(EndShare(group.source, group.who))
     assert shared.get(paper, by=bob).status_code == 403
+
+
+def test_whatever_an_acl_names_can_be_taken_out_of_it(shared, folder, paper):
+    shared.share(folder, rule("acl:agent <mailto:ann@example.org>, <did:web:ann.example>", "R"))
+    for who in holders(shared, folder).keys() - {"operator"}:
+        shared.box.call(EndShare(folder, who))
+    assert holders(shared, folder).keys() == {"operator"}
 
 
 def test_a_signed_in_app_is_listed_where_it_reaches_until_it_is_ended(shared, folder, paper):
@@ -115,6 +123,15 @@ def test_a_key_gets_a_mandate_that_can_end_by_itself(shared, folder, paper, bob)
     shared.box.call(EndShare(paper, did(bob.pubkey)))
     assert shared.get(paper, by=bob).status_code == 403
     assert paper not in [mandate.container for mandate in shared.box.call(ListMandates())]
+
+
+@long
+def test_the_commands_share_find_and_say_who(shared, folder, paper):
+    shared.box.cli("pod", "share", paper, "anyone")
+    assert "anyone" in shared.box.cli("pod", "who", paper)
+    assert paper in shared.box.cli("pod", "find", f"{folder}in", "paper")
+    shared.box.cli("pod", "unshare", paper, "anyone")
+    assert shared.get(paper, by=None).status_code == 401
 
 
 def test_an_agents_pod_is_shared_by_its_acl(shared, bob):

@@ -3,9 +3,10 @@
 import { get, send } from '../api.js'
 import { formDialog } from '../dialog.js'
 import { h } from '../dom.js'
+import { leadOn } from '../leading.js'
 import { item, list } from '../list.js'
 import { badge, button, link, section } from '../parts.js'
-import { go } from '../router.js'
+import { conceptHref } from './knowledge-graph.js'
 
 const PROPOSALS = 'v1/kg-elevation/search'
 const STATES = {
@@ -19,8 +20,9 @@ export function addConcept(old) {
   async function onsubmit({ term = old.term, definition, domain = old.domain }) {
     // An empty field must not wipe the definition of a concept that turns out to exist.
     const order = { term, domain: domain || undefined, definition: definition || (old && '') }
+    const open = leadOn()
     const { concept } = await send('POST', 'v1/kg/concepts', order)
-    go(['knowledge'], { concept: concept.id })
+    open(conceptHref(concept.id))
     return `Saved ${concept.term}.`
   }
   return formDialog({
@@ -60,14 +62,15 @@ export function addLink({ id, term, domain }) {
 }
 
 export async function elevation({ term, domain, definition }) {
-  const { proposals: alike } = await get(PROPOSALS, { query: term })
+  const [{ proposals: alike }, host] =
+    await Promise.all([get(PROPOSALS, { query: term }), get('v1/host')])
   const isThis = one => one.term === term && one.domain === domain && one.definition === definition
   const { state } = alike.find(isThis) ?? {}
   if (STATES[state]) {
     return h('span.muted', state === 'pending' ? link(['now'], STATES[state]) : STATES[state])
   }
-  if (!(await get('v1/host')).url) {
-    return h('small', 'To propose concepts for a shared ontology, link a host first.')
+  if (!host.url) {
+    return h('small', 'To propose it for a shared ontology, link a host first (host.url).')
   }
   async function propose() {
     await send('POST', 'v1/kg-elevation/proposals', { term, domain })

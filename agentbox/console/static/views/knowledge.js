@@ -24,6 +24,8 @@ export default async function knowledge(box) {
   const [concepts, proposed] = await Promise.all([conceptList(box), proposals()])
   const id = query.concept ?? state.latest
   const near = id && (await get('v1/kg/neighbourhood', { id, limit: MOST_DRAWN }))
+  const [about, links] = await Promise.all(
+    [near && summary(box, near), near?.total > MOST_DRAWN && linkList(id, near.term)])
   const add = box.isOperator && button([icon('add'), 'New concept'], () => addConcept(), 'primary')
   const shape = query.concept ? 'has-choice' : !near && 'is-bare'
   return [
@@ -31,9 +33,9 @@ export default async function knowledge(box) {
     h('div.kg-columns', { class: shape, onclick: noteList },
       h('div.kg-list', concepts),
       h('div.kg-main',
-        near && (await summary(box, near)),
+        about,
         stage(box, near ? graph(id, near) : nothingYet()),
-        near?.total > MOST_DRAWN && section('All its links', await linkList(id, near.term)),
+        links && section('All its links', links),
         latestActions(box),
         proposed)),
   ]

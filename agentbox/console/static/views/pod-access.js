@@ -39,7 +39,8 @@ export async function access(box, place, holders) {
       h('h2', { id: 'pod-access' }, 'Who has access'),
       button('Share', () => share(box, place), 'secondary.small')),
     people,
-    address(box, place))
+    address(box, place),
+    !place.ownerName && h('p', link(['apps'], 'Apps that sign in to your pod')))
 }
 
 function address({ status }, place) {

@@ -4,6 +4,7 @@ import { get, request, root, send, withQuery } from '../api.js'
 import { confirm, formDialog } from '../dialog.js'
 import { h } from '../dom.js'
 import { FieldError } from '../form.js'
+import { leadOn } from '../leading.js'
 import { count } from '../parts.js'
 import { faultInName } from './pod-place.js'
 
@@ -46,11 +47,12 @@ export async function remove(place, { thenLeave = false } = {}) {
   const more = inside ? `All that is in it goes too: ${count(inside, 'item')}. ` : ''
   const text = `${more}This cannot be undone.`
   if (!(await confirm({ title: `Delete ${place.name}?`, text, action: 'Delete' }))) return
+  const open = leadOn({ replace: true })
   try {
     await send('DELETE', withQuery('v1/pod/tree', place.named), undefined, { slow: true })
   } catch (error) {
     if (error.status !== 404) throw error
   }
-  if (thenLeave) location.replace(place.parent.href)
+  if (thenLeave) open(place.parent.href)
   return `Deleted ${place.name}.`
 }

@@ -3,8 +3,8 @@
 import { get, send, upload } from '../api.js'
 import { formDialog } from '../dialog.js'
 import { FieldError } from '../form.js'
-import { hex } from '../parts.js'
-import { go } from '../router.js'
+import { leadOn } from '../leading.js'
+import { hex, href } from '../parts.js'
 
 const PRIORITIES = ['0, the most urgent', '1, high', '2, usual', '3, low', 4, 5, 6, 7, 8, 9]
   .map((label, value) => [value, String(label)])
@@ -13,11 +13,12 @@ const MOST_FILES = 7
 
 /** Send a change, and follow the task if another has taken its place. */
 export async function change(method, task, suffix, body) {
+  const open = leadOn()
   const after = await send(method, `v1/work/tasks/${task.id}${suffix}`, body).catch(error => {
     error.message = error.message.split(' You can run:')[0] // The page shows those as buttons.
     throw error
   })
-  if (after.id !== task.id) go(['work', after.id])
+  if (after.id !== task.id) open(href(['work', after.id]))
 }
 
 /** With `like`, it starts from that task's files and checks. */
@@ -29,6 +30,7 @@ export async function postTask(box, like) {
   async function onsubmit(values, { id }) {
     const { title, description, worker, files, reward, approval } = values
     const chosen = snapshots.find(({ snapshot }) => snapshot.sha256 === values.snapshot)
+    const open = leadOn()
     const posted = await send('POST', 'v1/work/tasks', {
       title,
       description,
@@ -41,7 +43,7 @@ export async function postTask(box, like) {
       ...(like && { space: like.task.space, domain: like.task.domain }),
       key: id,
     }, { slow: true })
-    go(['work', posted.id])
+    open(href(['work', posted.id]))
     return 'Posted.'
   }
 
