@@ -36,7 +36,7 @@ def command_reference():
         "",
         "# Commands",
         "",
-        "`agentbox help COMMAND` says more of each, with examples.",
+        "Add `--help` to a command to read more of it, with examples.",
         "",
         "On a terminal, tables have headings and fit the window, and long work shows its progress.",
         "A pipe gets one line for each row, and nothing else. Each command that reports takes",
