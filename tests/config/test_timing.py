@@ -11,6 +11,7 @@ from agentbox.api.agents import Chat, ListAgents
 from agentbox.api.harness import AciRunTests
 from agentbox.api.payments import GetBudget
 from agentbox.api.settings import ApplySettings
+from agentbox.api.system import ListActivity
 from agentbox.api.work_spaces import ListChecks
 from agentbox.config import Settings, file, timing
 from agentbox.config.schema import is_section, template
@@ -171,3 +172,16 @@ def test_a_test_command_is_allowed_and_a_lesson_announced_once_they_are_set(box)
     agent.cell("price = int('1,200'.replace(',', ''))")
     events = f"/pods/{agent.key.pubkey}/events/code/"
     eventually(lambda: ".jsonld" in box.http("GET", events, agent.key).text)
+
+
+@long
+def test_applying_settings_leaves_alone_an_agent_that_a_command_has_set_up(box):
+    box.cli("agent", "add", "a", "--command", "cat -u", "--no-check", "--instructions", "x\r\né ")
+    box.cli("agent", "set", "a", "--no-check", "--daily-budget-usd", "3", "--network", "a.example")
+    with serving(lambda _: (404, b"")) as server:
+        box.cli("agent", "set", "a", "--mcp", server.url, "--mcp-name", "s", "--header", "X-A: b")
+    box.call(ApplySettings())
+    configured = [
+        one for one in box.call(ListActivity(limit=1000)).events if "configure" in str(one)
+    ]
+    assert len(configured) == 3 + 1, "one for each command, and one that names the changed settings"
