@@ -101,8 +101,10 @@ def _in_a_url(value):
 
 
 def example(kind, /, **given):
-    """The required fields of an operation, each with a value that its type allows."""
-    return example_of(inspect.type_info(kind)) | given
+    """The fields that an operation or its path requires, each with a value that its type allows."""
+    info = inspect.type_info(kind)
+    in_path = {f.name: example_of(f.type) for f in info.fields if f.name in kind.route.parameters}
+    return example_of(info) | in_path | given
 
 
 def operation(kind, /, **given):
