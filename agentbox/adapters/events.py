@@ -18,13 +18,14 @@ from agentbox.api.beads import Label
 from agentbox.background import BackgroundWork, first_to_end, forever, retry
 from agentbox.core.activity import PAGE_ENTRIES, PROV_CONTEXT, Entry
 from agentbox.core.core import Core, Part
+from agentbox.core.server_events import until_gone
+from agentbox.core.sources import until_ended
 from agentbox.errors import AgentboxError, Forbidden, Invalid, TooLarge, Unauthorized, Unavailable
 from agentbox.identity.did import did
 from agentbox.identity.rights import Right
 from agentbox.storage.database import Transaction
 from agentbox.times import timestamp
 
-IDLE_SECONDS = 30
 _LABELS = ("kind", "session_id", "execution_id")
 
 
@@ -124,8 +125,7 @@ class EventRoutes(Part):
         return await self.events.dispatch(caller, event.payload, **labels)
 
     async def _lines(self, request: web.Request) -> web.StreamResponse:
-        caller = await self.core.auth.caller(request, b"")
-        self.core.grants.require(caller, Right.COMMAND)
+        admitted = await self.core.auth.admit(request, Right.COMMAND)
         try:
             wanted = msgspec.convert(dict(request.query), _Wanted, strict=False)
         except msgspec.ValidationError as error:
@@ -136,15 +136,15 @@ class EventRoutes(Part):
 
         async def send() -> None:
             async for entries in self.core.activity.follow(wanted.since, wait=wanted.follow):
-                self.core.auth.require_still(request, caller, Right.COMMAND)
+                admitted.check_again()
                 chosen = [entry for entry in entries if wanted.kind in (None, entry["kind"])]
                 await response.write(msgspec.json.Encoder().encode_lines(chosen))
 
-        async def until_reader_is_gone() -> None:
-            while request.transport:
-                self.core.auth.require_still(request, caller, Right.COMMAND)
-                await asyncio.sleep(IDLE_SECONDS)
-
         with suppress(ConnectionError, Forbidden, Unauthorized):
-            await first_to_end(send(), until_reader_is_gone(), self._stopping.wait())
+            await first_to_end(
+                send(),
+                until_gone(request),
+                until_ended(self.core.grants, admitted.terms),
+                self._stopping.wait(),
+            )
         return response

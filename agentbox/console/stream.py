@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from hashlib import sha256
 
 from aiohttp import web
 
@@ -34,9 +33,7 @@ class ChangeStream(Part):
 
     async def _serve(self, request: web.Request) -> web.StreamResponse:
         core = self._core
-        proof = core.auth.require_proof(request)
-        grant = core.grants.require(proof.key, Right.COMMAND)
-        await proof.confirm(sha256().hexdigest())
+        admitted = await core.auth.admit(request, Right.COMMAND)
         stream = ServerEvents(request)
         with suppress(ConnectionError):
             await stream.response.prepare(request)
@@ -44,7 +41,7 @@ class ChangeStream(Part):
                 self._send_changes(stream),
                 _send_signs_of_life(stream),
                 until_gone(request),
-                until_ended(core.grants, ((proof.token or grant).term,)),
+                until_ended(core.grants, admitted.terms),
                 self._stopping.wait(),
             )
         return stream.response

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from agentbox.core.addresses import Addresses
 from agentbox.core.browser_proofs import BrowserProofs
 from agentbox.core.replay import ReplayGuard
+from agentbox.core.responses import read_body
 from agentbox.core.sources import current_sources
 from agentbox.errors import Forbidden, StorageFull, Unauthorized, Unavailable
 from agentbox.identity.grants import Grants
@@ -23,6 +24,7 @@ from agentbox.nostr.event import Event
 
 TOKEN_PREFIX = "abx_"
 PROGRAM_NOTE = "held by the agent's program"
+_HASHED_IN_A_THREAD_BYTES = 1 << 20
 
 
 def token_id(token: str) -> str:
@@ -68,6 +70,14 @@ class Proof(Struct, frozen=True):
             nip98.check_body(self.event, body_sha256)
         return self.key
 
+    async def confirmed_body(self, request: web.Request) -> bytes:
+        body = await read_body(request)
+        if len(body) < _HASHED_IN_A_THREAD_BYTES:
+            await self.confirm(sha256(body).hexdigest())
+        else:
+            await self.confirm((await asyncio.to_thread(sha256, body)).hexdigest())
+        return body
+
     async def settled(self) -> None:
         """Wait until its use is on disk. If the disk takes nothing, a read goes ahead."""
         try:
@@ -76,6 +86,21 @@ class Proof(Struct, frozen=True):
         except (StorageFull, Unavailable):
             if not self.only_reads:
                 raise
+
+
+class Admitted(Struct, frozen=True):
+    """A request that is proved whole, from a key with the right that its route needs."""
+
+    proof: Proof
+    body: bytes
+    terms: Terms
+    """The grants with which a long answer must end."""
+    check_again: Callable[[], None]
+    """Raises unless the request would still be let in."""
+
+    @property
+    def key(self) -> str:
+        return self.proof.key
 
 
 class Authenticator:
@@ -118,9 +143,17 @@ class Authenticator:
         ends = [one.expires_at for one in (grant, *parents) if one.role is Role.TOKEN]
         return token, replace(grant, expires_at=min(filter(None, ends), default=None))
 
-    async def caller(self, request: web.BaseRequest, body: bytes) -> str:
-        """The key behind a request that must have one."""
-        return await self.require_proof(request).confirm(sha256(body).hexdigest())
+    async def admit(self, request: web.Request, right: Right) -> Admitted:
+        """How a route begins. The right is checked before a body costs memory."""
+        proof = self.require_proof(request)
+        grant = self._grants.require(proof.key, right)
+
+        def check_again() -> None:
+            proof.check_again()
+            self._grants.require(proof.key, right)
+
+        body = await proof.confirmed_body(request)
+        return Admitted(proof, body, ((proof.token or grant).term,), check_again)
 
     def require_proof(self, request: web.BaseRequest) -> Proof:
         if (proof := self.proof(request)) is None:
@@ -161,13 +194,6 @@ class Authenticator:
         self.on_use(grant.key, grant)
         check_again = partial(self._token_in_force, token)
         return Proof(grant.key, token=grant, check_again=check_again, by_browser_key=by_browser_key)
-
-    def require_still(self, request: web.BaseRequest, caller: str, right: Right) -> None:
-        """For an answer that streams: the token, or the key's grant, may have ended meanwhile."""
-        token = request.headers["Authorization"].partition(" ")[2].strip()
-        if token.startswith(TOKEN_PREFIX):
-            self._token_in_force(token)
-        self._grants.require(caller, right)
 
     def _token_in_force(self, token: str) -> Grant:
         grants = self._grants

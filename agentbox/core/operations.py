@@ -10,8 +10,10 @@ from msgspec.structs import astuple
 from prometheus_client import CollectorRegistry, Histogram
 
 from agentbox.api.operation import Operation, Result
+from agentbox.core.authentication import Admitted
 from agentbox.core.nesting import check_nesting
 from agentbox.core.privacy import PrivacyFilter
+from agentbox.core.sources import coming_from, ending_with
 from agentbox.errors import AgentboxError
 from agentbox.handlers import HandlerTable
 from agentbox.identity.grants import Grants
@@ -48,6 +50,12 @@ class Operations:
         self.handlers[kind] = handler
         if "workspace" in signature(handler).parameters:
             self._given_workspace.add(kind)
+
+    async def call_for(self, request: Admitted, operation: Operation[Result]) -> Result:
+        """For a request from outside. What it starts comes from its token, and ends with it."""
+        with coming_from(request.proof.sources):
+            async with ending_with(self._grants, request.terms):
+                return await self.call(request.key, operation, request.proof.workspace)
 
     async def call(self, caller: str, operation: Operation[Result], workspace: str = "") -> Result:
         kind = type(operation)

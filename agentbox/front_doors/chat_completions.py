@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from hashlib import sha256
 
 from aiohttp import web
 from msgspec.structs import replace
@@ -19,7 +18,7 @@ from agentbox.api.turns import AnswerText, StreamedText, ToolStep
 from agentbox.background import first_to_end
 from agentbox.core.authentication import Proof
 from agentbox.core.core import Core, Part
-from agentbox.core.responses import json_response, read_body
+from agentbox.core.responses import json_response
 from agentbox.core.server_events import ServerEvents, until_gone
 from agentbox.core.sources import coming_from
 from agentbox.errors import AgentboxError, Forbidden, NotFound, Unavailable
@@ -28,6 +27,7 @@ from agentbox.front_doors.openai_files import OpenAiFiles
 from agentbox.front_doors.openai_format import Completion, CompletionRequest
 from agentbox.front_doors.remote_images import ImageFilter, remark_without_images, without_images
 from agentbox.identity.rights import Grant, Right, Role
+from agentbox.nostr.nip98 import EMPTY_BODY
 
 _PIECE = 32_000
 """Some clients read no longer line than 64 KiB."""
@@ -79,18 +79,17 @@ class ChatCompletions(Part):
         return agent
 
     async def _list_models(self, request: web.Request, proof: Proof) -> web.Response:
-        agents = self._agents_for(await proof.confirm(sha256().hexdigest()))
+        agents = self._agents_for(await proof.confirm(EMPTY_BODY))
         models = [openai_format.model(name, agents[name].issued_at) for name in sorted(agents)]
         return json_response({"object": "list", "data": models})
 
     async def _get_model(self, request: web.Request, proof: Proof) -> web.Response:
-        agent = self._agent(await proof.confirm(sha256().hexdigest()), request.match_info["name"])
+        agent = self._agent(await proof.confirm(EMPTY_BODY), request.match_info["name"])
         return json_response(openai_format.model(agent.scope, agent.issued_at))
 
     async def _complete(self, request: web.Request, proof: Proof) -> web.StreamResponse:
-        body = await read_body(request)
-        caller = await proof.confirm(sha256(body).hexdigest())
-        asked = openai_format.read_request(body)
+        asked = openai_format.read_request(await proof.confirmed_body(request))
+        caller = proof.key
         agent = self._agent(caller, asked.model)
         files = await self.files.of_question(agent.key, caller, asked)
         history = await self.files.history(agent.key, caller, asked)

@@ -5,19 +5,15 @@ from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from hashlib import sha256
 from importlib import import_module
 from typing import Any
 
 from aiohttp import web
 
-from agentbox.api.operation import Operation
-from agentbox.core.authentication import Proof
 from agentbox.core.core import Core, Part
-from agentbox.core.responses import MAX_BODY_BYTES, read_body
+from agentbox.core.responses import MAX_BODY_BYTES
 from agentbox.core.server_events import until_gone
-from agentbox.core.sources import coming_from, ending_with
-from agentbox.identity.rights import Right, Terms
+from agentbox.identity.rights import Right
 
 _SERVER_MODULE = "agentbox.front_doors.mcp_tools"
 
@@ -31,10 +27,7 @@ class McpRoute(Part):
         return [web.post("/mcp", self._serve)]
 
     async def _serve(self, request: web.Request) -> web.StreamResponse:
-        proof = self.core.auth.require_proof(request)
-        grant = self.core.grants.require(proof.key, Right.ACT)  # Before a body costs memory.
-        body = await read_body(request)
-        await proof.confirm(sha256(body).hexdigest())
+        admitted = await self.core.auth.admit(request, Right.ACT)
 
         # The SDK takes a second to import, which the event loop must not wait for.
         self._imported = self._imported or asyncio.ensure_future(
@@ -45,19 +38,14 @@ class McpRoute(Part):
 
         from agentbox.front_doors.mcp_tools import tool_server
 
-        server = tool_server(partial(self._call, proof, ((proof.token or grant).term,)))
+        server = tool_server(partial(self.core.operations.call_for, admitted))
         manager = StreamableHTTPSessionManager(
             server, stateless=True, max_request_body_size=MAX_BODY_BYTES
         )
-        exchange = _AsgiExchange(request, body)
+        exchange = _AsgiExchange(request, admitted.body)
         async with manager.run():
             await manager.handle_request(exchange.scope, exchange.receive, exchange.send)
         return exchange.response
-
-    async def _call(self, proof: Proof, terms: Terms, operation: Operation[Any]) -> Any:
-        with coming_from(proof.sources):
-            async with ending_with(self.core.grants, terms):
-                return await self.core.operations.call(proof.key, operation, proof.workspace)
 
 
 @dataclass

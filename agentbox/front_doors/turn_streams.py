@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from hashlib import sha256
 
 from aiohttp import web
 
@@ -15,7 +14,6 @@ from agentbox.api import agents as api
 from agentbox.api.turns import AnswerText, ToolStep
 from agentbox.background import first_to_end
 from agentbox.core.core import Core, Part
-from agentbox.core.responses import read_body
 from agentbox.core.server_events import ServerEvents
 from agentbox.core.sources import coming_from, until_ended
 from agentbox.errors import AgentboxError, Conflict
@@ -37,27 +35,22 @@ class TurnStreams(Part):
 
     async def _chat(self, request: web.Request) -> web.StreamResponse:
         core = self.core
-        proof = core.auth.require_proof(request)
-        core.grants.require(proof.key, Right.COMMAND)  # Before a body costs memory.
-        body = await read_body(request)
-        caller = await proof.confirm(sha256(body).hexdigest())
-        said: api.Chat = parse_operation(api.Chat, request, body)
+        admitted = await core.auth.admit(request, Right.COMMAND)
+        said: api.Chat = parse_operation(api.Chat, request, admitted.body)
         agent = core.agent_key(said.name)
-        files = await self.files.attached(agent, caller, said.attachments)
-        with coming_from(proof.sources):
-            turn = chat_request(core, caller, agent, said.text, files)
+        files = await self.files.attached(agent, admitted.key, said.attachments)
+        with coming_from(admitted.proof.sources):
+            turn = chat_request(core, admitted.key, agent, said.text, files)
         await core.db.write(partial(self.turns.submit, request=turn))
-        return await self._stream(request, turn.id, turn.sources)
+        return await self._stream(request, turn.id, (*admitted.terms, *turn.sources))
 
     async def _follow(self, request: web.Request) -> web.StreamResponse:
         turn_id = request.match_info["id"]
-        proof = self.core.auth.require_proof(request)
-        grant = self.core.grants.require(proof.key, Right.COMMAND)
-        await proof.confirm(sha256().hexdigest())
+        admitted = await self.core.auth.admit(request, Right.COMMAND)
         record = self.turns.info(turn_id).record
         if not self.turns.remembers(turn_id):
             raise Conflict(f"That run ended too long ago to follow. Its record is {record}.")
-        return await self._stream(request, turn_id, (grant.term, *proof.sources))
+        return await self._stream(request, turn_id, admitted.terms)
 
     async def _stream(self, request: web.Request, turn_id: str, terms: Terms) -> web.StreamResponse:
         """A reader that leaves does not stop the turn."""

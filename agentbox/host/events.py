@@ -12,6 +12,7 @@ from agentbox.api import host as api
 from agentbox.api.system import ActivityPage, ListActivity
 from agentbox.background import Background
 from agentbox.core.activity import PROV_CONTEXT
+from agentbox.core.authentication import Admitted
 from agentbox.core.core import Core, Part
 from agentbox.errors import AgentboxError, Forbidden, Invalid, TooLarge
 from agentbox.host import actions
@@ -80,8 +81,7 @@ class AgentEvents(Part):
 
     async def _stream(self, request: web.Request) -> web.WebSocketResponse:
         core = self.core
-        caller = await core.auth.caller(request, b"")
-        core.grants.require(caller, Right.OBSERVE)
+        admitted = await core.auth.admit(request, Right.OBSERVE)
         since = request.query.get("since", str(core.activity.last_seq()))
         after = -1 if since == "-1" else _number(since)
         if after is None:
@@ -93,27 +93,25 @@ class AgentEvents(Part):
         try:
             await socket.prepare(request)
             async with Background() as background:
-                background.start(self._feed(request, socket, caller, after))
+                background.start(self._feed(socket, admitted, after))
                 async for _ in socket:
                     pass
         finally:
             self._streams.discard(socket)
         return socket
 
-    async def _feed(
-        self, request: web.Request, socket: web.WebSocketResponse, caller: str, after: int
-    ) -> None:
+    async def _feed(self, socket: web.WebSocketResponse, admitted: Admitted, after: int) -> None:
         core = self.core
         with suppress(ConnectionError):
             async for entries in core.activity.follow(after):
                 try:
-                    core.auth.require_still(request, caller, Right.OBSERVE)
+                    admitted.check_again()
                 except AgentboxError:
                     await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=b"access ended")
                     return
-                sees_all = core.grants.allows(caller, Right.COMMAND)
+                sees_all = core.grants.allows(admitted.key, Right.COMMAND)
                 for entry in entries:
-                    if sees_all or actions.actor_of(entry) == caller:
+                    if sees_all or actions.actor_of(entry) == admitted.key:
                         frame = actions.build(entry, self.salt).frame()
                         await socket.send_frame(frame, web.WSMsgType.TEXT)
 

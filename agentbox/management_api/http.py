@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Awaitable, Callable
 from functools import cache
-from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -18,7 +17,6 @@ from agentbox.core.connections import connection_of
 from agentbox.core.core import Core
 from agentbox.core.operations import ANONYMOUS
 from agentbox.core.responses import json_response, read_body
-from agentbox.core.sources import coming_from, ending_with
 from agentbox.errors import AgentboxError, Forbidden, Invalid, Unauthorized
 from agentbox.identity.rights import Right
 from agentbox.storage.connection import naming_damage
@@ -96,21 +94,14 @@ def _handler(core: Core, kind: type[Operation[Any]]) -> Handler:
         return json_response(result, route.status)
 
     async def private(request: web.Request) -> web.Response:
-        """The one place where a request's sources are set."""
-        proof = core.auth.require_proof(request)
-        grant = core.grants.require(proof.key, route.right)  # Before a body costs memory.
-        if route.signed_only and not proof.is_signed:
+        admitted = await core.auth.admit(request, route.right)
+        if route.signed_only and not admitted.proof.is_signed:
             raise Forbidden(
                 f"{kind.__name__} names programs, files and secrets on the box's machine, so "
                 "no token will do. Use the command or the console, or sign with the operator's key."
             )
-        body = await read_body(request)
-        caller = await proof.confirm(sha256(body).hexdigest())
-        operation = parse_operation(kind, request, body)
-        with coming_from(proof.sources):
-            async with ending_with(core.grants, ((proof.token or grant).term,)):
-                result = await core.operations.call(caller, operation, proof.workspace)
-        return json_response(result, route.status)
+        operation = parse_operation(kind, request, admitted.body)
+        return json_response(await core.operations.call_for(admitted, operation), route.status)
 
     return public if route.right is Right.PUBLIC else private
 

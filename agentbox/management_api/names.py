@@ -41,7 +41,7 @@ class Names(Part):
         return json_response(found, 200, **headers)
 
     async def _resolve(self, request: web.Request) -> web.Response:
-        self.core.grants.require(await self.core.auth.caller(request, b""), Right.OBSERVE)
+        await self.core.auth.admit(request, Right.OBSERVE)
         try:
             path = self._path_of(request.match_info["name"])
         except Invalid as error:

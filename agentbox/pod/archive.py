@@ -34,14 +34,14 @@ class Archive(Part):
         self._core, self._store, self._writer = core, store, writer
 
     async def send(self, request: web.Request) -> web.StreamResponse:
-        caller = await self._core.auth.caller(request, b"")
-        pod = self._admit(caller, request.query.get("owner", caller))
+        admitted = await self._core.auth.admit(request, Right.OPERATE)
+        pod = self._admit(admitted.key, request.query.get("owner", admitted.key))
         response = web.StreamResponse(headers={"X-Accel-Buffering": "no"})
         await response.prepare(request)
         try:
             async with aclosing(self._everything(pod)) as chunks:
                 async for chunk in chunks:
-                    self._core.auth.require_still(request, caller, Right.OPERATE)
+                    admitted.check_again()
                     async with asyncio.timeout(STALLED_SECONDS):
                         await response.write(chunk)
         except (AgentboxError, TimeoutError):

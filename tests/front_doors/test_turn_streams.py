@@ -1,12 +1,16 @@
 import subprocess
 
+import httpx
 import pytest
 
+from agentbox.api.access import RevokeToken
 from agentbox.api.agents import Answer, Chat, GetRun, StartRun
 from agentbox.api.turns import AnswerText
 from agentbox.client import Client
 from agentbox.client.aio import AsyncClient
 from agentbox.errors import Forbidden, NotFound, Unavailable
+from tests.console.test_sign_in import Browser
+from tests.support.long import long
 
 MESSAGE = "The tide \nwait\nturns."
 
@@ -63,3 +67,20 @@ def test_a_stream_that_breaks_off_is_an_error(speaker):
 def test_a_chat_token_cannot_reach_the_operators_conversation(speaker):
     with pytest.raises(Forbidden):
         next(Client(speaker.url, speaker.chat_token.token).stream(Chat("assistant", "/status")))
+
+
+@long
+@pytest.mark.parametrize("is_earlier", [False, True])
+def test_a_stream_ends_when_its_browser_signs_out(speaker, is_earlier):
+    browser = Browser(speaker)
+    method, path = "POST", "/v1/agents/assistant/chat/stream"
+    if is_earlier:
+        run = speaker.call(StartRun("assistant", MESSAGE))
+        method, path = "GET", f"/v1/tasks/{run.task_id}/stream"
+    options = {"headers": browser.headers(method, path), "trust_env": False, "timeout": 20}
+    with httpx.stream(method, speaker.url + path, json={"text": MESSAGE}, **options) as answer:
+        lines = answer.iter_lines()
+        assert next(lines) == "event: text"
+        speaker.call(RevokeToken(browser.session.id))
+        speaker.go()
+        assert "turns." not in "".join(lines)

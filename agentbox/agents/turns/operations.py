@@ -74,14 +74,13 @@ class TurnOperations(Part):
 
     async def _stream_log(self, request: web.Request) -> web.StreamResponse:
         core, turn_id = self.core, request.match_info["id"]
-        caller = await core.auth.caller(request, b"")
-        core.grants.require(caller, Right.COMMAND)
+        admitted = await core.auth.admit(request, Right.COMMAND)
         self.turns.info(turn_id)  # An unknown id gets a 404, not a stream.
         stream = ServerEvents(request)
         await stream.response.prepare(request)
         with suppress(ConnectionError, Forbidden, Unauthorized):
             async for text in self._log_lines(turn_id):
-                core.auth.require_still(request, caller, Right.COMMAND)
+                admitted.check_again()
                 await stream.send({"text": core.privacy.mask(text)}, "log")
             await stream.send({"status": self.turns.info(turn_id).status}, "end")
         return stream.response

@@ -6,13 +6,12 @@ Any key may sign for itself here, so these are not operations, which need a gran
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from hashlib import sha256
 
 import msgspec
 from aiohttp import web
 
 from agentbox.core.core import Core, Part
-from agentbox.core.responses import json_response, read_body
+from agentbox.core.responses import json_response
 from agentbox.errors import NotFound, TooLarge
 from agentbox.identity.did import did
 from agentbox.payments import seller_receipt
@@ -149,5 +148,4 @@ class AccountRoutes(Part):
         size = request.content_length
         if request.can_read_body and (size is None or size > MAX_BODY_BYTES):
             raise TooLarge(f"Send at most {MAX_BODY_BYTES} bytes here, with a Content-Length.")
-        body = await read_body(request)
-        return await proof.confirm(sha256(body).hexdigest()), body
+        return proof.key, await proof.confirmed_body(request)

@@ -186,8 +186,7 @@ class Artifacts(WorkPart):
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
         core = self.core
-        caller = await core.auth.caller(request, b"")
-        core.grants.require(caller, Right.OBSERVE)
+        caller = (await core.auth.admit(request, Right.OBSERVE)).key
         digest = request.match_info["sha256"].strip().lower()
         if len(digest) < 64 and core.agent_name(caller) is None:
             digest = queries.find_id(core.db.reader, digest, "artifact")

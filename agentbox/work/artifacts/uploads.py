@@ -1,7 +1,5 @@
 """Taking a snapshot in pieces from a key of this box."""
 
-import asyncio
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +9,6 @@ from aiohttp import web
 
 from agentbox.api.work_snapshots import BATCH_PIECES, PIECES, StoredSnapshot, StoreSnapshot
 from agentbox.core.core import Core, Part
-from agentbox.core.responses import read_body
 from agentbox.errors import Invalid, TooLarge, Unprocessable
 from agentbox.identity.rights import Right
 from agentbox.work.artifacts.store import Artifacts
@@ -26,12 +23,8 @@ class SnapshotUploads(Part):
         return [web.post(PIECES, self._take_pieces)]
 
     async def _take_pieces(self, request: web.Request) -> web.Response:
-        proof = self.core.auth.require_proof(request)
-        self.core.grants.require(proof.key, Right.ACT)
-        body = await read_body(request)
-        digest = await asyncio.to_thread(hashlib.sha256, body)
-        caller = await proof.confirm(digest.hexdigest())
-        await self.artifacts.pieces.put(caller, decoded(body))
+        admitted = await self.core.auth.admit(request, Right.ACT)
+        await self.artifacts.pieces.put(admitted.key, decoded(admitted.body))
         return web.Response(status=204)
 
     @StoreSnapshot.handler

@@ -127,7 +127,7 @@ class TraceOperations(WorkPart):
 
     async def _packet(self, request: web.Request) -> web.StreamResponse:
         core = self.core
-        core.grants.require(await core.auth.caller(request, b""), Right.COMMAND)
+        await core.auth.admit(request, Right.COMMAND)
         trace = queries.find_record(core.db.reader, request.match_info["id"])
         if not isinstance(trace.body, wire.PublishedTrace):
             raise NotFound(f"That is {trace}, not a trace. POST /v1/work/traces makes one.")

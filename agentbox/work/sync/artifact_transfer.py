@@ -20,7 +20,6 @@ from agentbox.api.mesh import Peer
 from agentbox.api.pod import CreateMandate
 from agentbox.api.work_records import MAX_ARTIFACT_BYTES, Artifact
 from agentbox.api.work_snapshots import BATCH_BYTES, BATCH_PIECES
-from agentbox.core.responses import read_body
 from agentbox.core.slots.pods import Pods
 from agentbox.errors import (
     AgentboxError,
@@ -110,8 +109,7 @@ class Transfer(WorkPart):
         peer = self.peers.of(proof.key)
         if peer is None or peer.operator != proof.key:
             raise Forbidden("Only a peer's operator key asks for the pieces of a record.")
-        body = await read_body(request)
-        await proof.confirm(sha256(body).hexdigest())
+        body = await proof.confirmed_body(request)
         try:
             want = msgspec.json.decode(body, type=WantPieces)
         except (ValueError, RecursionError) as error:
