@@ -13,7 +13,7 @@ from agentbox.adapters.memory.by_guest import guest_prefix
 from agentbox.agents.conversations import records
 from agentbox.agents.models.window import count_tokens
 from agentbox.agents.runtimes.base import Turn
-from agentbox.agents.turns.request import TextPart
+from agentbox.agents.turns.request import ForTask, ForTrigger, TextPart
 from agentbox.api.memory import PROFILE, Kind
 from agentbox.core.core import Core
 from agentbox.errors import AgentboxError
@@ -54,7 +54,7 @@ class TurnContext:
         if not tokens:
             return
         turn.now = _now(self.core.time_zone)
-        if turn.request.is_task:  # What a task's worker writes may go to peers.
+        if isinstance(turn.request.purpose, ForTask):  # What a worker writes may go to peers.
             return
         reader = Reader(turn.agent, guest_prefix(self.core.grants))
         if not reader.guest:
@@ -142,7 +142,7 @@ class _Known:
 
 def _subject(turn: Turn) -> str:
     """A trigger's own text comes last. A webhook's body before it must not pick the memories."""
-    last = turn.request.content[-1] if turn.request.trigger else None
+    last = turn.request.content[-1] if isinstance(turn.request.purpose, ForTrigger) else None
     return last.text if isinstance(last, TextPart) else turn.words
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from zoneinfo import ZoneInfo
 
 from agentbox.agents.turns.reply import Reply
-from agentbox.agents.turns.request import TextPart, TurnRequest
+from agentbox.agents.turns.request import ForTrigger, TextPart, TurnRequest
 from agentbox.agents.turns.service import Turns
 from agentbox.api.triggers import LastRun
 from agentbox.background import Changes
@@ -148,7 +148,9 @@ class Runs(Part):
             self.pause(tx, trigger, reason)
 
     def on_turn_finished(self, tx: Transaction, request: TurnRequest, reply: Reply) -> None:
-        trigger = store.by_id(tx, request.trigger) if request.trigger else None
+        if not isinstance(request.purpose, ForTrigger):
+            return
+        trigger = store.by_id(tx, request.purpose.id)
         if trigger and trigger.running and trigger.running.turn == request.id:
             self._finish(tx, trigger, trigger.running, reply)
 
@@ -219,7 +221,7 @@ class Runs(Part):
                 TextPart(trigger.text, by_operator=not trigger.by_agent),
             ),
             history=(),
-            trigger=trigger.id,
+            purpose=ForTrigger(trigger.id),
         )
         self.turns.submit(tx, request)
         self.save(tx, trigger)

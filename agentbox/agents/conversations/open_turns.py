@@ -3,7 +3,7 @@
 import time
 
 from agentbox.agents.conversations.expiry import SILENCE_SECONDS
-from agentbox.agents.turns.request import FilePart, TextPart, TurnRequest
+from agentbox.agents.turns.request import FilePart, ForTask, ForTrigger, TextPart, TurnRequest
 from agentbox.agents.turns.service import LiveTurn
 from agentbox.api.conversations import OpenTurn, Origin
 from agentbox.core.behalf import for_operator
@@ -36,13 +36,13 @@ def open_turns(core: Core, recent: list[LiveTurn], agent: str) -> list[OpenTurn]
 
 
 def _origin(core: Core, request: TurnRequest) -> Origin:
-    if request.is_task:
+    if isinstance(request.purpose, ForTask):
         return "task"
     if request.conversation == core.operator:
         return "operator"
     if not for_operator(core.grants, request.sources):
         return "guest"
-    return "trigger" if request.trigger else "program"
+    return "trigger" if isinstance(request.purpose, ForTrigger) else "program"
 
 
 def _as_shown(core: Core, turn: LiveTurn, origin: Origin) -> OpenTurn:

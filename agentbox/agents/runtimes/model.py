@@ -15,6 +15,7 @@ from agentbox.agents.models.route import routes
 from agentbox.agents.runtimes.base import Answer, Turn
 from agentbox.agents.runtimes.output import Output
 from agentbox.agents.tools.toolbox import Toolbox, parse_arguments
+from agentbox.agents.turns.request import ForTask
 from agentbox.agents.usage.meter import Meter, Spender
 from agentbox.config.agents import AgentSettings
 from agentbox.core.core import Core
@@ -143,10 +144,11 @@ class ModelRuntime:
     async def _prompt(self, turn: Turn, spender: Spender) -> Prompt:
         request = turn.request
         earlier = [said for said in turn.history if said.status != "summary"]
+        is_coding = isinstance(request.purpose, ForTask)
         prompt = Prompt(
             self._instructions(request.instructions, turn.profile),
             await self._attachments.question(turn),
-            self.toolbox.offered(coding=request.is_task) if self.settings.tools else (),
+            self.toolbox.offered(coding=is_coding) if self.settings.tools else (),
             Text("".join(said.content for said in turn.history if said.status == "summary")),
             await self._attachments.history(turn, earlier),
             context=Text(turn.context),

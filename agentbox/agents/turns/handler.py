@@ -12,7 +12,7 @@ from agentbox.agents.conversations.store import Conversation, Conversations
 from agentbox.agents.files.incoming import Incoming
 from agentbox.agents.files.question import Question
 from agentbox.agents.turns.reply import Reply, unanswered
-from agentbox.agents.turns.request import Earlier, TurnRequest
+from agentbox.agents.turns.request import Earlier, ForTrigger, TurnRequest
 from agentbox.agents.turns.runtime_call import RuntimeCalls
 from agentbox.agents.turns.service import LiveTurn, Turns
 from agentbox.api.agents import RunStatus
@@ -81,7 +81,7 @@ class TurnHandler(Part):
             return together(ending, await self._finish(request, reply))
 
         conversation, page = await self.conversations.open(name, request)
-        if request.trigger:  # A run with nothing to say leaves no transcript.
+        if isinstance(request.purpose, ForTrigger):  # A run with no answer leaves no transcript.
             reply = await self._ask_runtime(conversation, request, Question(request.text))
             await self.expiry.runtimes.forget(name, conversation.id)
             return await self._finish(request, reply)

@@ -7,7 +7,6 @@ from msgspec import Struct, field
 
 from agentbox.agents.chat.syntax import URGENT, Command, parse_command
 from agentbox.api.files import File, PendingFile
-from agentbox.core.workspaces import GUEST_SIDE
 from agentbox.identity.rights import Terms
 from agentbox.jobs.job import Job
 from agentbox.mesh.protocol.message import ReplyTo
@@ -31,6 +30,16 @@ class Earlier(Struct, frozen=True):
     by_agent: bool
     text: str
     files: tuple[File, ...] = ()
+
+
+class ForTrigger(Struct, frozen=True, tag="trigger"):
+    """The turn is a trigger's run, whose answer is for `triggers/` to pass on."""
+
+    id: int
+
+
+class ForTask(Struct, frozen=True, tag="task"):
+    """The turn works on a task's files."""
 
 
 def conversation_lane(agent: str, conversation: str) -> str:
@@ -63,8 +72,8 @@ class TurnRequest(Job, frozen=True, kw_only=True):
     """Whether a slash command in it is obeyed."""
     goes_stale: bool = False
     """Whether it needs confirming with /retry once it is old."""
-    trigger: int = 0
-    """The trigger that started it, if any. Its answer is then for `triggers/` to pass on."""
+    purpose: ForTrigger | ForTask | None = None
+    """With none, it answers a message."""
     arrived_at: int = field(default_factory=lambda: int(time.time()))
 
     @property
@@ -75,11 +84,6 @@ class TurnRequest(Job, frozen=True, kw_only=True):
     @property
     def files(self) -> list[FilePart | PendingFile]:
         return [part for part in self.content if not isinstance(part, TextPart)]
-
-    @property
-    def is_task(self) -> bool:
-        """Whether it works on a task's files."""
-        return bool(self.workspace) and not self.workspace.startswith(GUEST_SIDE)
 
     @property
     def command(self) -> Command | None:

@@ -18,7 +18,7 @@ from agentbox.agents.runtimes.pool import Runtimes
 from agentbox.agents.turns.delivery import Delivery
 from agentbox.agents.turns.events import TurnEvent
 from agentbox.agents.turns.reply import Reply, unanswered
-from agentbox.agents.turns.request import TurnRequest
+from agentbox.agents.turns.request import ForTask, ForTrigger, TurnRequest
 from agentbox.agents.turns.service import STOPPED, LiveTurn
 from agentbox.agents.usage.budget import OverBudget
 from agentbox.api.turns import AnswerText, ToolStep
@@ -116,7 +116,7 @@ class RuntimeCalls:
 
     async def _answer(self, name: str, turn: Turn) -> Reply:
         try:
-            limit = self._limits[name, bool(turn.request.trigger)]
+            limit = self._limits[name, isinstance(turn.request.purpose, ForTrigger)]
             async with limit, asyncio.timeout(LONGEST_TURN_SECONDS):
                 with naming_a_full_disk():
                     await self.files.before(name, turn)
@@ -124,10 +124,10 @@ class RuntimeCalls:
                     with self.files.outgoing.collecting(turn):
                         text = (await self.orchestrator.answer(name, turn)).strip()
             is_empty = not (text or turn.outbox.sent or turn.outbox.pictures)
-            if is_empty and turn.request.trigger:
+            if is_empty and isinstance(turn.request.purpose, ForTrigger):
                 return Reply("")
             # In a task's workspace, the files are the result.
-            if is_empty and not turn.request.is_task:
+            if is_empty and not isinstance(turn.request.purpose, ForTask):
                 raise Unavailable("it ended its turn with nothing to say")
             self.core.privacy.check(text, "the answer")
             reply = Reply(text or "(It said nothing.)", finish_reason=turn.finish_reason)

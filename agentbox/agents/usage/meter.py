@@ -64,9 +64,7 @@ class Meter(Part):
         is_person = request.sender == self.core.operator or self.core.grants.holds(
             request.sender, Role.DEVICE
         )
-        return Spender(
-            name, request.id, attended=is_person and not (request.is_task or request.trigger)
-        )
+        return Spender(name, request.id, attended=is_person and request.purpose is None)
 
     async def check(self, spender: Spender) -> None:
         """Raises `OverBudget`, and tells the operator the first time."""

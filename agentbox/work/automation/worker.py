@@ -13,7 +13,7 @@ from math import inf
 from pathlib import Path
 
 from agentbox.agents.registry import Registry
-from agentbox.agents.turns.request import TextPart, TurnRequest
+from agentbox.agents.turns.request import ForTask, TextPart, TurnRequest
 from agentbox.agents.turns.service import Turns
 from agentbox.api import work_records as wire
 from agentbox.api.agents import RunInfo
@@ -200,7 +200,12 @@ class Worker(WorkPart):
             async with equipped(self.baselines, state, folder) as about_checks:
                 content = (TextPart(_briefing(state, about_checks)),)
                 request = TurnRequest(
-                    agent=key, sender=task.signer, sources=sources, content=content, workspace=side
+                    agent=key,
+                    sender=task.signer,
+                    sources=sources,
+                    content=content,
+                    workspace=side,
+                    purpose=ForTask(),
                 )
                 run = await self._take_turn(step, request)
             said_last = run.log_tail.strip()[-2000:]
