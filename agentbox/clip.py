@@ -26,3 +26,8 @@ def clip(text: str, limit: int = MAX_OUTPUT_BYTES) -> str:
     kept = Clip(limit)
     kept.add(text.encode(errors="replace"))
     return kept.text()
+
+
+def shortened(text: str, characters: int) -> str:
+    """Only its start, for a title or a table's cell. The mark of the cut counts as a character."""
+    return text if len(text) <= characters else f"{text[: characters - 1]}…"

@@ -6,6 +6,7 @@ from agentbox.api import memory as api
 from agentbox.api.corrections import CorrectRemembered, ReadRemembered
 from agentbox.cli.shared.group import Group, Report, call
 from agentbox.cli.shared.terminal import json_text, table, text_or_input
+from agentbox.clip import shortened
 
 SHOWN_CHARACTERS = 100
 _INDIRECT = "~ has none of these words, but is beside a match or close in meaning."
@@ -63,5 +64,4 @@ def _text(shown: api.Remembered) -> str:
     text = " ".join(
         (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).split()
     )
-    text = f"~ {text}" if shown.indirect else text
-    return text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}…"
+    return shortened(f"~ {text}" if shown.indirect else text, SHOWN_CHARACTERS)

@@ -11,6 +11,7 @@ from agentbox.api import agent_skills as api
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.terminal import table
 from agentbox.client import Client
+from agentbox.clip import shortened
 from agentbox.errors import Invalid, TooLarge, Unprocessable
 
 commands = Group()
@@ -73,5 +74,4 @@ def remove(removed: api.AgentSkill) -> str:
 
 
 def _cells(one: api.AgentSkill) -> tuple[str, ...]:
-    purpose = one.description if len(one.description) <= 60 else f"{one.description[:59]}…"
-    return one.name, ", ".join(one.agents) or "every agent", purpose
+    return one.name, ", ".join(one.agents) or "every agent", shortened(one.description, 60)

@@ -4,6 +4,7 @@ from agentbox.api import triggers as api
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.parameters import Parameter
 from agentbox.cli.shared.terminal import paragraphs, table, text_or_input
+from agentbox.clip import shortened
 
 TEXT = Parameter("text", parse=text_or_input, help="What the agent is to do; - is standard input.")
 CAUSES = "--cron --every --at --webhook --pod --time-zone --signed --plain"
@@ -87,4 +88,4 @@ def _last(info: api.TriggerInfo) -> str:
 
 
 def _short(text: str) -> str:
-    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[: _SHOWN_CHARACTERS - 1]}…"
+    return shortened(text, _SHOWN_CHARACTERS)

@@ -5,6 +5,7 @@ import textwrap
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from agentbox.clip import shortened
 from agentbox.triggers.schedule import COUNTED_MISSES, Cron, Due, in_words, local_time
 from agentbox.triggers.store import Cause, PodPath, Trigger, Webhook
 
@@ -15,8 +16,7 @@ _SILENCE = ("NO_REPLY", "[SILENT]", "HEARTBEAT_OK")
 
 def brief(text: str) -> str:
     """One line of it."""
-    line = " ".join(text[:1000].split())
-    return line if len(line) <= 100 else f"{line[:99]}…"
+    return shortened(" ".join(text[:1000].split()), 100)
 
 
 def title(trigger: Trigger) -> str:

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct, field
 
 from agentbox.api.web import SearchResult, WebSearch
+from agentbox.clip import shortened
 from agentbox.config.web import BRAVE_SECRET
 from agentbox.core.core import Core, Part
 from agentbox.core.sources import current_sources
@@ -152,4 +153,4 @@ def _results(hits: list[_Hit]) -> list[SearchResult]:
 
 def _plain(markup: str | None, characters: int) -> str:
     text = " ".join(html.unescape(re.sub(r"</?strong>", "", markup or "")).split())
-    return text if len(text) <= characters else text[:characters] + "…"
+    return shortened(text, characters)

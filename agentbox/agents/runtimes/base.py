@@ -9,8 +9,9 @@ from agentbox.agents.conversations.records import Message
 from agentbox.agents.files.outbox import Outbox
 from agentbox.agents.files.question import Question, labels, paragraphs
 from agentbox.agents.runtimes.output import Output
-from agentbox.agents.turns.events import AnswerText, LogText, ToolStep, TurnEvent
+from agentbox.agents.turns.events import LogText, TurnEvent
 from agentbox.agents.turns.request import TurnRequest
+from agentbox.api.turns import AnswerText, ToolStep
 from agentbox.clip import clip
 from agentbox.errors import TooLarge
 from agentbox.governance.action import Action

@@ -14,6 +14,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from agentbox.api.agent_skills import MAIN_FILE, MAX_SKILL_BYTES, AgentSkill, SkillFile
+from agentbox.clip import shortened
 from agentbox.errors import Invalid, TooLarge
 
 MAX_FRONT_MATTER_CHARACTERS = 32_000
@@ -148,5 +149,4 @@ def _description(fields: dict[str, str]) -> str:
             f"{MAIN_FILE} has no description, by which an agent would know when to read it. "
             "Add the line description: WHEN TO USE IT."
         )
-    is_long = len(description) > _LONGEST_DESCRIPTION
-    return f"{description[:_LONGEST_DESCRIPTION]}…" if is_long else description
+    return shortened(description, _LONGEST_DESCRIPTION)

@@ -8,8 +8,6 @@ from msgspec import Struct
 from agentbox.api.turns import AnswerText, ToolStep
 from agentbox.background import Changes
 
-__all__ = ["AnswerText", "EventStream", "LogText", "ToolStep", "TurnEvent", "as_log"]
-
 KEPT_CHARACTERS = 2_000_000
 """More than the longest answer, so that only a flood of log text makes a slow reader miss any."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
 from agentbox.api.harness_learning import MAX_RULE_CHARS, DistilledLesson
+from agentbox.clip import shortened
 from agentbox.harness.kernels.session import Cell
 
 MAX_CODE_CHARS = 8000
@@ -82,12 +83,8 @@ def _tokens(lines: list[str]) -> list[str]:
 
 
 def rule_for(error: str, added: list[str]) -> str:
-    first_line = _shortened(error.partition("\n")[0], ERROR_CHARS)
-    return _shortened(f"After {first_line}, this worked: {'; '.join(added)}", MAX_RULE_CHARS)
-
-
-def _shortened(text: str, chars: int) -> str:
-    return text if len(text) <= chars else text[: chars - 1] + "…"
+    first_line = shortened(error.partition("\n")[0], ERROR_CHARS)
+    return shortened(f"After {first_line}, this worked: {'; '.join(added)}", MAX_RULE_CHARS)
 
 
 def likeness(error: str, lesson: DistilledLesson) -> float:

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from agentbox.api import work_records as wire
 from agentbox.api.work import Step
+from agentbox.clip import shortened
 from agentbox.governance.action import quoted
 from agentbox.times import utc
 from agentbox.work.model.next_steps import moves
@@ -48,7 +49,7 @@ def span(seconds: int) -> str:
 
 
 def quote(text: str) -> str:
-    return quoted(text[:QUOTED_CHARACTERS] + ("…" if text[QUOTED_CHARACTERS:] else ""))
+    return quoted(shortened(text, QUOTED_CHARACTERS))
 
 
 def stranger(participant: Record[wire.Participant]) -> str:
