@@ -39,7 +39,8 @@ def _unzip(file: Path, into: Path) -> None:
             into.mkdir()
             for entry in archive.infolist():
                 entry.filename = entry.filename.replace("\\", "/")  # As PowerShell writes them.
-                archive.extract(entry, into)
+                if entry.filename:
+                    archive.extract(entry, into)
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
         raise Invalid(
             f"{file} is no folder, {MAIN_FILE} or zip file that can be read. Give a skill's folder."
