@@ -187,5 +187,4 @@ def test_it_can_be_installed_and_has_a_page_for_when_the_box_is_down(box, new_co
     page.get_by_role("heading", name="The box does not answer").wait_for()
     console.check("offline")
     box.start()
-    page.get_by_role("link", name="Try again").click()
-    assert is_signed_in(page)
+    page.get_by_role("heading", name="Phones", exact=True).wait_for()  # By itself, and in place.

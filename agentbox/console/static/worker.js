@@ -1,7 +1,7 @@
 // The service worker. Its only job is a page for when the box cannot be reached. It keeps no data,
-// and no script of the console, so an upgrade shows at once.
+// and no script but that page's, so an upgrade shows at once.
 
-const KEPT = ['offline.html', 'style.css', 'frame.css', 'parts.css', 'icon.svg']
+const KEPT = ['offline.html', 'offline.js', 'style.css', 'frame.css', 'parts.css', 'icon.svg']
 const keptUrls = KEPT.map(name => new URL(name, location.href).href)
 
 addEventListener('install', event => {
