@@ -59,7 +59,9 @@ class Invitation(Struct):
 class InviteDevice(Operation[Invitation]):
     """Make a one-time code that pairs whichever key sends it. It replaces any earlier code."""
 
-    route = Route("POST", "/v1/devices/invitation", Right.OPERATE, status=201)
+    route = Route(
+        "POST", "/v1/devices/invitation", Right.OPERATE, status=201, makes_credential=True
+    )
     agent: str | None = None
     seconds: Annotated[Seconds, Meta(description="How long the pairing lasts.")] = PAIRING_SECONDS
 
@@ -80,7 +82,7 @@ class Token(Struct):
 class CreateToken(Operation[Token]):
     """Make a bearer token with which a program acts as one agent, or only talks to it."""
 
-    route = Route("POST", "/v1/tokens", Right.OPERATE, status=201)
+    route = Route("POST", "/v1/tokens", Right.OPERATE, status=201, makes_credential=True)
     agent: str
     seconds: Seconds | None = None
     note: Annotated[str, Meta(max_length=1000)] = ""

@@ -29,7 +29,7 @@ class SignInLink(Struct):
 class CreateSignInLink(Operation[SignInLink]):
     """A link that signs one browser in as the operator, once."""
 
-    route = Route("POST", "/v1/console/links", Right.OPERATE, status=201)
+    route = Route("POST", "/v1/console/links", Right.OPERATE, status=201, makes_credential=True)
     public: Annotated[bool, Meta(description="Use the public URL, for another device.")] = False
     seconds: Annotated[int, Meta(ge=1, le=3600, description="How long it works.")] = LINK_SECONDS
 
@@ -54,7 +54,7 @@ class RedeemSignInLink(Operation[Session]):
 class StartSession(Operation[Session]):
     """A token with the caller's rights, so that an extension signs only once."""
 
-    route = Route("POST", "/v1/console/sessions", Right.COMMAND, status=201)
+    route = Route("POST", "/v1/console/sessions", Right.COMMAND, status=201, makes_credential=True)
     thumbprint: Thumbprint = ""
     name: DeviceName = ""
 

@@ -57,7 +57,9 @@ class BrowserInvitation(Struct):
 class InviteBrowser(Operation[BrowserInvitation]):
     """Make a one-time link that pairs a browser until it is unpaired. It replaces any other."""
 
-    route = Route("POST", "/v1/devices/browser-invitation", Right.OPERATE, status=201)
+    route = Route(
+        "POST", "/v1/devices/browser-invitation", Right.OPERATE, status=201, makes_credential=True
+    )
 
 
 class GetBrowserInvitation(Operation[BrowserInvitation | None]):

@@ -26,6 +26,8 @@ class Route(Struct, frozen=True):
     status: int = 200
     signed_only: bool = False
     """No bearer token will do, as the input names the machine's programs, files or secrets."""
+    makes_credential: bool = False
+    """It gives a token, link or code, which ends when the session that asked for it does."""
 
     @property
     def has_body(self) -> bool:

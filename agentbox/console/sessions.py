@@ -1,8 +1,8 @@
 """Signing browsers in and out, and pairing them.
 
 A browser's session is a token that works only with the browser's own key. Behind it is a second
-grant, its sign-in, from which all that the session makes comes. Signing out or expiry ends only the
-token, so those things stay. Revoking the session ends both.
+grant, its sign-in. Signing out or expiry ends the token, and each credential made with it.
+Turns come from the sign-in, so they go on. Revoking the session ends both grants.
 
 A program's session is a bearer token, and all that it makes ends with it.
 """
@@ -104,7 +104,7 @@ class Sessions(Part):
             if not wanted.thumbprint:
                 token, grant = core.auth.new_token(caller, BEARER_SECONDS, SESSION_NOTE)
                 return self._session(token, core.grant(tx, caller, grant))
-            _, sign_in = core.auth.new_token(caller, None, "a sign-in; what it made ends with it")
+            _, sign_in = core.auth.new_token(caller, None, "a sign-in; its turns end with it")
             sign_in = core.grant(tx, caller, replace(sign_in, proof=wanted.thumbprint))
             session = self._bind(tx, sign_in, wanted.thumbprint, SESSION_SECONDS)
             store_name(tx, session.id, wanted.name)

@@ -53,7 +53,7 @@ class Proof(Struct, frozen=True):
         """The grants with which whatever the request starts must end."""
         if self.token is None:
             return ()
-        if self.token.is_browser_session:  # What it makes outlasts signing out.
+        if self.token.is_browser_session:  # Its turns and rules outlast signing out.
             return self.token.sources
         # A program's token ends at a restart, which its turn's requests for approval outlive.
         return self.token.sources if self.token.note == PROGRAM_NOTE else (self.token.term,)

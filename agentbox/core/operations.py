@@ -53,7 +53,10 @@ class Operations:
 
     async def call_for(self, request: Admitted, operation: Operation[Result]) -> Result:
         """For a request from outside. What it starts comes from its token, and ends with it."""
-        with coming_from(request.proof.sources):
+        sources = request.proof.sources
+        if operation.route.makes_credential and request.proof.token:
+            sources = (request.proof.token.term,)
+        with coming_from(sources):
             async with ending_with(self._grants, request.terms):
                 return await self.call(request.key, operation, request.proof.workspace)
 

@@ -11,9 +11,9 @@ from joserfc import jwt
 from joserfc.jwk import ECKey
 
 from agentbox.api import console as api
-from agentbox.api.access import CreateToken, ListGrants, RevokeToken, UnpairDevice
+from agentbox.api.access import CreateToken, InviteDevice, ListGrants, RevokeToken, UnpairDevice
 from agentbox.api.agents import AddAgent
-from agentbox.api.devices import InviteBrowser, ListDevices, RenameDevice
+from agentbox.api.devices import GetInvitation, InviteBrowser, ListDevices, RenameDevice
 from agentbox.api.notices import Notify
 from agentbox.api.system import GetStatus
 from agentbox.console.sessions import SESSION_SECONDS
@@ -121,22 +121,38 @@ def test_a_browser_may_name_a_program_unless_a_bearer_token_signed_it_in(box):
 
 
 @pytest.mark.parametrize("ending", ["sign-out", "expiry", "revocation"])
-def test_what_a_browser_made_outlasts_its_session_unless_that_is_revoked(box, skip_ahead, ending):
+def test_no_credential_that_a_browser_made_outlasts_its_session(box, skip_ahead, ending):
     browser = Browser(box)
-    token = browser(CreateToken("assistant")).token
-    chat = {"Authorization": f"Bearer {browser(CreateToken('assistant', chat=True)).token}"}
+    second = Browser(box, browser(api.CreateSignInLink()).url)
+    makers = api.StartSession(), CreateToken("assistant"), CreateToken("assistant", chat=True)
+    bearers = [{"Authorization": f"Bearer {browser(maker).token}"} for maker in makers]
+    unused = browser(api.CreateSignInLink()).url, browser(InviteBrowser()).url
+    browser(InviteDevice())
+    assert second(GetStatus()) and box.call(GetInvitation())
+    assert [status_with(box, bearer) for bearer in bearers[:2]] == [200] * 2
+
     if ending == "sign-out":
         browser(api.EndSession(browser.session.token))
     elif ending == "expiry":
-        skip_ahead(SESSION_SECONDS + 8 * 86400)
+        skip_ahead(SESSION_SECONDS + 1)
     else:
         box.call(RevokeToken(browser.session.id))
+    assert box.call(GetInvitation()) is None
+    for link in unused:
+        with pytest.raises(Unauthorized):
+            Browser(box, link)
     box.restart()
-    with pytest.raises(Unauthorized):
-        browser(GetStatus())
-    expected = 401 if ending == "revocation" else 200
-    assert status_with(box, {"Authorization": f"Bearer {token}"}) == expected
-    assert box.http("GET", "/v1/models", headers=chat).status_code == expected
+    for ended in (browser, second):
+        with pytest.raises(Unauthorized):
+            ended(GetStatus())
+    assert [status_with(box, bearer) for bearer in bearers] == [401] * 3
+
+
+def test_a_phone_that_a_browser_paired_stays_when_that_signs_out(box):
+    browser = Browser(box)
+    phone = Browser(box, browser(InviteBrowser()).url)
+    browser(api.EndSession(browser.session.token))
+    assert phone(GetStatus())
 
 
 def test_a_paired_browser_has_a_devices_rights_until_it_is_unpaired(box, skip_ahead):

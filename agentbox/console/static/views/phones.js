@@ -110,8 +110,8 @@ async function unpair({ id, name }) {
 }
 
 async function revoke({ id, name }) {
-  const text = 'Do this if someone else may have used it. It is signed out, and the tokens and ' +
-    'sign-ins that were made there end too. Check your agents and paired devices afterwards.'
+  const text = 'Do this if someone else may have used it. It is signed out, and what it ' +
+    'asked of your agents is stopped. Check your agents, triggers and paired devices afterwards.'
   if (!(await confirm({ title: `Revoke ${name}?`, text, action: 'Revoke' }))) return
   await end(`v1/tokens/${id}`)
   return `${name} is signed out.`
