@@ -18,6 +18,7 @@ from agentbox.api.conversations import ReadConversation
 from agentbox.identity.did import did
 from agentbox.identity.urn import event_iri
 from agentbox.times import utc
+from tests.console.harness import MISHAPS
 
 USAGE = {"prompt_tokens": 1200, "completion_tokens": 300, "total_tokens": 1500}
 
@@ -85,6 +86,11 @@ def model():
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+def mishaps(console):
+    """Only a double tap depends on the width."""
+    return MISHAPS if console.size == "desktop" else MISHAPS[:1]
 
 
 def transcript(box):

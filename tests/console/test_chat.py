@@ -8,9 +8,9 @@ import pytest
 from agentbox.api.agents import Chat, StartRun
 from agentbox.api.triggers import AddTrigger, RunTrigger
 from tests.agents.files.support import picture, words, workspace
+from tests.console.chat_support import mishaps, questions, store_conversation, transcript
 from tests.console.chat_support import model as model
-from tests.console.chat_support import questions, store_conversation, transcript
-from tests.console.harness import MISHAPS, Console
+from tests.console.harness import Console
 from tests.support.http_server import serving
 from tests.support.long import long
 from tests.support.phone import Phone
@@ -141,13 +141,13 @@ def test_nothing_typed_is_lost_or_sent_twice(box, console):
     console.check("chat-offline")
     box.start()
     assert console.sees("echo: half a thought")
-    for mishap in MISHAPS:
+    for mishap in mishaps(console):
         console.attempt(
             mishap, lambda page, m=mishap: write(page, m), lambda m=mishap: m in questions(box)
         )
         assert console.sees(f"echo: {mishap}")
-    assert questions(box) == ["half a thought", *MISHAPS]
-    assert page.locator(".chat-bubble").count() == 6
+    assert questions(box) == ["half a thought", *mishaps(console)]
+    assert page.locator(".chat-bubble").count() == len(questions(box))
 
 
 def test_six_messages_in_a_slow_turn_freeze_nothing_and_stop_ends_them_all(box, model, console):
@@ -167,7 +167,7 @@ def test_six_messages_in_a_slow_turn_freeze_nothing_and_stop_ends_them_all(box, 
 
 def test_the_turn_of_a_phone_a_trigger_or_a_program_appears_and_can_be_stopped(box, model, console):
     page, phone = console.sign_in(box, "chat"), Phone(box)
-    for mishap in MISHAPS:
+    for mishap in mishaps(console):
         model.reply(f"Hmm, {mishap} and ")
         asked = phone.send(f"from the phone, {mishap}")
         assert console.sees(f"from the phone, {mishap}") and console.sees(f"Hmm, {mishap}")
@@ -175,7 +175,9 @@ def test_the_turn_of_a_phone_a_trigger_or_a_program_appears_and_can_be_stopped(b
             mishap, lambda page: button(page, "Stop"), lambda: not transcript(box).turns
         )
         assert phone.answer_to(asked) == "Stopped."
-    assert transcript(box).total == 2 * len(MISHAPS)  # No click has ended the conversation.
+    assert transcript(box).total == 2 * len(
+        mishaps(console)
+    )  # No click has ended the conversation.
 
     say = model.reply("The sky is very ")
     box.call(RunTrigger(box.call(AddTrigger("assistant", "Check the sky", every="1d")).id))
@@ -240,7 +242,7 @@ def launch_with(browser, options):
 
 def test_a_new_conversation_is_begun_once_and_the_ended_one_is_found(box, console):
     page = console.sign_in(box, "chat")
-    for mishap in MISHAPS:
+    for mishap in mishaps(console):
         box.call(Chat("assistant", f"Plan the {mishap}"))
         assert console.sees(f"echo: Plan the {mishap}")
         console.attempt(
@@ -248,10 +250,12 @@ def test_a_new_conversation_is_begun_once_and_the_ended_one_is_found(box, consol
         )
         assert console.sees("What can assistant do for you?")
     console.press(page.get_by_role("link", name="History"))
-    assert len(console.all_rows("conversations")) == len(MISHAPS)
+    assert len(console.all_rows("conversations")) == len(mishaps(console))
     console.check("chat-history")
-    console.press(page.get_by_role("link", name="Plan the reload"))
-    assert console.sees("This conversation has ended") and console.sees("echo: Plan the reload")
+    console.press(page.get_by_role("link", name="Plan the double click"))
+    assert console.sees("This conversation has ended") and console.sees(
+        "echo: Plan the double click"
+    )
 
 
 def test_each_of_ten_thousand_messages_is_reached_by_paging_and_by_search(box, desktop):

@@ -5,9 +5,10 @@ import pytest
 from agentbox.api import attention
 from agentbox.api import conversations as api
 from agentbox.api.access import CreateToken
-from agentbox.api.agents import Chat, StopRun
+from agentbox.api.agents import Chat, RemoveAgent, StopRun
 from agentbox.api.governance import DecideApproval, ListApprovals
 from agentbox.api.notices import Notify
+from agentbox.api.work import DecideTask, PostTask
 from agentbox.errors import Forbidden, NotFound
 from tests.agents.test_acp import CONFIG as ACP
 from tests.agents.test_acp import exists, shown_code
@@ -131,6 +132,15 @@ def test_what_waits_is_counted_and_what_happened_is_told_in_sentences(box):
     assert told[0] == "You approved: Purge the cache"
     assert {"You added the agent poet.", "You posted the task “Write a poem”."} <= set(told)
     assert box.call(attention.ListHappenings("purge")).total == 2
+
+
+def test_a_stalled_task_waits_until_it_moves_again(box):
+    manual(box, "poet")
+    task = box.call(PostTask("Write a poem", workers=("poet",))).id
+    box.call(RemoveAgent("poet"))
+    assert eventually(lambda: box.call(attention.ListWaitingTasks()).tasks)[0].id == task
+    box.call(DecideTask(task, "cancel"))
+    assert box.call(attention.GetAttention()).count == 0
 
 
 @long

@@ -139,6 +139,6 @@ def test_looking_at_the_console_changes_nothing_so_an_idle_one_asks_nothing(box,
         desktop.open(view)
     changes = []
     box.parts.core.db.on_change = lambda: changes.append(desktop.page.url)
-    for view in [*views, "phones"]:
+    for view in [*views, "phones", "apps"]:
         desktop.open(view)
     assert len(changes) <= 1, changes  # The session's last use is noted once a minute.

@@ -14,8 +14,8 @@ from agentbox.api.payments import ListReceipts, PayFetch
 from agentbox.api.work import AssignTask, GetTask, PostTask, SubmitResult
 from agentbox.cli.demo import script
 from agentbox.cli.demo.boxes import boxes
+from tests.console.chat_support import mishaps
 from tests.console.chat_support import model as model
-from tests.console.harness import MISHAPS
 from tests.governance.test_gate import ask, status
 from tests.governance.test_panels import DEFINITION
 from tests.relay.client import Peer
@@ -61,9 +61,10 @@ def test_a_request_is_decided_once_and_no_click_falls_on_the_next(box, console):
     page = console.sign_in(box)
     assert console.sees("Nothing needs you")
     console.check("now-empty")
-    requests = [ask(box, f"d{number}", f"Request number {number}") for number in range(7)]
-    console.until(lambda: page.title().startswith("(7)"))
-    for mishap in MISHAPS:
+    count = len(mishaps(console)) + 2
+    requests = [ask(box, f"d{number}", f"Request number {number}") for number in range(count)]
+    console.until(lambda: page.title().startswith(f"({count})"))
+    for mishap in mishaps(console):
         first = waiting(box)
         console.attempt(
             mishap,
@@ -74,7 +75,7 @@ def test_a_request_is_decided_once_and_no_click_falls_on_the_next(box, console):
     console.press(button(page, "Deny").first)
     console.until(lambda: box.call(ListApprovals()).count == 1)
     ended = sorted(status(box, asked) for asked in requests)
-    assert ended == [*["approved"] * 5, "pending", "rejected"]
+    assert ended == [*["approved"] * (count - 2), "pending", "rejected"]
 
 
 def test_a_command_reads_as_code_in_chat_and_a_day_of_leave_says_its_reach(start_box, console):
@@ -174,14 +175,14 @@ def fail_jobs(box, count):
 def test_now_shows_all_that_waits_and_a_failed_job_is_dropped_or_retried(model, start_box, console):
     box = start_box(model.config + "daily_budget_usd = 0.001\n")
     box.call(Chat("assistant", "hello"))
-    fail_jobs(box, 6)
+    fail_jobs(box, jobs := len(mishaps(console)) + 1)
     task = hand_in(box, manual(box, "poet"))
     page = console.sign_in(box)
     assert console.sees("assistant has used its daily budget")
-    assert box.call(GetAttention()).count == 8
+    assert box.call(GetAttention()).count == jobs + 2
     console.check("now-full")
 
-    for left, mishap in zip(range(5, 0, -1), MISHAPS, strict=True):
+    for left, mishap in zip(range(jobs - 1, 0, -1), mishaps(console), strict=True):
         job = box.call(SearchFailedJobs()).jobs[0].id
 
         def prepare(page, job=job):

@@ -1,5 +1,6 @@
 """What a turn gave its tools and got back. It is kept in memory, and no record has it."""
 
+import re
 from contextlib import suppress
 
 import msgspec
@@ -9,6 +10,8 @@ from agentbox.clip import clip
 from agentbox.core.privacy import PrivacyFilter
 
 KEPT_STEPS, KEPT_BYTES = 100, 4000
+_FENCED = re.compile(r"\A`{3,9}\w*\n(.*)\n`{3,9}\Z", re.DOTALL)
+"""Claude Code gives a command's output as Markdown."""
 
 
 class StepLog:
@@ -24,8 +27,9 @@ class StepLog:
         def shown(value: object) -> str:
             return clip(privacy.mask(_as_text(value)), KEPT_BYTES)
 
-        output = None if result is None else shown(result)
-        self._steps[key] = StepDetail(shown(title)[:200], shown(given), output)
+        output = None if result is None else _FENCED.sub(r"\1", shown(result))
+        brief = " ".join(privacy.mask(title)[:200].split())  # As the record has it.
+        self._steps[key] = StepDetail(brief, shown(given), output)
         if len(self._steps) > KEPT_STEPS:
             del self._steps[next(iter(self._steps))]
             self._dropped += 1

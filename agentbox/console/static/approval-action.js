@@ -11,7 +11,7 @@ import { badge, callout, count, facts, link, sats } from './parts.js'
 const INVISIBLE = /([^\P{Cc}\n\t]|[\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/gu
 const LANGUAGES = { command: 'bash', cmd: 'bash', script: 'bash', code: 'python', sql: 'sql' }
 /** A program's diff shows what these fields of its edit say. */
-const IN_THE_DIFF = new Set(['old_string', 'new_string', 'content', 'edits', 'changes', 'file_path'])
+const IN_THE_DIFF = ['old_string', 'new_string', 'content', 'edits', 'changes', 'file_path']
 const LONGEST_PATCH = 2_000_000
 
 const escape = character => `\\u{${character.codePointAt(0).toString(16)}}`
@@ -35,7 +35,7 @@ export function actionOf(asked) {
   if (tool === 'work.accept') return finishedTask(asked)
   if (tool.startsWith('pay:')) return payment(asked)
   if (summary) return h('p.prose', spelled(summary))
-  if (tool.startsWith('acp:')) return programsCall(details)
+  if (tool.startsWith('acp:')) return programsCall(asked)
   if (tool.startsWith('mcp:')) {
     return h('div', fields(details.arguments), fields(without(details, 'arguments')))
   }
@@ -55,7 +55,17 @@ function payment({ agent, details }) {
     details.for && [', for ', h('bdi', spelled(details.for))], '.')
 }
 
-function programsCall({ rawInput, content = [], locations = [] }) {
+/** Some programs give a command only as the title, and others there too. */
+export function isTitleACommand({ tool, title, details, reach }) {
+  if (!tool.startsWith('acp:')) return false
+  const { command } = details.rawInput ?? {}
+  if (!command) return reach === 'run any command' && !details.rawInput
+  return title.includes('\n') || title.includes(command)
+}
+
+function programsCall(asked) {
+  const given = isTitleACommand(asked) ? { command: asked.title } : undefined
+  const { rawInput = given, content = [], locations = [] } = asked.details
   const edits = content.filter(item => item.type === 'diff')
   const others = content.filter(item => item.type !== 'diff')
   const input = edits.length && isObject(rawInput) ? without(rawInput, ...IN_THE_DIFF) : rawInput
@@ -66,8 +76,11 @@ function programsCall({ rawInput, content = [], locations = [] }) {
     edits.map(({ path, lines }) => diff(lines.join('\n'), { name: path, spell: spelledLine })),
     input !== undefined && fields(input),
     paths.length > 0 && fields({ files: paths.join(', ') }),
-    others.map(item => item.content?.text ?? item).filter(untold).map(fields))
+    others.map(item => item.content?.text ?? item).filter(untold).map(remark))
 }
+
+const remark = said =>
+  typeof said === 'string' ? h('p.muted.prose', spelled(said)) : fields(said)
 
 const without = (object, ...names) =>
   Object.fromEntries(Object.entries(object).filter(([name]) => !names.includes(name)))

@@ -1,7 +1,7 @@
 // A request for approval: what exactly would happen, and the buttons that decide it.
 
 import { send } from './api.js'
-import { actionOf, exactly, spelled } from './approval-action.js'
+import { actionOf, exactly, isTitleACommand, spelled } from './approval-action.js'
 import { confirm, formDialog } from './dialog.js'
 import { h, useStyles } from './dom.js'
 import { badge, button, callout, href, when } from './parts.js'
@@ -20,7 +20,7 @@ export function approvalCard(asked) {
       h('span', askerOf(asked)),
       asked.priority === 'critical' && badge('critical'),
       h('span.approval-lapse', 'Lapses ', when(asked.expires_at))),
-    h('h3', spelled(headline(asked))),
+    h('h3', isTitleACommand(asked) ? 'Run a command' : spelled(asked.title)),
     isLogin && h('p.figure', h('span.unseen', 'Code '), asked.code),
     h('div.approval-action', { 'data-keep': true, onmount: fill }),
     asked.is_stranded && callout('wait',
@@ -31,20 +31,14 @@ export function approvalCard(asked) {
       isTask
         ? button('Send back', () => sendBack(asked))
         : button('Deny', () => decide(asked, 'reject')),
-      isLogin && h('a.button.quiet', { href: href(['apps', asked.code]) }, 'Choose what it may use'),
+      isLogin && h('a.button.quiet', { href: href(['apps', asked.code]) },
+        'Choose what it may use'),
       asked.reach && button('Allow for a day…', () => allowForADay(asked), 'quiet')))
 }
 
 function askerOf({ agent, tool }) {
   if (tool === 'work.accept') return 'A task is finished'
   return agent === 'the operator' ? 'Your approval is needed' : `${agent} asks`
-}
-
-/** A program may give its whole script as the title. That is then shown below, as code. */
-function headline({ title, tool, details }) {
-  const command = tool.startsWith('acp:') && details?.rawInput?.command
-  const isCode = title.includes('\n') || (typeof command === 'string' && title.includes(command))
-  return command && isCode ? 'Run a command' : title
 }
 
 function yesLabel({ tool, is_stranded }) {

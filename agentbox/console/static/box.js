@@ -24,5 +24,8 @@ export async function loadBox() {
   return { status, peers, approvals, attention, agents, names, key, isOperator }
 }
 
-/** Whether the operator has yet to give any agent a model or a program. */
-export const isNew = box => box.isOperator && box.agents.every(one => one.runtime === 'built-in')
+/** Whether the box has no peer, nothing that waits, and no agent with a model or a program. */
+export function isNew({ isOperator, peers, attention, agents }) {
+  const isInUse = peers.length || attention.count || agents.some(one => one.runtime !== 'built-in')
+  return isOperator && !isInUse
+}

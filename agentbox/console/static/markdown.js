@@ -8,7 +8,7 @@ const WITH_DIRECTION = new Set(['p', 'ul', 'ol', 'blockquote'])
 const INLINE = new Set(['li', 'strong', 'em', 's', 'code', 'br', 'hr', 'thead', 'tbody', 'tr'])
 const SAFE_LINK = /^(https?:\/\/|mailto:)/i
 const TEXTS_AT_ONCE = 100
-const SHORT_TAIL = 2000
+const SHORT_TAIL = 8000
 const FRAME_MS = 50
 
 let wanted = []

@@ -7,8 +7,8 @@ import { button, href } from './parts.js'
 import { signOut } from './sign-in.js'
 
 const DAILY = ['now', 'chat', 'agents', 'work']
-const OTHERS = ['pod', 'knowledge', 'spending', 'code', 'peers', 'phones']
-const BELONGS_TO = { keys: 'agents', welcome: 'agents', apps: 'pod' }
+const OTHERS = ['pod', 'knowledge', 'spending', 'code', 'peers', 'phones', 'apps']
+const BELONGS_TO = { keys: 'agents', welcome: 'agents' }
 const OPERATORS_ONLY = new Set(['pod', 'code'])
 
 export const capital = name => name[0].toUpperCase() + name.slice(1)

@@ -1,6 +1,7 @@
 """The tasks that go no further until the operator decides something."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 
 from apsw import Connection
 
@@ -13,10 +14,10 @@ from agentbox.work.store import queries, task_index
 
 # A step that is set aside with no reason has nothing to mend.
 _CANDIDATES = """
-SELECT t.seq, t.id, max(move = 'review'), max(set_aside) FROM (
-    SELECT task, move, set_aside FROM work_handlings
+SELECT t.seq, t.id, max(set_aside), max(is_certain), summary, max(told_at) FROM (
+    SELECT task, set_aside, true AS is_certain, 0 AS told_at FROM work_handlings
     WHERE coalesce(set_aside != '', move = 'review')
-    UNION ALL SELECT task, '', NULL FROM work_watches WHERE told_at IS NOT NULL
+    UNION ALL SELECT task, NULL, false, told_at FROM work_watches WHERE told_at IS NOT NULL
 ) CROSS JOIN work_tasks t ON t.id = task GROUP BY t.seq ORDER BY t.seq DESC
 """
 
@@ -24,16 +25,23 @@ SELECT t.seq, t.id, max(move = 'review'), max(set_aside) FROM (
 @dataclass
 class Waiting(WorkPart):
     stalls: Stalls
+    _is_stalled: dict[tuple[bytes, int], bool] = field(default_factory=dict)
+    """By a task's summary, and when it was told of. The console asks at every change of the box."""
 
     @api.ListWaitingTasks.handler
     async def _list(self, _: str, asked: api.ListWaitingTasks) -> api.WaitingTasks:
         db, wanted = self.core.db.reader, Wanted(asked.query)
-        found = [
-            (seq, task, set_aside)
-            for seq, task, is_review, set_aside in await self.core.db.query(_CANDIDATES)
-            if (is_review or set_aside or self._stall(db, task))
-            and (not asked.query or wanted.is_in(task_index.summary(db, task).title))
-        ]
+        found, is_stalled = [], {}
+        for seq, task, set_aside, is_certain, *version in await self.core.db.query(_CANDIDATES):
+            if not is_certain:
+                if (waits := self._is_stalled.get(tuple(version))) is None:
+                    waits = bool(self._stall(db, task))
+                    await asyncio.sleep(0)
+                is_stalled[tuple(version)] = waits
+            is_wanted = not asked.query or wanted.is_in(task_index.summary(db, task).title)
+            if is_wanted and (is_certain or waits):
+                found.append((seq, task, set_aside))
+        self._is_stalled = is_stalled
         rest = [row for row in found if asked.before is None or row[0] < asked.before]
         tasks = [self._shown(db, task, set_aside) for _, task, set_aside in rest[: asked.limit]]
         following = rest[asked.limit - 1][0] if rest[asked.limit :] else None

@@ -4,6 +4,7 @@ import { send } from '../api.js'
 import { approvalCard } from '../approval.js'
 import { h, useStyles } from '../dom.js'
 import { icon } from '../icons.js'
+import { markdown } from '../markdown.js'
 import { badge, button, callout, empty, href, link, pageHeader } from '../parts.js'
 import { go } from '../router.js'
 import { composer, dropZone } from './chat/composer.js'
@@ -13,6 +14,7 @@ import { unsentMessages, waitingFor } from './chat/outbox.js'
 import { scroller, toTheEnd } from './chat/scroller.js'
 import { earlierButton, laterButton, loadTranscript } from './chat/transcript.js'
 
+markdown('') // The box loads its parser at first use. Let it do so while the rest is fetched.
 await useStyles(new URL('chat.css', import.meta.url))
 
 export const layout = 'full'
@@ -31,7 +33,7 @@ export default async function chat(box, chosen, id = 'current') {
   const said = await exchanges(box, agent, transcript)
   const isLive = transcript.is_open && !transcript.hasLater
   const approvals = box.approvals.filter(each => each.agent === name && each.tool !== 'work.accept')
-  const known = new Set([...transcript.messages.map(m => m.turn), ...transcript.turns.map(t => t.id)])
+  const known = new Set([...transcript.messages, ...transcript.turns].map(it => it.turn ?? it.id))
   return h('div.chat', transcript.is_open && dropZone(name) || {},
     header(box, agent, names, transcript),
     scroller(box,
@@ -46,7 +48,8 @@ export default async function chat(box, chosen, id = 'current') {
         otherWork(transcript.turns),
         composer(name, transcript, () => showTheEnd(box, name, transcript)),
       ]
-      : callout('plain', 'This conversation has ended. ', link(['chat', name], 'Go to the open one'))))
+      : callout('plain', 'This conversation has ended. ',
+        link(['chat', name], 'Go to the open one'))))
 }
 
 function usualAgent(names) {

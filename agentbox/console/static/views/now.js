@@ -105,9 +105,13 @@ function failedJob({ id, kind, error, created_at }) {
   }
   return item({
     title,
-    about: [error, ' · begun ', when(created_at)],
+    about: error,
     icon: 'warning',
-    aside: [button('Retry', retry, 'secondary.small'), button('Drop', drop, 'quiet.small')],
+    aside: [
+      when(created_at),
+      button('Retry', retry, 'secondary.small'),
+      button('Drop', drop, 'quiet.small'),
+    ],
   })
 }
 

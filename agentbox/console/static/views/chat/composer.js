@@ -96,7 +96,7 @@ export function composer(name, { turns, hears }, onsent) {
         { type: 'button', 'data-harmless': true, onclick: pick, ...named('Attach files') },
         icon('attach')),
       microphone(hears, onrecorded),
-      running.length > 0 && button([icon('stop'), 'Stop'], () => stop(running), 'secondary.chat-stop'),
+      running.length > 0 && button([icon('stop'), 'Stop'], () => stop(running), 'secondary'),
       // A second click finds the field empty, so this needs no guard.
       h('button.primary.icon-only', { type: 'submit', 'data-harmless': true, ...named('Send') },
         icon('send'))))
@@ -105,7 +105,7 @@ export function composer(name, { turns, hears }, onsent) {
 async function submit(name, form) {
   await Promise.all(uploadsFor(name).map(each => each.sent))
   const failed = uploadsFor(name).find(each => each.error)
-  if (failed) throw new Error(`${failed.file.name} has not reached the box. Retry it, or remove it.`)
+  if (failed) throw new Error(`${failed.file.name} was not uploaded. Retry it, or remove it.`)
   const text = form.elements.text.value.trim().toWellFormed()
   const { files } = draftOf(name)
   if (!text && !files.length) return
@@ -164,7 +164,8 @@ function extras(name, { text, files }) {
     const state = entry.error ? [h('span.bad', entry.error), retry] : muted('Uploading…')
     return chip(entry.file, state, remove)
   }
-  return h('div.chat-extras', suggestions(name, text), files.map(kept), uploadsFor(name).map(underWay))
+  return h('div.chat-extras',
+    suggestions(name, text), files.map(kept), uploadsFor(name).map(underWay))
 }
 
 function chip(file, state, onclick) {

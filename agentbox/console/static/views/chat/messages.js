@@ -88,7 +88,8 @@ function costOf({ input_tokens, output_tokens, usd }) {
 }
 
 function tryAgain(name) {
-  return h('div.chat-retry', button('Try again', () => void post(name, '/retry'), 'secondary.small'))
+  const retry = () => post(name, '/retry')
+  return h('div.chat-retry', button('Try again', retry, 'secondary.small'))
 }
 
 function turnUnderWay(turn, signal) {
@@ -111,5 +112,6 @@ export function otherWork(turns) {
   const groups = Map.groupBy(turns.filter(turn => !isInChat(turn)), turn => turn.origin)
   return [...groups].map(([origin, alike]) => h('div.chat-strip', { 'data-key': origin },
     h('span', ELSEWHERE[origin], alike.length > 1 && ` (${alike.length} turns)`),
-    button('Stop', () => stop(alike), 'quiet.small', { 'aria-label': `Stop: ${ELSEWHERE[origin]}` })))
+    button('Stop', () => stop(alike), 'quiet.small',
+      { 'aria-label': `Stop: ${ELSEWHERE[origin]}` })))
 }

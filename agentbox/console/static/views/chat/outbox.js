@@ -24,8 +24,12 @@ const isDue = message => !message.refusal && Date.now() - message.at < FRESH_MS
 export const waitingFor = name => stored().filter(message => message.name === name)
 
 function change(id, changes) {
-  const all = stored().flatMap(each => (each.id !== id ? each : changes ? { ...each, ...changes } : []))
-  saveDraft(KEY, all.length > 0 && all)
+  saveDraft(KEY, stored().map(each => (each.id === id ? { ...each, ...changes } : each)))
+}
+
+function remove(id) {
+  const left = stored().filter(each => each.id !== id)
+  saveDraft(KEY, left.length > 0 && left)
 }
 
 /** Throws if the browser has no room to keep it. */
@@ -56,7 +60,7 @@ async function sendOne({ id, name, text, files }) {
   try {
     const attachments = files.map(file => file.id)
     await send('POST', `v1/agents/${name}/messages`, { id, text, attachments })
-    change(id, null)
+    remove(id)
     refresh()
   } catch (error) {
     const isRefused = error.status >= 400 && error.status < 500 && error.status !== 429
@@ -94,13 +98,14 @@ function stateOf(message) {
     sendAll()
   }
   function edit() {
-    change(id, null)
+    remove(id)
     onPage.unsent = onPage.unsent.filter(each => each.id !== id)
     redraw()
     putBack(name, message)
   }
   // It may have arrived although no answer did, so it cannot be taken back while it is tried.
-  if (isDue(message)) return isDelayed ? 'Not sent yet. It goes once the box answers.' : 'Sending…'
+  if (isDue(message) && isDelayed) return 'Not sent yet. It goes once the box answers.'
+  if (isDue(message)) return 'Sending…'
   return [
     h('span.bad', refusal ? `Not sent: ${refusal}` : 'Not sent: the box did not answer in time.'),
     button('Send again', sendNow, 'quiet.small'),

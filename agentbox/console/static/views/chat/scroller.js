@@ -47,6 +47,7 @@ function watch(element, box) {
 
   function noteResize() {
     if (state.follows) noteMoves(() => toTheEnd(box))
+    else element.nextSibling.hidden = fromTheEnd() < NEAR_PX
   }
 
   function returnToAnchor() {
@@ -55,6 +56,10 @@ function watch(element, box) {
     if (anchor) element.scrollTop += anchor.element.getBoundingClientRect().top - anchor.top
   }
 
+  // What is unfolded stays where it was clicked.
+  element.addEventListener('click', event => {
+    if (event.target.closest('summary')) state.follows = false
+  })
   element.addEventListener('scroll', noteScroll, { passive: true })
   new MutationObserver(returnToAnchor).observe(element.firstChild, { childList: true })
   const observer = new ResizeObserver(noteResize)

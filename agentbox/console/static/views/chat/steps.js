@@ -28,7 +28,8 @@ export function steps(turn, known) {
   const titles = [...known]
   const line = h('span')
   const body = h('div.chat-step-list')
-  const element = h('details.chat-steps', { ontoggle: load }, h('summary', line, icon('right')), body)
+  const element = h('details.chat-steps', { ontoggle: load },
+    h('summary', line, icon('right')), body)
   let isRunning = false
   let loads = 0
 
@@ -71,11 +72,12 @@ function stepList({ steps: kept, total }, titles) {
 }
 
 function step({ title, input, output }, at) {
-  const gist = input.split('\n').map(line => line.replace(/^\w+: ?/, '')).find(Boolean)
+  const first = input.split('\n').map(line => line.replace(/^\w+: ?/, '')).find(Boolean)
+  const gist = !title.includes(first) && first
   const block = (label, text) =>
     h('div', { 'data-key': label, 'data-keep': true }, codeBlock(text, { label, wrap: true }))
   return h('details.chat-step', { 'data-key': at },
-    h('summary', h('span', inWords(title), ' ', WORDS.has(title) && h('code', gist)), icon('right')),
+    h('summary', h('span', inWords(title), ' ', gist && h('code', gist)), icon('right')),
     input && block('Input', input),
-    output !== null && block('Result', output || '(nothing)'))
+    output !== null && block('Result', output || '(None was reported.)'))
 }
