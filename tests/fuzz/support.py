@@ -1,5 +1,6 @@
 """Values that break careless code, and ways to put them into sound input."""
 
+import itertools
 import json
 import os
 
@@ -9,6 +10,8 @@ from hypothesis import strategies as st
 from tests.support.long import THOROUGH
 
 EFFORT = int(os.environ.get("AGENTBOX_FUZZ_EFFORT", 10 if THOROUGH else 1))
+STRIDE = 1 if THOROUGH else 7
+"""A quick run tries one of so many inputs."""
 
 
 def examples(count):
@@ -40,6 +43,32 @@ def replaced(value, path, new):
         return new
     copy = value.copy()
     copy[path[0]] = replaced(value[path[0]], path[1:], new)
+    return copy
+
+
+def each_spoilt(*sound, stride=1):
+    """These JSON values, with each part in turn replaced by each nasty value, and left out.
+
+    Nothing is made up, so no value can be an address.
+    """
+
+    def every():
+        for value in sound:
+            for path in places(value):
+                yield from (replaced(value, path, new) for new in NASTY)
+                yield without(value, path)
+
+    return itertools.islice(every(), 0, None, stride)
+
+
+def without(value, path):
+    if not path:
+        return None
+    copy = value.copy()
+    if path[1:]:
+        copy[path[0]] = without(value[path[0]], path[1:])
+    else:
+        del copy[path[0]]
     return copy
 
 

@@ -14,57 +14,49 @@ from agentbox.api.access import CreateToken
 from agentbox.api.agents import AddAgent
 from agentbox.api.console import StartSession
 from agentbox.api.knowledge import AddConcept
+from agentbox.api.slots import AddTenant
 from agentbox.api.system import CheckAuditChain
-from agentbox.api.work import PostTask
 from agentbox.identity.rights import Right
-from tests.access.support import Wire, example, example_of
-from tests.fuzz.support import EFFORT, NUMBERS, SHAPES, TEXTS, replaced
+from agentbox.nostr.keys import SecretKey
+from tests.access.support import Wire, example_of
+from tests.fuzz.sound import PREPARED, WAITING, sound_input
+from tests.fuzz.support import EFFORT, NUMBERS, SHAPES, STRIDE, TEXTS, each_spoilt
 from tests.references import operations
+from tests.solid_apps.support import App
 from tests.support.long import THOROUGH, long
 
-KEY = "79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798"
-
 # Generated values never reach these fields, which name what to dial, to run, or to write to.
+ADDRESSES = {"url", "endpoint", "seller", "forum"}
 FIXED = {
-    "PayFetch": ["url"],
-    "TopUp": ["seller"],
-    "SyncRelay": ["url"],
     "Replicate": ["target"],
-    "ProvisionAgent": ["forum"],
-    "DeprovisionAgent": ["forum"],
     "AddAgent": ["settings"],
+    "ChangeAgent": ["settings"],
     "SetCheck": ["settings"],
+    "AddMcpServers": ["text"],
+    "SetMcpServer": ["command", "read_paths", "write_paths", "network"],
 }
-# A sound value in these asks the box to wait or to start a process, which takes its time.
-WAITING = ("wait", "wait_seconds")
-SLOW = ("StoreSkill", "ImportSkill", "AciSearchRepo", "AciRunTests", "AwaitChange")
+# These start a process or wait, which takes its time.
+SLOW = ("StoreSkill", "ImportSkill", "AciSearchRepo", "AciRunTests", "AwaitChange", "AciEditFile")
+SLOW += ("AciViewFile", "SubmitLesson", "ConnectAgent", "AddMcpServers", "CheckMcpServer")
+# Their sound input is refused, so their fields are tried only as far as that refusal.
+NOT_ACCEPTED = {
+    *("ProvisionAgent", "ElevateConcept", "ScanForElevation"),  # No host is linked.
+    *("AddPeer", "JoinSpace", "GetSent", "MakeInvoice"),  # There is no peer and no wallet.
+    *("SendFile", "CallMcpTool", "ReadArtifact", "PlaceBid"),  # No agent is at work.
+    *("StoreSkill", "GetSkill", "UseSkill", "ContradictLesson", "KernelInspect"),
+    *("RevokeRule", "RemoveLink", "Retract"),
+}
+
+CURSORS = [
+    gap.join(parts)
+    for gap in " :./"
+    for bad in ("²", "9" * 20, "-1", "", "nan", "a\0b")
+    for parts in ([bad, "1"], ["1", bad], ["1", "1", bad])
+]
 
 
-def sound_input(box, kind):
-    """Input that gets as far into the handler as a new box allows."""
-    path, name = kind.route.path, kind.__name__
-    known = dict.fromkeys(("key", "payee"), KEY) | {"payer": box.operator.pubkey}
-    known |= dict.fromkeys(("agent", "to", "address"), "other") | dict.fromkeys(WAITING, 0)
-    known |= dict.fromkeys(("url", "seller", "forum"), box.url) | {"tool": "memory_search"}
-    known |= {"command": "pytest --version"}
-    if path.startswith("/v1/agents/"):
-        known["name"] = "spare" if name in ("AddAgent", "PauseAgent", "RemoveAgent") else "other"
-    if path.startswith("/v1/work/tasks/"):
-        known |= {"id": box.call(PostTask("a")).id, "other": box.call(PostTask("b")).id}
-    known |= {"id": "other"} if "/participants/" in path else {}
-    known |= {"id": "default"} if "/spaces/" in path else {}
-    known |= {
-        "CreateMandate": {"agent": KEY},
-        "ManageRelay": {"method": "banevent", "params": [KEY, "x"]},
-        "PublishAcsp": {"kind": 31402, "content": {"fields": {}}, "tags": [["priority", "low"]]},
-        "QueryGraph": {"query": "ASK {}"},
-        "SetCheck": {"settings": {"command": ["true"]}},
-        "SyncRelay": {"url": box.relay},
-        "Replicate": {"target": box.relay},
-    }.get(name, {})
-    required = example(kind)
-    wanted = {*required, *WAITING, "content", "tags" if name == "PublishAcsp" else "", "params"}
-    return required | {f: known[f] for f in kind.__struct_fields__ if f in known and f in wanted}
+def fixed_fields(kind):
+    return {*ADDRESSES, *FIXED.get(kind.__name__, ())} & set(kind.__struct_fields__)
 
 
 def bad_values(kind):
@@ -91,43 +83,74 @@ def bad_values(kind):
                 yield from (example_of(kind) | {field.name: bad} for bad in bad_values(field.type))
 
 
-def bad_inputs(box, kind):
-    sound = sound_input(box, kind)
+def changes(kind, sound):
+    """Fields to put in the place of the sound ones."""
     for field in inspect.type_info(kind).fields:
-        if field.name not in (*FIXED.get(kind.__name__, ()), *WAITING):
-            yield from (sound | {field.name: bad} for bad in bad_values(field.type))
+        if field.name in (*fixed_fields(kind), *WAITING):
+            continue
+        bad = [*bad_values(field.type)]
+        if field.name in ("after", "before") and "" in bad:
+            bad += CURSORS
+        if isinstance(sound.get(field.name), list):
+            bad += each_spoilt(sound[field.name], stride=3)
+        others = {"at": None} if field.name in ("cron", "every", "pod") else {}
+        yield from (others | {field.name: value} for value in bad)
     if "filter" in kind.__struct_fields__:
         for name in ("since", "limit", "search", "kinds", "#t", "ids"):
             for bad in (*TEXTS, *NUMBERS):
-                yield from (sound | {"filter": {name: value}} for value in (bad, [bad]))
+                yield from ({"filter": {name: value}} for value in (bad, [bad]))
     if kind.__name__ == "PublishAcsp":
         for name in ("priority", "title", "p", "category", "expiration", "e"):
-            yield from (replaced(sound, ["tags", 0], [name, text]) for text in TEXTS)
+            yield from ({"tags": [[name, text]]} for text in TEXTS)
 
 
 @pytest.fixture(scope="module")
-def callers(target):
+def call(target):
+    """Calls an operation as someone who may, and gives the status and the body."""
     target.call(AddAgent("other"))
     target.call(AddConcept("x"))
-    return target.call(CreateToken("assistant")).token, target.call(StartSession()).token
+    target.call(AddTenant((tenant := SecretKey.generate()).pubkey, ("memory",)))
+    target.app = App(target).log_in()
+    agent, session = target.call(CreateToken("assistant")).token, target.call(StartSession()).token
+    holders = {Right.ACT: agent, Right.USE_A_MANDATE: agent, Right.USE_AS_BACKEND: tenant}
+
+    def call(kind, fields):
+        route = kind.route
+        credential = target.operator if route.signed_only else session
+        if "/work/tasks/" not in route.path:
+            credential = holders.get(route.right, credential)
+        with closing(Wire(target)) as wire:
+            return wire.call(kind, fields, credential)
+
+    return call
 
 
-@pytest.mark.parametrize(
+each_operation = pytest.mark.parametrize(
     "kind",
     [pytest.param(kind, marks=long if kind.__name__ in SLOW else []) for kind in operations()],
     ids=lambda kind: kind.__name__,
 )
-def test_no_value_in_any_field_makes_an_operation_fail_inside(target, callers, kind):
-    agent, operator = callers
-    by_agent = kind.route.right is Right.ACT and "/work/tasks/" not in kind.route.path
-    stride = 1 if THOROUGH else 7
-    for fields in itertools.islice(bad_inputs(target, kind), 2 % stride, None, stride):
-        with closing(Wire(target)) as wire:
-            status, body = wire.call(kind, fields, agent if by_agent else operator)
-        assert status != 500 and (status != 401 or kind.route.right is Right.PUBLIC), (
-            f"{fields!r:.600}"
-        )
-        assert status < 300 or msgspec.json.decode(body)["message"], f"{fields!r:.600}"
+
+
+@long
+@each_operation
+def test_the_sound_input_of_an_operation_with_several_fields_is_accepted(target, call, kind):
+    """Otherwise a refusal for one field would hide what the others do."""
+    if len({*kind.__struct_fields__} - {*fixed_fields(kind), *WAITING}) > 1:
+        status, body = call(kind, sound_input(target, kind))
+        assert (status < 300) != (kind.__name__ in NOT_ACCEPTED), body
+
+
+@each_operation
+def test_no_value_in_any_field_makes_an_operation_fail_inside(target, call, kind):
+    sound = sound_input(target, kind)
+    for change in itertools.islice(changes(kind, sound), 2 % STRIDE, None, STRIDE):
+        status, body = call(kind, sound | change)
+        shown = f"{change!r:.600}"
+        assert status != 500 and (status != 401 or kind.route.right is Right.PUBLIC), shown
+        assert status < 300 or msgspec.json.decode(body)["message"], shown
+        if THOROUGH and status < 300 and kind.route.method != "GET" and kind.__name__ in PREPARED:
+            sound = sound_input(target, kind)  # What it named may be used up.
 
 
 def test_every_reference_in_the_openapi_document_resolves(target):
@@ -148,7 +171,7 @@ def test_schemathesis_finds_no_failure_and_no_answer_outside_the_schema(start_bo
     command += ["--checks", "not_a_server_error,response_schema_conformance", "--seed", "12"]
     command += ["--phases", "fuzzing", "--max-examples", str(EFFORT // 2), "--no-color"]
     command += ["--mode", "positive", "--suppress-health-check", "all", "--request-timeout", "30"]
-    for name in {*FIXED, *waiting}:
+    for name in {*waiting, *(kind.__name__ for kind in operations() if fixed_fields(kind))}:
         command += ["--exclude-operation-id", name]
     # A feature that is off, such as the wallet, says so with a 503.
     statuses = '[checks]\nnot_a_server_error.expected-statuses = ["2xx", "3xx", "4xx", "503"]'
