@@ -18,6 +18,7 @@ from agentbox.console.rendering.operations import Rendering
 from agentbox.core.addresses import Addresses
 from agentbox.core.core import Core, Part
 from agentbox.core.pod_copies import PodCopies
+from agentbox.disk.assembly import disk_part
 from agentbox.documents.reader import Documents
 from agentbox.errors import Conflict
 from agentbox.front_doors.assembly import front_door_parts
@@ -49,6 +50,7 @@ from agentbox.solid_apps.assembly import solid_app_parts
 from agentbox.storage.checks import check_database
 from agentbox.storage.connection import naming_damage, opened
 from agentbox.storage.database import Database
+from agentbox.storage.zeroed import READ_AT_START
 from agentbox.triggers.assembly import trigger_parts
 from agentbox.web.assembly import Web
 from agentbox.work.artifacts import secret_scan
@@ -137,6 +139,7 @@ class Box:
             *front_door_parts(core, agents),
             *work.parts,
             *slots.serve_beads(work.beads, agents.turns),
+            disk_part(core, pod_server.store, agents.files, recall.index),
             *mesh.receiving,
         ]
         """They start in this order, and stop in reverse."""
@@ -160,6 +163,7 @@ async def running(home: Home, port: int | None = None) -> AsyncIterator[Box]:
         server = settings.server
         listener = stack.enter_context(listen(server.host, server.port if port is None else port))
         addresses = Addresses(server.host, listener.getsockname()[1], server.public_urls)
+        _check_home(home, READ_AT_START)
         box = await stack.enter_async_context(_built(home, settings, addresses))
         for part in box.parts:
             await stack.enter_async_context(part.running())
@@ -175,13 +179,13 @@ async def prepared(home: Home) -> AsyncIterator[Box]:
     with home.held(), naming_damage():
         server = (settings := load(home.config)).server
         addresses = Addresses(server.host, server.port, server.public_urls)
+        _check_home(home)
         async with _built(home, settings, addresses) as box:
             yield box
 
 
 @asynccontextmanager
 async def _built(home: Home, settings: Settings, addresses: Addresses) -> AsyncIterator[Box]:
-    _check_home(home)
     ensure(home.config)
     KeyStore(home).ensure_operator()
     async with AsyncExitStack() as stack:
@@ -201,9 +205,9 @@ async def _built(home: Home, settings: Settings, addresses: Addresses) -> AsyncI
         yield box
 
 
-def _check_home(home: Home) -> None:
+def _check_home(home: Home, tables: Sequence[str] | None = None) -> None:
     """Before anything is made, migrated or swept."""
-    if (stamp := check_database(home)) is None:
+    if (stamp := check_database(home, tables)) is None:
         return
     with opened(home.database) as db:
         if faults := KeyStore(home).faults(db):

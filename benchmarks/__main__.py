@@ -34,6 +34,7 @@ FEATURES = {
     "work": ["work FOLDER 10000", "snapshots"],
     "console": ["console"],
     "adapters": ["adapters"],
+    "year": ["year"],
 }
 
 

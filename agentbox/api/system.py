@@ -119,6 +119,8 @@ class ChainCheck(Struct):
     broken_at: int | None
     reason: str | None
     tail_hash: str
+    pruned: int = 0
+    """How many entries `agentbox prune` has taken from the start."""
 
 
 class CheckAuditChain(Operation[ChainCheck]):

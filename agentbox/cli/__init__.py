@@ -16,6 +16,7 @@ MODULES = {
     "service.commands": ["service"],
     "doctor.command": ["doctor"],
     "jobs": ["job"],
+    "disk": ["disk", "prune"],
     "console": ["open", "device"],
     "chat": ["chat"],
     "history": ["history", "now", "lately"],

@@ -5,6 +5,7 @@ from msgspec import field
 from agentbox.config.adapters import AdapterSettings
 from agentbox.config.agents import AGENT_NAME, AGENT_NAME_RULE, AgentSettings
 from agentbox.config.blossom import BlossomSettings
+from agentbox.config.disk import DiskSettings
 from agentbox.config.federation import FederationSettings
 from agentbox.config.harness import HarnessSettings, LinkedDataSettings, PrivacyFilterSettings
 from agentbox.config.host import HostSettings
@@ -39,6 +40,7 @@ class Settings(Section, frozen=True):
     work: WorkSettings = field(default_factory=WorkSettings)
     ray: RaySettings = field(default_factory=RaySettings)
     web: WebSettings = field(default_factory=WebSettings)
+    disk: DiskSettings = field(default_factory=DiskSettings)
     agents: dict[str, AgentSettings] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

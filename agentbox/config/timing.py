@@ -28,6 +28,7 @@ AT_ONCE = {
     "linked_data.code_execution": "enabled",
     "work": "invoice_rewards peer_bytes checks",
     "web": "search_api search_url",
+    "disk": "keep_days",
     "": "agents",
 }
 """The settings of each table. One that holds tables by name, as `agents` does, stands for all."""

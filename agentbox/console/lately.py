@@ -112,13 +112,13 @@ class Lately(Part):
         if asked.query:
             wanted, all_seqs, seqs = Wanted(asked.query), seqs, []
             for count, seq in enumerate(all_seqs):
-                if wanted.is_in(self._happening(db, seq).text):
+                if (one := self._happening(db, seq)) and wanted.is_in(one.text):
                     seqs.append(seq)
                 if count % 100 == 0:
                     await asyncio.sleep(0)
         end = len(seqs) if asked.before is None else bisect_left(seqs, asked.before)
         start = max(0, end - asked.limit)
-        happenings = [self._happening(db, seq) for seq in reversed(seqs[start:end])]
+        happenings = [one for seq in seqs[start:end][::-1] if (one := self._happening(db, seq))]
         following = seqs[start] if start else None
         return api.Happenings(happenings, len(seqs), following, is_cut=read.start > 0)
 
@@ -128,11 +128,14 @@ class Lately(Part):
             read = self._read or range(start := max(0, end - MAX_ENTRIES_READ), start)
             span = {"after": read.stop - 1, "last": end - 1, "pod": f"/pods/{self.core.operator}"}
             self._news += [seq for (seq,) in await self.core.db.query(_NEWS, span)]
+            del self._news[: bisect_left(self._news, self.core.activity.first_seq())]
             self._read = range(read.start, end)
             return self._read
 
-    def _happening(self, db: Connection, seq: int) -> api.Happening:
-        entry = db.execute("SELECT entry FROM activity WHERE seq = ?", (seq,)).get
+    def _happening(self, db: Connection, seq: int) -> api.Happening | None:
+        """`None` if it has just been pruned."""
+        if (entry := db.execute("SELECT entry FROM activity WHERE seq = ?", (seq,)).get) is None:
+            return None
         said = _Blank(msgspec.json.decode(entry)["payload"])
         said["target"] = target = said["object_urn"]
         said["who"] = self._name(said["subject_did"] or said.get("webid") or "Someone")

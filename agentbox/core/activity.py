@@ -94,6 +94,10 @@ class ActivityLog:
         tx.after_commit(self._changes.announce)
         return urn
 
+    def first_seq(self) -> int:
+        """0 until the start of the log is pruned."""
+        return int(self._db.reader.execute("SELECT seq FROM activity_start").get)
+
     def last_seq(self, tx: Transaction | None = None) -> int:
         """-1 while the log is empty."""
         sql = "SELECT coalesce(max(seq), -1) FROM activity"
@@ -147,12 +151,13 @@ class ActivityLog:
 
     def _entries(self, clauses: str, *bindings: int) -> list[Entry]:
         rows = self._db.reader.execute(
-            "SELECT a.entry, a.hash, before.hash FROM activity a "
+            "SELECT a.entry, a.hash, coalesce(before.hash, (SELECT prev_hash FROM activity_start)) "
+            "FROM activity a "
             f"LEFT JOIN activity before ON before.seq = a.seq - 1 {clauses}",
             bindings,
         )
         return [
-            msgspec.json.decode(entry) | {"prev_hash": previous or GENESIS, "hash": digest}
+            msgspec.json.decode(entry) | {"prev_hash": previous, "hash": digest}
             for entry, digest, previous in rows
         ]
 
@@ -162,12 +167,14 @@ def _number(address: str) -> int:
 
 
 def check_chain(reader: apsw.Connection) -> ChainCheck:
-    tail = GENESIS
-    checked = 0
+    first, tail = 0, GENESIS
+    if reader.table_exists("main", "activity_start"):  # Format 1 had none.
+        first, tail = reader.execute("SELECT seq, prev_hash FROM activity_start").get
+    due = first
     for seq, digest, entry in reader.execute("SELECT seq, hash, entry FROM activity ORDER BY seq"):
-        if seq != checked or digest != chain_hash(tail, entry):
-            reason = "an entry is missing" if seq != checked else "an entry was altered"
-            return ChainCheck(False, checked, broken_at=checked, reason=reason, tail_hash=tail)
+        if seq != due or digest != chain_hash(tail, entry):
+            reason = "an entry is missing" if seq != due else "an entry was altered"
+            return ChainCheck(False, due - first, due, reason, tail_hash=tail, pruned=first)
         tail = digest
-        checked += 1
-    return ChainCheck(True, checked, broken_at=None, reason=None, tail_hash=tail)
+        due += 1
+    return ChainCheck(True, due - first, None, None, tail_hash=tail, pruned=first)

@@ -38,6 +38,7 @@ class FileRoutes(Part):
             web.post(UPLOAD, self._upload),
             web.get(DOWNLOAD, self._download, allow_head=False),
             web.post("/v1/files", self._upload_form),
+            web.delete("/v1/files/{id}", self._delete),
         ]
 
     async def _upload(self, request: web.Request) -> web.Response:
@@ -79,6 +80,15 @@ class FileRoutes(Part):
         chunks = self._read(proof, agent, lambda: part.read_chunk(_CHUNK_BYTES))
         upload = Upload(part.headers.get("Content-Type", ""), chunks)
         return await self.store.keep(agent, proof.key, part.filename or "", upload)
+
+    async def _delete(self, request: web.Request) -> web.Response:
+        """OpenAI's route for that."""
+        try:
+            caller = await self._proof(request).confirm(sha256().hexdigest())
+            file = await self.store.delete(caller, request.match_info["id"])
+        except AgentboxError as error:
+            return json_response(openai_format.failure(error), error.status)
+        return json_response({"id": file.id, "object": "file", "deleted": True})
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
         proof = self._proof(request)

@@ -125,6 +125,18 @@ class Grants:
             return None
         return self._write(tx, replace(grant, revoked_at=int(time.time())))
 
+    def have_ended(self, grants: Collection[Grant]) -> bool:
+        """Whether there are some, and none of them gives anything now."""
+        ended = [one.role is Role.BANNED or not self.stand((one.term,)) for one in grants]
+        return bool(ended) and all(ended)
+
+    def forget_token(self, token_id: str) -> None:
+        """Once the row of an ended token is gone."""
+        if grant := self._tokens.pop(token_id, None):
+            del self._by_term[grant.term]
+            del self._by_key[grant.key][Role.TOKEN, token_id]
+            del self._by_role[Role.TOKEN][grant.key, token_id]
+
     def _break_terms(self, tx: Transaction, key: str) -> None:
         """Lifting a ban gives a key its roles back, but nothing that came from them."""
         others = "SELECT record FROM grants WHERE key = ? AND role != ?"

@@ -19,6 +19,8 @@ class Job(Struct, HasHandler, frozen=True, omit_defaults=True):
     kind: ClassVar[str]
     at_once: ClassVar[int] = 1
     """How many jobs of a lane may be under way together. They still start in order."""
+    is_routine: ClassVar[bool] = False
+    """The box always owes it, so it is listed only once it has failed."""
     patience_seconds: ClassVar[float] = 7 * DAY_SECONDS
     """A failure that has not passed by this age counts as lasting."""
 

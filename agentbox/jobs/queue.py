@@ -107,6 +107,9 @@ class JobQueue:
         row = store.by_subject(self._db.reader, job.kind, job.subject)
         return bool(row and row.acted)
 
+    def routine_kinds(self) -> list[str]:
+        return [name for name, (kind, _) in self._handlers.items() if kind.is_routine]
+
     def is_running(self, job_id: int) -> bool:
         return job_id in self._running
 

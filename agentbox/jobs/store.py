@@ -1,7 +1,7 @@
 """The table of jobs. A row is there from the write that causes the job until it is done."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -88,8 +88,12 @@ def next_in_lane(db: Connection, lane: str, limit: int) -> list[Row]:
     return list(_select(db, due, lane, time.time(), limit))
 
 
-def page(db: Connection, *, only_failed: bool, after: int, limit: int) -> list[Row]:
-    which = "failed" if only_failed else "1"
+def page(
+    db: Connection, *, only_failed: bool, after: int, limit: int, unless_failed: Iterable[str] = ()
+) -> list[Row]:
+    """Jobs of the kinds in `unless_failed` are left out while all is well with them."""
+    kinds = ", ".join(f"'{kind}'" for kind in unless_failed)
+    which = "failed" if only_failed else f"(failed OR kind NOT IN ({kinds}))"
     return list(_select(db, f"{which} AND id > ? ORDER BY id LIMIT ?", after, limit))
 
 

@@ -18,8 +18,13 @@ class JobOperations(Part):
 
     @api.ListJobs.handler
     async def _list(self, caller: str, wanted: api.ListJobs) -> list[api.JobInfo]:
-        db = self.core.db.reader
-        rows = store.page(db, only_failed=wanted.failed, after=wanted.after, limit=wanted.limit)
+        rows = store.page(
+            self.core.db.reader,
+            only_failed=wanted.failed,
+            unless_failed=self.core.jobs.routine_kinds(),
+            after=wanted.after,
+            limit=wanted.limit,
+        )
         return [self._info(row) for row in rows]
 
     @api.RetryJob.handler

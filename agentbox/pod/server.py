@@ -33,7 +33,7 @@ class PodServer(Part):
     def __init__(self, core: Core) -> None:
         self._core = core
         self.offload = RdfWorker(core, "rdf")
-        self._store = store = Store(core.db, core.blobs, core.settings.pod.quota_bytes)
+        self.store = store = Store(core.db, core.blobs, core.settings.pod.quota_bytes)
         self.listeners = store.listeners
         self.lookups = Lookups(core, store)
         self.access = access = Access(core, store, self.lookups)
@@ -79,7 +79,7 @@ class PodServer(Part):
             await self.lookups.close()
 
     async def settings_changed(self) -> None:
-        self._store.quota = self._core.settings.pod.quota_bytes
+        self.store.quota = self._core.settings.pod.quota_bytes
 
     async def hang_up(self) -> None:
         self._channels.hang_up()
@@ -90,20 +90,20 @@ class PodServer(Part):
         root = self.locate(owner, "/")
 
         def create(tx: Transaction) -> None:
-            if self._store.add_pod(tx, owner, template.new_pod(root, core.operator)):
+            if self.store.add_pod(tx, owner, template.new_pod(root, core.operator)):
                 core.activity.record(tx, core.operator, "create", root.name)
 
-        if not self._store.has_pod(owner):
+        if not self.store.has_pod(owner):
             await core.db.write(create)
 
     def on_sale(self) -> Iterator[tuple[str, int]]:
         """The path and price of what anyone may pay to read, where an ACL sets that price."""
         for pod in (self._core.operator, *self._core.agents().values()):
-            for path, rules in self._store.acls(pod).items():
+            for path, rules in self.store.acls(pod).items():
                 for rule in rules:
                     where = self.locate(pod, paths.subject(path))
                     for_all = not rule.classes.isdisjoint({wac.EVERYONE, wac.AUTHENTICATED})
-                    if rule.price and for_all and wac.READ in rule.modes and self._store.get(where):
+                    if rule.price and for_all and wac.READ in rule.modes and self.store.get(where):
                         yield where.name, rule.price
 
     def locate(self, owner: str, path: str) -> Location:
@@ -113,9 +113,9 @@ class PodServer(Part):
         """A place as an operation names it. With no owner, it is in the operator's pod."""
         if paths.is_url(path) and (where := paths.locate(path, self._core.addresses.bases)):
             owner, path = where.pod, where.path
-        return self.locate(self._store.owner(self._core.operator if owner is None else owner), path)
+        return self.locate(self.store.owner(self._core.operator if owner is None else owner), path)
 
     async def members(self, caller: str, container: Location) -> list[api.Member]:
-        self._store.owner(container.pod)  # Refuses a key that has no pod here.
+        self.store.owner(container.pod)  # Refuses a key that has no pod here.
         asker = Caller(did(caller), for_guest=not for_operator(self._core.grants))
         return await (self.resources.external or self.reader).members(asker, container)

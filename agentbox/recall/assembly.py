@@ -16,7 +16,7 @@ class Recall:
     def __init__(self, core: Core, slots: Slots) -> None:
         self._core, self._slots = core, slots
         self._origins = origins = Origins(core, slots.records, slots.all_memory)
-        self._index = index = Index(core, origins, slots.semantic)
+        self.index = index = Index(core, origins, slots.semantic)
         self.context = TurnContext(core, origins, index)
 
         slots.memory.listeners.append(index.on_memory_changed)
@@ -28,5 +28,5 @@ class Recall:
         """They come later than `context`, which the agents need before they have an `erasure`."""
         core, pods, memory = self._core, self._slots.records, self._slots.memory
         exchanges = Exchanges(core, pods, erasure)
-        operations = RecallOperations(core, pods, memory, self._origins, self._index, exchanges)
-        return [self._index, exchanges, operations, Corrections(core, pods, memory)]
+        operations = RecallOperations(core, pods, memory, self._origins, self.index, exchanges)
+        return [self.index, exchanges, operations, Corrections(core, pods, memory)]

@@ -53,6 +53,9 @@ class Index(Part):
             self._open(reader, await self._core.db.write(partial(tables.add_shelf, name=name)))
         return self._shelves[reader]
 
+    def open_shelf(self, reader: Reader) -> Shelf | None:
+        return self._shelves.get(reader)
+
     async def ranked(
         self, shelf: Shelf, text: str, count: int, *, patient: bool
     ) -> list[tuple[Found, float]]:

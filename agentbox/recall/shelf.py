@@ -52,6 +52,10 @@ class Shelf:
     _began_at: float = 0
     _timer: asyncio.TimerHandle | None = None
 
+    @property
+    def is_behind(self) -> bool:
+        return bool(self._changed or (self._work and not self._work.done()))
+
     def note_change(self, source: Source) -> None:
         if self.origins.covers(self.reader, source):
             self._changed[source] = None

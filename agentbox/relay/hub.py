@@ -55,7 +55,7 @@ class Hub:
         self.store = EventWriter(core.db, self._announce)
         search = SearchIndex(core.db, self.store)
         self.queries = Queries(core.db, self.store, search)
-        self.maintenance = Maintenance(core.db, self.store, search, self.settings.retention_days)
+        self.maintenance = Maintenance(core.db, self.store, search)
         self.subscriptions = Subscriptions()
         self.background = Background()
         self.connections: dict[Connection, None] = {}
@@ -152,7 +152,6 @@ class Hub:
         before, self.settings = self.settings, self.core.settings.relay
         if before == self.settings:
             return
-        self.maintenance.retain_for(self.settings.retention_days)
         has_closed = before.read == "anyone" and self.settings.read == "members"
         if has_closed or set(before.wallet_keys) - set(self.settings.wallet_keys):
             # What they subscribed to was allowed by the old rules.

@@ -6,6 +6,7 @@ one that drops the reference. Its file goes when nothing refers to it and nobody
 
 import asyncio
 import hashlib
+import json
 import logging
 import os
 import secrets
@@ -91,15 +92,22 @@ class Blobs:
             if self._is_kept(path.name) and not (self._folder / path.name).exists():
                 self._folder.mkdir(0o700, exist_ok=True)
                 shutil.move(path, self._folder)
-        for path in self._folder.glob("*"):
-            if path.name.startswith("."):
+        for name in self._unknown_names():
+            path = self._folder / name
+            if name.startswith("."):
                 self._discard(path)
-            elif not self._is_kept(path.name):
+            else:
                 log.warning(
                     "the database does not know blobs/%s; it is now in %s", path.name, aside
                 )
                 aside.mkdir(0o700, exist_ok=True)
                 shutil.move(path, aside / path.name)
+
+    def _unknown_names(self) -> list[str]:
+        """In one query, since a start waits for it."""
+        names = os.listdir(self._folder) if self._folder.exists() else []  # noqa: PTH208
+        query = "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT sha256 FROM blobs)"
+        return [str(name) for (name,) in self._db.reader.execute(query, (json.dumps(names),))]
 
     def _is_kept(self, name: str) -> bool:
         return bool(self._db.reader.execute("SELECT 1 FROM blobs WHERE sha256 = ?", (name,)).get)

@@ -1,6 +1,7 @@
 """Whether a home's database is the one that it had, which is asked before anything relies on it."""
 
 import struct
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -30,8 +31,8 @@ _PUT_BACK = (
 )
 
 
-def check_database(home: Home) -> Stamp | None:
-    """Gives the database's stamp, or `None` before a first run."""
+def check_database(home: Home, tables: Sequence[str] | None = None) -> Stamp | None:
+    """Gives the database's stamp, or `None` before a first run. `tables` limits what is read."""
     if not has_database(home):
         _check_unused(home)
         return None
@@ -46,7 +47,7 @@ def check_database(home: Home) -> Stamp | None:
         inside = Stamp.inside(db)
         if inside.id and db.reserve_bytes() != CHECKSUM_BYTES:
             raise damaged("it has lost its checksums", only_checksums=True)
-        check_for_zeros(db)
+        check_for_zeros(db, tables if inside.id else None)  # Format 1 is about to be rewritten.
         if at_rest:
             _check_length(home, db)
             if format_of(db) == 1 and _blobs_outlive_log(home, db):

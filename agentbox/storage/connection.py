@@ -1,7 +1,7 @@
 """Opening the database file, whose every page carries a checksum, and naming damage to it."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -71,6 +71,7 @@ def write_checksums(db: apsw.Connection) -> None:
     """
     db.pragma("journal_mode", "wal")
     db.reserve_bytes(reserve=CHECKSUM_BYTES)
+    db.pragma("auto_vacuum", "incremental")  # So that pruning can shrink the file in small steps.
     db.execute("VACUUM")
     db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 
@@ -83,6 +84,6 @@ def check_pages(db: apsw.Connection) -> None:
         check_for_zeros(db)
 
 
-def check_for_zeros(db: apsw.Connection) -> None:
-    if tables := tables_with_zeroed_rows(db):
+def check_for_zeros(db: apsw.Connection, among: Sequence[str] | None = None) -> None:
+    if tables := tables_with_zeroed_rows(db, among):
         raise damaged(f"a page of {tables[0]} is all zeros")

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from math import inf
@@ -119,6 +120,8 @@ class Database:
         self._spare_readers: list[apsw.Connection] = []
         self._waiting: list[_Queued] = []
         self._committing = False
+        self._must_empty_log = False
+        self._logs_emptied = 0
         self._last_commit_failed = False
         self.failed_commits = 0
         self.on_change: Callable[[], object] = lambda: None
@@ -147,6 +150,16 @@ class Database:
             self._committing = True
             self._loop.call_soon(self._begin)
         return write.future
+
+    async def empty_log(self) -> bool:
+        """Cut the log, which holds old versions of pages, to nothing. Gives whether it did."""
+
+        def ask(_: Transaction) -> None:
+            self._must_empty_log = True
+
+        before = self._logs_emptied
+        await self.write(ask)
+        return self._logs_emptied > before
 
     async def query(self, sql: str, bindings: Any = (), *, seconds: float = inf) -> list[Any]:
         """All rows of a query of any cost. One that proves long is run again on a thread."""
@@ -214,7 +227,18 @@ class Database:
                 self._writer.execute("COMMIT")
             except Exception as error:
                 failure = error
+            if self._must_empty_log and not failure:
+                self._empty_log_now()
             self._loop.call_soon_threadsafe(self._settle, batch, failure)
+
+    def _empty_log_now(self) -> None:
+        """All writes wait meanwhile, so it hardly waits for readers."""
+        self._must_empty_log = False
+        self._writer.set_busy_timeout(20)
+        with suppress(apsw.Error):
+            self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+            self._logs_emptied += 1
+        self._writer.set_busy_timeout(5000)
 
     def _count_commit(self) -> None:
         if self._writer.total_changes() != self._changes:
@@ -280,7 +304,7 @@ def _open_writer(path: Path) -> Transaction:
         writer.set_busy_timeout(5000)
         migrate(writer)
         # After the migration, so that no version which knows nothing of checksums can write.
-        if writer.reserve_bytes() != CHECKSUM_BYTES:
+        if writer.reserve_bytes() != CHECKSUM_BYTES or not writer.pragma("auto_vacuum"):
             write_checksums(writer)
         writer.pragma("journal_mode", "wal")
     except apsw.Error as error:
@@ -291,6 +315,7 @@ def _open_writer(path: Path) -> Transaction:
     writer.pragma("synchronous", "full")
     writer.pragma("fullfsync", True)  # On macOS a plain fsync leaves data in the drive's cache.
     writer.pragma("foreign_keys", True)
+    writer.pragma("secure_delete", True)  # Or what was deleted stays readable in the file.
     writer.pragma("temp_store", "memory")
     writer.pragma("cache_size", -32_000)
     # A longer log copies a busy page less often, but a checkpoint stops all writes while it runs.

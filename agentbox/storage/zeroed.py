@@ -4,10 +4,13 @@ A page of zeros passes SQLite's checksum. SQLite refuses one anywhere else, but 
 a long row it reads as data. BLOB columns hold JSON or hashes, which never end in a run of zeros.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import apsw
 
+READ_AT_START = ("grants", "peers", "triggers", "jobs")
+"""A start checks only these, which do not grow with use. The rest are checked daily."""
 _COLUMNS_OF_ANY_BYTES = {
     ("pod_resources", "body"),  # It has a CRC.
     ("work_chunks", "data"),  # Checked against its artifact's digest.
@@ -29,10 +32,10 @@ def zeroed_condition(db: apsw.Connection, table: str) -> str:
     return f"({' OR '.join(tests) or 'false'}) IS true"
 
 
-def tables_with_zeroed_rows(db: apsw.Connection) -> list[str]:
-    """It reads most of the database."""
+def tables_with_zeroed_rows(db: apsw.Connection, among: Sequence[str] | None) -> list[str]:
+    """With `None` for `among`, it reads most of the database."""
     found = []
-    for table in [str(name) for (name,) in db.execute(_TABLES)]:
+    for table in among or [str(name) for (name,) in db.execute(_TABLES)]:
         query = f"SELECT 1 FROM {table} WHERE {zeroed_condition(db, table)} LIMIT 1"
         # Other damage is named by whatever needs that page, and the rest of the box goes on.
         with suppress(apsw.CorruptError, apsw.IOError):

@@ -189,10 +189,6 @@ def move_inputs(tx: Transaction, trigger: Trigger, old: InputState, new: InputSt
     """Gives their number. One that is done keeps only its key."""
     now = int(time.time())
     tx.execute(
-        "DELETE FROM trigger_inputs WHERE trigger = ? AND state IN ('done', 'failed') AND at < ?",
-        (trigger.id, now - REMEMBER_INPUTS_SECONDS),
-    )
-    tx.execute(
         "UPDATE trigger_inputs SET state = ?1, at = ?2, text = iif(?1 = 'done', '', text) "
         "WHERE (trigger, state) = (?3, ?4)",
         (new, now, trigger.id, old),

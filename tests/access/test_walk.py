@@ -80,6 +80,7 @@ ROUTES = {
     "POST /v1/chat/completions": BY_PROTOCOL,
     "POST /v1/agents/{name}/files": BY_PROTOCOL,
     "POST /v1/files": BY_PROTOCOL,
+    "DELETE /v1/files/{id}": BY_PROTOCOL,
     "GET /v1/files/{id}/content": BY_PROTOCOL,
     "GET /v1/models": BY_PROTOCOL,
     "GET /v1/models/{name}": BY_PROTOCOL,

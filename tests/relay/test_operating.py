@@ -8,6 +8,7 @@ from hashlib import sha256
 import pytest
 
 from agentbox.api.access import ListGrants
+from agentbox.api.disk import Prune
 from agentbox.api.relay import ExportEvents, ImportEvents, QueryEvents
 from agentbox.errors import Forbidden, Invalid
 from agentbox.identity.rights import Role
@@ -129,7 +130,7 @@ def test_retention_goes_by_arrival_and_spares_evidence_and_undelivered_mail(
     skip_ahead(2 * DAY)
     box.restart()
 
-    assert eventually(lambda: old not in kept())
+    box.call(Prune())
     assert kept() == [unread, read_late, *lasting, backdated]
 
 
@@ -159,6 +160,7 @@ def test_a_clock_that_leaps_ahead_and_back_erases_nothing(start_box, connect, sk
 
     skip_ahead(365 * DAY)
     box.inside(relay._hub.maintenance.run_once())
+    box.call(Prune())
     skip_ahead(-365 * DAY)
 
     assert connect(box, alice).count({"authors": [alice.pubkey]}) == 2

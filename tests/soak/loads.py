@@ -12,6 +12,7 @@ from itertools import count
 from urllib.parse import urlsplit
 
 from agentbox.api.agents import AddAgent
+from agentbox.api.disk import GetDiskUse, Prune
 from agentbox.api.harness import KernelExec
 from agentbox.api.mesh import ListPeers
 from agentbox.api.operation import failure
@@ -256,6 +257,21 @@ class Webhooks(Load):
         assert set(heard.values()) == {1}, heard
 
 
+class Prunings(Load):
+    """The other loads' checks show that it takes nothing of theirs."""
+
+    pause = 2
+
+    def step(self):
+        for kind in self.box.call(Prune()).kinds:
+            if kind.error:
+                raise Unavailable(kind.error)
+        self.acknowledged.append(next(self.numbers))
+
+    def check(self):
+        assert self.box.call(GetDiskUse()).bytes
+
+
 def _signed_in(box, key):
     peer = Peer(box.relay)
     if not (verdict := peer.authenticate(key))[0]:
@@ -283,4 +299,5 @@ def all_loads(world, new_random):
     kinds = (Notes, Files, Chat, Cells, Mail, Reminders, Webhooks)
     everywhere = [(kind, box) for kind in kinds for box in world.boxes]
     trade = [(Purchases, world.bob), (Purchases, world.carol), (Tasks, world.alice)]
-    return [kind(world, box, new_random()) for kind, box in everywhere + trade]
+    upkeep = [(Prunings, world.alice)]
+    return [kind(world, box, new_random()) for kind, box in everywhere + trade + upkeep]

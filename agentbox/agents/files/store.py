@@ -125,6 +125,23 @@ class ChatFiles:
             files.append(FilePart(file))
         return files
 
+    async def numbered(self, agent: str, numbers: set[str]) -> AsyncIterator[File]:
+        """An agent's files whose folders in a workspace have these names."""
+        name, operator = self.core.agent_name(agent) or "", self.core.operator
+        members = partial(self.pods.members, operator, operator)
+        with suppress(NotFound):
+            for party in await members(f"{sessions(name)}files/") if numbers else ():
+                for container in await members(party) if party.endswith("/") else ():
+                    place = _Place(name, *container.split("/")[-3:-1])
+                    if place.number in numbers and (file := await self._find(place)):
+                        yield file
+
+    async def delete(self, sender: str, file_id: str) -> File:
+        """For whoever may have it. The message that it came with stays."""
+        file = await self.find(sender, file_id)
+        await self.remove(self.core.agent_key(_Place.of(file.id).agent_name), file)
+        return file
+
     async def open(self, file: File) -> OpenDocument:
         agent = self.core.agent_key(_Place.of(file.id).agent_name)
         return await self.pods.open(agent, self.core.operator, file.path)

@@ -19,9 +19,9 @@ from agentbox.api import blossom as api
 from agentbox.core.core import Core, Part
 from agentbox.errors import NotFound, TooLarge
 from agentbox.identity.rights import Terms
-from agentbox.jobs.job import DAY_SECONDS, Job
+from agentbox.jobs.job import DAY_SECONDS
 from agentbox.storage.blobs import Blob
-from agentbox.storage.database import Transaction, Write
+from agentbox.storage.database import Transaction
 
 LEAST_BYTES = 64 * 1024
 """A file counts as at least this much, so that a quota bounds their number too."""
@@ -54,10 +54,6 @@ class SharedFile(Struct, frozen=True):
 
     def link(self, base: str) -> str:
         return f"{base}/files/{self.secret}/{self.name}"
-
-
-class ExpireSharedFiles(Job, frozen=True):
-    kind = "expire-shared-files"
 
 
 @dataclass
@@ -119,9 +115,7 @@ class SharedFiles(Part):
         tx.execute(
             f"INSERT INTO shared_files ({_COLUMNS}) VALUES (NULL{', ?' * 9})", (*row, now, until)
         )
-        added = SharedFile(tx.last_insert_rowid(), *row, now, until)
-        self._plan_expiry(tx)
-        return added
+        return SharedFile(tx.last_insert_rowid(), *row, now, until)
 
     def remove(self, tx: Transaction, file: SharedFile) -> None:
         tx.execute("DELETE FROM shared_files WHERE id = ?", (file.id,))
@@ -135,9 +129,8 @@ class SharedFiles(Part):
     def _make_room(self, tx: Transaction, holder: str, size: int) -> None:
         """What the box sent is only a copy, so the oldest gives way to a new answer."""
         excess = _used(tx, holder, sent=True) + size - self.core.settings.blossom.quota_bytes
-        for file in (
-            _select(tx, "holder = ? AND answers != '' ORDER BY id", holder) if excess > 0 else ()
-        ):
+        sent = "holder = ? AND answers != '' AND expires_at > ? ORDER BY id"
+        for file in _select(tx, sent, holder, int(time.time())) if excess > 0 else ():
             if excess > 0:
                 self.remove(tx, file)
                 excess -= max(file.size, LEAST_BYTES)
@@ -149,22 +142,10 @@ class SharedFiles(Part):
         is_due = file.expires_at <= time.time()
         return not is_due and self.core.grants.stand(tuple(file.sources.split()))
 
-    def _plan_expiry(self, tx: Transaction) -> None:
-        if first := tx.execute("SELECT min(expires_at) FROM shared_files").get:
-            self.core.jobs.put(tx, ExpireSharedFiles(), at=first)
-
-    @ExpireSharedFiles.handler
-    async def _expire(self, _: ExpireSharedFiles) -> Write:
-        def expire(tx: Transaction) -> None:
-            for file in _select(tx, "expires_at <= ? LIMIT 200", int(time.time())):
-                self.remove(tx, file)
-            self._plan_expiry(tx)
-
-        return expire
-
     @api.ListSharedFiles.handler
     async def _list(self, _: str, asked: api.ListSharedFiles) -> list[api.SharedFileInfo]:
-        page = _select(self.core.db.reader, "id > ? ORDER BY id LIMIT ?", asked.after, asked.limit)
+        onward = "expires_at > ? AND id > ? ORDER BY id LIMIT ?"
+        page = _select(self.core.db.reader, onward, int(time.time()), asked.after, asked.limit)
         return list(map(_info, page))
 
     @api.RemoveSharedFile.handler
@@ -185,7 +166,8 @@ def _select(db: Connection, clauses: str, *values: str | int) -> list[SharedFile
 
 def _used(db: Connection, holder: str, *, sent: bool, apart_from: str = "") -> int:
     total = "SELECT total(max(size, ?)) FROM shared_files WHERE holder = ? AND (answers != '') = ?"
-    return int(db.execute(f"{total} AND sha256 != ?", (LEAST_BYTES, holder, sent, apart_from)).get)
+    values = (LEAST_BYTES, holder, sent, apart_from, time.time())
+    return int(db.execute(f"{total} AND sha256 != ? AND expires_at > ?", values).get)
 
 
 def _info(file: SharedFile) -> api.SharedFileInfo:

@@ -12,7 +12,6 @@ from apsw import Connection
 from msgspec import Struct
 
 from agentbox.core.core import Core
-from agentbox.jobs.job import DAY_SECONDS
 from agentbox.mesh.protocol.message import REACTED, Mail
 from agentbox.nostr.event import Rumor
 from agentbox.nostr.kinds import FILE_MESSAGE
@@ -90,11 +89,6 @@ class ChatLog:
             f"INSERT OR IGNORE INTO chat_messages ({_COLUMNS}, said_at) VALUES (?{', ?' * 8})",
             (*msgspec.structs.astuple(said), now),
         )
-        # An old message that is in a transcript keeps its row, so that it can still be deleted.
-        old = "excerpt IS NOT NULL AND said_at < ?"
-        cutoff = (now - QUOTABLE_DAYS * DAY_SECONDS,)
-        tx.execute(f"DELETE FROM chat_messages WHERE {old} AND page IS NULL", cutoff)
-        tx.execute(f"UPDATE chat_messages SET excerpt = NULL WHERE {old}", cutoff)
 
 
 def _select(db: Connection, clauses: str, *values: str) -> list[Logged]:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from agentbox.api.operation import Failure
 from agentbox.api.payments import KEY_PATTERN
-from agentbox.background import Background, every, retry
+from agentbox.background import Background, retry
 from agentbox.core.authentication import Proof
 from agentbox.core.core import Core, Part
 from agentbox.core.responses import json_response
@@ -73,7 +73,6 @@ class Paywall(Part):
         for sale in sales.unfinished(db.reader):
             await self._refund(sale)
         async with self._background:
-            self._background.start(every(600, lambda: db.write(sales.forget_old)))
             yield
 
     async def sell(

@@ -61,12 +61,3 @@ def kept(db: apsw.Connection, position: int | None) -> Delivery | None:
         raise Damaged(
             "This was paid, but the answer that was kept is damaged. Buy it anew."
         ) from None
-
-
-def forget_old(tx: Transaction) -> None:
-    now = int(time.time())
-    tx.execute("DELETE FROM deliveries WHERE at < ?", (now - KEPT_SECONDS,))
-    tx.execute(
-        "DELETE FROM sales WHERE outcome IN ('pending', 'void') AND outcome = 'void' AND at < ?",
-        (now - VOID_SECONDS,),
-    )

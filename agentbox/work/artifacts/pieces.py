@@ -6,6 +6,8 @@ nobody learns which pieces another has sent.
 
 import asyncio
 import hashlib
+import json
+import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -64,6 +66,7 @@ class Pieces:
             tx.execute(insert, (source, sha256, size))
             if tx.changes():
                 self.core.blobs.keep(tx, sha256)
+            _note_use(tx, source, [sha256])
 
         async def put_one(piece: bytes) -> None:
             async with self.core.blobs.receive(in_one_chunk(piece)) as blob:
@@ -81,6 +84,7 @@ class Pieces:
 
     async def missing(self, source: str, artifact: str, digests: Sequence[str]) -> list[str]:
         """The pieces that a source must yet send. With none, they make up that artifact."""
+        await self.core.db.write(partial(_note_use, source=source, digests=digests), heavy=True)
         sizes = await self.core.db.read(lambda db: _sizes(db, source, digests))
         if absent := [digest for digest in dict.fromkeys(digests) if digest not in sizes]:
             return absent
@@ -152,6 +156,15 @@ class Pieces:
         digests = await self.of(artifact)
         for start in range(0, len(digests), _AT_ONCE):
             yield await asyncio.to_thread(read_all, digests[start : start + _AT_ONCE])
+
+
+def _note_use(tx: Transaction, source: str, digests: Sequence[str]) -> None:
+    """So that no pruning takes a piece on which an upload counts."""
+    tx.execute(
+        "UPDATE work_pieces SET used_at = ?1 "
+        "WHERE source = ?2 AND sha256 IN (SELECT value FROM json_each(?3))",
+        (int(time.time()), source, json.dumps(digests)),
+    )
 
 
 def _sizes(db: Connection, source: str, digests: Sequence[str]) -> dict[str, int]:

@@ -25,6 +25,12 @@ Scope = Literal["uploader", "peer", "task", "space"]
 def add(tx: Transaction, sha256: str, kind: Scope, name: str) -> None:
     insert = "INSERT OR IGNORE INTO work_artifact_scopes (sha256, kind, name) VALUES (?, ?, ?)"
     tx.execute(insert, (sha256, kind, name))
+    mark_used(tx, sha256)
+
+
+def mark_used(tx: Transaction, sha256: str) -> None:
+    """Pruning goes by this time."""
+    tx.execute("UPDATE work_artifacts SET used_at = ? WHERE sha256 = ?", (int(time.time()), sha256))
 
 
 def has(db: Connection, sha256: str, kind: Scope, name: str) -> bool:

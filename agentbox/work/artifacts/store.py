@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any
 
 from aiohttp import web
 
+from agentbox.api.disk import LEAST_AGE_SECONDS
 from agentbox.api.work import ARTIFACTS
 from agentbox.api.work_records import MAX_ARTIFACT_BYTES, Artifact
 from agentbox.core.responses import json_response
@@ -128,12 +130,19 @@ class Artifacts(WorkPart):
         try:
             for artifact in artifacts:
                 self._require_reader(key, artifact.sha256)
+                await self._keep_from_pruning(artifact.sha256)
                 await self.require_sound(artifact.sha256)
                 if self._size(artifact.sha256) != artifact.size:
                     return f"The artifact {short(artifact.sha256)} has another size."
         except (Damaged, NotFound, Unprocessable) as error:
             return str(error)
         return None
+
+    async def _keep_from_pruning(self, sha256: str) -> None:
+        """From the check that it is here until the record that names it is stored."""
+        is_idle = "SELECT 1 FROM work_artifacts WHERE sha256 = ? AND used_at < ?"
+        if self.core.db.reader.execute(is_idle, (sha256, time.time() - LEAST_AGE_SECONDS / 2)).get:
+            await self.core.db.write(partial(readers.mark_used, sha256=sha256))
 
     def _require_reader(self, key: str, sha256: str) -> None:
         """A key that may not read an artifact cannot tell that it is here."""

@@ -1,0 +1,1 @@
+"""What takes the space in the home, and freeing it."""

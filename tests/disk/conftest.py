@@ -1,0 +1,3 @@
+from tests.agents.conftest import model
+
+__all__ = ["model"]
