@@ -14,9 +14,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from agentbox.api.pod import CreateMandate, ListContainer
+from agentbox.api.pod_browser import SearchContainer
+from agentbox.api.pod_tools import PodList, PodRead
 from agentbox.client import Client
 from benchmarks import pod_load
-from tests.pod.support import JSON_LD, TURTLE, Pod, rule
+from tests.pod.support import JSON_LD, N_TRIPLES, TURTLE, Pod, rule
 from tests.support.box import BoxProcess
 
 MEGABYTES, MEMBERS = map(int, sys.argv[1:] or (1024, 100_000))
@@ -29,10 +32,10 @@ def memory(pod: Pod, field: str) -> float:
 
 
 @contextmanager
-def timed(what: str) -> Iterator[None]:
+def timed(what: str, end: str = "\n") -> Iterator[None]:
     start = time.perf_counter()
     yield
-    print(f"{what}: {time.perf_counter() - start:.3f} s", flush=True)
+    print(f"{what}: {time.perf_counter() - start:.3f} s", end=end, flush=True)
 
 
 def large_body(pod: Pod, client: Client) -> None:
@@ -68,9 +71,33 @@ def large_container(pod: Pod) -> None:
     asyncio.run(load.send_all(puts("/full/", MEMBERS)))
     full = statistics.median(milliseconds(puts("/full/", 100)) for _ in range(9))
     print(f"PUT: {empty:.3f} ms into an empty container, {full:.3f} ms into {MEMBERS:,} members")
-    for media_type in (TURTLE, TURTLE, JSON_LD):
-        with timed(f"listing them as {media_type}"):
-            pod.get("/full/", Accept=media_type).raise_for_status()
+
+
+def listings(pod: Pod, client: Client) -> None:
+    """The peak is that of the box's process, which still has the database's cache from the PUTs."""
+    box = pod.box
+    client(CreateMandate(box.agent().pubkey, "/full/"))
+
+    def get(media_type: str) -> None:
+        pod.get("/full/", Accept=media_type).raise_for_status()
+
+    ways = {
+        "as Turtle": lambda: get(TURTLE),
+        "as Turtle again": lambda: get(TURTLE),
+        "as JSON-LD": lambda: get(JSON_LD),
+        "as N-Triples": lambda: get(N_TRIPLES),
+        "by Python": lambda: client(ListContainer("/full/")),
+        "by the command": lambda: box.cli("pod", "ls", "/full/"),
+        "for the console's first page": lambda: client(SearchContainer("/full/")),
+        "for pod_list's first page": lambda: box.call(PodList("/full/"), box.agent()),
+        "for pod_read's first part": lambda: box.call(PodRead("/full/"), box.agent()),
+    }
+    print(f"memory before listing them: {memory(pod, 'VmRSS'):.0f} MB")
+    for way, action in ways.items():
+        Path(f"/proc/{box.process.pid}/clear_refs").write_text("5")  # Resets the peak.
+        with timed(f"listing them {way}", end=", "):
+            action()
+        print(f"peak memory {memory(pod, 'VmHWM'):.0f} MB")
 
 
 def main() -> None:
@@ -79,7 +106,8 @@ def main() -> None:
         try:
             with Client(pod.box.url, pod.box.operator) as client:
                 large_body(pod, client)
-            large_container(pod)
+                large_container(pod)
+                listings(pod, client)
         finally:
             pod.box.stop()
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import msgspec
 
@@ -11,7 +11,7 @@ from agentbox.pod.paths import Location
 from agentbox.pod.store import Store
 from agentbox.times import utc
 
-PAGE = 1000
+PAGE = 200  # About half a millisecond of the event loop.
 
 Row = tuple[str, str, int, int]
 
@@ -26,6 +26,8 @@ _PREFIXES = "".join(f"@prefix {name}: <{iri}> .\n" for name, iri in _NAMESPACES.
 _CONTEXT = _NAMESPACES | {"dc:modified": {"@type": "xsd:dateTime"}}
 _CONTAINER = ("ldp:BasicContainer", "ldp:Container", "ldp:Resource")
 
+_TYPE = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
+
 _date = lru_cache(maxsize=64)(utc)
 
 
@@ -38,30 +40,48 @@ async def pages(store: Store, container: Location) -> AsyncIterator[list[Row]]:
         await asyncio.sleep(0)
 
 
+def parts(
+    store: Store, container: Location, media_type: str, own: bytes, url: str
+) -> AsyncIterator[bytes]:
+    """The listing, a page at a time. `own` has the container's other statements, in that type.
+
+    It has the members' metadata (Solid Protocol, Contained Resource Metadata).
+    """
+    write = {media.TURTLE: _turtle, media.JSON_LD: _json_ld, media.N_TRIPLES: _n_triples}
+    return write[media_type](pages(store, container), _types(container), own, url)
+
+
 async def turtle(store: Store, container: Location) -> bytes:
-    """With the members' metadata (Solid Protocol, Contained Resource Metadata)."""
-    parts = [f"{_PREFIXES}<> a {', '.join(_types(container))} .\n"]
+    listed = parts(store, container, media.TURTLE, b"", container.url)
+    return b"".join([part async for part in listed])
+
+
+async def _turtle(
+    members: AsyncIterator[list[Row]], types: tuple[str, ...], own: bytes, _url: str
+) -> AsyncIterator[bytes]:
+    yield f"{_PREFIXES}<> a {', '.join(types)} .\n".encode()
     prefixes: dict[str, str] = {}
-    async for page in pages(store, container):
+    async for page in members:
         names = [f"<./{name}>" if ":" in name else f"<{name}>" for name, *_ in page]
-        parts.append(f"<> ldp:contains {','.join(names)} .\n")
+        lines = [f"<> ldp:contains {','.join(names)} .\n"]
         for name, (_, content_type, size, modified) in zip(names, page, strict=True):
             if paths.is_container(name[:-1]):  # Its time would change without this ETag.
-                parts.append(f"{name} a {', '.join(_CONTAINER)} .\n")
+                lines.append(f"{name} a {', '.join(_CONTAINER)} .\n")
                 continue
             if (prefix := prefixes.get(content_type)) is None:
                 prefix = prefixes[content_type] = f"t{len(prefixes)}:"
-                parts.append(f"@prefix {prefix} <{_vocabulary(content_type)}> .\n")
-            parts.append(
+                lines.append(f"@prefix {prefix} <{_vocabulary(content_type)}> .\n")
+            lines.append(
                 f"{name} a {prefix}Resource;stat:size {size};stat:mtime {modified};"
                 f'dc:modified "{_date(modified)}"^^xsd:dateTime.\n'
             )
-    return "".join(parts).encode()
+        yield "".join(lines).encode()
+    yield own
 
 
-async def json_ld(store: Store, container: Location, own: bytes, url: str) -> bytes:
-    """The same triples as `turtle`. `own` is a JSON array of the container's other statements."""
-
+async def _json_ld(
+    members: AsyncIterator[list[Row]], types: tuple[str, ...], own: bytes, url: str
+) -> AsyncIterator[bytes]:
     def member(name: str, content_type: str, size: int, modified: int) -> dict[str, object]:
         if paths.is_container(name):
             return {"@id": url + name, "@type": _CONTAINER}
@@ -74,12 +94,46 @@ async def json_ld(store: Store, container: Location, own: bytes, url: str) -> by
         }
 
     encode = msgspec.json.encode
-    listed = [
-        encode([member(*row) for row in page])[1:-1] async for page in pages(store, container)
-    ]
-    members = msgspec.Raw(b"[%s]" % b",".join(listed))
-    node = {"@context": _CONTEXT, "@id": url, "@type": _types(container), "ldp:contains": members}
-    return encode([node, *others] if (others := msgspec.json.decode(own)) else node)
+    gap = msgspec.Raw(b"[\0]")  # No other JSON holds that byte.
+    node = {"@context": _CONTEXT, "@id": url, "@type": types, "ldp:contains": gap}
+    others = msgspec.json.decode(own or b"[]")
+    start, end = encode([node, *others] if others else node).split(b"\0")
+    yield start
+    comma = b""
+    async for page in members:
+        yield comma + encode([member(*row) for row in page])[1:-1]
+        comma = b","
+    yield end
+
+
+async def _n_triples(
+    members: AsyncIterator[list[Row]], types: tuple[str, ...], own: bytes, url: str
+) -> AsyncIterator[bytes]:
+    def typed(subject: str, names: tuple[str, ...]) -> str:
+        return "".join(f"{subject} {_TYPE} {_iri(name)} .\n" for name in names)
+
+    def member(name: str, content_type: str, size: int, modified: int) -> str:
+        subject = f"<{url}{name}>"
+        contained = f"<{url}> {_iri('ldp:contains')} {subject} .\n"
+        if paths.is_container(name):
+            return contained + typed(subject, _CONTAINER)
+        return (
+            f"{contained}{subject} {_TYPE} <{_vocabulary(content_type)}Resource> .\n"
+            f'{subject} {_iri("stat:size")} "{size}"^^{_iri("xsd:integer")} .\n'
+            f'{subject} {_iri("stat:mtime")} "{modified}"^^{_iri("xsd:integer")} .\n'
+            f'{subject} {_iri("dc:modified")} "{_date(modified)}"^^{_iri("xsd:dateTime")} .\n'
+        )
+
+    yield typed(f"<{url}>", types).encode()
+    async for page in members:
+        yield "".join(member(*row) for row in page).encode()
+    yield own
+
+
+@cache
+def _iri(short: str) -> str:
+    prefix, name = short.split(":")
+    return f"<{_NAMESPACES[prefix]}{name}>"
 
 
 def _types(container: Location) -> tuple[str, ...]:

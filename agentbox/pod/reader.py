@@ -1,7 +1,11 @@
 """Reading resources, in the type that the caller prefers."""
 
 import asyncio
+import sys
+import tempfile
 from collections.abc import AsyncIterator
+from contextlib import ExitStack
+from io import BufferedIOBase
 
 from msgspec import Struct
 
@@ -14,10 +18,12 @@ from agentbox.pod.access.wac import Caller
 from agentbox.pod.paths import Location
 from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.store import MAX_RDF_BYTES, Resource, Store
-from agentbox.storage.blob_file import BlobFile
+from agentbox.storage.disk import naming_a_full_disk
 
 CACHE_BYTES = 32 * 1024 * 1024
 _ENTRY_BYTES = 512  # About what a cache entry costs beside its body.
+LISTING_BYTES = 4 * 1024 * 1024
+"""A longer listing is served from a temporary file."""
 
 MAX_WHOLE_BYTES = 32 * 1024 * 1024
 
@@ -32,7 +38,7 @@ class Representation(Struct, frozen=True):
     etag: str
     size: int
     body: bytes = b""
-    file: BlobFile | None = None
+    file: BufferedIOBase | None = None
     """Stands in for a large body. Whoever is given it closes it."""
 
 
@@ -56,8 +62,9 @@ class Reader:
         await self._access.admit(caller, where, wac.READ)
         found = self.find(where)
         if paths.is_container(where.path):
-            return await self.represent(where, found, media.TURTLE, where.url)
-        stored = self.as_stored(where, found)
+            stored = await self.represent(where, found, media.TURTLE, where.url)
+        else:
+            stored = self.as_stored(where, found)
         if stored.file is None:
             return stored
         with stored.file:
@@ -68,7 +75,7 @@ class Reader:
 
     async def members(self, caller: Caller, container: Location) -> list[Member]:
         return [
-            Member(container.path + name, content_type, size, modified)
+            Member(container.path + name, sys.intern(content_type), size, modified)
             async for batch in self.batches(caller, container)
             for name, content_type, size, modified in batch
         ]
@@ -121,16 +128,14 @@ class Reader:
             return cached
         body = await self._store.rdf_body(found, where.path)
         body = base_url_rewrite.rebased(body, found, where.base)
-        if not paths.is_container(where.path):
-            body = await self._convert(body, stored_type, media_type, url)
-        elif media_type == media.JSON_LD:
-            own = await self._convert(body, stored_type, media_type, url) if body else b"[]"
-            body = await listing.json_ld(self._store, where, own, url)
+        if paths.is_container(where.path):
+            own = body and await self._convert(body, stored_type, media_type, url)
+            parts = listing.parts(self._store, where, media_type, own, url)
+            made = await _gathered(parts, media_type, etag)
         else:
-            body = await listing.turtle(self._store, where) + body
             body = await self._convert(body, stored_type, media_type, url)
-        made = Representation(media_type, etag, len(body), body)
-        if made.size < CACHE_BYTES // 2:
+            made = Representation(media_type, etag, len(body), body)
+        if made.file is None and made.size < CACHE_BYTES // 2:
             self._remember(key, made)
         return made
 
@@ -154,6 +159,25 @@ class Reader:
         self._cached_bytes += made.size + _ENTRY_BYTES
         while self._cached_bytes > CACHE_BYTES:
             self._cached_bytes -= self._cache.pop(next(iter(self._cache))).size + _ENTRY_BYTES
+
+
+async def _gathered(parts: AsyncIterator[bytes], media_type: str, etag: str) -> Representation:
+    """Not sent as it is made, since a range, a HEAD and a sale each need the length first."""
+    start = bytearray()
+    async for part in parts:
+        start += part
+        if len(start) > LISTING_BYTES:
+            break
+    else:
+        return Representation(media_type, etag, len(start), bytes(start))
+    with naming_a_full_disk(), ExitStack() as unfinished:
+        file = unfinished.enter_context(tempfile.TemporaryFile())
+        size = await asyncio.to_thread(file.write, start)
+        async for part in parts:
+            size += await asyncio.to_thread(file.write, part)
+        file.seek(0)
+        unfinished.pop_all()
+    return Representation(media_type, etag, size, file=file)
 
 
 def _is_served_as_stored(where: Location, found: Resource) -> bool:

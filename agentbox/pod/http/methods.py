@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
+from io import BufferedIOBase
 from typing import Protocol
 from weakref import finalize
 
@@ -143,6 +144,7 @@ class Resources:
         with ExitStack() as held:
             if chosen.file:
                 held.enter_context(chosen.file)
+            if isinstance(chosen.file, BlobFile):
                 # Now, while the answer can still be an error and nothing has been sold.
                 await asyncio.to_thread(chosen.file.check)
             answer |= headers.describing(where, media.essence(found.content_type) in media.RDF)
@@ -201,7 +203,9 @@ def _requested_part(exchange: PodRequest, chosen: Representation) -> range | Non
 class Streamed(web.StreamResponse):
     """Sends its file only after the handler has returned it, so a sale can be stored first."""
 
-    def __init__(self, answer: dict[str, str], file: BlobFile, part: range, is_part: bool) -> None:
+    def __init__(
+        self, answer: dict[str, str], file: BufferedIOBase, part: range, is_part: bool
+    ) -> None:
         super().__init__(status=206 if is_part else 200, headers=answer)
         self._file = file
         self._part = part

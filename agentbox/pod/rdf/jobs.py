@@ -1,6 +1,7 @@
 """What the pod asks of RDF when it writes. Arguments and results can cross to the worker."""
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -86,22 +87,26 @@ def container_statements(
 
 def members(listing: bytes, url: str, container: str) -> list[Member]:
     """What another box says is in its container at `url`, which has the path `container`."""
-    facts: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for quad in syntax.read(listing, media.TURTLE, url).quads:
-        subject, value = (getattr(term, "value", "") for term in (quad.subject, quad.object))
-        facts[subject][quad.predicate.value].append(value)
-
-    def number(values: list[str]) -> int:
-        return int(values[0]) if values and re.fullmatch("[0-9]{1,11}", values[0]) else 0
-
+    contained: list[str] = []
+    types: dict[str, str] = {}
+    sizes: dict[str, int] = {}
+    times: dict[str, int] = {}
+    numbers = {f"{_STAT}size": sizes, f"{_STAT}mtime": times}
+    for quad in syntax.turtle_quads(listing, url):
+        subject, value = getattr(quad.subject, "value", ""), getattr(quad.object, "value", "")
+        subject, predicate = sys.intern(subject), quad.predicate.value
+        if predicate == _CONTAINS and subject == url:
+            contained.append(sys.intern(value))
+        elif predicate == _TYPE and (match := _OF_A_MEDIA_TYPE.fullmatch(value)):
+            types.setdefault(subject, sys.intern(match[1]))
+        elif predicate in numbers and re.fullmatch("[0-9]{1,11}", value):
+            numbers[predicate].setdefault(subject, int(value))
     found = {}
-    for iri in facts[url][_CONTAINS]:
+    for iri in contained:
         with suppress(Invalid):
             path = paths.canonical(container + iri.removeprefix(paths.parent(iri)))
-            said = facts[iri]
-            stated = (match[1] for match in map(_OF_A_MEDIA_TYPE.fullmatch, said[_TYPE]) if match)
-            size, modified = number(said[f"{_STAT}size"]), number(said[f"{_STAT}mtime"])
-            found[path] = Member(path, next(stated, media.likely(path)), size, modified)
+            content_type = types.get(iri) or media.likely(path)
+            found[path] = Member(path, content_type, sizes.get(iri, 0), times.get(iri, 0))
     return [found[path] for path in sorted(found) if paths.parent(path) == container]
 
 

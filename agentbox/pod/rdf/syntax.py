@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from pyoxigraph import DefaultGraph, NamedNode, Quad, RdfFormat, parse, serialize
@@ -54,6 +54,16 @@ def read(body: bytes, media_type: str, url: str) -> Document:
         return Document(list(parser), parser.prefixes)
     except (SyntaxError, ValueError, RecursionError) as error:
         raise invalid(media_type, error) from None
+
+
+def turtle_quads(body: bytes, url: str) -> Iterator[Quad]:
+    """For a long document, whose quads would take many times its size."""
+    if len(body) > CHEAP_BYTES:
+        costly()
+    try:
+        yield from parse(body.removeprefix(codecs.BOM_UTF8), RdfFormat.TURTLE, base_iri=url)
+    except (SyntaxError, ValueError) as error:
+        raise invalid(media.TURTLE, error) from None
 
 
 def invalid(media_type: str, error: Exception) -> Invalid:

@@ -172,6 +172,25 @@ def test_a_listing_gives_the_same_members_and_metadata_in_each_type(shared, fold
     assert all(isomorphic(listing, shared.graph(folder, other)) for other in (JSON_LD, N_TRIPLES))
 
 
+@pytest.mark.parametrize("media_type", [TURTLE, JSON_LD, N_TRIPLES])
+def test_a_listing_too_long_for_memory_is_served_like_any_other(
+    shared, folder, monkeypatch, media_type
+):
+    shared.store(folder, "<> <urn:title> [ <urn:text> 'Mine\\u0000' ] .")
+    for name in ("a:b", "caf%C3%A9%20%3E", "sub/", "x.txt", "y.txt"):
+        shared.store(folder + name)
+    short = shared.graph(folder, JSON_LD if media_type == TURTLE else TURTLE)
+    monkeypatch.setattr("agentbox.pod.listing.PAGE", 2)
+    monkeypatch.setattr("agentbox.pod.reader.LISTING_BYTES", 500)
+    whole = shared.get(folder, Accept=media_type)
+    head = shared.send("HEAD", folder, Accept=media_type)
+
+    assert isomorphic(short, graph(whole.content, shared.url(folder), media_type))
+    assert int(head.headers["Content-Length"]) == len(whole.content)
+    part = shared.get(folder, Accept=media_type, Range="bytes=400-599")
+    assert (part.status_code, part.content) == (206, whole.content[400:600])
+
+
 def test_a_container_keeps_its_own_statements_but_not_changes_to_its_listing(shared, folder):
     shared.store(f"{folder}doc")
     contains, size = LDP.contains.n3(), "<http://www.w3.org/ns/posix/stat#size>"
