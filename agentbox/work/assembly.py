@@ -133,7 +133,7 @@ class Work:
         mesh.peers.on_removal += [spaces.on_peer_removed, catch_up.on_peer_removed]
         core.jobs.on_give_up.append(steps.on_job_given_up)
         core.grants.listeners += [worker.on_grant_changed, watch.on_grant_changed]
-        agents.registry.on_configured.append(watch.on_workers_changed)
+        agents.registry.on_configured += [worker.on_agent_changed, watch.on_workers_changed]
 
         self.beads = Beads(*common, actions)
         self.parts: list[Part] = [

@@ -87,15 +87,7 @@ class Worker(WorkPart):
         async with Background() as background:
             for folder in self.core.home.workspaces.glob(f"*@{_PREFIX}*"):
                 background.start(asyncio.to_thread(remove, str(folder)))
-            background.start(self._follow_settings())
             yield
-
-    async def _follow_settings(self) -> None:
-        activity = self.core.activity
-        async for entries in activity.follow(activity.last_seq()):
-            for entry in entries:
-                if entry["kind"] == "configure":
-                    self.on_agent_changed(entry["payload"]["object_urn"].rpartition(":")[2])
 
     def on_agent_changed(self, key: str) -> None:
         self.core.db.write(partial(self.steps.queue_for, agent=key))
