@@ -51,6 +51,8 @@ def _openai(route: Route, key: str, http: ModelHttp) -> Model:
     name, url = route.model, route.base_url
     options: dict[str, Any] = {"api_key": key, "http_client": http, "max_retries": 0}
     client: Any = AsyncOpenAI(base_url=url, **options)
+    if route.provider.api not in ("azure", "responses"):
+        _send_unconverted(client.chat.completions)
     match route.provider.api:
         case "azure":
             resource = url.partition("/openai")[0]
@@ -73,3 +75,15 @@ def _openai(route: Route, key: str, http: ModelHttp) -> Model:
     # The name of a model on another server says nothing of what that server refuses.
     profile = _ANY_SERVER | {"openai_chat_function_tools_require_reasoning_off": False}
     return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=profile)
+
+
+def _send_unconverted(completions: Any) -> None:
+    """The SDK walks its types for each message and tool, which changes nothing in plain JSON and
+    takes longer than the rest of a long conversation's turn. It leaves `extra_body` as it is."""
+    create = completions.create
+
+    def unconverted(*, messages: Any, tools: Any, extra_body: Any = None, **options: Any) -> Any:
+        extra_body = {"messages": messages, "tools": tools, **(extra_body or {})}
+        return create(messages=[], extra_body=extra_body, **options)
+
+    completions.create = unconverted
