@@ -16,6 +16,8 @@ from agentbox.sandbox.supervisor.plan import INTERRUPT
 
 MAX_LINE_BYTES = 32 << 20
 CHUNK_BYTES = 1 << 16
+NICER_BY = 5
+"""A third of the box's share of a core. With less, checks would time out on a busy machine."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Child:
         finally:
             for fd in (child_in, child_out, child_err):
                 os.close(fd)
+        _give_way(self.pid)
         loop = asyncio.get_running_loop()
         flow = asyncio.StreamReaderProtocol(asyncio.StreamReader())
         pipe, _ = await loop.connect_write_pipe(lambda: flow, _pipe(stdin, "wb"))
@@ -161,6 +164,14 @@ class Confined(Child):
     async def close(self) -> None:
         with self._control:
             await super().close()
+
+
+def _give_way(pid: int) -> None:
+    """Linux may share the cores among sessions first, so the child's session is made nicer too."""
+    niceness = min(os.nice(0) + NICER_BY, 19)
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, pid, niceness)
+        Path(f"/proc/{pid}/autogroup").write_text(str(niceness))
 
 
 def _pipe(fd: int, mode: str) -> object:

@@ -304,3 +304,9 @@ async def test_other_systems_run_nothing_and_say_so(home, workspace, monkeypatch
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(Unavailable, match="needs Linux"):
         await Sandbox(home).spawn(["true"], Policy(workspace))
+
+
+async def test_a_command_has_a_lower_priority_than_the_box(sandbox, workspace):
+    code = "import os, sys; sys.stdin.read(); print(os.nice(0))"
+    done = await python(sandbox, Policy(workspace), code)
+    assert int(done.stdout) == min(os.nice(0) + 5, 19)

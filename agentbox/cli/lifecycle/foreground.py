@@ -23,6 +23,9 @@ from agentbox.errors import Damaged
 from agentbox.home import Home
 
 OPEN_FILES = 65536
+SWITCH_SECONDS = 0.0005
+"""How long a thread waits for the GIL. The event loop gives that up at every SQL statement, so at
+Python's 5 ms one computing thread would add that much to each."""
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +45,7 @@ def serve(home: Home, port: int | None, greet: Callable[[Status, str], None]) ->
             with suppress(Damaged, OSError):  # Whatever needs a damaged file will name it.
                 for fault in await core.db.read(partial(plain_file_faults, home, core.settings)):
                     log.warning("%s", fault)
-            gc.freeze()  # Spares every later collection a walk through the imported modules.
+            _keep_modules_out_of_collections()
             status = await _ask(running, GetStatus())
             way_in = await way_into_the_console(partial(_ask, running), core.addresses.local)
             try:
@@ -69,7 +72,22 @@ async def _ask(of: box.Box, question: Operation[Result]) -> Result:
     return await of.core.operations.call(of.core.operator, question)
 
 
+def _keep_modules_out_of_collections() -> None:
+    """A full collection stops the box, and would spend most of that time on imported code."""
+    frozen_modules = len(sys.modules)
+
+    def freeze_new_modules(phase: str, collection: dict[str, int]) -> None:
+        nonlocal frozen_modules
+        if phase == "stop" and collection["generation"] == 2 and len(sys.modules) > frozen_modules:
+            frozen_modules = len(sys.modules)
+            gc.freeze()
+
+    gc.freeze()
+    gc.callbacks.append(freeze_new_modules)
+
+
 def _set_up_process() -> None:
+    sys.setswitchinterval(SWITCH_SECONDS)
     os.umask(0o077)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS has a lower ceiling than it reports.

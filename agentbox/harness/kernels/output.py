@@ -8,6 +8,8 @@ from agentbox.harness.wire import MAX_TEXT_BYTES
 
 LARGEST_PIPE_BYTES = 1 << 20
 MAX_WHOLE_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 16
+_GATHER_SECONDS = 0.002
 
 
 class Stream:
@@ -17,12 +19,12 @@ class Stream:
         self._kept = Clip(MAX_TEXT_BYTES)
         self._whole = Clip(MAX_WHOLE_BYTES)
         self._loop = asyncio.get_running_loop()
-        self._loop.add_reader(self._fd, self._read)
         self.open = True
+        self._listen()
 
     def take(self) -> str:
         """All that was written since the last time."""
-        for _ in range(LARGEST_PIPE_BYTES >> 16):
+        for _ in range(LARGEST_PIPE_BYTES // _CHUNK_BYTES):
             if not self.open or not self._read():
                 break
         text = self._kept.text()
@@ -40,16 +42,26 @@ class Stream:
             self._loop.remove_reader(self._fd)
             os.close(self._fd)
 
-    def _read(self) -> bool:
+    def _listen(self) -> None:
+        if self.open:
+            self._loop.add_reader(self._fd, self._on_readable)
+
+    def _on_readable(self) -> None:
+        """A cell that prints in a loop would otherwise wake the box for each of its lines."""
+        if self._read() < _CHUNK_BYTES // 4 and self.open:
+            self._loop.remove_reader(self._fd)
+            self._loop.call_later(_GATHER_SECONDS, self._listen)
+
+    def _read(self) -> int:
         try:
-            chunk = os.read(self._fd, 1 << 16)
+            chunk = os.read(self._fd, _CHUNK_BYTES)
         except BlockingIOError:
-            return False
+            return 0
         self._kept.add(chunk)
         self._whole.add(chunk)
         if not chunk:
             self.close()
-        return bool(chunk)
+        return len(chunk)
 
 
 class Output:

@@ -29,6 +29,7 @@ _NEWEST = "ORDER BY t.place DESC LIMIT +?"
 _PAGE_EVENTS, _PAGE_BYTES = 256, 512 * 1024
 _CACHE_BYTES, _LARGEST_CACHED = 48 * 1024 * 1024, 4096
 _FILTERS_PER_TURN = 5
+_INLINE_HITS = 1000  # Making the rows costs time that SQLite's count of steps does not show.
 _SAMPLED_TERMS, _SAMPLED_EVENTS = 4, 4000
 _sort_key_of = itemgetter(0)
 seq_of = itemgetter(1)
@@ -163,8 +164,8 @@ class Queries:
             filter, viewer, hashes, filter_sql.index_paths(filter, hashes)
         )
         sql = selection.select(_HIT, _NEWEST)
-        hits = self._db.query_if_short(sql, [*selection.params, limit + 1])
-        if hits is None:
+        hits = self._db.query_if_short(sql, [*selection.params, min(limit, _INLINE_HITS) + 1])
+        if hits is None or min(len(hits), limit) > _INLINE_HITS:
             selection = await self._selection(filter, viewer)
             sql = selection.select(_HIT, _NEWEST)
             hits = await self._on_thread(sql, [*selection.params, limit + 1])

@@ -7,7 +7,7 @@ import pytest
 
 from agentbox.api.access import AddMember, PairDevice
 from agentbox.nostr.keys import SecretKey
-from agentbox.relay.store import index_terms
+from agentbox.relay.store import index_terms, queries
 from tests.relay.client import make
 
 KEYS = [SecretKey(bytes([number]) * 32) for number in range(1, 7)]
@@ -164,6 +164,8 @@ def test_the_relay_agrees_with_a_naive_one(box, connect, monkeypatch, seed):
         monkeypatch.setattr(
             index_terms, "sort_key", lambda event: index_terms.first_sort_key(event.created_at)
         )
+    if seed >= 4:  # So that most queries count as long.
+        monkeypatch.setattr(queries, "_INLINE_HITS", 3)
     rng, naive, events = random.Random(seed), NaiveRelay(), []
     for _ in range(300):
         events.append(random_event(rng, events))
