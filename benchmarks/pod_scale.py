@@ -19,6 +19,8 @@ from agentbox.api.pod_browser import SearchContainer
 from agentbox.api.pod_tools import PodList, PodRead
 from agentbox.client import Client
 from benchmarks import pod_load
+from benchmarks.common import fresh_box
+from tests.mesh.support import CLIENT, connect
 from tests.pod.support import JSON_LD, N_TRIPLES, TURTLE, Pod, rule
 from tests.support.box import BoxProcess
 
@@ -94,15 +96,26 @@ def listings(pod: Pod, client: Client) -> None:
     }
     print(f"memory before listing them: {memory(pod, 'VmRSS'):.0f} MB")
     for way, action in ways.items():
-        Path(f"/proc/{box.process.pid}/clear_refs").write_text("5")  # Resets the peak.
-        with timed(f"listing them {way}", end=", "):
+        with peak(pod, way):
             action()
-        print(f"peak memory {memory(pod, 'VmHWM'):.0f} MB")
+    with fresh_box(CLIENT) as peer:
+        connect(home=box, away=peer)
+        client(CreateMandate(peer.operator.pubkey, "/full/"))
+        with peak(Pod(peer), "from a peer, in that box"):
+            peer.call(ListContainer("/full/", box.operator.pubkey))
+
+
+@contextmanager
+def peak(pod: Pod, way: str) -> Iterator[None]:
+    Path(f"/proc/{pod.box.process.pid}/clear_refs").write_text("5")  # Resets the peak.
+    with timed(f"listing them {way}", end=", "):
+        yield
+    print(f"peak memory {memory(pod, 'VmHWM'):.0f} MB")
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        pod = Pod(BoxProcess(Path(folder, "home")).start())
+        pod = Pod(BoxProcess(Path(folder, "home"), CLIENT).start())
         try:
             with Client(pod.box.url, pod.box.operator) as client:
                 large_body(pod, client)

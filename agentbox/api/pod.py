@@ -57,7 +57,7 @@ class ListMandates(Operation[list[Mandate]]):
     route = Route("GET", "/v1/mandate", Right.OPERATE)
 
 
-class Member(Struct):
+class Member(Struct, gc=False):
     path: str
     content_type: str
     size: int

@@ -1,11 +1,11 @@
 """Reading resources, in the type that the caller prefers."""
 
 import asyncio
-import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
 from io import BufferedIOBase
+from typing import Any
 
 from msgspec import Struct
 
@@ -74,10 +74,12 @@ class Reader:
         return Representation(stored.content_type, stored.etag, stored.size, body)
 
     async def members(self, caller: Caller, container: Location) -> list[Member]:
+        one_copy: dict[Any, Any] = {}  # Types and times repeat, and would take half the memory.
+        same = one_copy.setdefault
         return [
-            Member(container.path + name, sys.intern(content_type), size, modified)
+            Member(container.path + name, same(kind, kind), size, same(modified, modified))
             async for batch in self.batches(caller, container)
-            for name, content_type, size, modified in batch
+            for name, kind, size, modified in batch
         ]
 
     async def batches(
@@ -163,18 +165,19 @@ class Reader:
 
 async def _gathered(parts: AsyncIterator[bytes], media_type: str, etag: str) -> Representation:
     """Not sent as it is made, since a range, a HEAD and a sale each need the length first."""
-    start = bytearray()
-    async for part in parts:
-        start += part
-        if len(start) > LISTING_BYTES:
-            break
-    else:
-        return Representation(media_type, etag, len(start), bytes(start))
+    pending: list[bytes] = []
+    file, size, written = None, 0, 0
     with naming_a_full_disk(), ExitStack() as unfinished:
-        file = unfinished.enter_context(tempfile.TemporaryFile())
-        size = await asyncio.to_thread(file.write, start)
         async for part in parts:
-            size += await asyncio.to_thread(file.write, part)
+            pending.append(part)
+            size += len(part)
+            if size - written > LISTING_BYTES:
+                file = file or unfinished.enter_context(tempfile.TemporaryFile())
+                await asyncio.to_thread(file.writelines, pending)
+                pending, written = [], size
+        if file is None:
+            return Representation(media_type, etag, size, b"".join(pending))
+        await asyncio.to_thread(file.writelines, pending)
         file.seek(0)
         unfinished.pop_all()
     return Representation(media_type, etag, size, file=file)

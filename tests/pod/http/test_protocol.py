@@ -8,6 +8,7 @@ import pytest
 import rdflib
 from rdflib.compare import isomorphic
 
+from agentbox.api.pod import ListContainer
 from agentbox.nostr import nip98
 from tests.pod.support import JSON_LD, LDP, N_TRIPLES, TURTLE, agent, graph, links, n3, rule
 
@@ -189,6 +190,16 @@ def test_a_listing_too_long_for_memory_is_served_like_any_other(
     assert int(head.headers["Content-Length"]) == len(whole.content)
     part = shared.get(folder, Accept=media_type, Range="bytes=400-599")
     assert (part.status_code, part.content) == (206, whole.content[400:600])
+
+
+@pytest.mark.parametrize("count", [3, 4])
+def test_the_api_sends_a_long_list_in_parts_that_make_one_array(shared, folder, monkeypatch, count):
+    monkeypatch.setattr("agentbox.core.responses._ITEMS_AT_ONCE", 2)
+    names = [f"{folder}{number}" for number in range(count)]
+    for name in names:
+        shared.store(name)
+
+    assert [member.path for member in shared.box.call(ListContainer(folder))] == names
 
 
 def test_a_container_keeps_its_own_statements_but_not_changes_to_its_listing(shared, folder):
