@@ -3,12 +3,12 @@
 import os
 from typing import Self
 
-from agentbox.config.section import typed_url
 from agentbox.errors import Invalid, Unavailable
 from agentbox.home import TOKEN_VARIABLE, URL_VARIABLE, Home
 from agentbox.identity.keystore import KeyStore
 from agentbox.nostr import nip98
 from agentbox.nostr.keys import Signer
+from agentbox.urls import typed_url
 
 JSON = {"Content-Type": "application/json"}
 

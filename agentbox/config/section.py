@@ -1,11 +1,10 @@
 """What the sections of agentbox.toml are made of."""
 
 import re
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from agentbox.errors import Invalid
+from agentbox.urls import URL_RULE, plain_url
 
 Key = tuple[str, ...]
 _BOUND = re.compile(
@@ -40,27 +39,6 @@ def out_of_bounds(error: Exception) -> BadSetting | None:
 
 
 def base_url(key: str, text: str) -> str:
-    """An HTTP URL as clients spell it: lowercase host, no default port, no slash at the end."""
-    schemes = {"http": "http", "https": "https", "ws": "http", "wss": "https"}
-    try:
-        url = urlsplit(text.strip())
-        scheme, port = schemes[url.scheme], url.port
-        host = (url.hostname or "").encode("idna").decode()
-        if not host or " " in host or url.query or url.fragment or url.username:
-            raise ValueError
-    except (ValueError, KeyError):
-        raise BadSetting(
-            key, "must be a full URL with no login or query, such as https://box.example.org"
-        ) from None
-    authority = f"[{host}]" if ":" in host else host
-    if port not in (None, {"http": 80, "https": 443}[scheme]):
-        authority += f":{port}"
-    return f"{scheme}://{authority}{url.path.rstrip('/')}"
-
-
-def typed_url(what: str, text: str) -> str:
-    """As `base_url`, for a URL that is an argument and no setting."""
-    try:
-        return base_url(what, text)
-    except BadSetting as bad:
-        raise Invalid(f"{what} {bad.problem}.") from None
+    if (url := plain_url(text)) is None:
+        raise BadSetting(key, URL_RULE)
+    return url

@@ -7,12 +7,12 @@ from typing import TypeVar
 import msgspec
 
 from agentbox.api import host as api
-from agentbox.config.section import typed_url
 from agentbox.core.core import Core, Part
 from agentbox.errors import Forbidden, Invalid, Unavailable
 from agentbox.host.session import JSON
 from agentbox.identity.did import did, parse_key
 from agentbox.nostr import nip19, nip98
+from agentbox.urls import typed_url
 
 T = TypeVar("T")
 

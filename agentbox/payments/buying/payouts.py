@@ -9,7 +9,6 @@ from msgspec import Struct
 from agentbox.api.operation import failure
 from agentbox.api.payments import PayReward, Receipt, TopUp
 from agentbox.config.payments import origin_of
-from agentbox.config.section import typed_url
 from agentbox.core.core import Part
 from agentbox.errors import AgentboxError, Invalid, Unavailable
 from agentbox.identity.did import did, parse_key
@@ -23,6 +22,7 @@ from agentbox.payments.buying.store import Payment
 from agentbox.payments.selling import ledger
 from agentbox.payments.selling.deposits import DEPOSIT_PATH
 from agentbox.storage.database import Transaction
+from agentbox.urls import typed_url
 
 LIGHTNING = "lightning"
 ASK_SECONDS = 30
