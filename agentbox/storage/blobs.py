@@ -11,6 +11,7 @@ import logging
 import os
 import secrets
 import shutil
+import sys
 from collections import Counter
 from collections.abc import AsyncIterable, AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -149,10 +150,12 @@ async def _save(chunks: AsyncIterable[bytes], path: Path) -> Blob:
     with path.open("wb") as file:
 
         def append(parts: list[bytes]) -> None:
+            start = file.tell()
             for part in parts:
                 digest.update(part)
                 file.write(part)
             file.flush()
+            _start_writing_out(file, start)
 
         async for chunk in chunks:
             pending.append(chunk)
@@ -164,3 +167,12 @@ async def _save(chunks: AsyncIterable[bytes], path: Path) -> Blob:
         await asyncio.to_thread(append, pending)
         await asyncio.to_thread(os.fsync, file.fileno())
         return Blob(digest.hexdigest(), file.tell())
+
+
+def _start_writing_out(file: BufferedIOBase, start: int) -> None:
+    """Or all of a large body would go to the disk at its sync, ahead of every commit's.
+
+    Told that pages are not needed, Linux starts to write them. Until then they stay cached.
+    """
+    if sys.platform == "linux":
+        os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
