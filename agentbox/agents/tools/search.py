@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from agentbox.agents.mcp.pool import McpServers
@@ -28,6 +28,8 @@ class ToolSearch(Part):
     core: Core
     servers: McpServers
     skills: SkillLibrary
+    _indexes: dict[str, Index[ToolInfo]] = field(default_factory=dict)
+    """By agent, for as long as its tools stay the same."""
 
     @cached_property
     def _builtin(self) -> list[ToolInfo]:
@@ -59,8 +61,10 @@ class ToolSearch(Part):
         found = [tool for tool in tools if tool.name.lower() in words and "_" in tool.name]
         skills = []
         if not found:
-            matches = await asyncio.to_thread(lambda: Index(tools).matches(query))
-            found = [match.item for match in matches[:_FOUND_AT_ONCE]]
+            index = self._indexes.get(agent)
+            if index is None or index.items != tools:
+                index = self._indexes[agent] = await asyncio.to_thread(Index, tools)
+            found = [match.item for match in index.matches(query)[:_FOUND_AT_ONCE]]
             skills = self.skills.of(agent).search(query)[:_SKILLS_AT_ONCE]
             notes += map(_overview, named)
         shown = _within(found, _FOUND_BYTES)
