@@ -1,5 +1,6 @@
 """The `agentbox` command. Apart from starting a box and editing its home, it is an API client."""
 
+import gc
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -82,12 +83,21 @@ def _options(
         raise typer.Exit
 
 
+def _built_quickly(command: str | None = None) -> typer.Typer:
+    """Imports make no garbage, so looking for it among them, then and at the exit, is lost time."""
+    gc.disable()
+    app = build(command)
+    gc.freeze()
+    gc.enable()
+    return app
+
+
 def main() -> None:
     typed = sys.argv[1:]
     if typed[:1] == ["help"]:
         typed = [*typed[1:], "--help"]
     try:
-        build(*typed[:1])(typed, prog_name="agentbox")
+        _built_quickly(*typed[:1])(typed, prog_name="agentbox")
     except AgentboxError as error:
         warn(f"error: {error}")
         sys.exit(1)
