@@ -11,6 +11,7 @@ from agentbox.api import (
     apps,
     attention,
     conversations,
+    disk,
     harness,
     jobs,
     knowledge,
@@ -247,6 +248,8 @@ def events(s):
 
 def upkeep(s):
     yield s.of_operator("apply settings", settings.ApplySettings, "config apply")
+    yield s.of_operator("disk", disk.GetDiskUse, "disk")
+    yield s.of_operator("prune, dry", lambda: disk.Prune(dry_run=True), "prune --dry-run")
 
 
 FEATURES = {
