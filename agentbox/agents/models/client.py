@@ -43,6 +43,8 @@ FITS_ANY_WINDOW = 2000
 """A prompt of so few tokens is sent without asking the server for its window."""
 # Only these have a price wherever they are served. Any other may be running on the operator's own.
 _HOSTED_ONLY = re.compile(r"gpt-\d|o\d|claude|gemini")
+_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
+"""JSON can spell half of a surrogate pair, which nothing can store or send."""
 _CACHE_WHEN_ASKED = ("anthropic", "openrouter", "responses")
 _NO_PICTURES = "it takes no pictures"
 _CHAT_APIS = ("chat", "ollama", "openrouter")
@@ -221,13 +223,15 @@ class ModelClient:
         async with model_request_stream(model, messages, **options) as stream:
             try:
                 async for event in stream:
-                    listener.say(text.feed(_new_text(event)))
+                    listener.say(text.feed(_HALF_A_PAIR.sub("\ufffd", _new_text(event))))
             finally:  # What was cut short is paid for too.
                 reply = stream.get()
                 self._record(spender, prompt, reply)
         details = reply.provider_details or {}
         if reply.finish_reason is None and "finish_reason" not in details:
             raise ModelConnectionError(self.route.model, "the reply stopped before its end")
+        if not all(_is_text(call.tool_name) for call in reply.tool_calls):
+            raise ValueError("its reply calls a tool without naming it")
         if details.get("finish_reason") == "error":
             reply.finish_reason = "error"
         is_whole = reply.finish_reason in ("stop", None) and not reply.tool_calls
@@ -268,16 +272,21 @@ class ModelClient:
 
     def _record(self, spender: Spender, prompt: Prompt, reply: ModelResponse) -> None:
         usage = reply.usage
-        if not usage.input_tokens:  # A server that gives no counts must not escape the budget.
+        # A server that gives no counts must not escape the budget.
+        if not (usage.input_tokens and prices.has_counts(usage)):
             usage = RequestUsage(input_tokens=prompt.tokens, output_tokens=Round(reply, []).tokens)
         name = self.route.model
         if self.route.provider.api == "azure":  # Ours is only the deployment's.
             name = reply.model_name or name
         provider = self._prices or (None if _HOSTED_ONLY.match(name) else "unknown")
         charge = prices.priced(provider, name, usage)
-        if billed := (reply.provider_details or {}).get("cost"):  # OpenRouter says.
-            charge = replace(charge, cost_usd=float(billed))
+        if billed := prices.as_cost((reply.provider_details or {}).get("cost")):  # OpenRouter says.
+            charge = replace(charge, cost_usd=billed)
         self._meter.record(spender, charge)
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and not _HALF_A_PAIR.search(value)
 
 
 def _new_text(event: object) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 from genai_prices import Usage, calc_price
@@ -17,6 +17,9 @@ _APIS = {
     "input_tokens_details": ("openai", "responses"),
     "input_tokens": ("anthropic", "default"),
 }
+
+_MOST_TOKENS, _MOST_USD = 100_000_000, 10_000
+"""More than any one request uses, so that a server's slip spoils no budget and no total."""
 
 get_snapshot()  # Loaded with this module, which is imported off the event loop.
 
@@ -33,11 +36,28 @@ def context_window(provider: str | None, model: str) -> int | None:
     return None
 
 
+def has_counts(usage: Any) -> bool:
+    """Whether a server has given counts that can be believed."""
+    try:
+        counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens)
+    except ValueError:  # It has a part of a count, and not the whole.
+        return False
+    return any(counts) and all(_is_within(count, _MOST_TOKENS) for count in counts)
+
+
+def as_cost(given: object) -> float | None:
+    return float(given) if _is_within(given, _MOST_USD) else None
+
+
+def _is_within(given: object, most: int) -> TypeGuard[float]:
+    return isinstance(given, int | float) and 0 <= given <= most
+
+
 def priced(provider: str | None, model: str, usage: Any) -> Charge:
     """With no provider, the model's name decides whose price it has."""
     cost = None
-    with suppress(LookupError, ValueError):
-        cost = float(calc_price(usage, model, provider_id=provider).total_price)
+    with suppress(LookupError, ValueError, ArithmeticError):
+        cost = as_cost(float(calc_price(usage, model, provider_id=provider).total_price))
     cached = min(usage.cache_read_tokens, usage.input_tokens)
     return Charge(model, int(usage.input_tokens), int(usage.output_tokens), int(cached), cost)
 
@@ -50,12 +70,13 @@ def charge_for_reply(provider: str | None, model: str, sent_bytes: int, reply: b
         if isinstance(found, dict):  # Anthropic's come in two parts, and later counts are totals.
             counts |= {name: count for name, count in found.items() if count}
         if isinstance(named := message.get("model") or message.get("modelVersion"), str):
-            model = named
+            model = named or model
     estimate = Usage(
         input_tokens=sent_bytes // BYTES_PER_TOKEN,
         output_tokens=reply.count(b"data:") or len(reply) // BYTES_PER_TOKEN,
     )
-    return priced(provider, model, _usage(counts) or estimate)
+    given = _usage(counts)
+    return priced(provider, model, given if given and has_counts(given) else estimate)
 
 
 def _messages(reply: bytes) -> Iterator[dict[str, Any]]:
