@@ -25,6 +25,7 @@ from agentbox.relay.management import Management
 from agentbox.relay.operations import Transfer
 from agentbox.relay.read_policy import EVERYTHING
 from agentbox.relay.replica import Replica
+from agentbox.relay.signatures.worker import SignatureWorker
 
 SUPPORTED_NIPS = (1, 9, 11, 17, 40, 42, 45, 50, 59, 62, 70, 77, 86)
 TICK_SECONDS = 1
@@ -42,6 +43,7 @@ class Relay(Part):
         self._core = core
         self._hub = hub = Hub(core)
         core.grants.listeners.append(hub.on_grant)
+        self._signatures = SignatureWorker(core.sandbox, hub.background)
         self._management = Management(hub)
         self.parts: list[Part] = [self, self._management, Transfer(hub)]
         self.replica = Replica(hub)
@@ -143,7 +145,8 @@ class Relay(Part):
         with suppress(ConnectionError):
             if (transport := request.transport) is not None:
                 output = FrameWriter(request, socket, transport)
-                await Session(self._hub, output, connection_of(request)).run(socket)
+                session = Session(self._hub, output, connection_of(request), self._signatures)
+                await session.run(socket)
         return socket
 
     def _make_room(self) -> None:

@@ -27,14 +27,17 @@ class EventHandler:
         self.unanswered = self._bytes = self._guest_wraps = 0
         self._waiter: asyncio.Future[None] | None = None
 
-    async def take(self, event: Event, size: int, rights: ConnectionRights) -> None:
+    async def take(
+        self, event: Event, size: int, rights: ConnectionRights, is_verified: bool
+    ) -> None:
         """Raises a refusal. Otherwise the OK follows once the event is on disk."""
         hub = self._hub
         admitted = bool(rights.members) and (
             rights.replicated is None or peer_may_send(event, rights.replicated, hub.core.grants)
         )
         stores = admitted or await self._admit_guest(event, rights)
-        if refusal := write_policy.first_refusal(write_policy.SOCKET_RULES, event, self.context):
+        rules = write_policy.SYNC_RULES if is_verified else write_policy.SOCKET_RULES
+        if refusal := write_policy.first_refusal(rules, event, self.context):
             raise refusal
         hook = hub.hooks.get(event.kind) if stores else hub.guest_hook
         hooked = hook(event) if hook else None

@@ -21,6 +21,8 @@ from agentbox.relay.connection.reasons import reason_for
 from agentbox.relay.connection.req import ReqHandler, parse_filters
 from agentbox.relay.hub import Hub
 from agentbox.relay.read_policy import ConnectionRights
+from agentbox.relay.signatures.look_ahead import LookAhead
+from agentbox.relay.signatures.worker import SignatureWorker
 
 # How long one connection may keep the event loop. Commits are started and answered in between.
 TURN_SECONDS = 0.0002
@@ -28,10 +30,13 @@ _ANONYMOUS = ConnectionRights()
 
 
 class Session:
-    def __init__(self, hub: Hub, output: FrameWriter, connection: Connection) -> None:
+    def __init__(
+        self, hub: Hub, output: FrameWriter, connection: Connection, signatures: SignatureWorker
+    ) -> None:
         self._connection = connection
         self._hub, self._output, self.rights = hub, output, _ANONYMOUS
         self._events = EventHandler(hub, output)
+        self._look_ahead = LookAhead(signatures, connection)
         self._requests = ReqHandler(hub, output)
         self._syncs = SyncHandler(hub, output)
         self._challenge = Challenge(output)
@@ -48,13 +53,15 @@ class Session:
         spent = 0.0
         try:
             while (frame := await socket.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
+                is_stranger = self._connection in self._connection.strangers
+                is_verified = not is_stranger and await self._look_ahead.is_verified(frame.data)
                 if not output.open:
                     break
                 started = time.monotonic()
-                if self._connection in self._connection.strangers:
+                if is_stranger:
                     await self._handle_as_stranger(frame.data)
                 else:
-                    await self._handle(frame.data)
+                    await self._handle(frame.data, is_verified=is_verified)
                 del frame  # An idle connection should not hold on to its last message.
                 spent += time.monotonic() - started
                 if spent > TURN_SECONDS:
@@ -105,7 +112,7 @@ class Session:
         await self._handle(text)
         self._connection.release_frame(len(text), kept=self._requests.memory - before)
 
-    async def _handle(self, text: bytes) -> None:
+    async def _handle(self, text: bytes, *, is_verified: bool = False) -> None:
         message = None
         try:
             self._hub.enforce_expiry()
@@ -118,7 +125,7 @@ class Session:
             if not self._challenge.is_sent:
                 self._challenge.send_unless_for_a_wallet(message, text)
             if type(message) is wire.Publish:
-                await self._events.take(message.event, len(text), self.rights)
+                await self._events.take(message.event, len(text), self.rights, is_verified)
             else:
                 await self._serve(message, text)
         except AgentboxError as error:
