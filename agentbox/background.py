@@ -76,14 +76,17 @@ class Changes:
     """Wakes all who wait, each time that something has changed."""
 
     def __init__(self) -> None:
-        self._next = asyncio.Event()
+        self._next: asyncio.Event | None = None
 
     def announce(self) -> None:
-        self._next.set()
-        self._next = asyncio.Event()
+        if self._next is not None:
+            self._next.set()
+            self._next = None
 
     def next(self) -> Awaitable[object]:
         """The first change after this call, even if it comes before the wait begins."""
+        if self._next is None:
+            self._next = asyncio.Event()
         return self._next.wait()
 
 

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from agentbox.errors import Invalid
 
@@ -16,7 +17,13 @@ def utc(at: float) -> str:
 
 def timestamp(at: float) -> str:
     """RFC 3339, to the millisecond."""
-    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+    second, microseconds = divmod(round(at * 1_000_000), 1_000_000)
+    return f"{_up_to_seconds(second)}.{microseconds // 1000:03}Z"
+
+
+@lru_cache(maxsize=4)  # Each write is stamped, and many share a second.
+def _up_to_seconds(second: int) -> str:
+    return utc(second).removesuffix("Z")
 
 
 def unix_time(text: str) -> float:

@@ -25,6 +25,11 @@ MINIMUM_CHARGE = 256  # Bytes of quota for any resource, or empty ones would fil
 _COLUMNS = "version, modified, content_type, size, blob, bases, body, crc"
 _AT = "pod = ? AND parent = ? AND name = ?"
 _IS_MEMBER = f"name NOT GLOB '*{paths.ACL}' AND name NOT GLOB '*{paths.DESCRIPTION}'"
+# With IN, SQLite would build a table of the names each time.
+_IS_TAKEN = "SELECT " + " OR ".join(
+    f"EXISTS (SELECT 1 FROM pod_resources WHERE pod = ?1 AND parent = ?2 AND name = ?3 || '{end}')"
+    for end in ("", "/", *paths.AUXILIARY)
+)
 
 
 class Content(Struct, frozen=True):
@@ -108,12 +113,7 @@ class Store:
     def is_taken(self, tx: Transaction, where: Location) -> bool:
         """Whether a name is in use, with or without a slash, or has a sidecar waiting for it."""
         pod, parent, name = self._key(where)
-        name = name.removesuffix("/")
-        rows = tx.execute(
-            "SELECT 1 FROM pod_resources WHERE pod = ? AND parent = ? AND name IN (?, ?, ?, ?)",
-            (pod, parent, name, f"{name}/", name + paths.ACL, name + paths.DESCRIPTION),
-        )
-        return bool(rows.get)
+        return bool(tx.execute(_IS_TAKEN, (pod, parent, name.removesuffix("/"))).get)
 
     async def rdf_body(self, resource: Resource, label: str = "This document") -> bytes:
         """The body of a resource that was just read, for parsing."""
@@ -247,8 +247,9 @@ class Store:
                     acls.pop(where.path, None)
                 else:
                     acls[where.path] = rules
+            change = Change(kind, where, version, container_version)
             for listener in self.listeners:
-                listener(Change(kind, where, version, container_version))
+                listener(change)
 
         tx.after_commit(announce)
 

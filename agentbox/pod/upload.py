@@ -21,7 +21,7 @@ class Upload(Struct, frozen=True):
     content_type: str
     chunks: AsyncIterator[bytes]
     length: int | None = None
-    verify: Callable[[str], None] = lambda _: None
+    verify: Callable[[str], None] | None = None
     """Is given the body's SHA-256, and raises if the sender signed another."""
     former_bases: tuple[str, ...] = ()
     """URLs that meant the box from which the body was exported."""
@@ -38,7 +38,8 @@ class Upload(Struct, frozen=True):
     async def read(self, limit: int, what: str) -> bytes:
         if (self.length or 0) > limit or len(body := await self.head(limit)) > limit:
             raise TooLarge(f"{what} may have {limit} bytes. Send a smaller one.")
-        self.verify(sha256(body).hexdigest())
+        if self.verify:
+            self.verify(sha256(body).hexdigest())
         return body
 
     async def head(self, limit: int) -> bytes:
@@ -62,11 +63,13 @@ class UploadReceiver:
         """A blob is held for as long as `held` is open."""
         head = await upload.head(INLINE_BYTES)
         if len(head) <= INLINE_BYTES:
-            upload.verify(sha256(head).hexdigest())
+            if upload.verify:
+                upload.verify(sha256(head).hexdigest())
             return Content(upload.content_type, len(head), head)
         chunks = self._within_quota(head, upload, where, held)
         blob = await held.enter_async_context(self._store.blobs.receive(chunks))
-        upload.verify(blob.sha256)
+        if upload.verify:
+            upload.verify(blob.sha256)
         return Content(upload.content_type, blob.size, blob=blob.sha256)
 
     async def _within_quota(

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
-from pathlib import PurePosixPath
+from posixpath import splitext
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -286,5 +286,5 @@ def _names(slug: str) -> list[str]:
     name = paths.escape(slug.strip().strip("/").replace("/", "-"))
     if not name.strip(".") or len(name) > MAX_SLUG_LENGTH or paths.is_auxiliary(name):
         return [unique]
-    ending = PurePosixPath(name).suffix
-    return [name, f"{name.removesuffix(ending)}-{unique}{ending}"]
+    stem, ending = splitext(name)
+    return [name, f"{stem}-{unique}{ending}"]

@@ -74,7 +74,8 @@ class PodRequest:
             chunks = self._filtered(chunks)
         release = connection_of(self.request).release
         content_type = sent.get("Content-Type", "")
-        return Upload(content_type, chunks, length, self._verify, on_written=release)
+        verify = self._verify if self.proof else None
+        return Upload(content_type, chunks, length, verify, on_written=release)
 
     def conditions(self) -> Conditions:
         request, sent = self.request, self.request.headers
