@@ -31,6 +31,7 @@ T = TypeVar("T")
 INLINE_STEPS = 50_000  # About a millisecond of SQLite's instructions.
 # SQLite counts steps over a cached statement's whole life, so the first call may come at once.
 _FIRST_CALL_IS_FREE = (False,)
+HANDOVER_SECONDS = 0.0002
 
 log = logging.getLogger(__name__)
 
@@ -128,6 +129,7 @@ class Database:
         """Hears of each commit that changed a row."""
         self._changes = self._writer.total_changes()
         self._batches: SimpleQueue[list[_Queued]] = SimpleQueue()
+        self._batch_taken = threading.Event()
         self._thread = threading.Thread(target=self._commit_batches, name="database-writer")
         self._thread.start()
 
@@ -208,7 +210,16 @@ class Database:
         except Exception as error:
             self._settle(batch, error)
         else:
-            self._batches.put(batch)
+            self._hand_over(batch)
+
+    def _hand_over(self, batch: list[_Queued]) -> None:
+        """The thread needs the GIL to begin the commit, and a busy event loop does not offer it.
+
+        Without this wait, the disk would start its work only when the loop had finished its own.
+        """
+        self._batch_taken.clear()
+        self._batches.put(batch)
+        self._batch_taken.wait(HANDOVER_SECONDS)
 
     def _has_moved(self) -> bool:
         try:
@@ -218,6 +229,7 @@ class Database:
 
     def _commit_batches(self) -> None:
         while batch := self._batches.get():
+            self._batch_taken.set()
             failure = None
             try:
                 for write in batch:
