@@ -17,6 +17,7 @@ from websockets.sync.client import connect
 
 from agentbox.api.harness import KernelExec
 from agentbox.api.knowledge import AddConcept, QueryGraph
+from agentbox.api.pod import ImportFiles, ListContainer, SmallFile
 from agentbox.client import Client
 from agentbox.nostr.event import encode, sign
 from benchmarks.chat import round_trips
@@ -56,6 +57,16 @@ def upload(client, _, megabytes):
             yield
 
 
+def listing(client, _, members):
+    folder = f"/of-{members}/"
+    files = [SmallFile(f"{folder}{n}", "text/plain", b"x") for n in range(members)]
+    for first in range(0, members, 100):
+        client(ImportFiles(client.credential.pubkey, files[first : first + 100]))
+    while True:
+        assert len(client(ListContainer(folder))) == members
+        yield
+
+
 def computing_cell(_, agent, steps):
     while True:
         assert agent(KernelExec(f"sum(n * n for n in range({steps}))")).outcome == "ok"
@@ -72,6 +83,7 @@ JOBS = {
     "relay queries of {:,} events": (relay_query, 500),
     "SPARQL joins of {:,} rows": (graph_query, 100_000),
     "uploads of {:,} MB": (upload, 10),
+    "listings of {:,} members": (listing, 1000),
     "cells of {:,} steps": (computing_cell, 1_000_000),
     "cells that print {:,} lines": (printing_cell, 10_000),
 }
@@ -109,14 +121,14 @@ def main():
         store_notes(box, EVENTS)
         for n in range(CONCEPTS):
             client(AddConcept(f"term {n}"))
-        print(f"{'ms':34}{'alone':>7}{'beside':>8}{'ratio':>7}{'p95 alone':>11}{'beside':>8}")
+        print(f"{'ms':34}  alone  beside  ratio  p95 alone  beside  ratio")
         for title, (job, usual) in JOBS.items():
             time.sleep(0.5)
             alone, alone_p95 = chat(box)
             for size in (usual, 10 * usual):
                 busy, p95 = beside(box, job, size)
                 cells = f"{alone:7.1f}{busy:8.1f}{busy / alone:7.2f}{alone_p95:11.1f}{p95:8.1f}"
-                print(f"{title.format(size):34}{cells}", flush=True)
+                print(f"{title.format(size):34}{cells}{p95 / alone_p95:7.2f}", flush=True)
 
 
 if __name__ == "__main__":
