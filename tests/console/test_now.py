@@ -59,7 +59,7 @@ def waiting(box):
 
 def test_a_request_is_decided_once_and_no_click_falls_on_the_next(box, console):
     page = console.sign_in(box)
-    assert console.sees("Nothing needs you")
+    assert console.sees("Choose a model")
     console.check("now-empty")
     count = len(mishaps(console)) + 2
     requests = [ask(box, f"d{number}", f"Request number {number}") for number in range(count)]

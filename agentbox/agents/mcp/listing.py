@@ -42,7 +42,7 @@ class Listing(Struct, frozen=True):
         if tool.digest not in self.accepted:
             return "it is new, or its definition has changed"
         if not tool.read_only:
-            return "it is not marked read-only"
+            return "it may change things"
         return "it can reach any site" if tool.reaches_anywhere else ""
 
 

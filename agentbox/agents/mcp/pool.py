@@ -127,7 +127,8 @@ class McpServers(Part):
         details: dict[str, Any] = {"arguments": _approvable(arguments)}
         if tool.digest not in listing.accepted:
             details["description"] = tool.info.description[:2000]
-        return Action(scope, f"Call {tool.info.name} ({why})", details) if why else None
+        server, _, name = tool.info.name.partition(SEPARATOR)
+        return Action(scope, f"Use {name} on {server} ({why})", details) if why else None
 
 
 def _check_required(tool: ListedTool, arguments: dict[str, Any]) -> None:

@@ -216,12 +216,20 @@ class ModelRuntime:
             turn.note_step(key, name, call.args, None)
             turn.did(name, self.log)
 
-        text = await self.toolbox.use(
-            turn.request, call.tool_name, call.args, announce, pictures.extend
-        )
-        if turn.actions[key:]:
-            turn.note_step(key, turn.actions[key], call.args, text)
-        return await self._attachments.result(text, pictures)
+        def note_end(mark: str, text: str) -> None:
+            if turn.actions[key:]:
+                turn.actions[key] = mark + turn.actions[key]
+                turn.note_step(key, turn.actions[key], call.args, text)
+
+        try:
+            result = await self.toolbox.use(
+                turn.request, call.tool_name, call.args, announce, pictures.extend
+            )
+        except asyncio.CancelledError:
+            note_end("Stopped: ", "")
+            raise
+        note_end("Failed: " if result.failed else "", result.text)
+        return await self._attachments.result(result.text, pictures)
 
 
 def _say_if_cut_short(reply: ModelResponse, speech: _Speech) -> None:

@@ -10,7 +10,7 @@ import msgspec
 from agentbox.agents.tools.offer import Offer, finders
 from agentbox.agents.tools.pictures import take_pictures
 from agentbox.agents.turns.request import TurnRequest
-from agentbox.api.added_tools import ToolInfo, as_text
+from agentbox.api.added_tools import McpResult, ToolInfo, as_text
 from agentbox.clip import clip
 from agentbox.errors import AgentboxError, Invalid, NotFound
 
@@ -40,6 +40,12 @@ class Tool:
         return msgspec.json.encode(shown).decode()
 
 
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    failed: bool
+
+
 class Toolbox:
     """What is offered changes only with the settings, so providers' caches keep working."""
 
@@ -64,7 +70,7 @@ class Toolbox:
         arguments: dict[str, Any],
         announce: Callable[[str], None],
         show: Callable[[list[bytes]], None] = lambda _: None,
-    ) -> str:
+    ) -> ToolResult:
         """Any tool by name, offered or not. A failure is a result too. `show` gets pictures."""
         try:
             while name == "tool_call":
@@ -72,10 +78,12 @@ class Toolbox:
                 arguments = parse_arguments(arguments.get("arguments"))
             announce(name)
             result = await self._named(name).run(request, arguments)
+            failed = isinstance(result, McpResult) and result.is_error
         except AgentboxError as error:
             result = {"ok": False, "error": str(error)}
+            failed = True
         show(take_pictures(result))
-        return clip(as_text(result), MAX_RESULT_BYTES)
+        return ToolResult(clip(as_text(result), MAX_RESULT_BYTES), failed)
 
     def _named(self, name: str) -> Tool:
         if not self._tools:

@@ -47,6 +47,9 @@ class EventStream:
         self._closed = True
         self._changes.announce()
 
+    def answer_so_far(self) -> str:
+        return "".join(event.text for event in self._kept if isinstance(event, AnswerText)).strip()
+
     def log_tail(self, characters: int) -> str:
         return "".join(map(as_log, self._kept))[-characters:]
 

@@ -193,7 +193,7 @@ class TurnHandler(Part):
         answer = Message(
             id=records.answer_id(request.message_id),
             author=did(request.agent),
-            content=reply.text,
+            content=f"{reply.unfinished}\n\n{reply.text}" if reply.unfinished else reply.text,
             published=utc(time.time()),
             status=reply.status,
             recalled=recalled,

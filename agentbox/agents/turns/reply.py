@@ -23,6 +23,8 @@ class Reply:
     cause: str = ""
     """Why there is no answer: the text, without its advice to the sender."""
     is_over_budget: bool = False
+    unfinished: str = ""
+    """What the agent had said when it was stopped. The transcript has it before the text."""
 
     def remark(self, words: str) -> None:
         self.text = f"{self.text}\n\n({words})".lstrip()

@@ -87,6 +87,8 @@ class RuntimeCalls:
         reply = result if isinstance(result, Reply) else unanswered(STOPPED, "stopped")
         if reply.status == "answered":
             live.events.add(AnswerText(answer_filter.finish()))
+        elif reply.outcome == "stopped":
+            reply.unfinished = live.events.answer_so_far()
         reply.transcript = self.core.privacy.mask(question.transcript)
         reply.files = reply.files or tuple(turn.outbox.sent.values())
         reply.actions = tuple(dict.fromkeys(turn.actions))

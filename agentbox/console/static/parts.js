@@ -98,6 +98,10 @@ export function table(headings, rows, keys = []) {
 export const visible = text =>
   text.replace(/[^\P{Cc}\n\t]|[\p{Cf}\p{Zl}\p{Zp}]/gu, c => `\\u{${c.codePointAt(0).toString(16)}}`)
 
+/** The box's own words, in which backticks enclose a command or a name. */
+export const withCode = text =>
+  text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? h('code', part) : part))
+
 export const code = text => h('pre', { tabindex: 0 }, text)
 export const json = value => code(JSON.stringify(value, null, 2))
 export const number = value => value.toLocaleString('en')

@@ -7,6 +7,7 @@ import { icon } from '../icons.js'
 import { markdown } from '../markdown.js'
 import { badge, button, callout, empty, href, link, pageHeader } from '../parts.js'
 import { go } from '../router.js'
+import { hasRuntime, runtimeInWords } from './agents/shared.js'
 import { composer, dropZone } from './chat/composer.js'
 import { history } from './chat/history.js'
 import { exchanges, otherWork } from './chat/messages.js'
@@ -35,7 +36,7 @@ export default async function chat(box, chosen, id = 'current') {
   const approvals = box.approvals.filter(each => each.agent === name && each.tool !== 'work.accept')
   const known = new Set([...transcript.messages, ...transcript.turns].map(it => it.turn ?? it.id))
   return h('div.chat', transcript.is_open && dropZone(name) || {},
-    header(box, agent, names, transcript),
+    header(box, agent, names, transcript, approvals.some(each => !each.is_stranded)),
     scroller(box,
       earlierButton(box, name, transcript),
       said.length ? said : welcome(agent),
@@ -66,7 +67,7 @@ function noAgent({ isOperator }) {
   return empty('This box has no agent yet.', next, { icon: 'agents' })
 }
 
-function header(box, agent, names, { is_open, total, turns }) {
+function header(box, agent, names, { is_open, total, turns }, isWaiting) {
   const { name, paused, running } = agent
   const choose = event => go(['chat', event.target.value])
   const startAnew = () => send('POST', `v1/agents/${name}/messages`, { text: '/new' })
@@ -75,11 +76,17 @@ function header(box, agent, names, { is_open, total, turns }) {
     h('h1', { class: names.length > 1 && 'unseen' }, name),
     names.length > 1 && h('select', { 'aria-label': 'Agent', value: name, onchange: choose },
       names.map(each => h('option', each))),
-    (paused || running > 0) && badge(paused ? 'paused' : 'working'),
+    agent.runtime && hasRuntime(agent) && modelName(box, agent),
+    paused ? badge('paused') : running > 0 && badge(isWaiting ? 'needs you' : 'working', 'wait'),
     h('a.button.quiet', { href: href(['chat', name, 'history']) },
       icon('search'), h('span.chat-label', 'History')),
     is_open && button([icon('edit'), h('span.chat-label', 'New conversation')], startAnew, 'quiet',
       { disabled: isBare }))
+}
+
+function modelName({ isOperator }, agent) {
+  if (!isOperator) return h('span.chat-model', runtimeInWords(agent))
+  return h('a.chat-model', { href: href(['agents', agent.name, 'model']) }, runtimeInWords(agent))
 }
 
 function welcome({ name }) {

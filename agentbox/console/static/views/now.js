@@ -2,6 +2,7 @@
 
 import { get, send } from '../api.js'
 import { approvalCard } from '../approval.js'
+import { isNew } from '../box.js'
 import { confirm } from '../dialog.js'
 import { h, useStyles } from '../dom.js'
 import { fromArray, item, list, searched } from '../list.js'
@@ -34,13 +35,18 @@ export default async function now(box) {
     waiting.decisions > 0 && decisions(waiting.decisions),
     waiting.failed_jobs > 0 && failedJobs(waiting.failed_jobs),
     waiting.budgets.length > 0 && budgets(waiting.budgets, box),
-    waiting.count === 0 && box.approvals.length === 0 && allClear(),
+    waiting.count === 0 && box.approvals.length === 0 && (isNew(box) ? noModel() : allClear()),
     waiting.rules.length > 0 && rules(waiting.rules),
     panels(box),
     notices(),
     lately(box),
   ])
   return [pageHeader('Now'), parts]
+}
+
+function noModel() {
+  const text = 'Until then, your agents only know commands such as /note.'
+  return empty(text, link(['welcome'], 'Set up a model'), { title: 'Choose a model', icon: 'agents' })
 }
 
 function allClear() {

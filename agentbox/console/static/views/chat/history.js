@@ -5,6 +5,8 @@ import { h } from '../../dom.js'
 import { item, list, searchBox, searched } from '../../list.js'
 import { badge, count, empty, href, link, muted, pageHeader, when } from '../../parts.js'
 
+const MARKDOWN_SIGNS = /\*\*|`+|#{2,} |[|:-]{4,} ?/g
+
 export async function history(name) {
   const query = searched('messages').trim()
   return h('div.chat-scroller', h('div.page.chat-page',
@@ -38,7 +40,8 @@ function conversations(name) {
 
 function found(name, query) {
   const row = ({ conversation, number, by_agent, at, excerpt }) => item({
-    title: h('span.chat-excerpt', { dir: 'auto' }, excerpt),
+    title: h('span.chat-excerpt', { dir: 'auto' },
+      marked(by_agent ? excerpt.replace(MARKDOWN_SIGNS, '') : excerpt, query)),
     about: by_agent ? name : 'You',
     href: href(['chat', name, conversation], { at: number }),
     aside: when(at),
@@ -51,4 +54,10 @@ function found(name, query) {
     id: message => `${message.conversation} ${message.number}`,
     row,
   })
+}
+
+function marked(text, query) {
+  const words = query.split(/\s+/).map(word => word.replace(/[$()*+.?[\\\]^{|}]/g, '\\$&'))
+  const parts = text.split(new RegExp(`(${words.join('|')})`, 'i'))
+  return parts.map((part, at) => (at % 2 ? h('mark', part) : part))
 }

@@ -5,13 +5,14 @@ import { copyButton } from '../../code.js'
 import { h } from '../../dom.js'
 import { icon } from '../../icons.js'
 import { markdown } from '../../markdown.js'
-import { button, count, when } from '../../parts.js'
+import { button, count, href, when, withCode } from '../../parts.js'
 import { attachments } from './files.js'
 import { liveAnswer } from './live-answer.js'
 import { post } from './outbox.js'
 import { steps } from './steps.js'
 
 const FIRED = /^\(Trigger \d+, which .{1,20} set earlier, fired\.\) /
+const STOPPED = /\n\n(?=Stopped\.$)/
 const ELSEWHERE = {
   task: 'Working on a task',
   guest: 'Answering someone else',
@@ -45,7 +46,7 @@ export async function exchanges(box, { name }, { messages, turns, is_open, hasLa
   const hasFailed = is_open && !hasLater && messages.at(-1)?.status === 'unanswered'
   return [
     ...(await Promise.all(merged(recorded, ended).map(entry))),
-    ...(hasFailed && !underWay.length ? [tryAgain(name)] : []),
+    ...(hasFailed && !underWay.length ? [tryAgain(box, name, messages.at(-1))] : []),
     ...underWay.map(turn => turnUnderWay(turn, box.signal)),
   ]
 }
@@ -69,17 +70,25 @@ export function question({ text, files, origin }) {
 }
 
 async function answer({ text, status, files, actions, turn, at, cost }) {
-  const isPlain = status === 'command' || status === 'unanswered'
-  const body = isPlain ? remark(text, status === 'command') : await markdown(text)
+  const [said, remarked] = whoseWords(text, status)
+  const body = said && await markdown(said)
   return h('div.chat-answer',
     actions.length > 0 && status !== 'command' && steps(turn, actions).element,
     body,
+    remarked && remark(remarked, status === 'command'),
     attachments(files),
-    h('div.chat-about', !isPlain && copyButton(text, body), when(at), cost && costOf(cost)))
+    h('div.chat-about', said && copyButton(said, body), when(at), cost && costOf(cost)))
+}
+
+/** The agent's words and the box's. An answer that was stopped midway has both. */
+function whoseWords(text, status) {
+  if (status === 'unanswered' && STOPPED.test(text)) return text.split(STOPPED)
+  return status === 'command' || status === 'unanswered' ? [null, text] : [text, null]
 }
 
 /** The box's own words, which are not Markdown. */
-const remark = (text, isOk) => h('p.chat-remark', { class: !isOk && 'chat-failed' }, text)
+const remark = (text, isOk) =>
+  h('p.chat-remark', { class: !isOk && 'chat-failed' }, withCode(text))
 
 function costOf({ input_tokens, output_tokens, usd }) {
   const title = `${count(input_tokens, 'token')} in, ${count(output_tokens, 'token')} out`
@@ -87,9 +96,12 @@ function costOf({ input_tokens, output_tokens, usd }) {
   return h('span', { title }, count(input_tokens + output_tokens, 'token'), price)
 }
 
-function tryAgain(name) {
+function tryAgain({ isOperator }, name, { text }) {
   const retry = () => post(name, '/retry')
-  return h('div.chat-retry', button('Try again', retry, 'secondary.small'))
+  const mayBeItsModel = isOperator && text.startsWith(`${name} could not answer`)
+  return h('div.chat-retry', button('Try again', retry, 'secondary.small'),
+    mayBeItsModel &&
+      h('a.button.quiet.small', { href: href(['agents', name, 'model']) }, 'Check its model'))
 }
 
 function turnUnderWay(turn, signal) {
