@@ -18,6 +18,7 @@ from agentbox.api.secrets import ListSecrets, SetSecret
 from tests.agents.mcp.support import COMMAND
 from tests.agents.test_additions import skill_text, zipped
 from tests.console import history
+from tests.console.chat_support import model as model
 from tests.console.harness import MISHAPS
 from tests.console.test_first_run import STORED
 from tests.harness.support import with_sandbox
@@ -99,6 +100,16 @@ def test_an_agent_is_added_changed_paused_and_removed(box, console):
     console.open("agents/field-scout")
     console.press(in_dialog(page, "Remove field-scout", {}, "Remove"))
     assert console.sees(re.compile("^1 agent$"))
+
+
+def test_a_second_agent_takes_a_model_that_is_in_use_with_one_click(start_box, model, console):
+    box = start_box(model.config + 'api_key_secret = "LOCAL_KEY"\n')
+    box.call(SetSecret("LOCAL_KEY", KEY))
+    page = console.sign_in(box, "agents")
+    console.press(in_dialog(page, "Add an agent", {"Name": "scout"}, "Add"))
+    console.press(button(page, "gpt-4o, as assistant"))
+    assert console.sees("It works") and console.sees(f"at {settings(box)['endpoint']}")
+    assert settings(box, "scout") == settings(box)
 
 
 def test_a_server_is_pasted_tested_changed_and_removed_and_its_key_is_no_draft(box, console):

@@ -9,7 +9,7 @@ import { h } from './dom.js'
 import { offerOfflinePage } from './install.js'
 import { isOnline, onChange, takeTheLead } from './live.js'
 import { capital, navigation } from './navigation.js'
-import { button, empty, link, pageHeader, updateTimes } from './parts.js'
+import { button, empty, link, pageHeader, updateTimes, withCode } from './parts.js'
 import { dropSlack, patch } from './patch.js'
 import { currentAddress, entryId, go, recall, remember } from './router.js'
 import { session } from './session.js'
@@ -128,7 +128,7 @@ function failure(name, error) {
   const next = error.status === 404
     ? link(['now'], 'Go to Now')
     : button('Reload', () => location.reload())
-  return [pageHeader(capital(name)), empty(error.message, next, { icon: 'warning' })]
+  return [pageHeader(capital(name)), empty(withCode(error.message), next, { icon: 'warning' })]
 }
 
 function showLoading(mine) {

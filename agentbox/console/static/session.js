@@ -7,16 +7,16 @@ export const root = new URL('..', location.href) // The box may be served under 
 
 const CLOCK_TOLERANCE_SECONDS = 30
 const stored = name => JSON.parse(localStorage.getItem(name))
-let hasEnded = false
+let ended = null
 
 /** {token, key, id, is_operator}, or null. */
 export const session = () => stored('session')
 
-/** Whether the box ended the last session, and not the user. */
-export const wasEnded = () => hasEnded
+/** The last session, if the box ended it and not the user. */
+export const endedSession = () => ended
 
 export function keepSession(made) {
-  hasEnded = false
+  ended = null
   localStorage.setItem('session', JSON.stringify(made))
   navigator.storage.persist() // Or a browser that is short of space may drop the key.
 }
@@ -38,9 +38,9 @@ export async function forgetSession() {
   dispatchEvent(new Event('refresh'))
 }
 
-export function endedByTheBox(ended) {
-  if (session()?.token !== ended.token) return // Another tab has signed in meanwhile.
-  hasEnded = true
+export function endedByTheBox(refused) {
+  if (session()?.token !== refused.token) return // Another tab has signed in meanwhile.
+  ended = refused
   localStorage.removeItem('session')
   dispatchEvent(new Event('refresh'))
 }

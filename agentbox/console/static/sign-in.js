@@ -7,7 +7,7 @@ import { h } from './dom.js'
 import { eraseDrafts } from './drafts.js'
 import { form } from './form.js'
 import { button, callout } from './parts.js'
-import { forgetSession, keepSession, session, wasEnded } from './session.js'
+import { endedSession, forgetSession, keepSession, session } from './session.js'
 
 const BROWSERS = { Edge: /Edg/, Firefox: /Firefox|FxiOS/, Chrome: /Chrom|CriOS/, Safari: /Safari/ }
 const SYSTEMS = ['iPhone', 'iPad', 'Android', 'Windows', 'Mac', 'Linux']
@@ -48,14 +48,15 @@ export async function signOut() {
 }
 
 function waysIn() {
+  const wasPaired = endedSession()?.is_operator === false
   return [
     h('h1', 'Sign in to agentbox'),
     failed && callout('wait', h('p', failed.message),
       failed.code && button('Try again', () => tryLink(failed.code))),
-    !failed && wasEnded() && callout('wait', 'This browser is no longer signed in.'),
+    !failed && endedSession() && callout('wait', 'This browser is no longer signed in.'),
     h('p', 'On the computer that runs the box, enter this command. It opens the console.'),
     h('pre', 'agentbox open'),
-    h('details', h('summary', 'Pair this device with a code'), pairingForm()),
+    h('details', { open: wasPaired }, h('summary', 'Pair this device with a code'), pairingForm()),
     h('details', h('summary', 'Sign in with a Nostr key'),
       h('p.muted', 'It must be the operator’s key, or a paired one.'),
       button('Use a Nostr extension', signInByExtension)),

@@ -49,7 +49,7 @@ def span(seconds: int) -> str:
 
 
 def quote(text: str) -> str:
-    return quoted(shortened(text, QUOTED_CHARACTERS))
+    return quoted(shortened(" ".join(text.split()), QUOTED_CHARACTERS))
 
 
 def stranger(participant: Record[wire.Participant]) -> str:

@@ -1,6 +1,7 @@
 // Apps: the Solid apps and scripts that may use the pod, and the logins that wait.
 
 import { get, send } from '../api.js'
+import { copyButton } from '../code.js'
 import { confirm, dialog, formDialog } from '../dialog.js'
 import { h, useStyles } from '../dom.js'
 import { item, list } from '../list.js'
@@ -25,11 +26,16 @@ export default async function apps(box, loginCode) {
     }),
     waiting.length > 0 && section('Waiting for you', h('div.stack', waiting.map(waitingLogin))),
     section('To log in, give an app this', h('div.card.apps-facts', facts([
-      ['Identity provider', h('code.apps-address', identity.issuer)],
-      ['Your WebID', h('code.apps-address', identity.webid)],
+      ['Identity provider', address(identity.issuer)],
+      ['Your WebID', address(identity.webid)],
     ]))),
     section('Allowed', allowed),
   ]
+}
+
+function address(url) {
+  const shown = h('code.apps-address', url)
+  return h('span.apps-copyable', shown, copyButton(url, shown))
 }
 
 function waitingLogin({ code: shown, title }) {

@@ -3,7 +3,7 @@
 import { get } from '../../api.js'
 import { h } from '../../dom.js'
 import { fromArray, item, list } from '../../list.js'
-import { button, callout, empty, section } from '../../parts.js'
+import { button, callout, empty, section, withCode } from '../../parts.js'
 import { addServer, serverCard } from './servers.js'
 import { changeAgent, pathOf } from './shared.js'
 
@@ -37,7 +37,8 @@ export default async function tools({ state }, { name }) {
       name: 'tools',
       load: fromArray(details.tools),
       id: tool => tool.name,
-      row: tool => item({ title: h('code', tool.name), about: firstSentence(tool.description) }),
+      row: ({ name, description }) =>
+        item({ title: h('code', name), about: withCode(firstSentence(description)) }),
       limit: 10,
       tools: isOn && button('Turn all tools off', toggle),
     })),

@@ -48,7 +48,8 @@ function row(trigger) {
     item({
       title: h('span.clamped', text),
       icon: ICONS[kind] ?? 'clock',
-      about: [sentence(trigger.when), next_at && [' Next ', when(next_at), '.']],
+      about: [`Trigger ${id} · `, sentence(trigger.when),
+        next_at && [' Next ', when(next_at), '.']],
       aside: state !== 'waiting' && badge(state, state === 'running' ? 'good' : 'wait'),
     }),
     note && note !== 'The operator paused it.' && problem(note, keep),
