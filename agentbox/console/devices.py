@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
 
+from apsw import Connection
+
 from agentbox.api import devices as api
 from agentbox.core.core import Core, Part
 from agentbox.errors import Invalid, NotFound
@@ -21,6 +23,10 @@ def store_name(tx: Transaction, device: str, name: str) -> None:
         "INSERT INTO devices (id, name) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET name = ?2",
         (device, " ".join(name.split())),
     )
+
+
+def stored_name(db: Connection, device: str) -> str:
+    return db.execute("SELECT name FROM devices WHERE id = ?", (device,)).get or ""
 
 
 @dataclass

@@ -13,6 +13,7 @@ import msgspec
 from apsw import Connection
 
 from agentbox.api import attention as api
+from agentbox.console.devices import stored_name
 from agentbox.core.core import Core, Part
 from agentbox.governance import store
 from agentbox.governance.reach import reach
@@ -45,7 +46,7 @@ _PLAIN = {
 }
 _GRANTS = {
     "agent": ("added the agent {whom}", "removed the agent {whom}"),
-    "device": ("paired the device {whom}", "unpaired the device {whom}"),
+    "device": ("paired {whom}", "unpaired {whom}"),
     "member": ("made {whom} a member", "ended the membership of {whom}"),
     "paused": ("paused {whom}", "resumed {whom}"),
     "banned": ("banned {whom}", "lifted the ban on {whom}"),
@@ -190,5 +191,5 @@ class Lately(Part):
         if key == core.operator:
             return "you"
         if grant := next((g for g in core.grants.of(key) if g.role in ("agent", "device")), None):
-            return grant.scope or grant.note or "your device"
+            return grant.scope or stored_name(core.db.reader, key) or grant.note or "your device"
         return self.names.of(core.db.reader, key) if _KEY.fullmatch(key) else who

@@ -19,10 +19,10 @@ def test_lately_names_a_device_and_an_unpaired_one_is_offered_pairing(box, deskt
     phone = new_console("phone")
     phone.pair(box, name="Ada's phone")
     desktop.sign_in(box)
-    assert desktop.sees("You paired the device Ada's phone.")
+    assert desktop.sees("You paired Ada's phone.")
     box.call(UnpairDevice(box.call(ListDevices(paired=True)).devices[0].id))
     phone.page.get_by_label("Pairing code").wait_for()
-    assert desktop.sees("You unpaired the device Ada's phone.")
+    assert desktop.sees("You unpaired Ada's phone.")
 
 
 def test_a_trigger_shows_the_number_by_which_chat_and_lately_call_it(box, desktop):
