@@ -9,7 +9,7 @@ from functools import partial
 from aiohttp import web
 from msgspec.structs import replace
 
-from agentbox.agents.chat.senders import single_turn_request
+from agentbox.agents.chat.senders import agents_open_to, single_turn_request
 from agentbox.agents.turns.reply import Reply
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.agents.turns.service import Turns
@@ -21,12 +21,12 @@ from agentbox.core.core import Core, Part
 from agentbox.core.responses import json_response
 from agentbox.core.server_events import ServerEvents, until_gone
 from agentbox.core.sources import coming_from
-from agentbox.errors import AgentboxError, Forbidden, NotFound, Unavailable
+from agentbox.errors import AgentboxError, NotFound, Unavailable
 from agentbox.front_doors import openai_format
 from agentbox.front_doors.openai_files import OpenAiFiles
 from agentbox.front_doors.openai_format import Completion, CompletionRequest
 from agentbox.front_doors.remote_images import ImageFilter, remark_without_images, without_images
-from agentbox.identity.rights import Grant, Right, Role
+from agentbox.identity.rights import Grant
 from agentbox.nostr.nip98 import EMPTY_BODY
 
 _PIECE = 32_000
@@ -51,35 +51,21 @@ class ChatCompletions(Part):
     async def _serve(self, serve: Serve, request: web.Request) -> web.StreamResponse:
         try:
             proof = self.core.auth.require_proof(request)
-            if not self._agents_for(proof.key):
-                raise Forbidden(
-                    "This credential may talk to no agent. "
-                    "Make one that may with `agentbox token create AGENT --chat`."
-                )
+            agents_open_to(self.core.grants, proof.key)  # Before a body costs memory.
             return await serve(request, proof)
         except AgentboxError as error:
             # OpenAI's clients repeat a 5xx by themselves, and the agent may already have acted.
             never_again = {"x-should-retry": "false"}
             return json_response(openai_format.failure(error), error.status, **never_again)
 
-    def _agents_for(self, key: str) -> dict[str, Grant]:
-        """The grants of the agents that a key may talk to, by name."""
-        grants = self.core.grants
-        may_command = grants.allows(key, Right.COMMAND)
-        return {
-            agent.scope: agent
-            for agent in grants.active(Role.AGENT)
-            if may_command or grants.in_force(key, Role.CALLER, agent.scope)
-        }
-
     def _agent(self, key: str, name: str) -> Grant:
-        agents = self._agents_for(key)
+        agents = agents_open_to(self.core.grants, key)
         if (agent := agents.get(name.strip().lower())) is None:
             raise NotFound(f"There is no model {name!r:.60}. Choose from: {', '.join(agents)}.")
         return agent
 
     async def _list_models(self, request: web.Request, proof: Proof) -> web.Response:
-        agents = self._agents_for(await proof.confirm(EMPTY_BODY))
+        agents = agents_open_to(self.core.grants, await proof.confirm(EMPTY_BODY))
         models = [openai_format.model(name, agents[name].issued_at) for name in sorted(agents)]
         return json_response({"object": "list", "data": models})
 

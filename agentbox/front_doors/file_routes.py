@@ -10,7 +10,7 @@ from urllib.parse import quote
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
-from agentbox.agents.chat.senders import chat_request
+from agentbox.agents.chat.senders import agents_open_to, chat_request
 from agentbox.agents.files.store import ChatFiles
 from agentbox.api.files import DOWNLOAD, UPLOAD, File
 from agentbox.core.authentication import Proof
@@ -18,7 +18,8 @@ from agentbox.core.core import Core, Part
 from agentbox.core.responses import json_response
 from agentbox.errors import AgentboxError, Forbidden, Invalid, UnsupportedMediaType
 from agentbox.front_doors import openai_format
-from agentbox.identity.rights import Right, Role
+from agentbox.identity.rights import Right
+from agentbox.nostr.nip98 import EMPTY_BODY
 from agentbox.pod.http.request import STALLED_SECONDS
 from agentbox.pod.upload import Upload
 from agentbox.storage.blobs import chunks_of
@@ -84,7 +85,7 @@ class FileRoutes(Part):
     async def _delete(self, request: web.Request) -> web.Response:
         """OpenAI's route for that."""
         try:
-            caller = await self._proof(request).confirm(sha256().hexdigest())
+            caller = await self._proof(request).confirm(EMPTY_BODY)
             file = await self.store.delete(caller, request.match_info["id"])
         except AgentboxError as error:
             return json_response(openai_format.failure(error), error.status)
@@ -92,7 +93,7 @@ class FileRoutes(Part):
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
         proof = self._proof(request)
-        caller = await proof.confirm(sha256().hexdigest())
+        caller = await proof.confirm(EMPTY_BODY)
         file = await self.store.find(caller, request.match_info["id"])
         opened = await self.store.open(file)
         response = web.StreamResponse(
@@ -135,13 +136,10 @@ class FileRoutes(Part):
 
     def _first_agent(self, key: str) -> str:
         """The first agent that a key may talk to."""
-        core = self.core
-        if not core.grants.holds(key, Role.BANNED) and not core.grants.allows(key, Right.COMMAND):
-            for name, agent in sorted(core.agents().items()):
-                if core.grants.in_force(key, Role.CALLER, name):
-                    return agent
-        core.grants.require(key, Right.COMMAND)
-        return core.default_agent()
+        agents = agents_open_to(self.core.grants, key)
+        if self.core.grants.allows(key, Right.COMMAND):
+            return self.core.default_agent()
+        return agents[min(agents)].key
 
     def _require_may_talk(self, proof: Proof, agent: str) -> None:
         chat_request(self.core, proof.key, agent, "")

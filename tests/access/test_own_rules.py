@@ -57,7 +57,7 @@ def test_every_route_with_rules_of_its_own_is_walked():
 
 
 @long
-@pytest.mark.parametrize("route", sorted(TALKING.keys() & ROUTES.keys()))
+@pytest.mark.parametrize("route", TALKING)
 def test_a_front_door_admits_those_who_may_talk_to_the_agent(callers, wire, route):
     method, path = TALKING[route]
     for who, credential in callers:

@@ -9,7 +9,24 @@ from agentbox.api.files import PendingFile
 from agentbox.core.core import Core
 from agentbox.core.sources import current_sources
 from agentbox.errors import Forbidden
-from agentbox.identity.rights import Right, Role
+from agentbox.identity.grants import Grants
+from agentbox.identity.rights import Grant, Right, Role
+
+
+def agents_open_to(grants: Grants, sender: str) -> dict[str, Grant]:
+    """The grants of the agents that a key may talk to, by name. With none, `Forbidden`."""
+    may_command = grants.allows(sender, Right.COMMAND)
+    found = {
+        agent.scope: agent
+        for agent in grants.active(Role.AGENT)
+        if may_command or grants.in_force(sender, Role.CALLER, agent.scope)
+    }
+    if not found or grants.holds(sender, Role.BANNED):
+        raise Forbidden(
+            "This credential may talk to no agent. "
+            "Make one that may with `agentbox token create AGENT --chat`."
+        )
+    return found
 
 
 def chat_request(
