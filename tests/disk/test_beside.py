@@ -30,7 +30,7 @@ pytestmark = [long, pytest.mark.timeout(600)]
 
 def assert_sound(box):
     assert box.call(CheckAuditChain()).ok
-    assert blobs(box) <= {path.name for path in box.home.blobs.iterdir()}
+    assert blobs(box) <= {path.name for path in box.home.blobs.glob("*")}
 
 
 def test_a_turn_that_takes_hours_keeps_its_file(start_box, model, skip_ahead):

@@ -21,6 +21,7 @@ def test_working_state_stops_growing_and_the_rest_goes_when_asked(tmp_path):
             home.live_a_day(chats=2, cells=2)
             rows.append([count(box, table) for table in WORKING_ROWS])
         assert rows[-1] == rows[-2]
+        box.call(Prune())  # The daily one leaves an agent's copies alone during its trigger's turn.
         taken = use(box)
         assert taken["other"] == 0
         assert taken["file-copies"] < 3 * 220_000 < 10 * 200_000 < taken["chat-files"]

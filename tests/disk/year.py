@@ -1,5 +1,6 @@
 """Daily use of a real `agentbox up`, on a clock that moves on by a day each evening."""
 
+import os
 import random
 import sysconfig
 import time
@@ -7,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+from agentbox.agents.files.workspace import FOLDER
 from agentbox.api.access import CreateToken
 from agentbox.api.agents import AddAgent, Chat
 from agentbox.api.disk import GetDiskUse
@@ -74,6 +76,7 @@ class Household:
         self.box, self.clock, self.prose = box, clock, prose
         self.repo, self.attachment = folder / "repo", folder / "scan.bin"
         self.day = 0
+        self.dated = set()
         self.given_bytes = 0
         """What the user and the model said, and the files that the user sent."""
         self.repo.mkdir()
@@ -122,6 +125,9 @@ class Household:
 
     def sleep(self):
         """Until the morning's trigger has spoken, and the day's pruning is done."""
+        for copy in set(self.box.home.workspaces.glob(f"*/{FOLDER}/*")) - self.dated:
+            os.utime(copy, (time.time(), time.time()))  # The file system has the true clock.
+            self.dated.add(copy)
         self.clock.jump(DAY)
         today = time.time() - 3600
         eventually(lambda: any(one.at > today for one in self.box.call(ListNotices(limit=1))), 100)

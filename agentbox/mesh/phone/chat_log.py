@@ -12,6 +12,7 @@ from apsw import Connection
 from msgspec import Struct
 
 from agentbox.core.core import Core
+from agentbox.jobs.job import DAY_SECONDS
 from agentbox.mesh.protocol.message import REACTED, Mail
 from agentbox.nostr.event import Rumor
 from agentbox.nostr.kinds import FILE_MESSAGE
@@ -92,5 +93,8 @@ class ChatLog:
 
 
 def _select(db: Connection, clauses: str, *values: str) -> list[Logged]:
-    rows = db.execute(f"SELECT {_COLUMNS} FROM chat_messages WHERE {clauses}", values)
+    """An old excerpt is left out, whether or not it has been pruned yet."""
+    columns = _COLUMNS.replace("excerpt", "iif(said_at < ?, NULL, excerpt)")
+    oldest = int(time.time()) - QUOTABLE_DAYS * DAY_SECONDS
+    rows = db.execute(f"SELECT {columns} FROM chat_messages WHERE {clauses}", (oldest, *values))
     return [Logged(*row) for row in rows]

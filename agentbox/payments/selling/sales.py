@@ -54,7 +54,8 @@ def keep(tx: Transaction, delivery: Delivery) -> int:
 
 
 def kept(db: apsw.Connection, position: int | None) -> Delivery | None:
-    record = db.execute("SELECT record FROM deliveries WHERE position = ?", (position,)).get
+    query = "SELECT record FROM deliveries WHERE position = ? AND at >= ?"
+    record = db.execute(query, (position, int(time.time()) - KEPT_SECONDS)).get
     try:
         return msgspec.msgpack.decode(record, type=Delivery) if record else None
     except ValueError:

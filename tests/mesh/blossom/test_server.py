@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from agentbox.api.access import AddMember, RemoveMember
 from agentbox.api.blossom import ListSharedFiles
+from agentbox.api.disk import Prune
 from agentbox.errors import Unauthorized
 from agentbox.nostr import blossom
 from agentbox.nostr.keys import SecretKey
@@ -168,9 +169,12 @@ def test_a_file_outlives_a_restart_and_leaves_the_disk_when_its_time_is_up(box, 
     assert box.restart().http("GET", old).content == BODY
     skip_ahead(11 * 86400)
     assert box.http("GET", old).status_code == 404
+    box.call(Prune())
     eventually(lambda: blobs(box) == [newer["sha256"]])
     skip_ahead(20 * 86400)
-    eventually(lambda: blobs(box) == box.call(ListSharedFiles()) == [])
+    assert box.call(ListSharedFiles()) == []
+    box.call(Prune())
+    eventually(lambda: blobs(box) == [])
 
 
 def test_the_operator_lists_and_removes_shared_files(box):
