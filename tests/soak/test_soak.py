@@ -15,6 +15,7 @@ from agentbox.api.jobs import ListJobs
 from agentbox.api.system import GetHealth
 from agentbox.errors import NotFound, StorageFull, Unauthorized, Unavailable
 from tests.payments.support import audit
+from tests.soak.assistant_loads import assistant_loads
 from tests.soak.faults import ENDING, FAULTS
 from tests.soak.loads import all_loads
 from tests.soak.world import World
@@ -36,7 +37,8 @@ def test_after_any_faults_nothing_is_lost_repeated_or_leaked(tmp_path, monkeypat
     with ExitStack() as stack:
         world = World(stack, tmp_path)
         monkeypatch.setattr(time, "time", world.clock.now)
-        loads = all_loads(world, lambda: Random(random.random()))
+        loads = all_loads(world, new_random := lambda: Random(random.random()))
+        loads += assistant_loads(world, new_random)
         for load in loads:
             load.step()
         assert not unmet([load.check for load in loads])
