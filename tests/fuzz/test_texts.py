@@ -72,6 +72,10 @@ def test_any_line_is_read_or_refused(read):
     check()
 
 
+def test_a_tools_arguments_that_could_not_be_sent_back_are_refused():
+    assert answers(parse_arguments, {"a": "\ud800"}) is None
+
+
 MARKDOWN = (
     "# a\n\n1. *b* `c` [d](https://a.example/e 'f') ![g](h)\n   - [x] <i>j</i>\n\n> k\n\n"
     "| l | m |\n|:-|-:|\n| n | &#38; |\n\n```python\nprint(1)\n```\n\n[o]: <p>\n"

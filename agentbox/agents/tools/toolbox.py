@@ -105,6 +105,7 @@ def parse_arguments(given: object) -> dict[str, Any]:
     try:
         while isinstance(given, str):
             given = msgspec.json.decode(given.strip() or "null")
-        return msgspec.convert(given or {}, dict[str, Any])
+        # An SDK may give an object that holds half of a surrogate pair, which this refuses.
+        return msgspec.json.decode(msgspec.json.encode(given or {}), type=dict[str, Any])
     except (ValueError, RecursionError) as error:
         raise Invalid(f"The arguments are not a JSON object: {error}") from None
