@@ -16,6 +16,7 @@ from typing import Any, ParamSpec, TypeVar, get_type_hints
 import msgspec
 
 from agentbox.core.core import Core
+from agentbox.core.freed_memory import return_freed_memory
 from agentbox.errors import Unavailable, Unprocessable, error_for
 from agentbox.pod.rdf import cost
 from agentbox.sandbox.launcher import Policy, python_module, save_bytecode
@@ -26,6 +27,7 @@ MEMORY_LIMIT_BYTES = 2 << 30
 IDLE_SECONDS = 60
 
 _THREADS = 4096  # The SPARQL store starts a few for each processor.
+_LONG_ANSWER_BYTES = 4 << 20
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -51,13 +53,15 @@ class RdfWorker:
             return await self.run(job, *args, **kwargs)
         except cost.Costly as costly:
             libraries = costly.args
-        request = pickle.dumps((job, args, kwargs, TIME_LIMIT_SECONDS))
+        request = job, args, kwargs, TIME_LIMIT_SECONDS
         async with self._lock:
             await save_bytecode(*libraries)
             if self._idle:
                 self._idle.cancel()
             try:
-                status, answer = await self._ask(request)
+                status, answer = await self._ask(pickle.dumps(request))
+                if len(answer) > _LONG_ANSWER_BYTES:  # Its objects will not reuse the buffers.
+                    return_freed_memory()
                 expected: Any = _returns(job) if status == 200 else str
                 result: T = msgspec.msgpack.decode(answer, type=expected)
             except (EOFError, ConnectionError, ValueError, RecursionError):
