@@ -208,3 +208,26 @@ def test_no_reach_gives_more_than_a_place_that_covers_the_path():
         assert "Control" not in modes or any(place.level == "control" for place in covering)
         if new := rules.new_place(path):
             assert paths.covers(new, path) and not is_apart and new not in rules.COMMONS
+
+
+@pytest.mark.parametrize("naming", ["agentGroup", "agent"])
+def test_an_app_changes_a_document_that_an_acl_relies_on_only_with_control(shared, app, naming):
+    guarded, folder = f"/{naming}-diary/", f"/{naming}-contacts/"
+    rule = f"""@prefix acl: <http://www.w3.org/ns/auth/acl#> .
+    <#r> a acl:Authorization ; acl:accessTo <./> ; acl:default <./> ; acl:mode acl:Read ;
+        acl:{naming} <..{folder}a%3A1#it>, <..{folder}absent#it> ."""
+    put(shared, f"{folder}a:1")
+    put(shared, f"{guarded}.acl", rule)
+    member = "<#it> <http://www.w3.org/2006/vcard/ns#hasMember> <https://id.example/me> ."
+    changes = [
+        ("PUT", f"{folder}a:1", member),
+        ("PATCH", f"{folder}a:1", f"INSERT DATA {{ {member} }}", SPARQL),
+        ("DELETE", f"{folder}a:1"),
+        ("POST", folder, member, TURTLE | {"Slug": "absent"}),
+    ]
+
+    app.log_in(reach(write=folder))
+    assert [app.status(*change) for change in changes] == [403] * 4
+    assert (app.status("GET", f"{folder}a:1"), app.status("PUT", f"{folder}other")) == (200, 201)
+    app.log_in(reach(write=folder, control=guarded))
+    assert [app.status(*change) for change in changes] == [204, 204, 204, 201]

@@ -1,7 +1,7 @@
 """What a caller may do in a pod: its ACLs, its owners' Control, and mandates."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -25,7 +25,7 @@ PERSONAL = ("/notes/", "/sessions/")
 class Access:
     def __init__(self, core: Core, store: Store, lookups: Lookups) -> None:
         self._grants, self._operator = core.grants, core.operator
-        self._store, self._lookups = store, lookups
+        self._core, self._store, self._lookups = core, store, lookups
         self.apps = AppAccess(core, store)
 
     async def admit(self, caller: Caller, where: Location, needed: str) -> Caller:
@@ -88,6 +88,11 @@ class Access:
         """Before each change. What an app adds outside its places becomes its own, if it may."""
         if not caller.app_login or paths.is_acl(where.path):
             return
+        if not all(wac.WRITE in self.modes(caller, acl) for acl in self._acls_relying_on(where)):
+            raise Forbidden(
+                f"An ACL names a group or a WebID in {where.path}, so a change to it changes who "
+                "has access. The operator can give this app `control` where that ACL applies."
+            )
         places = (where, where.at(paths.parent(where.path) or "/"))
         if not any(wac.APPEND in self.modes(wac.PUBLIC, place) for place in places):
             self.apps.claim(tx, caller, where)
@@ -130,6 +135,18 @@ class Access:
 
     def owns(self, caller: Caller, pod: str) -> bool:
         return caller.key in (pod, self._operator) and self._store.has_pod(pod)
+
+    def _acls_relying_on(self, document: Location) -> Iterator[Location]:
+        """It may list a group's members, or the issuers that can log in as a WebID."""
+        addresses = self._core.addresses
+        for pod in (self._operator, *self._core.agents().values()):
+            for path, rules in self._store.acls(pod).items():
+                named = {iri for rule in rules for iri in (*rule.groups, *rule.agents)}
+                for iri in (iri for iri in named if document.pod in iri):
+                    url = addresses.public + iri if iri.startswith("/") else iri
+                    found = paths.locate(url.partition("#")[0], addresses.bases)
+                    if found and found.name == document.name:
+                        yield Location(document.base, pod, path)
 
     def _governed(self, where: Location) -> Location:
         """The resource whose rules apply. For /x.acl that is /x/, if /x/ is a container."""
