@@ -115,6 +115,7 @@ class Endpoints:
                 "token_endpoint": base + names.TOKEN,
                 "registration_endpoint": base + names.REGISTER,
                 "end_session_endpoint": base + names.LOG_OUT,
+                "revocation_endpoint": base + names.REVOKE,
                 "jwks_uri": base + names.KEYS,
                 "scopes_supported": clients.SCOPES,
                 "claims_supported": ["sub", "webid", "azp", "sid"],
@@ -127,6 +128,7 @@ class Endpoints:
                     "client_credentials",
                 ],
                 "token_endpoint_auth_methods_supported": clients.AUTH_METHODS,
+                "revocation_endpoint_auth_methods_supported": clients.AUTH_METHODS,
                 "code_challenge_methods_supported": ["S256"],
                 "id_token_signing_alg_values_supported": [app_tokens.ALGORITHM],
                 "dpop_signing_alg_values_supported": dpop.ALGORITHMS,
@@ -156,6 +158,16 @@ class Endpoints:
         await self.core.revoke_all(server.ended)
         if response.status == 200:  # Only now, so that a stranger's proofs cost no disk.
             await proof.spend(self.core.replay)
+        return response
+
+    @_for_programs("invalid_request")
+    async def revoke(self, request: web.Request) -> web.Response:
+        """RFC 7009. Either of a login's tokens ends the whole login."""
+        base = self._base(request)
+        server = Server(self.core, base, self._codes)
+        asked = Request("POST", base, await _fields(request), request.headers)
+        response = server.create_endpoint_response("revocation", asked)
+        await self.core.revoke_all(server.ended)
         return response
 
     @_for_browsers

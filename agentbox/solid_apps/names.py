@@ -8,6 +8,7 @@ REGISTER = "/oidc/register"
 AUTHORIZE = "/oidc/authorize"
 WAIT = "/oidc/wait/"
 TOKEN = "/oidc/token"
+REVOKE = "/oidc/revoke"
 LOG_OUT = "/oidc/logout"
 
 

@@ -6,13 +6,15 @@ Its "user" is a login: the grant that a consent made for one browser, or a scrip
 import secrets
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, cast
 
 from aiohttp import web
 from authlib.oauth2 import AuthorizationServer, OAuth2Error, OAuth2Request
-from authlib.oauth2.rfc6749 import InvalidGrantError, TokenMixin, grants
+from authlib.oauth2.rfc6749 import InvalidGrantError, TokenMixin, UnsupportedTokenTypeError, grants
 from authlib.oauth2.rfc6749.requests import BasicOAuth2Payload
+from authlib.oauth2.rfc7009 import RevocationEndpoint
 from authlib.oauth2.rfc7636 import CodeChallenge
 from authlib.oauth2.rfc9207 import IssuerParameter
 from authlib.oidc.core import OpenIDCode, OpenIDToken, UserInfo
@@ -25,7 +27,7 @@ from agentbox.core.authentication import token_id
 from agentbox.core.core import Core
 from agentbox.core.responses import json_response
 from agentbox.errors import Unauthorized
-from agentbox.identity.rights import Grant
+from agentbox.identity.rights import Grant, Role
 from agentbox.pod.access import app_tokens
 from agentbox.pod.access.apps import app_behind
 from agentbox.solid_apps import clients, names
@@ -150,6 +152,7 @@ class Server(AuthorizationServer[Client, Grant, web.Response]):
         self.register_grant(_RefreshGrant, [_IdToken(self)])
         self.register_grant(_ScriptGrant)
         self.register_endpoint(_LogOut())
+        self.register_endpoint(_Revocation(self))
         self.register_extension(_Issuer(names.issuer(base)))
 
     def login(self, term: str) -> Grant | None:
@@ -314,6 +317,28 @@ class _CodeIdToken(_IdToken, OpenIDCode[Client, Grant, Code]):
     def exists_nonce(self, nonce: str, request: object) -> bool:
         """The app checks its nonce, and PKCE ties a code to its request."""
         return False
+
+
+class _Revocation(RevocationEndpoint[Client, Grant, _RefreshToken]):
+    server: Server
+
+    def query_token(self, token_string: str, token_type_hint: str) -> _RefreshToken | None:
+        """An access token stands for the refresh token of its login."""
+        operator = self.server.operator
+        with suppress(Unauthorized):
+            if token_type_hint == "refresh_token":
+                claims = app_tokens.verified(operator, _REFRESH, token_string, _Refresh)
+                return _RefreshToken(claims)
+            held = app_tokens.access_token(operator, token_string)
+            client = token_id(held.client_id)
+            return _RefreshToken(_Refresh(held.sid, client, self.server.base, held.scope, None))
+        return None
+
+    def revoke_token(self, token: _RefreshToken, request: OAuth2Request[Client, Grant]) -> None:
+        if login := self.server.login(token.claims.sid):
+            if login.role is Role.APP:
+                raise UnsupportedTokenTypeError("A script ends only by `agentbox app end`.")
+            self.server.ended.append(login)
 
 
 class _LogOut(EndSessionEndpoint[Client, Grant]):

@@ -23,6 +23,7 @@ _ROUTES = (
     (names.KEYS, "keys", ("GET", "OPTIONS")),
     (names.REGISTER, "register", ("POST", "OPTIONS")),
     (names.TOKEN, "token", ("POST", "OPTIONS")),
+    (names.REVOKE, "revoke", ("POST", "OPTIONS")),
     (names.AUTHORIZE, "authorize", ("GET", "POST")),
     (names.WAIT + "{code}", "wait", ("GET",)),
     (names.WAIT + "{code}/status", "status", ("GET",)),

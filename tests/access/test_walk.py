@@ -102,6 +102,8 @@ ROUTES = {
     "OPTIONS /oidc/register": Right.PUBLIC,
     "POST /oidc/token": BY_PROTOCOL,
     "OPTIONS /oidc/token": Right.PUBLIC,
+    "POST /oidc/revoke": BY_PROTOCOL,
+    "OPTIONS /oidc/revoke": Right.PUBLIC,
     "GET /oidc/authorize": BY_PROTOCOL,
     "POST /oidc/authorize": BY_PROTOCOL,
     "GET /oidc/wait/{code}": BY_PROTOCOL,

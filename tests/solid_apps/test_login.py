@@ -323,3 +323,26 @@ def test_the_commands_allow_list_change_and_end_apps(shared, app):
     assert [one["name"] for one in shared.cli_json("app", "list")] == ["backup", "Todo"]
     shared.cli("app", "end", "Todo")
     assert app.status("GET", "/todo/") == 401
+
+
+def revoke(app, token):
+    url = app.browser.get("/.well-known/openid-configuration").json()["revocation_endpoint"]
+    return app.browser.post(url, data={"token": token}, auth=(app.id, app.secret))
+
+
+@pytest.mark.parametrize("kind", ["access_token", "refresh_token"])
+def test_an_app_ends_its_own_login_by_revoking_either_token(shared, app, kind):
+    """RFC 7009, Token Revocation."""
+    token = app.log_in().tokens[kind]
+    assert revoke(app, "no token of ours").status_code == 200
+    assert revoke(App(shared), token).status_code == 400
+    assert app.status("GET", "/settings/") == 200
+
+    assert revoke(app, token).status_code == 200
+    assert (app.status("GET", "/settings/"), app.refresh().status_code) == (401, 400)
+
+
+def test_revoking_a_scripts_token_does_not_cost_it_its_credentials(shared):
+    script = App.script(shared, reach(read="/"))
+    assert revoke(script, script.tokens["access_token"]).json()["error"] == "unsupported_token_type"
+    assert script.status("GET", "/") == 200
