@@ -12,15 +12,17 @@ from hypothesis import strategies as st
 from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
 
+from agentbox.api.governance import DecideApproval
 from agentbox.config.payments import WALLET_SECRET
 from agentbox.identity.secrets import Secrets
 from agentbox.payments.buying.challenge import L402Offer, classify
 from agentbox.relay.client import RelayClient
 from agentbox.relay.connection import challenge
 from tests.payments.lightning import OPEN_RELAY, Fault, Network
-from tests.payments.support import buy, spending, spent
+from tests.payments.support import buy, receipts, spending, spent
 from tests.relay.client import Peer
 from tests.support.http_server import serving
+from tests.support.long import long
 
 X402 = {"x402Version": 1, "accepts": [{"scheme": "exact", "network": "base"}]}
 OTHERS = st.lists(
@@ -151,3 +153,50 @@ def test_other_clients_of_that_relay_are_still_challenged(carrier, monkeypatch):
     silent = Peer(box.relay)
     silent.socket.close()
     assert silent.challenge
+
+
+@pytest.fixture
+def both_ways(network):
+    """A seller whose ledger has no funds of the buyer's, and which takes L402 too."""
+    invoice = network.invoice(5000)
+    proof = f"L402 bWFj:{network.invoices[invoice]['preimage']}"
+    ledger = {"accepts": [{"scheme": "agentbox-ledger", "amount": 5}]}
+    offer = {"WWW-Authenticate": f'L402 token="bWFj", invoice="{invoice}"'}
+
+    def respond(request):
+        signature = request.headers.get("Authorization", "")
+        if signature.startswith("Nostr") and request.path == "/in-doubt":
+            return 500, b""
+        return (200, b"the goods") if signature == proof else (402, ledger, offer)
+
+    with serving(respond) as shop:
+        yield shop
+
+
+@long
+def test_a_ledger_that_took_nothing_gives_way_to_l402(start_box, network, both_ways):
+    box = start_box(spending(both_ways.url))
+    assert buy(box, both_ways.url).receipt.reason == "insufficient-balance"  # It has no wallet.
+    network.wallet(box)
+    for key in ("first", "first", "second"):
+        assert buy(box, both_ways.url, key).text == "the goods"
+    assert sorted(each.outcome for each in receipts(box)) == ["failed", "failed", "paid"]
+    assert spent(box) == 5
+
+
+def test_a_ledger_payment_in_doubt_is_not_made_again_by_l402(start_box, network, both_ways):
+    box = start_box(spending(both_ways.url))
+    wallet = network.wallet(box)
+    assert buy(box, f"{both_ways.url}/in-doubt").receipt.outcome == "pending"
+    assert wallet.calls == []
+
+
+@long
+def test_an_l402_payment_after_a_failed_ledger_has_its_own_approval(start_box, network, both_ways):
+    box = start_box(spending(both_ways.url, approval_threshold_sats=1))
+    network.wallet(box)
+    for scheme in ("agentbox-ledger", "l402"):
+        waiting = buy(box, both_ways.url, "key").receipt
+        assert (waiting.scheme, waiting.outcome) == (scheme, "pending-approval")
+        box.call(DecideApproval(waiting.approval, "approve"))
+    assert (buy(box, both_ways.url, "key").text, spent(box)) == ("the goods", 5)

@@ -72,11 +72,16 @@ class Purchase:
         self._ledger, self._lightning = buyer.ledger_rail, buyer.lightning_rail
         self._request = request
         self._reply: Reply | None = None
+        self._offers_lightning = False
+        self._ledger_failed = False
 
     async def make(self, draft: Payment, wait_seconds: int) -> Fetched:
         payment = await self._spending.pay_once(draft, self._attempt, wait_seconds)
         if payment and await self._ledger.has_own_price(payment, self._request):
             self._reply = None
+            payment = await self._spending.pay_once(draft, self._attempt, wait_seconds)
+        if payment and self._falls_to_lightning(payment):
+            self._reply, self._ledger_failed = None, True
             payment = await self._spending.pay_once(draft, self._attempt, wait_seconds)
         if payment and payment.outcome == "paid" and self._reply is None:
             self._reply = await self._collect(payment)
@@ -105,15 +110,15 @@ class Purchase:
         self, draft: Payment, request: Request, reply: Reply
     ) -> tuple[Payment | None, Reply | None]:
         if reply.status in (401, 402):
-            challenge = classify(reply.status, reply.headers, reply.body)
+            challenge = self._challenge(draft, reply)
             offer = challenge.offer
             draft = replace(draft, scheme=challenge.scheme, auth_scheme=challenge.auth_scheme)
-            if isinstance(offer, LedgerOffer):
-                return await self._ledger.buy(draft, request, offer)
-            if isinstance(offer, L402Offer):
-                if (reused := await self._with_credential(draft)) is None:
-                    return await self._by_lightning(draft, offer), None
+            if self._offers_lightning and (reused := await self._with_credential(draft)):
                 reply = reused
+            elif isinstance(offer, LedgerOffer):
+                return await self._ledger.buy(draft, request, offer)
+            elif isinstance(offer, L402Offer):
+                return await self._by_lightning(draft, offer), None
             elif reply.status == 402:
                 return await self._spending.refuse(draft, _unpayable(challenge)), None
             elif self._signs_for_a_peers_pod(draft.payer, request):
@@ -125,6 +130,25 @@ class Purchase:
         if draft.approval:  # It has become free while it waited.
             await self._spending.refuse(draft, Denial("not-needed", "The seller asks for nothing."))
         return None, reply
+
+    def _challenge(self, draft: Payment, reply: Reply) -> Challenge:
+        in_headers = classify(reply.status, reply.headers, b"")  # A ledger's offer is in the body.
+        self._offers_lightning = isinstance(in_headers.offer, L402Offer)
+        if self._offers_lightning and self._is_past_the_ledger(draft):
+            return in_headers
+        return classify(reply.status, reply.headers, reply.body)
+
+    def _falls_to_lightning(self, payment: Payment) -> bool:
+        """Only if the ledger certainly took nothing, and Lightning would not fail the same way."""
+        has_no_funds = payment.reason in ("insufficient-balance", "not-heard")
+        failed = payment.scheme == LEDGER and payment.outcome == "failed" and has_no_funds
+        return failed and self._offers_lightning and self._lightning.has_wallet()
+
+    def _is_past_the_ledger(self, draft: Payment) -> bool:
+        """An invoice that waits for approval must not give way to the ledger that failed."""
+        earlier = store.latest(self._core.db.reader, draft.payer, draft.key)
+        waits = earlier is not None and earlier.scheme == "l402" and not earlier.settled
+        return self._ledger_failed or waits
 
     async def _by_lightning(self, draft: Payment, offer: L402Offer) -> Payment:
         if denial := self._spending.refuses_seller(draft.origin):

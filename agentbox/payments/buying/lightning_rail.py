@@ -29,6 +29,11 @@ class LightningRail:
     spending: Spending
     wallet: Wallet
 
+    def has_wallet(self) -> bool:
+        with suppress(NotSent):
+            return bool(self.wallet.connection())
+        return False
+
     async def pay(self, draft: Payment, text: str, agreed: int | None = None) -> Payment:
         """The amount is the invoice's own. If one was `agreed`, it must be that."""
         try:
