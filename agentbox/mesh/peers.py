@@ -26,6 +26,8 @@ from agentbox.storage.database import Transaction
 OPERATOR = "operator"
 # What an operator gives a peer's keys on top of enrolment, and what ends with it.
 _ENDS_WITH_ENROLMENT = (Role.PEER, Role.CALLER, Role.INVOKER, Role.MODERATOR, Role.SPACE)
+# No peer may push the card's revision to where it has no room to rise.
+_ABSURD_REVISION = 2**52
 
 
 @dataclass
@@ -124,17 +126,30 @@ class Peers(Part):
         self._grant(tx, actor, peer, peer.keys, kinds)
         tx.after_commit(self.load)
 
-    async def update_agents(self, peer: Peer, fields: Any) -> None:
-        """Take the agents of a peer's newer card. Only the operator can add addresses to dial."""
+    async def raise_revision(self, held: int) -> bool:
+        """Rise above a card that a peer holds and that a restore made this box forget."""
+        raised = "UPDATE own_card SET revision = ?1 + 1 WHERE revision <= ?1 RETURNING 1"
+        if not 0 < held < _ABSURD_REVISION:
+            return False
+        return await self.core.db.write(lambda tx: bool(tx.execute(raised, (held,)).get))
+
+    async def update_agents(self, peer: Peer, fields: Any) -> int:
+        """Take the agents of a peer's newer card. Only the operator can add addresses to dial.
+
+        If the card is ignored as old, this gives the revision that is held, and otherwise 0.
+        """
         shown, newer = card.read(peer.alias, fields)
 
-        def update(tx: Transaction) -> None:
+        def update(tx: Transaction) -> int:
             before, revision = _stored(tx, peer.operator)
-            if newer > revision:
-                self._store(tx, peer.operator, replace(before, agents=shown.agents), newer)
+            if newer <= revision:
+                return revision
+            self._store(tx, peer.operator, replace(before, agents=shown.agents), newer)
+            return 0
 
-        if shown.operator == peer.operator and shown.agents != peer.agents:
-            await self.core.db.write(update)
+        if shown.operator != peer.operator or shown.agents == peer.agents:
+            return 0
+        return await self.core.db.write(update)
 
     @api.GetCard.handler
     async def _get_card(self, *_: object) -> dict[str, Any]:

@@ -61,7 +61,10 @@ class PeerChannels(Part):
                 stream = Stream(floor.sender, floor.recipient, floor.stream)
                 await self.admission.skip_to(stream, floor.number)
         if report.card:
-            await self.peers.update_agents(peer, report.card)
+            held = await self.peers.update_agents(peer, report.card)
+            self._channel(peer).note_card(held)
+        if await self.peers.raise_revision(report.held_revision):
+            self._channel(peer).ping_soon()
 
     def _channel(self, peer: api.Peer) -> PeerDelivery:
         if (channel := self._channels.get(peer.operator)) is None:

@@ -60,6 +60,7 @@ class PeerDelivery:
     _retry_now: asyncio.Event = field(default_factory=asyncio.Event)
     _receipts_owed: dict[str, str] = field(default_factory=dict)
     _pong_owed: str | None = None
+    _held_revision: int = 0
     _pinged_at: float = -inf
     _pings: deque[tuple[str, float]] = field(default_factory=lambda: deque(maxlen=8))
     """The ids and times of the latest, since any of them may be the one that is answered."""
@@ -81,6 +82,12 @@ class PeerDelivery:
     def owe_receipt(self, mail_id: str, refusal: str) -> None:
         self._receipts_owed[mail_id] = refusal
         self.note_heard()
+
+    def note_card(self, held_revision: int) -> None:
+        """One ping says that a card was ignored. More could go back and forth without end."""
+        if held_revision not in (0, self._held_revision):
+            self.ping_soon()
+        self._held_revision = held_revision
 
     def note_heard(self) -> None:
         self.last_heard = int(time.time())
@@ -183,7 +190,8 @@ class PeerDelivery:
         core = self.core
         operator = self.peer.operator
         card = msgspec.structs.asdict(await self.peers.card())
-        report = Report(floors=await self.sent.floors(operator), card=card)
+        floors = await self.sent.floors(operator)
+        report = Report(floors=floors, card=card, held_revision=self._held_revision)
         body = {
             "self_pubkey": did(core.operator),
             "peer_relays": [core.addresses.relay, *self.routes.connections.listed],

@@ -40,6 +40,8 @@ class Report(Struct, omit_defaults=True):
     refused: dict[str, str] = field(default_factory=dict)
     floors: list[Floor] = field(default_factory=list)
     card: dict[str, Any] | None = None
+    held_revision: int = 0
+    """The revision of the recipient's card that the sender holds, if it has ignored another."""
 
 
 def numbered(rumor: Rumor, stream: str, number: int) -> Rumor:
