@@ -95,10 +95,10 @@ def import_(
                 meter.doing = "Importing: " + _summary(tally).partition("\n")[0]
         except Invalid as error:
             raise Invalid(f"{error} Until then: {_summary(tally)}") from None
-    hint = (
-        "" if tally.stored or tally.duplicates else f"\nAn import takes signed events in {_FORMS}."
-    )
-    return Report(tally, _summary(tally) + hint)
+    if tally.stored or tally.duplicates:
+        return Report(tally, _summary(tally))
+    hint = f"An import takes signed events in {_FORMS}."
+    return Report(tally, _summary(tally), [hint], failed=bool(tally.rejected))
 
 
 @relay.calls("sync", api.SyncRelay, "url", FILTER, "--direction", doing="Syncing")

@@ -51,7 +51,9 @@ def test_a_link_for_another_device_needs_a_public_url(box, start_box):
 
 
 def test_an_import_with_no_event_in_it_says_which_forms_it_takes(box):
-    assert "JSON or JSON Lines" in box.cli("relay", "import", stdin='[\n{"kind": 1}\n]')
+    said = box.cli("relay", "import", stdin='[\n{"kind": 1}\n]', fails=True)
+    assert "JSON or JSON Lines" in said
+    assert "0 stored" in box.cli("relay", "import", stdin="")
 
 
 def test_the_checks_are_listed_as_an_array(box):
