@@ -91,6 +91,7 @@ class Box:
         )
         web = Web(core, agents, documents)
         peer_pods = PeerPods(core, mesh.peers, pod_server, WriteFilter(core).apply)
+        pod_server.holders.locate = pod_server.shares.locate = peer_pods.locate_here
         for_tools = guard_sharing(
             core,
             pods,
@@ -112,7 +113,7 @@ class Box:
             Rendering(core),
             Attention(core, gate, agents.meter.settings),
             Lately(core, work.worker.names),
-            PodBrowser(core, pod_server, pods, documents),
+            PodBrowser(core, pod_server, pods, peer_pods, documents),
             PodDownloads(core, pod_server, pods),
             Access(core),
             JobOperations(core),

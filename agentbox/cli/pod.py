@@ -16,7 +16,7 @@ import typer
 
 from agentbox.api import pod as api
 from agentbox.api.pod_tools import ListHeldMandates, LocateInPod
-from agentbox.cli.pod_sharing import MODES, UNTIL, sharing
+from agentbox.cli.pod_sharing import ANY_OWNER, MODES, UNTIL, sharing
 from agentbox.cli.shared.group import Group, Report
 from agentbox.cli.shared.names import named_key
 from agentbox.cli.shared.parameters import REQUIRED, Parameter
@@ -64,14 +64,13 @@ def _owner(typed: str | None) -> str | None:
     return named_key(typed) if typed else None
 
 
-OWNER = Parameter("--owner", parse=_owner, **WHOSE)
 HOLDER = Parameter(
     "key:agent", parse=named_key, default=REQUIRED, metavar="KEY", help="A key, an agent or a peer."
 )
 SHARED = Parameter("path:container", default=REQUIRED, **PATH)
 
 
-@pod.calls("ls", api.ListContainer, Parameter("path", default="/", **PATH), OWNER)
+@pod.calls("ls", api.ListContainer, Parameter("path", default="/", **PATH), ANY_OWNER)
 def ls(members: list[api.Member]) -> str:
     """List a container."""
     rows = (

@@ -33,14 +33,20 @@ def _end_after(duration: str | None) -> int | None:
 
 PATH = Parameter("path", parse=_path, default=REQUIRED, help="In the pod, such as /notes/.")
 OWNER = Parameter("--owner", parse=_owner, metavar="AGENT", help="Use this agent's pod.")
+ANY_OWNER = Parameter(
+    "--owner", parse=_owner, metavar="NAME", help="Use this agent's or peer's pod."
+)
 MODES = Parameter("--modes", parse=_modes, default="read", help="Any of read, write and append.")
 UNTIL = Parameter("--for:expires_at", parse=_end_after, help="Such as 12h or 30d.")
 
 
-@sharing.calls("find", api.SearchContainer, PATH, "query --limit --after", OWNER)
+@sharing.calls("find", api.SearchContainer, PATH, "query --limit --after", ANY_OWNER)
 def find(page: api.MemberPage) -> Report:
     """List the members of a container whose names or notes hold some words."""
-    rows = ((m.path, str(m.size), utc(m.modified), m.excerpt) for m in page.members)
+    rows = (
+        (m.path, str(m.size), utc(m.modified) if m.modified else "", m.excerpt)
+        for m in page.members
+    )
     listed = table(rows, ["PATH", "BYTES", "MODIFIED", "EXCERPT"])
     shown = f"These are {len(page.members):,} of {page.total:,}."
     more = [f"{shown} Add --after {page.next} for more."] if page.next else []

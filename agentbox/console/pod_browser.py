@@ -14,6 +14,7 @@ from agentbox.documents.preview import entries_in, preview
 from agentbox.documents.reader import Documents
 from agentbox.errors import AgentboxError, Invalid, NotFound
 from agentbox.identity.did import did
+from agentbox.mesh.peer_pods import PeerPods
 from agentbox.pod import listing, media, paging, paths
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.paths import Location
@@ -29,11 +30,14 @@ class PodBrowser(Part):
     core: Core
     server: PodServer
     pods: Pods
+    peer_pods: PeerPods
     documents: Documents
 
     @api.SearchContainer.handler
     async def _search(self, caller: str, asked: api.SearchContainer) -> api.MemberPage:
-        where = self.server.named(asked.owner, paths.as_container(asked.path))
+        where = self.peer_pods.locate(caller, asked.owner or "", paths.as_container(asked.path))
+        if not self.peer_pods.peer_at(where):
+            where = self.server.named(where.pod, where.path)
         after = asked.after and paths.canonical(asked.after)
         batches = self._batches(caller, where)
         text_of = partial(self._note_in, caller, where)
@@ -41,19 +45,22 @@ class PodBrowser(Part):
 
     async def _batches(self, caller: str, where: Location) -> AsyncIterator[list[listing.Row]]:
         asker = Caller(did(caller))
-        if external := self.server.resources.external:  # A Solid server lists all or nothing.
+        if self.peer_pods.peer_at(where):
+            members = await self.peer_pods.members(caller, where)
+        elif external := self.server.resources.external:  # A Solid server lists all or nothing.
             members = await external.members(asker, where)
-            start = len(where.path)
-            yield [(m.path[start:], m.content_type, m.size, m.modified) for m in members]
         else:
             async for batch in self.server.reader.batches(asker, where):
                 yield batch
+            return
+        start = len(where.path)
+        yield [(m.path[start:], m.content_type, m.size, m.modified) for m in members]
 
     async def _note_in(self, caller: str, container: Location, row: listing.Row) -> str:
-        """On a Solid server each note would cost a request, so there they go by their names."""
+        """On another server each note would cost a request, so there they go by their names."""
         name, content_type, size, _ = row
         may_be_note = content_type.startswith(media.JSON_LD) and size <= _NOTE_BYTES
-        if not may_be_note or self.server.resources.external:
+        if not may_be_note or self.server.resources.external or self.peer_pods.peer_at(container):
             return ""
         await asyncio.sleep(0)
         try:

@@ -58,6 +58,16 @@ class PeerPods(Part):
             raise Invalid(f"That URL is not in the pod of {name:.70}. Leave the owner out.")
         return where
 
+    def locate_here(self, owner: str | None, typed: str) -> Location:
+        """For what takes Control, which no mandate gives."""
+        where = self.locate(self.core.operator, owner or "", typed)
+        if peer := self.peer_at(where):
+            raise Invalid(
+                f"{self.name_of(where)} is in a peer's pod, and only its own box shows or changes "
+                f"who has access. `agentbox pod grants --owner {peer.alias}` lists what you hold."
+            )
+        return self.server.named(where.pod, where.path)
+
     def peer_at(self, where: Location) -> Peer | None:
         return self.peers.of(where.pod)
 
@@ -80,7 +90,7 @@ class PeerPods(Part):
         owner: str,
         path: str,
         body: bytes,
-        content_type: str,
+        content_type: str = media.JSON_LD,
         *,
         if_match: str | None = None,
         create_only: bool = False,
@@ -93,6 +103,9 @@ class PeerPods(Part):
             headers["If-None-Match"] = "*"
         reply = await self._request(caller, "PUT", self._at(owner, path), body, headers)
         return reply.headers.get("ETag", "")
+
+    async def delete(self, caller: str, owner: str, path: str) -> None:
+        await self._request(caller, "DELETE", self._at(owner, path))
 
     async def members(self, caller: str, folder: Location) -> list[api.Member]:
         """A folder that is closed to the caller shows the places in it that mandates open."""

@@ -29,9 +29,9 @@ def guard_sharing(
 ) -> Pods:
     """Gives the pods for the agents' tools and cells."""
     rule = PodRule(core, pod_server.access, mesh.peers)
-    asking_pods = AskingPods(core, pods, pod_server, rule, asking)
-    guard = OperationGuard(core, asking, mesh.peers, asking_pods, web, spending, work)
     peer_guard = PeerPodGuard(core, peer_pods, web, asking)
+    asking_pods = AskingPods(core, pods, pod_server, rule, asking, peer_pods, peer_guard)
+    guard = OperationGuard(core, asking, mesh.peers, asking_pods, web, spending, work)
 
     pod_server.resources.guards.append(rule.check_request)
     core.operations.guards += [guard, peer_guard]

@@ -37,15 +37,22 @@ class PeerPodGuard:
         if self.core.agent_name(caller) is None:
             return
         where = self.pods.locate(caller, operation.owner or "", operation.path)
-        if (peer := self.pods.peer_at(where)) is None:
+        if isinstance(operation, PodWrite):
+            verb = "Add to" if operation.append else "Write"
+            await self.permit(caller, where, verb, operation.text)
+        else:
+            await self.permit(caller, where)
+
+    async def permit(self, caller: str, where: Location, change: str = "", text: str = "") -> None:
+        """`change` is the verb that the operator is shown. A read has none."""
+        if (peer := self.pods.peer_at(where)) is None or self.core.agent_name(caller) is None:
             return
-        text = operation.text if isinstance(operation, PodWrite) else ""
         sent = f"{where.path} {unquote(where.path)} {text}"
         self.core.privacy.check(sent, f"this request to {peer.alias}")
         if not in_a_turn(self.core.grants):
             return
-        if isinstance(operation, PodWrite):
-            await self.asking.permit(caller, self._writing(peer, where, operation))
+        if change:
+            await self.asking.permit(caller, self._writing(peer, where, change, text))
         elif keys := guest(self.core.grants).split():
             await self.asking.permit(caller, self._reading_for_a_guest(peer, where, keys))
         else:
@@ -83,13 +90,12 @@ class PeerPodGuard:
         title = f"Read {name} in a turn for {names}, who may then learn what it holds"
         return Action(tool, title, {"url": where.url, "for": keys})
 
-    def _writing(self, peer: Peer, where: Location, write: PodWrite) -> Action:
+    def _writing(self, peer: Peer, where: Location, verb: str, text: str) -> Action:
         """A rule that was made for the operator's turns does not let a guest steer the agent."""
         guests = "+".join(key[:12] for key in guest(self.core.grants).split())
         tool = ":".join(filter(None, ["publish", guests, _rule_name(peer, where)]))
-        verb = "Add to" if write.append else "Write"
         title = f"{verb} {self.pods.name_of(where)}, in the pod of a peer"
-        return Action(tool, title, {"url": where.url, "content": shown(write.text)})
+        return Action(tool, title, {"url": where.url, "content": shown(text)})
 
 
 def _rule_name(peer: Peer, where: Location | None = None) -> str:

@@ -4,9 +4,11 @@ import json
 
 import pytest
 
+from agentbox.api.console import ListHolders
 from agentbox.api.mesh import AddPeer, RemovePeer
 from agentbox.api.payments import PayFetch
 from agentbox.api.pod import CreateMandate, ListContainer, RevokeMandate
+from agentbox.api.pod_browser import EndShare, SearchContainer, Share
 from agentbox.api.pod_tools import PodList, PodRead, PodWrite
 from agentbox.core.addresses import Addresses
 from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, Unavailable
@@ -184,3 +186,40 @@ def test_a_peers_listing_names_only_members_and_its_redirect_is_not_followed(box
         with pytest.raises(Unavailable, match="302"):
             box.call(PodRead("/b", owner="other"))
         assert "/elsewhere" not in [request.path for request in peer.requests]
+
+
+def test_a_peers_folder_is_searched_and_only_its_own_box_says_who_has_access(laptop, server):
+    box, url, owner = laptop.box, f"{server.pod}shared", server.operator.pubkey
+    server.call(PodWrite("/shared/map.md", "East"))
+    server.call(CreateMandate(box.operator.pubkey, "/shared/"))
+    for search in (SearchContainer(url, "PLAN"), SearchContainer("/shared", "PLAN", owner)):
+        assert [member.path for member in box.call(search).members] == ["/shared/plan.md"]
+    with pytest.raises(Forbidden):
+        box.call(SearchContainer("/private/", owner=owner))
+    for asked in (ListHolders(url), Share("/shared/", "anyone", owner=owner), EndShare(url, "x")):
+        with pytest.raises(Invalid, match="pod grants --owner server"):
+            box.call(asked)
+
+
+@long
+def test_a_cell_uses_a_peers_pod_by_url_and_asks_as_the_tools_do(laptop, server):
+    folder = f"{server.pod}shared/"
+    code = f"""
+url = box.pod.write("{folder}a.bin", b"\\xff\\x00")
+print(box.pod.read(url), box.pod.list("{folder}"))
+box.pod.delete(url)
+box.pod.write("{laptop.box.pod}notes/a.txt", "here")
+print(box.pod.list("{folder}"), box.pod.read("/notes/a.txt"))
+"""
+    assert laptop.box.cli("run", code).splitlines() == [
+        r"b'\xff\x00' ['/shared/a.bin', '/shared/plan.md']",
+        "['/shared/plan.md'] here",
+    ]
+    calls = [f'write("{folder}b", "1")', f'delete("{folder}plan.md")', f'read("{folder}pin-1")']
+    laptop.turn("Go", *(use("kernel_exec", code=f"box.pod.{call}") for call in calls))
+    assert [asked.title.partition(",")[0] for asked in laptop.asked] == [
+        "Write server:/shared/b",
+        "Delete server:/shared/plan.md",
+        "Read server:/shared/pin-1",
+    ]
+    assert server.call(PodList("/shared/")).paths == ["/shared/plan.md"]

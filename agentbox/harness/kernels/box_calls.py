@@ -16,6 +16,7 @@ from agentbox.errors import AgentboxError, Forbidden, Invalid, NotFound, TooLarg
 from agentbox.governance.patience import waiting_at_most
 from agentbox.harness import wire
 from agentbox.identity.rights import Right, Role
+from agentbox.pod import paths
 
 T = TypeVar("T")
 MAX_DOCUMENT_BYTES = 10 << 20
@@ -60,8 +61,7 @@ class BoxCalls:
         core = self.core
         wanted = _arguments(call, PodCall)
         core.grants.require(caller, Right.ACT)
-        owner = caller if wanted.own else core.operator
-        path = "/" + wanted.path.lstrip("/")
+        owner, path = self._place(caller, wanted)
         match call.name:
             case "pod.read":
                 document = await self.pods.read(caller, owner, path)
@@ -70,12 +70,20 @@ class BoxCalls:
             case "pod.write":
                 _check_size(wanted.body)
                 await self.pods.write(caller, owner, path, wanted.body, wanted.content_type)
-                return core.addresses.pod(owner) + quote(path[1:])
+                return path if paths.is_url(path) else core.addresses.pod(owner) + quote(path[1:])
             case "pod.list":
                 return await self.pods.members(caller, owner, path.rstrip("/") + "/")
             case "pod.delete":
                 return await self.pods.delete(caller, owner, path)
         raise NotFound(f"There is no box.{call.name:.80}. print(box) lists the calls.")
+
+    def _place(self, caller: str, wanted: PodCall) -> tuple[str, str]:
+        """The owner and the path. A URL on another box stays whole."""
+        owner = caller if wanted.own else self.core.operator
+        if not paths.is_url(wanted.path):
+            return owner, "/" + wanted.path.lstrip("/")
+        here = paths.locate(wanted.path, self.core.addresses.bases)
+        return (here.pod, here.path) if here else (owner, wanted.path)
 
 
 async def no_calls(call: wire.Call) -> wire.Reply:
