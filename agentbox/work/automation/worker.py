@@ -203,9 +203,10 @@ class Worker(WorkPart):
             said_last = run.log_tail.strip()[-2000:]
             if run.status != "completed" or not pending_steps.find(core.db.reader, step.seq):
                 return SubmitResult(task.id, "unresolved", said_last or f"Its run {run.status}.")
+            answer = (await self.turns.wait(request.id)).text[-2000:]
             if patch := await self.checkouts.patch(state, folder, key):
                 invoice = await self.invoice(key, task)
-                return SubmitResult(task.id, "completed", said_last, (patch,), invoice)
+                return SubmitResult(task.id, "completed", answer, (patch,), invoice)
             return SubmitResult(task.id, "unresolved", f"It changed no file. {said_last}")
         finally:
             await asyncio.shield(self._end_workspace(key, side, folder))

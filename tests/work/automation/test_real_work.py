@@ -147,7 +147,7 @@ def test_a_models_kernel_and_aci_tools_work_in_the_tasks_workspace(box, repo):
         name, given = next(calls, (None, None))
         call = {"id": "1", "function": {"name": name, "arguments": json.dumps(given)}}
         return 200, {
-            "choices": [{"message": {"tool_calls": [call]} if name else {"content": "Ok"}}]
+            "choices": [{"message": {"tool_calls": [call]} if name else {"content": "All\ndone"}}]
         }
 
     edit = {"path": "dates.py", "start_line": 2, "end_line": 2, "replacement": FIXED.split("\n")[1]}
@@ -156,8 +156,10 @@ def test_a_models_kernel_and_aci_tools_work_in_the_tasks_workspace(box, repo):
     with serving(model) as server:
         box.call(AddAgent("coder", AgentSettings(endpoint=server.url, model="scripted")))
         box.call(KernelExec("usual = 1"), box.agent("coder"))
-        patch = download(box, until(box, post_repo(box, repo), "accepted").patch)
+        found = until(box, post_repo(box, repo), "accepted")
+        patch = download(box, found.patch)
 
+    assert steps(found, "result")[0].text.endswith(': "All done"')  # With no log of its tools.
     assert b"+++ b/NEWS" in patch and b"+++ b/dates.py" in patch
     assert box.call(KernelExec("usual"), box.agent("coder")).result == "1"
 
