@@ -49,15 +49,10 @@ class FrontPage(TyperGroup):
         formatter.write_text("`agentbox help COMMAND` says more of each, with examples.")
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        from agentbox.cli import MODULES
-
-        known = {word for words in MODULES.values() for word in words}
-        width = max(map(len, known))
+        width = max(len(word) for summaries in TOPICS.values() for word in summaries)
         for title, summaries in TOPICS.items():
             with formatter.section(title):
-                formatter.write_dl(
-                    [(word.ljust(width), text) for word, text in summaries.items() if word in known]
-                )
+                formatter.write_dl([(word.ljust(width), text) for word, text in summaries.items()])
 
 
 def _words(ctx: Any) -> str:

@@ -7,10 +7,25 @@ from itertools import takewhile
 
 from typer.testing import CliRunner
 
-from agentbox.cli import build
+from agentbox.cli import MODULES, build
 from agentbox.cli.help.examples import examples_of
-from agentbox.cli.help.pages import FIRST_STEPS
+from agentbox.cli.help.pages import FIRST_STEPS, CommandWithExamples, GroupWithExamples
+from agentbox.cli.help.topics import TOPICS
 from tests.references import commands
+
+_WITH_EXAMPLES = CommandWithExamples | GroupWithExamples
+
+
+def test_every_command_has_an_example_and_a_place_on_the_front_page():
+    lacking = [
+        name
+        for name, command in commands()
+        if not (examples_of(name.removeprefix("agentbox ")) and isinstance(command, _WITH_EXAMPLES))
+    ]
+    assert lacking == [], "add a line to agentbox/cli/help/examples.txt"
+    placed = [word for summaries in TOPICS.values() for word in summaries]
+    known = [word for words in MODULES.values() for word in words]
+    assert sorted(placed) == sorted(known), "see agentbox/cli/help/topics.py"
 
 
 def test_every_example_is_accepted_by_its_command(tmp_path, monkeypatch):
