@@ -9,6 +9,7 @@ from agentbox.host.assembly import Host
 from agentbox.knowledge.concepts import Concepts
 from agentbox.knowledge.elevation.scan import Scanner
 from agentbox.knowledge.elevation.service import Elevation
+from agentbox.knowledge.readiness import Readiness
 from agentbox.knowledge.sparql.index import Index
 
 
@@ -18,4 +19,7 @@ def knowledge_parts(core: Core, pods: Pods, memory: Memory, host: Host, gate: Ga
     pods.watch(CONTAINER, index.on_change, deletions=True)
     gate.listeners.append(elevation.on_approval)
     scanner = Scanner(core, index, memory, elevation)
-    return [index, elevation, scanner, Concepts(core, pods, index, elevation)]
+    readiness = Readiness(core, index)
+    pods.watch(CONTAINER, readiness.on_concept_change, deletions=True)
+    core.grants.listeners.append(readiness.on_grant_change)
+    return [index, elevation, scanner, Concepts(core, pods, index, elevation), readiness]
