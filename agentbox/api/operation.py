@@ -15,6 +15,9 @@ from agentbox.identity.rights import Right
 Result = TypeVar("Result")
 
 Key = Annotated[str, Meta(description="A public key as hex, npub or did:nostr.")]
+RequestKey = Annotated[
+    str, Meta(max_length=128, description="Any text. With one, a repeat does nothing more.")
+]
 Seconds = Annotated[int, Meta(ge=1, le=100 * 366 * 86400)]
 
 

@@ -1,11 +1,11 @@
 """Tasks: posting them, acting on them and reading how they stand."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
 from agentbox.api import work_records as wire
-from agentbox.api.operation import Operation, Route
+from agentbox.api.operation import Operation, RequestKey, Route
 from agentbox.api.work_records import Artifact, Artifacts, Priority, Ranked, Risk, Status, Text
 from agentbox.identity.rights import Right
 
@@ -59,13 +59,41 @@ class Step(Struct, kw_only=True):
     ignored: Annotated[str | None, Meta(description="Why it changes nothing, if so.")]
 
 
+StepKind = Literal[
+    "wait",
+    "look",
+    "show",
+    "accept",
+    "rework",
+    "close",
+    "cancel",
+    "retry",
+    "assign",
+    "bid",
+    "submit",
+    "edit",
+    "approve",
+    "approve-by-device",
+    "deny",
+    "resume",
+    "resume-agent",
+    "add-agent",
+    "join-space",
+    "command",
+]
+
+
 class NextStep(Struct):
     command: str
     does: str
+    kind: Annotated[StepKind, Meta(description="With `command`, only that will do.")] = "command"
+    task: Annotated[str, Meta(description="The task that it is for, if it is for one.")] = ""
+    name: Annotated[str, Meta(description="The approval's code, the agent or the space.")] = ""
+    fields: Annotated[dict[str, Any], Meta(description="For the operation that takes it.")] = {}
 
     @property
     def is_waiting(self) -> bool:
-        return self.command.startswith("agentbox task wait ")
+        return self.kind == "wait"
 
 
 class TaskDetail(TaskSummary, kw_only=True):
@@ -112,7 +140,7 @@ class PostTask(Operation[TaskDetail]):
     blocked_by: Annotated[tuple[TaskId, ...], Meta(max_length=100)] = ()
     tags: wire.Marks = field(default_factory=dict)
     silence_seconds: wire.Silence | None = None
-    key: Annotated[str, Meta(max_length=128, description="With one, a repeat posts nothing.")] = ""
+    key: RequestKey = ""
 
 
 class ListTasks(Operation[list[TaskSummary]]):

@@ -3,10 +3,12 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from apsw import Connection
+from msgspec.structs import replace
 
-from agentbox.api.work import NextStep
+from agentbox.api.work import NextStep, StepKind
 from agentbox.errors import NotFound
 from agentbox.governance import store as approvals
 from agentbox.work import rewards, stalls
@@ -23,8 +25,15 @@ from agentbox.work.workers import Workers
 Steps = Iterator[NextStep]
 
 
-def _task(verb: str, state: TaskState, does: str, *options: str) -> NextStep:
-    return NextStep(" ".join(["agentbox task", verb, short(state.task.id), *options]), does)
+def _typed(verb: str, state: TaskState, does: str, *options: str) -> NextStep:
+    """A step that needs the operator's own files, or an agent's key."""
+    command = " ".join(["agentbox task", verb, short(state.task.id), *options])
+    return NextStep(command, does, task=state.task.id)
+
+
+def _task(verb: StepKind, state: TaskState, does: str, *options: str, **fields: Any) -> NextStep:
+    """The fields say to the API what the options say to the command."""
+    return replace(_typed(verb, state, does, *options), kind=verb, fields=fields)
 
 
 def _wait(state: TaskState, does: str = "Wait until it ends or needs you.") -> NextStep:
@@ -72,13 +81,13 @@ class Guide(WorkPart):
         """What keeps the box from taking its own steps."""
         steps = pending_steps.of_task(db, state.task.id)
         if self.core.restore_pause and any(pending_steps.has_job(db, step) for step in steps):
-            yield NextStep("agentbox resume", "Let the restored box take steps again.")
+            yield NextStep("agentbox resume", "Let the restored box take steps again.", "resume")
         for step in (step for step in steps if step.set_aside):
             if step.move == "inherit":
                 does = "Start from your own files, once you have applied its blockers."
-                yield _task("edit", state, does, "--repo . --unblock")
+                yield _typed("edit", state, does, "--repo . --unblock")
                 for blocker in inheritance.accepted_blockers(db, state):
-                    yield _task("apply", blocker, "Merge this blocker's patch into your files.")
+                    yield _typed("apply", blocker, "Merge this blocker's patch into your files.")
             yield _task("retry", state, f"Try again, once this is put right: {step.set_aside}")
         if pending_steps.why_a_check_waits(db, state.task.id):
             yield _task("retry", state, "Try the check now. The box also does, each minute.")
@@ -89,17 +98,18 @@ class Guide(WorkPart):
         assert state.final
         successor = state.final.body.replaced_by
         if successor and queries.has_record(db, successor):
-            yield NextStep(f"agentbox task show {short(successor)}", "See the task in its place.")
+            command = f"agentbox task show {short(successor)}"
+            yield NextStep(command, "See the task in its place.", "show", successor)
         steps = pending_steps.of_task(db, state.task.id)
         is_denied = rewards.is_denied(db, state)
         if code := rewards.awaited_approval(db, state):
             yield self._approving(code, "Pay the reward, which is over the approval threshold.")
-            yield NextStep(f"agentbox deny {code}", "Do not pay it.")
+            yield NextStep(f"agentbox deny {code}", "Do not pay it.", "deny", name=code)
         elif not is_denied and any(step.move == "pay" and not step.set_aside for step in steps):
             yield _wait(state, "Wait until the reward is paid.")
         if state.facts.accepted and self.keys.holds(state.task.signer):
             if state.latest and state.latest.patch:
-                yield _task("apply", state, "Merge the patch into your files.")
+                yield _typed("apply", state, "Merge the patch into your files.")
             else:
                 yield from _files(state)
         if is_denied and state.latest:
@@ -116,9 +126,12 @@ class Guide(WorkPart):
         if step.is_waiting:
             yield _wait(state)
         else:
-            yield NextStep(step.command, f"For {short(blocker.task.id)}, its blocker: {step.does}")
+            does = f"For {short(blocker.task.id)}, its blocker: {step.does}"
+            yield replace(step, does=does, task=blocker.task.id)
         if self.keys.holds(state.task.signer):
-            yield _task("edit", state, "Let it start without its blockers.", "--unblock")
+            yield _task(
+                "edit", state, "Let it start without its blockers.", "--unblock", blocked_by=[]
+            )
 
     def _for_the_requester(self, db: Connection, state: TaskState) -> Steps:
         match state.status:
@@ -209,19 +222,20 @@ class Guide(WorkPart):
         if self.keys.holds(state.task.signer):
             yield _task("retry", state, "Post it again, with all its attempts.")
             if first(state.task.body.artifacts, "snapshot"):
-                yield _task("edit", state, "Post it again, on your files as they are.", "--repo .")
+                yield _typed("edit", state, "Post it again, on your files as they are.", "--repo .")
         yield from _applying_anyway(state)
         yield _task("close", state, "End it, with no payment.")
 
     def _for_a_peers_task(self, db: Connection, state: TaskState) -> Steps:
         address = state.task.body.space
         if not self.access.recognises(db, state.task):
-            yield NextStep(f"agentbox trace {short(state.task.id)}", "See its evidence.")
+            yield NextStep(f"agentbox trace {short(state.task.id)}", "See its evidence.", "look")
             return
         ours = [move.key for move in stalls.awaited_moves(state) if self.keys.holds(move.key)]
         if not all(self.access.may_act(db, state, key) for key in ours):
             does = "Let the space give work to the keys that it asks for."
-            yield NextStep(f"agentbox space join {self.names.space_name(address)}", does)
+            space = self.names.space_name(address)
+            yield NextStep(f"agentbox space join {space}", does, "join-space", name=space)
         yield from self._resuming(db, ours)
         if state.live and not state.is_unproven:
             doubtful = state.live.having("inconclusive")
@@ -238,14 +252,15 @@ class Guide(WorkPart):
             if key not in keys or self.workers.absence(db, key) or pending_steps.has_job(db, step):
                 continue
             actor = [f"--as {name}"] if (name := self.core.agent_name(key)) else []
+            make = _typed if actor else _task
             if step.move == "bid":
-                yield _task("bid", state, "Bid for it.", *actor)
+                yield make("bid", state, "Bid for it.", *actor)
             elif step.move == "work":
                 if stalls.is_a_to_do(state) and state.is_informal:
-                    yield _task("close", state, "Mark it as done.", *actor)
+                    yield make("close", state, "Mark it as done.", *actor)
                 is_code = first(state.task.body.artifacts, "snapshot")
                 result = "--patch FILE" if is_code else "--file FILE"
-                yield _task("submit", state, "Hand in the result.", result, *actor)
+                yield make("submit", state, "Hand in the result.", result, *actor)
 
     def _assigning(self, db: Connection, state: TaskState, keys: list[str]) -> Steps:
         for key in keys[:2] if self.may_assign(db, state) else ():
@@ -254,7 +269,7 @@ class Guide(WorkPart):
             else:
                 name = self.names.of(db, key)
                 again = " again" if key in state.out else ""
-                yield _task("assign", state, f"Give it to {name}{again}.", name)
+                yield _task("assign", state, f"Give it to {name}{again}.", name, worker=key)
 
     def _adding_a_worker(self, db: Connection, state: TaskState) -> Steps:
         """For a task whose workers are all gone, or that never had one."""
@@ -264,17 +279,19 @@ class Guide(WorkPart):
         name = next(filter(None, map(self.keys.name, named)), "coder")
         if name not in self.core.agents():
             does = "Add a worker. `agentbox agent add --help` has the other runtimes."
-            yield NextStep(f"agentbox agent add {name} --preset claude-code", does)
+            yield NextStep(f"agentbox agent add {name} --preset claude-code", does, "add-agent")
 
     def _approving(self, code: str, does: str) -> NextStep:
         if self.core.settings.phone.approvals_need_device:
-            return NextStep(f"/approve {code}", f"{does} Send this from your phone.")
-        return NextStep(f"agentbox approve {code}", does)
+            does += " Send this from your phone."
+            return NextStep(f"/approve {code}", does, "approve-by-device", name=code)
+        return NextStep(f"agentbox approve {code}", does, "approve", name=code)
 
     def _resuming(self, db: Connection, keys: list[str]) -> Steps:
         for key in (key for key in keys if self.workers.absence(db, key) == "paused"):
             name = self.names.of(db, key)
-            yield NextStep(f"agentbox agent resume {name}", f"Let {name} go on with it.")
+            does = f"Let {name} go on with it."
+            yield NextStep(f"agentbox agent resume {name}", does, "resume-agent", name=name)
 
     def _after_refusals(self, db: Connection, state: TaskState) -> Steps:
         space = state.task.body.space.rpartition(":")[2]
@@ -293,17 +310,20 @@ class Guide(WorkPart):
             return
         is_elsewhere = any(check.verifier != own for check in checks)
         if self.keys.holds(state.task.signer) and is_elsewhere:
-            options = (f"--check {check.name}@verifier" for check in checks)
-            yield _task("edit", state, "Post it again, to be checked here.", *options, "--restart")
+            here = [f"{check.name}@verifier" for check in checks]
+            options = [*(f"--check {check}" for check in here), "--restart"]
+            does = "Post it again, to be checked here."
+            yield _task("edit", state, does, *options, checks=here, restart=True)
 
     def _approval(self, db: Connection, state: TaskState) -> list[NextStep]:
         result = state.live and state.live.result
         for asked in approvals.pending(db):
             if asked.tool == "work.accept" and result and asked.details["result"] == result.id:
+                code, sends_back = asked.code, "Send it back. --reason says why."
                 return [
-                    self._approving(asked.code, "Accept the result."),
-                    NextStep("agentbox approvals", "See the diff and the tests' result."),
-                    NextStep(f"agentbox deny {asked.code}", "Send it back. --reason says why."),
+                    self._approving(code, "Accept the result."),
+                    NextStep("agentbox approvals", "See the diff and the tests' result.", "look"),
+                    NextStep(f"agentbox deny {code}", sends_back, "deny", name=code),
                 ]
         return []
 
@@ -311,12 +331,13 @@ class Guide(WorkPart):
 def _files(state: TaskState) -> Steps:
     result = state.latest and state.latest.result
     for artifact in result.body.artifacts[:3] if result else ():
-        yield NextStep(f"agentbox task get {short(artifact.sha256)}", f"Print the {artifact.role}.")
+        command = f"agentbox task get {short(artifact.sha256)}"
+        yield NextStep(command, f"Print the {artifact.role}.", "look")
 
 
 def _applying_anyway(state: TaskState) -> Steps:
     if state.latest and state.latest.patch:
-        yield _task("apply", state, "Merge its last patch, though it is not accepted.", "--anyway")
+        yield _typed("apply", state, "Merge its last patch, though it is not accepted.", "--anyway")
 
 
 def _loosening(state: TaskState) -> Steps:
@@ -324,4 +345,5 @@ def _loosening(state: TaskState) -> Steps:
     task = state.task.body
     options = ["--risk low"] * (task.risk != "low") + ["--needs ''"] * bool(task.capabilities)
     if options:
-        yield _task("edit", state, "Post it again, for any worker.", *options)
+        does = "Post it again, for any worker."
+        yield _task("edit", state, does, *options, risk="low", capabilities=[])

@@ -1,5 +1,4 @@
-// What the operator can do next in a task. The box names each step as a command, for every
-// interface alike, and this gives it a button.
+// What the operator can do next in a task. The box names the steps, and this gives each a button.
 
 import { send } from '../api.js'
 import { copyButton } from '../code.js'
@@ -10,32 +9,29 @@ import { button, link, sats } from '../parts.js'
 import { askWhy, change, editTask, handIn, postTask, reassign } from './task-forms.js'
 
 const ENDED = ['accepted', 'closed', 'cancelled']
-/** The page itself shows what these commands print. */
-const SHOWN_HERE = /^agentbox (task (get|wait) |approvals$|trace )/
-const APPROVAL = /^(agentbox approve|agentbox deny|\/approve) (\S+)$/
+const APPROVALS = ['approve', 'approve-by-device', 'deny']
 const DEVICE_NOTE = 'A paired device cannot take this step. Use the box’s own computer.'
+
+const snapshotOf = ({ task }) => task.artifacts?.find(artifact => artifact.role === 'snapshot')
 
 export function changeButtons(box, task) {
   if (!box.isOperator) return null
-  const canEdit = !ENDED.includes(task.status) && task.next.some(isCancelling)
-  const snapshot = task.task.artifacts?.find(artifact => artifact.role === 'snapshot')
+  const canEdit = !ENDED.includes(task.status) && task.next.some(step => step.kind === 'cancel')
   const canReassign = canEdit && ['open', 'assigned'].includes(task.status)
   const assign = task.worker ? 'Reassign' : 'Assign'
   return [
-    snapshot && button('New task on these files', () => postTask(box, task)),
+    snapshotOf(task) && button('New task on these files', () => postTask(box, task)),
     canReassign && button(assign, () => reassign(box, task), 'secondary', { 'data-key': assign }),
     canEdit && button([icon('edit'), 'Edit'], () => editTask(task)),
   ]
 }
 
-const isCancelling = ({ command }) => command.startsWith('agentbox task cancel ')
-
 export function nextSteps(box, task) {
-  const steps = task.next.filter(step => !SHOWN_HERE.test(step.command))
+  const steps = task.next.filter(step => !isShownHere(task, step))
   const waiting = task.waiting_for.length > 0 &&
     `Waiting for ${task.waiting_for.join('; ').replace(/(by|from) operator\b(?!@)/g, '$1 you')}.`
   if (!steps.length && !waiting) return null
-  const goesOn = task.next[0]?.command.startsWith('agentbox task wait ')
+  const goesOn = task.next[0]?.kind === 'wait'
   const drawn = steps.map((step, at) => drawStep(box, task, step, at === 0 && !goesOn))
   return h('section.card.task-next', { 'aria-label': 'Next steps' },
     h('h2', goesOn ? 'Under way' : 'Next steps'),
@@ -44,13 +40,18 @@ export function nextSteps(box, task) {
     drawn.includes(null) && h('p.muted', DEVICE_NOTE))
 }
 
+const isForAnother = (task, step) => Boolean(step.task) && step.task !== task.id
+
+/** The page itself shows what these steps print. */
+const isShownHere = (task, step) =>
+  ['wait', 'look'].includes(step.kind) && !isForAnother(task, step)
+
 function drawStep(box, task, step, isLikeliest) {
   const key = { 'data-key': `${step.command} ${task.attempt}` }
-  const [, verb, options] = step.command.match(/^agentbox task (\w+) \w+ ?(.*)/) ?? []
-  const route = elsewhere(task, step)
-  if (route) return h('p', key, link(route, step.does.replace(/ `.*/, '')))
+  const away = linkElsewhere(task, step)
+  if (away) return h('p', key, away)
   const approval = approvalStep(box, task, step)
-  const action = approval ?? (verb ? taskStep(box, task, verb, options, step) : boxStep(step))
+  const action = approval ?? taskStep(task, step) ?? boxStep(step)
   if (!action) return h('div', key, typed(step))
   if (!approval && !box.isOperator) return null
   const style = isLikeliest ? 'primary' : (action.style ?? 'secondary')
@@ -59,28 +60,26 @@ function drawStep(box, task, step, isLikeliest) {
     action.hint && h('p.hint', action.hint))
 }
 
-/** The page for a step about something that this one does not show. Nothing is decided unseen. */
-function elsewhere(task, { command, does }) {
-  const [, blocker] = does.match(/^For (\w+), its blocker/) ?? []
-  const [, other = task.id] = command.match(/^agentbox task \w+ (\w+)/) ?? []
-  if (blocker || !task.id.startsWith(other)) return ['work', blocker ?? other]
-  if (ENDED.includes(task.status) && APPROVAL.test(command)) return ['now'] // It is a payment.
-  if (command.startsWith('agentbox agent add ')) return ['agents']
+/** For a step about something that this page does not show. Nothing is decided unseen. */
+function linkElsewhere(task, step) {
+  if (isForAnother(task, step)) return link(['work', step.task], step.does)
+  const isPayment = ENDED.includes(task.status) && APPROVALS.includes(step.kind)
+  if (isPayment) return link(['now'], step.does)
+  if (step.kind === 'add-agent') return link(['agents'], 'Add a worker.')
 }
 
 /** A step that needs the user's own files, or their phone. */
-function typed({ command, does }) {
+function typed({ command, does, kind }) {
   const shown = h('code', command)
-  const where = command.startsWith('/') ? '' : ' In a terminal:'
+  const where = kind === 'approve-by-device' ? '' : ' In a terminal:'
   return [h('p.hint', does + where), h('div.task-command', shown, copyButton(command, shown))]
 }
 
-function approvalStep(box, task, { command }) {
-  const [, verb, code] = command.match(APPROVAL) ?? []
-  if (!verb || (verb === '/approve' && box.isOperator)) return null
+function approvalStep(box, task, { kind, name: code }) {
+  if (!APPROVALS.includes(kind) || (kind === 'approve-by-device' && box.isOperator)) return null
   const decide = (outcome, reasoning) =>
     send('POST', `v1/approvals/${code}/decide`, { outcome, reasoning })
-  if (verb === 'agentbox deny') return sendBack(task, reason => decide('reject', reason))
+  if (kind === 'deny') return sendBack(task, reason => decide('reject', reason))
   return accept(task, () => decide('approve'))
 }
 
@@ -101,8 +100,7 @@ function sendBack(task, decide) {
   return { label: 'Send back', run: () => askWhy(task, 'Send it back', words, decide) }
 }
 
-function taskStep(box, task, verb, options, { does }) {
-  if (/--(repo|as)\b/.test(options)) return null
+function taskStep(task, { kind, does, fields }) {
   const post = (what, body) => change('POST', task, `/${what}`, body)
   const rule = ruling => reason => post('decision', { ruling, reason, attempt: task.attempt })
   const ending = (label, title, ruling, done) => ({
@@ -110,7 +108,7 @@ function taskStep(box, task, verb, options, { does }) {
     run: () => askWhy(task, title, { text: does, submit: label, done }, rule(ruling)),
   })
   const label = does.replace(/\.$/, '')
-  switch (verb) {
+  switch (kind) {
     case 'accept':
       return accept(task, rule('accept'))
     case 'rework':
@@ -126,34 +124,22 @@ function taskStep(box, task, verb, options, { does }) {
     case 'retry':
       return { label: 'Try again', hint: does, run: () => post('retry', {}) }
     case 'assign':
-      return { label, run: () => post('assignment', { worker: options || undefined }) }
+      return { label, run: () => post('assignment', fields) }
     case 'bid':
       return { label, run: () => post('bids', {}) }
     case 'submit':
-      return { label, run: () => handIn(task, options.includes('--patch')) }
+      return { label, run: () => handIn(task, Boolean(snapshotOf(task))) }
     case 'edit':
-      return { label, run: () => change('PATCH', task, '', editsIn(options)) }
+      return { label, run: () => change('PATCH', task, '', fields) }
   }
 }
 
-function editsIn(options) {
-  const checks = [...options.matchAll(/--check (\S+)/g)].map(([, check]) => check)
-  return {
-    ...(options.includes('--unblock') && { blocked_by: [] }),
-    ...(options.includes('--risk low') && { risk: 'low' }),
-    ...(options.includes('--needs') && { capabilities: [] }),
-    ...(options.includes('--restart') && { restart: true }),
-    ...(checks.length > 0 && { checks }),
+function boxStep({ kind, does, name }) {
+  const requests = {
+    resume: ['POST', 'v1/system/resume'],
+    'resume-agent': ['POST', `v1/agents/${encodeURIComponent(name)}/resume`],
+    'join-space': ['PUT', `v1/work/spaces/${encodeURIComponent(name)}/membership`],
   }
-}
-
-function boxStep({ command, does }) {
-  const name = encodeURIComponent(command.split(' ').at(-1))
-  const requests = [
-    [/^agentbox resume$/, 'POST', 'v1/system/resume'],
-    [/^agentbox agent resume /, 'POST', `v1/agents/${name}/resume`],
-    [/^agentbox space join /, 'PUT', `v1/work/spaces/${name}/membership`],
-  ]
-  const [, method, path] = requests.find(([pattern]) => pattern.test(command)) ?? []
+  const [method, path] = requests[kind] ?? []
   return method && { label: does.replace(/\.$/, ''), run: () => send(method, path, {}) }
 }
