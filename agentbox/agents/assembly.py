@@ -100,6 +100,9 @@ class Agents:
         relay.hooks[DELETION] = deletions.on_open_deletion
         self.registry.on_configured.append(servers.stop_outdated)
         core.on_plots.append(outgoing.on_plots)
+        core.message_at_work = outgoing.message_at_work
+        sending = Sending(core, self.turns, files)
+        core.on_erasure.append(sending.erase_steps)
         core.jobs.on_give_up.append(self.turns.on_job_given_up)
         core.jobs.on_failure.append(self.turns.on_job_failed)
         self.parts: list[Part] = [
@@ -124,6 +127,6 @@ class Agents:
             self.turns,
             TurnHandler(core, self.turns, conversations, expiry, self.commands, calls, incoming),
             TurnOperations(core, self.turns, files),
-            Sending(core, self.turns, files),
+            sending,
             History(core, Catalogue(core, pods), conversations, self.turns),
         ]

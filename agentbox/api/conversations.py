@@ -116,7 +116,6 @@ class SearchMessages(Operation[FoundMessages]):
 
 class Sent(Struct):
     turn: Annotated[str, Meta(description="`/v1/tasks/{turn}/stream` follows a runtime's answer.")]
-    is_repeat: Annotated[bool, Meta(description="It had arrived before, and was not sent again.")]
 
 
 class SendMessage(Operation[Sent]):
@@ -126,8 +125,9 @@ class SendMessage(Operation[Sent]):
     name: str
     text: Annotated[str, Meta(max_length=256 * 1024)]
     attachments: Attachments = ()
-    id: Annotated[
-        TurnId | None, Meta(description="64 random hex digits, which make it safe to send again.")
+    key: Annotated[
+        TurnId | None,
+        Meta(description="64 random hex digits: the turn's id. A repeat then does nothing more."),
     ] = None
 
     def __post_init__(self) -> None:

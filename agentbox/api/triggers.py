@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from agentbox.api.operation import Operation, Route
+from agentbox.api.operation import Operation, RequestKey, Route
 from agentbox.identity.rights import Right
 
 MAX_TRIGGER_CHARACTERS = 20_000
@@ -79,6 +79,7 @@ class AddTrigger(Operation[TriggerInfo]):
     time_zone: Annotated[Short, Meta(description="The operator's by default.")] | None = None
     signed: Annotated[bool, Meta(description="Make a secret that calls must sign with.")] = False
     plain: Annotated[bool, Meta(description="Send the text as it is, with no model.")] = False
+    key: RequestKey = ""
 
 
 class ListTriggers(Operation[list[TriggerInfo]]):

@@ -68,6 +68,10 @@ class Core:
         """Each gets an agent's key and the name of a side workspace that is being removed."""
         self.on_plots: list[Callable[[str, str, str, list[Image]], object]] = []
         """Each gets the key that ran a cell, its side workspace, the code and what it drew."""
+        self.message_at_work: Callable[[str], str | None] = lambda _: None
+        """The IRI of the message that an agent is answering with its present call, if known."""
+        self.on_erasure: list[Callable[[str, set[str]], Awaitable[None]]] = []
+        """Each gets an agent's key and the IRIs of messages to it that are being deleted."""
         self.on_settings: list[Callable[[], Awaitable[None]]] = []
 
     def take_settings(self, settings: Settings) -> None:

@@ -23,6 +23,7 @@ class Harness:
 
         core.grants.listeners.append(lambda _: kernels.kill_unauthorised())
         core.on_side_workspace_end.append(kernels.side_workspace_ended)
+        core.on_erasure.append(traces.erase)
 
         self.parts: list[Part] = [
             traces,

@@ -39,7 +39,6 @@ def kept(core: Core) -> list[Kept]:
             tables=(
                 "inbox",
                 "inbox_state",
-                "sent_messages",
                 "peers",
                 "peers_heard",
                 "own_card",

@@ -15,7 +15,16 @@ def kept() -> list[Kept]:
         days=REMEMBER_INPUTS_SECONDS // DAY_SECONDS,
         takes_an_age=False,
     )
-    return [inputs]
+    keys = Kept(
+        name="request-keys",
+        worth="working",
+        holds="Requests' keys, so that a repeat is known",
+        tables=("keyed_requests",),  # Those of tasks and messages too.
+        free=lambda pruning: pruning.rows("keyed_requests", "at < :before"),
+        days=30,
+        takes_an_age=False,
+    )
+    return [inputs, keys]
 
 
 async def _free_inputs(pruning: Pruning) -> None:

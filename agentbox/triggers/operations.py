@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 from agentbox.agents.runtimes.base import Orchestrator
 from agentbox.api import triggers as api
 from agentbox.core import restore_pause
 from agentbox.core.core import Core, Part
+from agentbox.core.repeats import once
 from agentbox.core.slots.pods import Pods
 from agentbox.errors import AgentboxError, Conflict, Forbidden, NotFound
 from agentbox.identity.did import did
@@ -107,8 +107,12 @@ class TriggerOperations(Part):
         core, agent = self.core, self.core.agent_key(order.agent)
         cause = making.cause_in(core, order)
         trigger = making.by_person(core, caller, agent, order.text, cause, plain=order.plain)
-        await core.db.write(partial(self.add, actor=caller, trigger=trigger))
-        info = self.info(trigger, with_secrets=True)
+
+        def add(tx: Transaction) -> Trigger:
+            number = once(tx, caller, order, lambda: self.add(tx, caller, trigger).id)
+            return _existing(store.by_id(tx, number))
+
+        info = self.info(await core.db.write(add), with_secrets=True)
         if isinstance(cause, PodPath) and not (trigger.plain or await self._may_read(agent, cause)):
             cure = f"`agentbox pod grant {info.agent} {cause.path}` lets it read them."
             info.note = (

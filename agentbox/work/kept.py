@@ -95,7 +95,6 @@ def kept(core: Core, pods: PodPruning) -> list[Kept]:
                 "work_handlings",
                 "work_watches",
                 "work_views",
-                "work_posts",
                 "work_receipts",
                 "work_invitations",
                 "work_deliveries",

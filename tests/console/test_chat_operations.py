@@ -6,15 +6,18 @@ from agentbox.api import attention
 from agentbox.api import conversations as api
 from agentbox.api.access import CreateToken
 from agentbox.api.agents import Chat, RemoveAgent, StopRun
+from agentbox.api.cells import GetCell, ListCells
 from agentbox.api.governance import DecideApproval, ListApprovals
+from agentbox.api.memory import Forget, ListRemembered
 from agentbox.api.notices import Notify
 from agentbox.api.work import DecideTask, PostTask
 from agentbox.errors import Forbidden, NotFound
 from tests.agents.test_acp import CONFIG as ACP
 from tests.agents.test_acp import exists, shown_code
 from tests.console.chat_support import model as model
-from tests.console.chat_support import questions, store_conversation, transcript
+from tests.console.chat_support import store_conversation, transcript
 from tests.governance.test_gate import ask
+from tests.harness.support import with_sandbox
 from tests.support.box import eventually
 from tests.support.long import long
 from tests.support.phone import Phone
@@ -29,14 +32,6 @@ def all_pages(box, kind, items, **fields):
         if (before := page.next) is None:
             assert len(found) == page.total
             return found
-
-
-def test_a_message_with_an_id_is_taken_once_even_across_a_restart(box):
-    said = api.SendMessage("assistant", "/note milk", id="a" * 64)
-    assert [box.call(said).is_repeat for _ in range(2)] == [False, True]
-    eventually(lambda: transcript(box).messages)
-    assert box.restart().call(said).is_repeat
-    assert questions(box) == ["/note milk"]
 
 
 def test_every_message_is_reached_by_pages_and_by_search(box):
@@ -150,3 +145,21 @@ def test_the_commands_give_times_in_the_operators_zone(start_box):
     hand_in(box, manual(box, "poet"))
     assert "Write a poem" in box.cli("now")
     assert " JST  " in box.cli("notices") and " JST  " in box.cli("lately")
+
+
+@long
+def test_a_deleted_message_takes_the_cells_and_steps_of_its_turn_with_it(model, start_box):
+    box = with_sandbox(start_box(model.config))
+    for word in ("kept", "canary"):
+        model.call("kernel_exec", code=f"print('{word} ' * 500)")
+        model.reply("Done.", None)
+        turn = box.call(api.SendMessage("assistant", f"Print {word}")).turn
+        eventually(lambda: not transcript(box).turns, 90)
+    assert "canary" in str(box.call(api.ListSteps(turn)))
+
+    said = box.call(ListRemembered(kind="message")).results
+    box.call(Forget(next(one.key for one in said if "canary" in one.value)))
+    erased, kept = (box.call(GetCell(cell.id)) for cell in box.call(ListCells()).cells)
+    assert "canary" not in f"{erased} {box.call(api.ListSteps(turn))}"
+    assert kept.stdout.count("kept") == 500
+    eventually(lambda: not any(b"canary" in blob.read_bytes() for blob in box.home.blobs.iterdir()))

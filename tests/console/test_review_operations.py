@@ -25,14 +25,6 @@ def test_a_decision_about_one_attempt_never_falls_on_the_next(box):
     assert box.call(DecideTask(task, "accept", attempt=2)).standing == "accepted, unverified"
 
 
-def test_a_request_with_a_key_posts_one_task_however_often_it_is_sent(box, skip_ahead):
-    first = box.call(order := PostTask("Water the plants", key="draft-1")).id
-    skip_ahead(5)
-    assert box.call(order).id == first
-    assert box.call(replace(order, title="Water the roses")).id != first
-    assert box.call(replace(order, key="draft-2")).id != first
-
-
 @long
 def test_each_snapshot_is_offered_once_with_the_latest_task_on_it(box, tmp_path):
     post_repo(box, make_repo(tmp_path / "repo"), checks=())

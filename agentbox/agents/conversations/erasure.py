@@ -72,6 +72,8 @@ class Erasure:
             await self._delete(summary_path(name, found["id"]))
         for file in _files(erased) - _files(page.messages):
             await self.files.remove(agent, file)
+        for listener in self.core.on_erasure:
+            await listener(agent, {said.id for said in erased})
         await self.runtimes.forget(name, found["id"])  # A program's session holds it too.
         await pods.write(operator, operator, path, records.pretty(page))
         if current is None:

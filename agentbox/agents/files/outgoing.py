@@ -18,6 +18,7 @@ from agentbox.core.core import Core, Part
 from agentbox.core.sources import current_sources
 from agentbox.errors import AgentboxError, Conflict
 from agentbox.identity.rights import Role
+from agentbox.identity.urn import event_iri
 from agentbox.pod.upload import Upload
 
 _PIECE_BYTES = 256 * 1024
@@ -56,6 +57,10 @@ class Outgoing(Part):
         if len(turns := self._turns_of(agent, side)) == 1:
             for image in images:
                 turns[0].outbox.add_picture(image.data, code)
+
+    def message_at_work(self, agent: str) -> str | None:
+        turns = self._turns_of(agent, None)
+        return event_iri(turns[0].request.message_id) if len(turns) == 1 else None
 
     async def add_plots(self, turn: Turn, reply: Reply) -> None:
         """A plot that was saved and sent as well comes only once."""
@@ -134,7 +139,7 @@ class Outgoing(Part):
             raise Conflict(f"You are answering several messages. Set `message` to: {choices}.")
         return by_code[message]
 
-    def _turns_of(self, agent: str, side: str) -> list[Turn]:
+    def _turns_of(self, agent: str, side: str | None) -> list[Turn]:
         """The turns that a call may come from. A program's token shows only who is asking."""
         own_grant = self.core.grants.held(agent, Role.AGENT)
         either_way = {own_grant.term} if own_grant else set()
@@ -142,7 +147,8 @@ class Outgoing(Part):
         turns = [
             turn
             for turn in self._open
-            if (turn.agent, turn.request.workspace) == (agent, side)
+            if turn.agent == agent
+            and side in (None, turn.request.workspace)
             and sources ^ set(turn.request.sources) <= either_way
         ]
         return [turn for turn in turns if turn is _own_turn.get()] or turns

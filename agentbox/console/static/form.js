@@ -22,7 +22,7 @@ export class FieldError extends Error {
  *   key: 'new task',   // Names its draft.
  *   fields: [{name, label, type, value, hint, options, …}],   // Or a function of the values.
  *   submit: 'Post', destructive: false,
- *   onsubmit: async (values, {id}) => 'A toast',   // `id` is the same for each try of a draft.
+ *   onsubmit: async (values, {id}) => 'A toast',   // `id` is the `key` for the box's request.
  *   actions,   // More buttons.
  * })
  *
@@ -35,13 +35,16 @@ export function form(options) {
   const { key, submit = 'Save', destructive, actions } = options
   const draft = readDraft(key)?.values ?? {}
   const fields = fieldsOf(options, draft)
+  // It is the same for each try of a draft, also in a tab where that stays after another sent it.
+  let id = readDraft(key)?.id
+  const draftId = () => (id = readDraft(key)?.id ?? id ?? crypto.randomUUID())
 
   function oninput({ currentTarget: element, target }) {
     const field = fields.find(each => each.name === target.name)
     target.ariaInvalid = null
     if (!field || field.secret || NEVER_STORED.has(field.type)) return
     const values = { ...readDraft(key)?.values, [field.name]: valueOf(element, field) }
-    saveDraft(key, { values })
+    saveDraft(key, { id: draftId(), values })
     if (typeof options.fields === 'function') patch(element, form(options))
   }
 
@@ -49,7 +52,7 @@ export function form(options) {
     event.preventDefault()
     const element = event.currentTarget
     const button = element.querySelector('[type=submit]')
-    if (!button.ariaBusy) whileBusy(button, () => hand(element, fields, options))
+    if (!button.ariaBusy) whileBusy(button, () => hand(element, fields, options, draftId()))
   }
 
   const shown = field => (field instanceof Node ? field : labelled(key, field, draft[field.name]))
@@ -68,16 +71,15 @@ function fieldsOf({ fields }, draft) {
   return fields({ ...defaults, ...draft }).filter(Boolean)
 }
 
-async function hand(element, fields, options) {
+async function hand(element, fields, options, id) {
   const { key, onsubmit } = options
   const problem = element.querySelector('.form-error')
   const named = fields.filter(field => !(field instanceof Node))
   const values = Object.fromEntries(named.map(field => [field.name, valueOf(element, field)]))
-  const draft = { id: crypto.randomUUID(), ...readDraft(key) }
-  saveDraft(key, draft)
+  saveDraft(key, { ...readDraft(key), id })
   problem.textContent = ''
   try {
-    const said = await onsubmit(values, { id: draft.id })
+    const said = await onsubmit(values, { id })
     if (typeof said === 'string') toast(said)
   } catch (error) {
     problem.textContent = error.message

@@ -41,7 +41,9 @@ class Whole(msgspec.Struct):
 
 
 @asynccontextmanager
-async def keeping(core: Core, cell: Whole) -> AsyncIterator[Callable[[Transaction, int], None]]:
+async def keeping(
+    core: Core, cell: Whole, message: str | None
+) -> AsyncIterator[Callable[[Transaction, int], None]]:
     """Gives the write that keeps a cell beside the trace with some id."""
 
     def mask() -> Whole:
@@ -51,11 +53,11 @@ async def keeping(core: Core, cell: Whole) -> AsyncIterator[Callable[[Transactio
     is_slow = sum(map(len, cell.texts)) > _LONG_CHARS
     masked = await asyncio.to_thread(mask) if is_slow else mask()
     if not (masked.is_long or masked.pictures):
-        yield lambda tx, trace: _insert(core, tx, trace, masked, None)
+        yield lambda tx, trace: _insert(core, tx, trace, masked, None, message)
         return
     body = msgspec.msgpack.encode(masked)
     async with core.blobs.receive(chunks_of(io.BytesIO(body), len(body))) as blob:
-        yield lambda tx, trace: _insert(core, tx, trace, masked, blob)
+        yield lambda tx, trace: _insert(core, tx, trace, masked, blob, message)
 
 
 async def read_whole(core: Core, sha256: str) -> Whole:
@@ -63,13 +65,20 @@ async def read_whole(core: Core, sha256: str) -> Whole:
         return msgspec.msgpack.decode(await asyncio.to_thread(file.read), type=Whole)
 
 
-def _insert(core: Core, tx: Transaction, trace: int, cell: Whole, blob: Blob | None) -> None:
+def remove(core: Core, tx: Transaction, trace: int) -> None:
+    if whole := tx.execute("DELETE FROM cells WHERE trace = ? RETURNING whole", (trace,)).get:
+        core.blobs.release(tx, whole)
+
+
+def _insert(
+    core: Core, tx: Transaction, trace: int, cell: Whole, blob: Blob | None, message: str | None
+) -> None:
     so_far = _make_room(core, tx, blob) if blob else None
     starts = cell.code[:SHORT_CODE_CHARS], cell.result[:SHORT_CHARS]
     tx.execute(
-        "INSERT INTO cells (trace, code, result, pictures, is_cut, whole, bytes_so_far) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (trace, *starts, len(cell.pictures), cell.is_long, blob and blob.sha256, so_far),
+        "INSERT INTO cells (trace, code, result, pictures, is_cut, whole, bytes_so_far, message) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (trace, *starts, len(cell.pictures), cell.is_long, blob and blob.sha256, so_far, message),
     )
 
 

@@ -5,14 +5,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from hashlib import sha256
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from agentbox.api.harness import ExecutionTrace, GetTrace, Image, Outcome
 from agentbox.core.behalf import guest
 from agentbox.core.core import Core, Part
 from agentbox.errors import NotFound, StorageFull
-from agentbox.harness.kernels.cells import SHORT_CHARS, Whole, keeping
+from agentbox.harness.kernels.cells import SHORT_CHARS, Whole, keeping, remove
 from agentbox.identity.did import did
 from agentbox.identity.urn import PREFIX, Urn
 from agentbox.storage.database import Transaction
@@ -99,11 +101,27 @@ class Traces(Part):
 
         cell = Whole(run.code, run.stdout, run.stderr, run.result, run.error or "", run.pictures)
         try:
-            async with keeping(self.core, cell) as keep_cell:
+            async with keeping(self.core, cell, self.core.message_at_work(owner)) as keep_cell:
                 await self.core.db.write(lambda tx: store(tx, keep_cell))
         except StorageFull:
             raise StorageFull(f"That ran, but its trace could not be stored. {FULL}") from None
         return trace
+
+    async def erase(self, agent: str, messages: set[str]) -> None:
+        """Their cells go. Each trace stays without its output, since other records name it."""
+        query = "SELECT id, record FROM cells JOIN traces ON id = trace WHERE message = ?"
+
+        def erase(tx: Transaction) -> None:
+            rows: list[Any] = tx.executemany(query, [(iri,) for iri in messages]).fetchall()
+            for number, record in rows:
+                trace = msgspec.json.decode(record, type=ExecutionTrace)
+                if trace.owner_did == did(agent):
+                    bare = replace(trace, stdout_short="", stderr_short="", exception_short=None)
+                    update = "UPDATE traces SET record = ? WHERE id = ?"
+                    tx.execute(update, (msgspec.json.encode(bare), number))
+                    remove(self.core, tx, number)
+
+        await self.core.db.write(erase)
 
     def find(self, urn: Urn) -> ExecutionTrace | None:
         """A trace holds what a cell printed, so a guest finds only those of its own turns."""

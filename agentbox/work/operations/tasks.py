@@ -11,6 +11,7 @@ from apsw import Connection
 from agentbox.api import work as api
 from agentbox.api import work_records as wire
 from agentbox.api.work_board import EditTask
+from agentbox.core.repeats import once
 from agentbox.errors import Conflict, Forbidden, Invalid, NotFound
 from agentbox.identity.urn import Urn
 from agentbox.mesh.outbound.peer_channels import PeerChannels
@@ -26,7 +27,7 @@ from agentbox.work.model.records import named_in, short
 from agentbox.work.model.state import TaskState
 from agentbox.work.part import WorkPart
 from agentbox.work.stalls import Stalls, awaited_moves
-from agentbox.work.store import inheritance, pending_steps, posts, queries, task_index
+from agentbox.work.store import inheritance, pending_steps, queries, task_index
 from agentbox.work.store.pending_steps import PendingSteps
 from agentbox.work.sync.catch_up import CatchUp
 from agentbox.work.sync.send import Sender
@@ -54,7 +55,7 @@ class TaskOperations(WorkPart):
         def post(tx: Transaction) -> str:
             return self.actions.post(tx, caller, order, to_any_agent=True).id
 
-        task = await self.core.db.write(lambda tx: posts.once(tx, caller, order, partial(post, tx)))
+        task = await self.core.db.write(lambda tx: once(tx, caller, order, partial(post, tx)))
         return self.detail(caller, queries.find_state(self.core.db.reader, task))
 
     @EditTask.handler

@@ -59,7 +59,7 @@ async function sendAll() {
 async function sendOne({ id, name, text, files }) {
   try {
     const attachments = files.map(file => file.id)
-    await send('POST', `v1/agents/${name}/messages`, { id, text, attachments })
+    await send('POST', `v1/agents/${name}/messages`, { key: id, text, attachments })
     remove(id)
     refresh()
   } catch (error) {

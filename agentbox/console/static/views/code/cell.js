@@ -51,7 +51,7 @@ function texts(cell, shown) {
     h(`div.cell-output.cell-${name}`, codeBlock(shown(cell[name]), { label }))
   return h('div',
     cell.code === null
-      ? h('p.hint', 'It ran before the box kept code.')
+      ? h('p.hint', 'Its code is not kept: it is old, or its message was deleted.')
       : codeBlock(shown(cell.code), { language: cell.language }),
     Object.entries(OUTPUTS).map(output))
 }
