@@ -2,11 +2,13 @@
 
 import json
 import queue
+import sys
 import threading
 import time
 from contextlib import suppress
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -18,8 +20,9 @@ from agentbox.api.conversations import ReadConversation
 from agentbox.identity.did import did
 from agentbox.identity.urn import event_iri
 from agentbox.times import utc
-from tests.console.harness import MISHAPS
 
+PROGRAM = [sys.executable, str(Path(__file__).with_name("asking_acp.py"))]
+ACP = f"[agents.assistant]\nacp = {json.dumps(PROGRAM)}\n"
 USAGE = {"prompt_tokens": 1200, "completion_tokens": 300, "total_tokens": 1500}
 
 
@@ -88,9 +91,9 @@ def model():
         server.shutdown()
 
 
-def mishaps(console):
-    """Only a double tap depends on the width."""
-    return MISHAPS if console.size == "desktop" else MISHAPS[:1]
+def command(text):
+    """A message that has the program of `ACP` ask to run this."""
+    return json.dumps({"title": text, "kind": "execute", "rawInput": {"command": text}})
 
 
 def transcript(box):

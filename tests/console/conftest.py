@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.console.harness import MISHAPS, SIZES, Console, launch
+from tests.console.harness import SIZES, Console, launch
 from tests.support.outside import missing
 
 
@@ -39,11 +39,6 @@ def console(request, new_console):
 @pytest.fixture
 def desktop(new_console):
     return new_console()
-
-
-@pytest.fixture(params=MISHAPS)
-def mishap(request):
-    return request.param
 
 
 @pytest.fixture

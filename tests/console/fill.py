@@ -1,11 +1,14 @@
-"""Many tasks, files and concepts, for the tests and the benchmarks."""
+"""Many tasks, files, concepts and failed jobs, for the tests and the benchmarks."""
 
 from concurrent.futures import ThreadPoolExecutor
 
+from agentbox.api.attention import GetAttention
 from agentbox.api.console import StartSession
+from agentbox.api.mesh import Send
 from agentbox.api.pod import FILES_PER_IMPORT, ImportFiles, SmallFile
 from agentbox.api.work import PostTask
 from agentbox.client import Client
+from tests.support.box import eventually
 
 CONCEPT = """@prefix skos: <http://www.w3.org/2004/02/skos/core#> .
 @prefix dcterms: <http://purl.org/dc/terms/> .
@@ -32,6 +35,15 @@ def concepts(box, count):
         return SmallFile(f"/kg/personal/topic-{n}.ttl", "text/turtle", body)
 
     _store(box, [document(n) for n in range(count)])
+
+
+def failed_jobs(box, count):
+    """A document stands where mail is copied to."""
+    box.http("DELETE", box.pod + "events/inbox/", box.operator)
+    box.http("PUT", box.pod + "events/inbox", box.operator, "x", {"Content-Type": "text/plain"})
+    for number in range(count):
+        box.call(Send("operator", f"Report {number} is **ready**."), box.agent())
+    eventually(lambda: box.call(GetAttention()).failed_jobs == count)
 
 
 def _store(box, documents):

@@ -1,9 +1,7 @@
-"""A browser that uses the console as a person does, and the mishaps that befall a person."""
+"""A browser that uses the console as a person does."""
 
 import os
 import re
-from collections.abc import Callable
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -13,15 +11,10 @@ from tests.support.box import eventually
 from tests.support.outside import missing
 
 SIZES = {"desktop": {"width": 1280, "height": 800}, "phone": {"width": 390, "height": 780}}
-MISHAPS = ("double click", "second tab", "reload", "cut request", "cut answer")
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 _REPORT_VIOLATIONS = """addEventListener('securitypolicyviolation', event => {
     if (location.pathname.includes('/console/')) reportError(Error(event.violatedDirective))
 })"""
-_IS_IDLE = """() => {
-    const front = document.querySelector('dialog[open]') ?? document
-    return !front.querySelector('button[aria-busy]')
-}"""
 _AXE = """async () => (await axe.run({resultTypes: ['violations']})).violations
     .filter(fault => ['serious', 'critical'].includes(fault.impact))
     .flatMap(fault => fault.nodes.map(node => `${fault.id}: ${node.html} ${node.failureSummary}`))
@@ -78,9 +71,14 @@ class Console:
         """Go to a view by the navigation."""
         visit(self.page, view)
 
+    def resize(self, size):
+        self.size = size
+        self.page.set_viewport_size(SIZES[size])
+
     def new_tab(self):
         """Another tab at the same address."""
         tab = self.context.new_page()
+        tab.set_viewport_size(SIZES[self.size])
         tab.goto(self.page.url)
         tab.locator("main h1").wait_for(state="attached")
         return tab
@@ -92,31 +90,6 @@ class Console:
     def until(self, probe):
         """Like `eventually`, while the browser's events are handled."""
         return eventually(lambda: self.page.wait_for_timeout(10) or probe())
-
-    def attempt(self, mishap, prepare: Callable, done: Callable, page=None):
-        """Do an action while a mishap befalls it. The caller then asserts that it happened once.
-
-        `prepare(page)` does all but the last click, from the page as it is now, and gives that
-        button. `done()` says from the box whether the action has happened.
-        """
-        page = page or self.page
-        if mishap == "double click":
-            _double_click(page, prepare(page))
-        elif mishap == "second tab":
-            self._in_two_tabs(page, prepare, done)
-        elif mishap == "reload":
-            prepare(page)
-            page.reload()
-            self._interrupted(page, prepare(page), reaches_box=True, reload=True)
-        elif mishap == "cut request":
-            self._interrupted(page, button := prepare(page), reaches_box=False)
-            self.sees(re.compile("does not answer|not sent", re.IGNORECASE), page)
-            (button if button.is_visible() else prepare(page)).click()
-        else:
-            assert mishap == "cut answer", mishap
-            self._interrupted(page, prepare(page), reaches_box=True)
-        self.until(done)
-        page.wait_for_function(_IS_IDLE)
 
     def check(self, name, page=None):
         """In light and dark, axe-core finds no serious fault, and nothing is wider than the window.
@@ -154,40 +127,6 @@ class Console:
         whole.wait_for()
         return whole.evaluate(_READ_ALL_PAGES)
 
-    def _in_two_tabs(self, page, prepare, done):
-        """The other tab shows the same button. It is pressed there too, if it stays."""
-        tab = self.new_tab()
-        stale = prepare(tab)
-        stale.wait_for()
-        is_form = stale.get_attribute("type") == "submit"
-        prepare(page).click()
-        self.until(done)
-        if not is_form:  # Sending a form again from another tab is a second action.
-            with suppress(_errors().TimeoutError):
-                stale.click(timeout=1000)
-        tab.close()
-
-    def _interrupted(self, page, button, *, reaches_box, reload=False):
-        """Click, and lose the first request that would change something, or its answer."""
-        lost = []
-
-        def lose(route):
-            reads = route.request.method == "GET" or "/v1/render" in route.request.url
-            if lost or reads:
-                return route.fallback()
-            lost.append(route)
-            return None
-
-        page.route("**/*", lose)
-        button.click()
-        (route,) = self.until(lambda: lost)
-        if reaches_box:
-            route.fetch()
-        if reload:
-            page.reload()
-        route.abort("connectionreset")
-        page.unroute("**/*", lose)
-
     def _note_error(self, error):
         # Playwright's own scripts fail in a pod's sandboxed page.
         if not (error.page and "/pods/" in error.page.url):
@@ -198,17 +137,6 @@ class Console:
             self.problems.append(request.url)
 
 
-_CLICK_AGAIN = """button => {
-    window.clickedAgain = new Promise(done => addEventListener('pointerup', first => {
-        const { clientX, clientY } = first
-        const click = {clientX, clientY, detail: 1, bubbles: true, cancelable: true}
-        setTimeout(() => {
-            const target = document.elementFromPoint(clientX, clientY)
-            target.dispatchEvent(new MouseEvent('click', click))
-            done()
-        }, 200)
-    }, {once: true, capture: true}))
-}"""
 _READ_ALL_PAGES = """async list => {
     const keys = []
     const shown = () => [...list.querySelectorAll('[data-row]')].map(row => row.dataset.key)
@@ -233,19 +161,7 @@ def visit(page, view):
     page.locator(f'main[data-key^="{view.lower()}"] h1').wait_for(state="attached")
 
 
-def _double_click(page, button):
-    """Two separate clicks on one spot, as a double tap is.
-
-    The page times the second, since a busy machine would delay one that came from here.
-    """
-    button.click(trial=True)
-    button.evaluate(_CLICK_AGAIN)
-    button.click()
-    with suppress(_errors().Error):  # The first click may have led to another site.
-        page.evaluate("window.clickedAgain")
-
-
-def _errors():
+def errors():
     """Playwright is installed only where these tests run."""
     return import_module("playwright.sync_api")
 

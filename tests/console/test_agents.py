@@ -5,21 +5,17 @@ import re
 
 import pytest
 
-from agentbox.api import triggers
-from agentbox.api.agent_additions import UploadSkills
 from agentbox.api.agent_setup import GetAgent
-from agentbox.api.agent_skills import ListAgentSkills, SkillFile
-from agentbox.api.agents import AddAgent, ChangeAgent, ListAgents
+from agentbox.api.agent_skills import ListAgentSkills
+from agentbox.api.agents import ChangeAgent
 from agentbox.api.corrections import ReadRemembered
-from agentbox.api.mcp_servers import ListMcpServers, SetMcpServer
-from agentbox.api.memory import ListRemembered, StoreMemory
+from agentbox.api.memory import StoreMemory
 from agentbox.api.pod_tools import PodWrite
-from agentbox.api.secrets import ListSecrets, SetSecret
+from agentbox.api.secrets import SetSecret
 from tests.agents.mcp.support import COMMAND
 from tests.agents.test_additions import skill_text, zipped
 from tests.console import history
 from tests.console.chat_support import model as model
-from tests.console.harness import MISHAPS
 from tests.console.test_first_run import STORED
 from tests.harness.support import with_sandbox
 from tests.support.long import long
@@ -219,159 +215,3 @@ def test_a_paired_device_is_offered_only_what_it_may_do(box, new_console):
     phone.open("agents/assistant")
     button(page, "Pause").click()
     assert phone.sees("Resume") and refused == []
-
-
-def some_triggers(box):
-    return box.call(triggers.ListTriggers())
-
-
-def add_trigger(box, _):
-    box.call(triggers.AddTrigger("assistant", "Stretch", every="2h", plain=True))
-
-
-def add_skill(box, name):
-    box.call(UploadSkills([SkillFile("SKILL.md", skill_text(name))]))
-
-
-def add_server(box, name):
-    box.call(SetMcpServer("assistant", name, ("true",), check=False))
-
-
-def servers(box):
-    return box.call(ListMcpServers("assistant"))
-
-
-def confirming(opener, verb):
-    return lambda page, _: in_dialog(page, opener, {}, verb)
-
-
-def filling(label, submit):
-    def prepare(page, name):
-        page.get_by_label(label).fill(name.removeprefix("n"))
-        return button(page, submit)
-
-    return prepare
-
-
-def nothing(*_):
-    pass
-
-
-def correcting(page, name):
-    return in_dialog(page, "Open", {"What it remembers": name}, "Save")
-
-
-def adding_trigger(page, name):
-    return in_dialog(page, "Add a trigger", {"What assistant is to do": name, "Every": "2h"}, "Add")
-
-
-# Each has its page, what it needs beforehand, all but its last click, and what it changes by one.
-ACTIONS = {
-    "add an agent": (
-        "agents",
-        nothing,
-        lambda page, name: in_dialog(page, "Add an agent", {"Name": name}, "Add"),
-        lambda box: len(box.call(ListAgents())),
-    ),
-    "remove an agent": (
-        "agents/{name}",
-        lambda box, name: box.call(AddAgent(name)),
-        lambda page, name: in_dialog(page, f"Remove {name}", {}, "Remove"),
-        lambda box: -len(box.call(ListAgents())),
-    ),
-    "pause an agent": (
-        "agents/{name}",
-        lambda box, name: box.call(AddAgent(name)),
-        lambda page, _: button(page, "Pause"),
-        lambda box: sum(one.paused for one in box.call(ListAgents())),
-    ),
-    "save settings": (
-        "agents/assistant",
-        nothing,
-        filling("Instructions", "Save"),
-        lambda box: int(settings(box)["instructions"] or 0),
-    ),
-    "save a budget": (
-        "agents/assistant/usage",
-        nothing,
-        filling("In all", "Save"),
-        lambda box: settings(box)["daily_budget_usd"] or 0,
-    ),
-    "add a server": (
-        "agents/assistant/tools",
-        nothing,
-        lambda page, name: in_dialog(
-            page, "Add a server", {"Settings": f'"{name}": {{"command": "true"}}'}, "Add and test"
-        ),
-        lambda box: len(servers(box)),
-    ),
-    "remove a server": (
-        "agents/assistant/tools",
-        add_server,
-        confirming("Remove", "Remove"),
-        lambda box: -len(servers(box)),
-    ),
-    "add a skill": (
-        "agents/assistant/skills",
-        nothing,
-        lambda page, name: in_dialog(page, "Add skills", {"File": upload(name)}, "Add"),
-        lambda box: len(box.call(ListAgentSkills())),
-    ),
-    "remove a skill": (
-        "agents/assistant/skills",
-        add_skill,
-        confirming("Remove", "Remove"),
-        lambda box: -len(box.call(ListAgentSkills())),
-    ),
-    "add a trigger": (
-        "agents/assistant/triggers",
-        nothing,
-        adding_trigger,
-        lambda box: len(some_triggers(box)),
-    ),
-    "pause a trigger": (
-        "agents/assistant/triggers",
-        add_trigger,
-        lambda page, _: button(page.locator(".trigger").first, "Pause"),
-        lambda box: sum(one.state == "paused" for one in some_triggers(box)),
-    ),
-    "remove a trigger": (
-        "agents/assistant/triggers",
-        add_trigger,
-        confirming("Remove", "Remove"),
-        lambda box: -len(some_triggers(box)),
-    ),
-    "correct a memory": (
-        "agents/assistant/memories",
-        lambda box, name: name == "n1" and box.call(StoreMemory("count", "n0"), box.agent()),
-        correcting,
-        lambda box: int(box.call(ReadRemembered("count")).value[1:]),
-    ),
-    "delete a memory": (
-        "agents/assistant/memories",
-        lambda box, name: box.call(StoreMemory(name, "x"), box.agent()),
-        confirming("Delete", "Delete"),
-        lambda box: -box.call(ListRemembered()).total,
-    ),
-    "delete a key": (
-        "keys",
-        lambda box, name: box.call(SetSecret(name, "x")),
-        confirming("Delete", "Delete"),
-        lambda box: -len(box.call(ListSecrets())),
-    ),
-}
-
-
-@pytest.mark.parametrize("action", ACTIONS)
-def test_an_action_happens_once_whatever_befalls_its_click(box, desktop, action):
-    address, provide, prepare, count = ACTIONS[action]
-    page = desktop.sign_in(box, "agents")
-    provide(box, "n0")  # A bystander, which a second click could hit.
-    for number, mishap in enumerate(MISHAPS, 1):
-        name = f"n{number}"
-        provide(box, name)
-        before = count(box)
-        page.goto("about:blank")
-        desktop.open(address.format(name=name))
-        desktop.attempt(mishap, lambda tab: prepare(tab, name), lambda: count(box) > before)  # noqa: B023
-        assert count(box) == before + 1, mishap

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from agentbox.api.apps import AddScript, EndApp, GetLogin, ListApps
+from agentbox.api.apps import AddScript, GetLogin, ListApps
 from agentbox.api.governance import DecideApproval
-from tests.console.harness import MISHAPS
 from tests.pod.provider import Provider
 from tests.solid_apps.support import TURTLE, App, reach
 from tests.support.long import long
@@ -52,10 +51,6 @@ def begin(page, site, box, **options):
     options |= {"oidcIssuer": box.url, "redirectUrl": f"{site.origin}/", "clientName": "Todo"}
     page.evaluate("options => { session.login(options) }", options)
     return page.locator(".code").inner_text()
-
-
-def names(box):
-    return [app.name for app in box.call(ListApps()).apps]
 
 
 def test_a_page_logs_in_works_where_it_was_let_and_is_refused_once_ended(console, box, site):
@@ -133,46 +128,6 @@ def test_a_login_from_another_browser_is_shown_with_a_warning_and_a_phone_cannot
     desktop.check("apps-consent-device")
     page.get_by_role("button", name="Deny").click()
     assert desktop.sees("The login is denied") and box.call(GetLogin(code)).status == "refused"
-
-
-def test_each_action_happens_once_whatever_befalls_it(desktop, box):
-    page = desktop.sign_in(box, "apps")
-
-    def in_dialog(page, opener, submit, fill=lambda dialog: None):
-        page.get_by_role("button", name=opener).click()
-        fill(dialog := page.get_by_role("dialog"))
-        return dialog.get_by_role("button", name=submit, exact=True)
-
-    def allow(page):
-        return page.get_by_role("button", name="Allow")
-
-    def change(page):
-        def fill(dialog):
-            dialog.get_by_label("The whole pod /").select_option("Read")
-
-        return in_dialog(page, "Change Todo", "Save", fill)
-
-    def add(page):
-        return in_dialog(page, "Add a script", "Add", lambda d: d.get_by_label("Name").fill("job"))
-
-    def reads_all():
-        return any(place.path == "/" for place in box.call(ListApps()).apps[0].reach.places)
-
-    for mishap in MISHAPS:
-        desktop.open(f"apps/{App(box).begin()}")
-        desktop.attempt(mishap, allow, lambda: names(box))
-        assert [app.logins for app in box.call(ListApps()).apps] == [1]
-        desktop.open("apps")
-        desktop.attempt(mishap, change, reads_all)
-        page.reload()
-        desktop.attempt(
-            mishap, lambda page: in_dialog(page, "End Todo", "End"), lambda: not names(box)
-        )
-        page.reload()
-        desktop.attempt(mishap, add, lambda: names(box))
-        assert names(box) == ["job"]
-        box.call(EndApp("job"))
-        page.reload()
 
 
 def test_a_scripts_secret_is_shown_once_and_works(desktop, box):

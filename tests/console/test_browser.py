@@ -46,20 +46,20 @@ def test_new_tabs_are_signed_in_and_signing_out_ends_them_all(box, console):
     console.check("sign-in")
 
 
-def test_signing_out_while_the_box_is_down_destroys_the_sessions_key(box, desktop):
-    page = desktop.sign_in(box, "phones")
+def test_signing_out_while_the_box_is_down_destroys_the_sessions_key(box, console):
+    page = console.sign_in(box, "phones")
     stored = page.evaluate("localStorage.session")
     box.stop()
-    sign_out(desktop)
-    assert desktop.sees("agentbox open")
+    sign_out(console)
+    assert console.sees("agentbox open")
     box.start()
     page.evaluate("stored => localStorage.session = stored", stored)
     page.reload()
-    assert desktop.sees("no longer signed in")
+    assert console.sees("no longer signed in")
 
 
-def test_a_used_link_signs_nobody_out_and_tells_a_new_browser_what_to_do(box, new_console):
-    first, second = new_console(), new_console()
+def test_a_used_link_signs_nobody_out_and_tells_a_new_browser_what_to_do(box, console, new_console):
+    first, second = console, new_console(console.size)
     used = box.call(CreateSignInLink()).url
     first.page.goto(used)
     first.page.wait_for_url("**/#/welcome")

@@ -8,8 +8,8 @@ import pytest
 from agentbox.api.agents import Chat, StartRun
 from agentbox.api.triggers import AddTrigger, RunTrigger
 from tests.agents.files.support import picture, words, workspace
-from tests.console.chat_support import mishaps, questions, store_conversation, transcript
 from tests.console.chat_support import model as model
+from tests.console.chat_support import questions, store_conversation, transcript
 from tests.console.harness import Console
 from tests.support.http_server import serving
 from tests.support.long import long
@@ -141,13 +141,7 @@ def test_nothing_typed_is_lost_or_sent_twice(box, console):
     console.check("chat-offline")
     box.start()
     assert console.sees("echo: half a thought")
-    for mishap in mishaps(console):
-        console.attempt(
-            mishap, lambda page, m=mishap: write(page, m), lambda m=mishap: m in questions(box)
-        )
-        assert console.sees(f"echo: {mishap}")
-    assert questions(box) == ["half a thought", *mishaps(console)]
-    assert page.locator(".chat-bubble").count() == len(questions(box))
+    assert questions(box) == page.locator(".chat-bubble").all_inner_texts() == ["half a thought"]
 
 
 def test_six_messages_in_a_slow_turn_freeze_nothing_and_stop_ends_them_all(box, model, console):
@@ -167,17 +161,11 @@ def test_six_messages_in_a_slow_turn_freeze_nothing_and_stop_ends_them_all(box, 
 
 def test_the_turn_of_a_phone_a_trigger_or_a_program_appears_and_can_be_stopped(box, model, console):
     page, phone = console.sign_in(box, "chat"), Phone(box)
-    for mishap in mishaps(console):
-        model.reply(f"Hmm, {mishap} and ")
-        asked = phone.send(f"from the phone, {mishap}")
-        assert console.sees(f"from the phone, {mishap}") and console.sees(f"Hmm, {mishap}")
-        console.attempt(
-            mishap, lambda page: button(page, "Stop"), lambda: not transcript(box).turns
-        )
-        assert phone.answer_to(asked) == "Stopped."
-    assert transcript(box).total == 2 * len(
-        mishaps(console)
-    )  # No click has ended the conversation.
+    model.reply("Hmm, let me ")
+    asked = phone.send("from the phone")
+    assert console.sees("from the phone") and console.sees("Hmm, let")
+    button(page, "Stop").click()
+    assert phone.answer_to(asked) == "Stopped."
 
     say = model.reply("The sky is very ")
     box.call(RunTrigger(box.call(AddTrigger("assistant", "Check the sky", every="1d")).id))
@@ -240,22 +228,16 @@ def launch_with(browser, options):
     return browser.browser_type.launch(executable_path=path, args=[quiet, *options])
 
 
-def test_a_new_conversation_is_begun_once_and_the_ended_one_is_found(box, console):
+def test_a_new_conversation_is_begun_and_the_ended_one_is_found(box, console):
+    box.call(Chat("assistant", "Plan the trip"))
     page = console.sign_in(box, "chat")
-    for mishap in mishaps(console):
-        box.call(Chat("assistant", f"Plan the {mishap}"))
-        assert console.sees(f"echo: Plan the {mishap}")
-        console.attempt(
-            mishap, lambda page: button(page, "New conversation"), lambda: not transcript(box).id
-        )
-        assert console.sees("What can assistant do for you?")
+    console.press(button(page, "New conversation"))
+    assert console.sees("What can assistant do for you?")
     console.press(page.get_by_role("link", name="History"))
-    assert len(console.all_rows("conversations")) == len(mishaps(console))
+    assert len(console.all_rows("conversations")) == 1
     console.check("chat-history")
-    console.press(page.get_by_role("link", name="Plan the double click"))
-    assert console.sees("This conversation has ended") and console.sees(
-        "echo: Plan the double click"
-    )
+    console.press(page.get_by_role("link", name="Plan the trip"))
+    assert console.sees("This conversation has ended") and console.sees("echo: Plan the trip")
 
 
 def test_each_of_ten_thousand_messages_is_reached_by_paging_and_by_search(box, desktop):

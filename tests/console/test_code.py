@@ -52,8 +52,8 @@ def test_each_of_10000_cells_is_counted_and_reached(box, desktop):
     box.inside(history.add_cells(box.parts.core, 10_000))
     page = desktop.sign_in(box, "code")
     assert desktop.sees("10,000 cells")
+    assert len(set(desktop.all_rows("cells"))) == 10_000
     page.get_by_label("Search cells").fill("rows[77")
     assert desktop.sees("111 cells")
-    assert len(set(desktop.all_rows("cells"))) == 111
     page.get_by_label("Search cells").fill("rows[0]")
     assert desktop.sees(re.compile("^Cell 1$"))

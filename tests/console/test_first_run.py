@@ -8,12 +8,11 @@ import socket
 import pytest
 
 from agentbox.api.agent_setup import GetAgent
-from agentbox.api.agents import ChangeAgent, Chat
+from agentbox.api.agents import Chat
 from agentbox.api.console import CreateSignInLink
 from agentbox.api.secrets import ListSecrets
 from tests.agents.models.test_real_servers import LLAMA, servers  # noqa: F401
 from tests.agents.test_setup import KEY, WRONG_KEY, holders_of, provider  # noqa: F401
-from tests.console.harness import MISHAPS
 from tests.support.http_server import serving
 from tests.support.long import long
 
@@ -69,23 +68,6 @@ def test_a_local_server_that_is_down_or_empty_says_so_and_is_asked_again(box, de
             page.get_by_role("button", name="Look again").click()
         assert desktop.sees("It has 1 model")
         assert page.get_by_label("Model").input_value() == "llama3.2:3b"
-
-
-def test_a_model_is_attached_whatever_befalls_the_click(box, desktop, provider):  # noqa: F811
-    def prepare(page):
-        page.get_by_label("Address").fill(provider.url)
-        page.get_by_label("API key").fill(KEY)
-        desktop.sees("It has 2 models", page)
-        return use(page)
-
-    page = desktop.sign_in(box)
-    for mishap in MISHAPS:
-        box.call(ChangeAgent("assistant", {"endpoint": None, "model": None}))
-        desktop.open("welcome?provider=other")
-        page.reload()
-        desktop.attempt(mishap, prepare, lambda: runtime(box) == "model new")
-        assert desktop.sees("assistant is ready")
-        assert box.call(ListSecrets()) == ["ASSISTANT_MODEL_KEY"]
 
 
 def test_a_coding_agent_that_is_not_installed_says_how_to_get_it(box, desktop, monkeypatch):

@@ -117,6 +117,17 @@ def test_a_draft_outlives_a_reload_and_a_box_that_is_down(box, console):
     assert console.until(lambda: names(box) == ["New"])
 
 
+def test_on_a_phone_a_toast_covers_only_the_navigation_until_the_next_touch(box, new_console):
+    paired(box, "Old")
+    page = new_console("phone").sign_in(box, "phones")
+    in_row(page, "Old", "Unpair").press("Enter")
+    page.get_by_role("dialog").get_by_role("button", name="Unpair").press("Enter")
+    toast = page.get_by_text("Old is unpaired")
+    assert toast.bounding_box() == page.locator(".sidebar").bounding_box()
+    page.locator("h1").tap()
+    assert toast.count() == 0
+
+
 def test_eight_tabs_share_one_stream_which_outlives_the_tab_that_reads_it(box, desktop):
     streams = set()
     desktop.context.on("request", lambda sent: sent.url.endswith("/stream") and streams.add(sent))

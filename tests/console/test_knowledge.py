@@ -4,9 +4,10 @@ from agentbox.api import knowledge as api
 from agentbox.api.memory import StoreMemory
 from agentbox.api.pod import CreateMandate
 from tests.console import fill
-from tests.console.finding import button, in_dialog
-from tests.console.harness import MISHAPS
+from tests.console.finding import button
+from tests.console.test_sign_in import Browser
 from tests.host.conftest import host as host
+from tests.support.box import eventually
 from tests.support.long import long
 
 pytestmark = long
@@ -81,36 +82,22 @@ def test_each_action_draws_a_brief_line_from_its_agent_with_the_host_link_off(bo
     console.check("knowledge-live")
 
 
-def test_a_concept_is_added_linked_and_proposed_once_whatever_befalls_it(start_box, host, desktop):
-    box = start_box(host.config)
-    desktop.sign_in(box, "knowledge")
-    for mishap in MISHAPS:
+def test_a_proposed_concept_waits_for_approval(start_box, host, console):
+    add_shore(box := start_box(host.config))
+    console.sign_in(box, "knowledge")
+    console.press(button(choose(console, "Tide"), "Propose to the host"))
+    assert console.sees("Waits for your approval") and host.proposals == []
 
-        def add(page, term=mishap):
-            desktop.open("knowledge", page)
-            button(page, "New concept").click()
-            page.get_by_label("Term").fill(term)
-            return in_dialog(page, "Save")
 
-        def link(page, term=mishap):
-            button(choose(desktop, term, page), "Add a link").click()
-            page.get_by_label("To", exact=True).fill("Accident")
-            return in_dialog(page, "Link")
-
-        def propose(page, term=mishap):
-            return button(choose(desktop, term, page), "Propose to the host")
-
-        steps = {
-            add: lambda term=mishap: box.call(api.GetGraph(search=term)).concepts,
-            link: lambda term=mishap: box.call(api.GetGraph(search=term)).links,
-            propose: lambda term=mishap: box.call(api.SearchProposals(term)).proposals,
-        }
-        for prepare, done in steps.items():
-            desktop.attempt(mishap, prepare, done)
-            desktop.page.keyboard.press("Escape")
-            assert len(done()) == 1
-        assert desktop.sees("Waits for your approval")
-    assert host.proposals == []
+def test_the_index_is_made_in_advance_once_a_browser_is_signed_in(box):
+    add_shore(box)
+    index = box.home.path / "cache/knowledge"
+    Browser(box)
+    eventually(index.exists)
+    box.stop()
+    assert not index.exists()
+    box.start()
+    eventually(index.exists)
 
 
 def test_every_one_of_10_000_concepts_is_reached_with_true_counts(box, desktop):

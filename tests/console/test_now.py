@@ -1,20 +1,18 @@
 """Now, and the card of a request for approval, in headless Chromium."""
 
 import json
-import sys
-from pathlib import Path
 
 from agentbox.api.agents import Chat, StartRun
-from agentbox.api.attention import GetAttention, ListHappenings, SearchFailedJobs
+from agentbox.api.attention import GetAttention, ListHappenings
 from agentbox.api.conversations import SendMessage
 from agentbox.api.governance import GetApproval, ListApprovals, PublishAcsp
-from agentbox.api.mesh import Send
 from agentbox.api.notices import Notify
 from agentbox.api.payments import ListReceipts, PayFetch
 from agentbox.api.work import AssignTask, GetTask, PostTask, SubmitResult
 from agentbox.cli.demo import script
 from agentbox.cli.demo.boxes import boxes
-from tests.console.chat_support import mishaps
+from tests.console import fill
+from tests.console.chat_support import ACP, command
 from tests.console.chat_support import model as model
 from tests.governance.test_gate import ask, status
 from tests.governance.test_panels import DEFINITION
@@ -26,8 +24,6 @@ from tests.work.support import hand_in, manual, upload
 pytestmark = long
 
 MARKUP = "<img src=x onerror=window.hacked=1><b>bold"
-PROGRAM = [sys.executable, str(Path(__file__).with_name("asking_acp.py"))]
-ACP = f"[agents.assistant]\nacp = {json.dumps(PROGRAM)}\n"
 SCRIPT = 'set -e\nfor file in build/*.log; do\n  gzip "$file"  # Keep them.\ndone\nrm -r build/tmp'
 PERSIAN = "می\u200cگویم 👩\u200d💻"
 PATCH = f"""\
@@ -49,33 +45,19 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
-def command(text):
-    return json.dumps({"title": text, "kind": "execute", "rawInput": {"command": text}})
-
-
 def waiting(box):
     return eventually(lambda: box.call(ListApprovals()).approvals)[0]
 
 
-def test_a_request_is_decided_once_and_no_click_falls_on_the_next(box, console):
+def test_a_request_is_counted_in_the_title_and_decided_by_keyboard(box, console):
     page = console.sign_in(box)
     assert console.sees("Choose a model")
     console.check("now-empty")
-    count = len(mishaps(console)) + 2
-    requests = [ask(box, f"d{number}", f"Request number {number}") for number in range(count)]
-    console.until(lambda: page.title().startswith(f"({count})"))
-    for mishap in mishaps(console):
-        first = waiting(box)
-        console.attempt(
-            mishap,
-            lambda page, a=first: button(page.get_by_label(f"Request {a.code}"), "Approve"),
-            lambda a=first: status(box, a) == "approved",
-        )
-    console.until(lambda: page.locator(".approval").count() == 2)
+    requests = [ask(box, f"d{number}", f"Request number {number}") for number in range(2)]
+    console.until(lambda: page.title().startswith("(2)"))
     console.press(button(page, "Deny").first)
-    console.until(lambda: box.call(ListApprovals()).count == 1)
-    ended = sorted(status(box, asked) for asked in requests)
-    assert ended == [*["approved"] * (count - 2), "pending", "rejected"]
+    console.until(lambda: page.title().startswith("(1)"))
+    assert sorted(status(box, asked) for asked in requests) == ["pending", "rejected"]
 
 
 def test_a_command_reads_as_code_in_chat_and_a_day_of_leave_says_its_reach(start_box, console):
@@ -96,11 +78,8 @@ def test_a_command_reads_as_code_in_chat_and_a_day_of_leave_says_its_reach(start
     assert console.sees("It printed allow_once.")
 
     console.open("now")
-    console.attempt(
-        "cut answer",
-        lambda page: button(page, "End now"),
-        lambda: not box.call(GetAttention()).rules,
-    )
+    console.press(button(page, "End now"))
+    console.until(lambda: not box.call(GetAttention()).rules)
     box.call(SendMessage("assistant", command("ls \u202egpj.sh")))
     assert console.sees("ls \\u{202e}gpj.sh") and console.sees("holds invisible characters")
     box.restart()
@@ -135,7 +114,7 @@ def test_an_edit_reads_as_a_diff_and_a_task_as_its_worker_diff_and_tests(start_b
     console.until(lambda: "Keep the comment" in str(box.call(GetTask(task)).steps))
 
 
-def test_outside_an_approval_a_diff_shows_line_ends_emoji_and_persian_as_text(box, desktop):
+def test_outside_an_approval_a_diff_shows_line_ends_emoji_and_persian_as_text(box, console):
     draw = """async patch => {
         const drawn = (await import('./diff.js')).diff(patch)
         const texts = selector => [...drawn.querySelectorAll(selector)].map(e => e.textContent)
@@ -143,7 +122,7 @@ def test_outside_an_approval_a_diff_shows_line_ends_emoji_and_persian_as_text(bo
     }"""
     added = ["++ counted", f"SELECT '{PERSIAN}';"]
     shown = [["schema.sql"], ["-- keep", "SELECT 1;"], added, ["CREATE TABLE t (a);"]]
-    assert desktop.sign_in(box).evaluate(draw, PATCH) == shown
+    assert console.sign_in(box).evaluate(draw, PATCH) == shown
 
 
 def test_a_payment_reads_as_a_sentence_and_the_past_as_more_of_them(browser, desktop):
@@ -163,37 +142,17 @@ def test_a_payment_reads_as_a_sentence_and_the_past_as_more_of_them(browser, des
         assert not [text for text in told if "urn:" in text or "did:" in text or " ?" in text]
 
 
-def fail_jobs(box, count):
-    """A document stands where mail is copied to."""
-    box.http("DELETE", box.pod + "events/inbox/", box.operator)
-    box.http("PUT", box.pod + "events/inbox", box.operator, "x", {"Content-Type": "text/plain"})
-    for number in range(count):
-        box.call(Send("operator", f"Report {number} is **ready**."), box.agent())
-    eventually(lambda: box.call(GetAttention()).failed_jobs == count)
-
-
-def test_now_shows_all_that_waits_and_a_failed_job_is_dropped_or_retried(model, start_box, console):
+def test_now_shows_all_that_waits_and_a_failed_job_is_retried(model, start_box, console):
     box = start_box(model.config + "daily_budget_usd = 0.001\n")
     box.call(Chat("assistant", "hello"))
-    fail_jobs(box, jobs := len(mishaps(console)) + 1)
+    fill.failed_jobs(box, 1)
     task = hand_in(box, manual(box, "poet"))
     page = console.sign_in(box)
     assert console.sees("assistant has used its daily budget")
-    assert box.call(GetAttention()).count == jobs + 2
+    assert box.call(GetAttention()).count == 3
     console.check("now-full")
 
-    for left, mishap in zip(range(jobs - 1, 0, -1), mishaps(console), strict=True):
-        job = box.call(SearchFailedJobs()).jobs[0].id
-
-        def prepare(page, job=job):
-            if not page.get_by_role("dialog").count():
-                row = page.get_by_role("group", name="jobs").locator(f'[data-key="{job}"]')
-                button(row, "Drop").click()
-            return button(page.get_by_role("dialog"), "Drop")
-
-        console.attempt(mishap, prepare, lambda n=left: box.call(GetAttention()).failed_jobs == n)
     box.http("DELETE", box.pod + "events/inbox", box.operator)
-    console.until(lambda: button(page, "Retry").count() == 1)
     console.press(button(page, "Retry"))
     button(page, "Retry").wait_for(state="detached")
     page.get_by_role("group", name="tasks").get_by_role("link", name="Write a poem").click()

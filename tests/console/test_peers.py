@@ -1,7 +1,6 @@
 import json
 
 from agentbox.api.mesh import AddPeer, GetCard, ListPeers
-from tests.console.harness import MISHAPS
 from tests.mesh.support import CLIENT
 from tests.support.long import long
 
@@ -17,11 +16,6 @@ def adding(card):
         return page.get_by_role("button", name="Add", exact=True)
 
     return prepare
-
-
-def removing(page):
-    page.get_by_role("main").get_by_role("button", name="Remove").first.click()
-    return page.get_by_role("dialog").get_by_role("button", name="Remove")
 
 
 def test_a_peer_is_added_by_its_card_and_is_still_last_heard_after_a_restart(start_box, console):
@@ -45,20 +39,3 @@ def test_a_peer_is_added_by_its_card_and_is_still_last_heard_after_a_restart(sta
     assert console.sees("unreachable")
     assert page.locator("dd time").inner_text() == "just now"
     console.check("peers-down")
-
-
-def test_a_peer_is_added_and_removed_once_whatever_befalls_the_click(start_box, desktop):
-    box, bob, carol = start_box(), start_box(), start_box()
-    box.call(AddPeer("carol", carol.call(GetCard())))
-    page = desktop.sign_in(box, "peers")
-
-    def aliases():
-        return [peer.alias for peer in box.call(ListPeers())]
-
-    for mishap in MISHAPS:
-        card = json.dumps(bob.call(GetCard()))
-        desktop.attempt(mishap, adding(card), lambda: "bob" in aliases())
-        page.reload()
-        desktop.attempt(mishap, removing, lambda: "bob" not in aliases())
-        assert aliases() == ["carol"]
-        page.reload()

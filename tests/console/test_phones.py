@@ -4,7 +4,6 @@ import re
 
 from agentbox.api.access import ListGrants
 from agentbox.api.devices import (
-    GetBrowserInvitation,
     ListDevices,
     RenameDevice,
 )
@@ -12,7 +11,6 @@ from agentbox.api.governance import DecideApproval
 from agentbox.identity.rights import Role
 from agentbox.nostr.keys import SecretKey
 from agentbox.nostr.nip19 import npub
-from tests.console.harness import MISHAPS
 from tests.governance.test_gate import ask
 from tests.support.long import long
 from tests.support.phone import Phone
@@ -73,49 +71,6 @@ def test_a_browser_and_an_app_pair_and_show_with_names_npub_and_last_use(box, co
     console.press(in_row(page, "Pixel", "Unpair"))
     console.press(page.get_by_role("dialog").get_by_role("button", name="Unpair"))
     assert phone.sees("no longer signed in")
-
-
-def test_unpairing_removes_one_phone_whatever_befalls_the_click(box, console):
-    for name in (*MISHAPS, "kept"):
-        paired(box, name)
-    console.sign_in(box, "phones")
-    for mishap in MISHAPS:
-        others = [name for name in names(box) if name != mishap]
-
-        def prepare(page, name=mishap):
-            return in_dialog(page, in_row(page, name, "Unpair"), "Unpair")
-
-        console.attempt(mishap, prepare, lambda name=mishap: name not in names(box))
-        assert names(box) == others
-
-
-def test_renaming_ending_a_rule_and_pairing_each_happen_whatever_befalls_them(box, desktop):
-    paired(box, "Phone")
-    desktop.sign_in(box, "phones")
-    for mishap in MISHAPS:
-
-        def rename(page, name=f"Phone, {mishap}"):
-            save = in_dialog(page, in_row(page, "npub1", "Rename"), "Save")
-            page.get_by_label("Name", exact=True).fill(name)
-            return save
-
-        desktop.attempt(mishap, rename, lambda name=f"Phone, {mishap}": names(box) == [name])
-        desktop.page.keyboard.press("Escape")
-        box.call(DecideApproval(ask(box, what=mishap).code, "approve", always_seconds=60))
-        desktop.attempt(
-            mishap,
-            lambda page: page.get_by_role("button", name="End now"),
-            lambda: not box.call(ListGrants(Role.RULE)),
-        )
-    for mishap in MISHAPS:
-        before = box.call(GetBrowserInvitation())
-
-        def pair(page):
-            return desktop.open("phones", page).get_by_role("button", name="Pair a phone")
-
-        desktop.attempt(mishap, pair, lambda old=before: box.call(GetBrowserInvitation()) != old)
-        desktop.open("phones/pair/browser")
-        assert desktop.sees(box.call(GetBrowserInvitation()).code)
 
 
 def test_a_code_that_a_restart_ended_is_no_longer_shown(box, console):

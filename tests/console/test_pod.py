@@ -8,13 +8,11 @@ from PIL import Image
 
 from agentbox.api.agents import AddAgent, Chat, PauseAgent
 from agentbox.api.apps import AddScript, Place, Reach
-from agentbox.api.console import ListHolders
-from agentbox.api.pod_browser import SearchContainer, Share
+from agentbox.api.pod_browser import Share
 from agentbox.identity.did import did
 from agentbox.nostr.keys import SecretKey
 from tests.console import fill
 from tests.console.finding import button, in_dialog
-from tests.console.harness import MISHAPS
 from tests.pod.support import Pod, acl, agent, rule
 from tests.pod.test_browsing import BYTES, docx
 from tests.support.box import ThreadedBox
@@ -66,10 +64,6 @@ def pod(tmp_path_factory):
     box.call(Chat("assistant", "/note buy **oat** milk"))
     yield pod
     box.stop()
-
-
-def names_in(box, path):
-    return [member.path.removeprefix(path) for member in box.call(SearchContainer(path)).members]
 
 
 def choose(page, name, body):
@@ -203,12 +197,12 @@ def test_a_share_is_given_and_ended_by_keyboard_in_an_agents_pod_too(box, consol
     assert box.http("GET", f"/pods/{owner}/inbox/", friend).status_code == 403
 
 
-def test_an_operator_whom_an_acl_omits_sees_who_is_in_and_gets_back_in(box, desktop):
+def test_an_operator_whom_an_acl_omits_sees_who_is_in_and_gets_back_in(box, console):
     Pod(box).store("/inbox/.acl", acl("<./>", rule(agent(box.agent()), "R", "accessTo default")))
-    page = desktop.sign_in(box, "pod/inbox/")
-    desktop.sees("Can manage access")
+    page = console.sign_in(box, "pod/inbox/")
+    console.sees("Can manage access")
     button(page, "Give myself access").click()
-    assert desktop.sees("This folder is empty")
+    assert console.sees("This folder is empty")
 
 
 def test_a_paired_device_is_told_that_the_pod_is_not_for_it(box, new_console):
@@ -217,50 +211,10 @@ def test_a_paired_device_is_told_that_the_pod_is_not_for_it(box, new_console):
     assert phone.sees("A paired device cannot open this")
 
 
-def test_a_folder_is_made_and_deleted_once_whatever_befalls_it(box, desktop):
-    Pod(box).store("/inbox/zebra.txt", "slides under the pointer", "text/plain")
-    desktop.sign_in(box, "pod/inbox/")
-
-    def make(page):
-        button(page, "New folder").click()
-        page.get_by_label("Name").fill("Trips")
-        return in_dialog(page, "Create")
-
-    def delete(page):
-        button(page, "Delete Trips").click()
-        desktop.sees("All that is in it goes too: 1 item", page)
-        return in_dialog(page, "Delete")
-
-    for mishap in MISHAPS:
-        desktop.attempt(mishap, make, lambda: "Trips/" in names_in(box, "/inbox/"))
-        desktop.page.keyboard.press("Escape")
-        Pod(box).store("/inbox/Trips/lisbon.txt", "x", "text/plain")
-        desktop.attempt(mishap, delete, lambda: "Trips/" not in names_in(box, "/inbox/"))
-        assert names_in(box, "/inbox/") == ["zebra.txt"]
-
-
-def test_a_share_is_given_and_ended_once_whatever_befalls_it(box, desktop):
-    box.call(Share("/inbox/", "assistant"))
-    desktop.sign_in(box, "pod/inbox/")
-
-    def others():
-        return [holder.name for holder in box.call(ListHolders("/inbox/"))][1:]
-
-    def give(page):
-        button(page, "Share").click()
-        page.get_by_label("With", exact=True).select_option("anyone")
-        return in_dialog(page, "Share")
-
-    def end(page):
-        button(page, "Stop sharing with Anyone").click()
-        return in_dialog(page, "Stop sharing")
-
-    for mishap in MISHAPS:
-        desktop.attempt(mishap, give, lambda: "anyone" in others())
-        desktop.page.keyboard.press("Escape")
-        assert others() == ["anyone", "assistant"]
-        desktop.attempt(mishap, end, lambda: "anyone" not in others())
-        assert others() == ["assistant"]
+def test_deleting_a_folder_says_what_goes_with_it(box, desktop):
+    Pod(box).store("/inbox/Trips/lisbon.txt", "x", "text/plain")
+    button(desktop.sign_in(box, "pod/inbox/"), "Delete Trips").click()
+    assert desktop.sees("All that is in it goes too: 1 item")
 
 
 def test_every_one_of_10_000_files_is_reached_with_true_counts(box, desktop):

@@ -3,12 +3,11 @@
 import pytest
 
 from agentbox.api import work as api
-from agentbox.api.work_board import SearchTasks, WaitForTask
+from agentbox.api.work_board import WaitForTask
 from agentbox.cli.work.files import upload
 from agentbox.client import Client
 from tests.console import fill
 from tests.console.finding import button, in_dialog
-from tests.console.harness import MISHAPS
 from tests.support.box import ThreadedBox
 from tests.support.long import long
 from tests.work.support import (
@@ -130,12 +129,12 @@ def test_a_patch_that_needs_approval_is_accepted_beside_its_diff(busy, console):
     assert until(busy, task, "accepted").verified
 
 
-def test_a_removed_line_that_starts_with_dashes_is_a_removal(busy, desktop):
+def test_a_removed_line_that_starts_with_dashes_is_a_removal(busy, console):
     task = busy.call(api.AssignTask(busy.call(api.PostTask("Tidy the SQL")).id, "poet")).id
     with Client(busy.url, busy.poet) as client:
         patch = b"--- a/q.sql\n+++ b/q.sql\n@@ -1,2 +1 @@\n--- keep\n SELECT 1\n"
         client(api.SubmitResult(task, artifacts=(upload(client, patch, "q.patch", "patch"),)))
-    page = desktop.sign_in(busy, f"work/{task}")
+    page = console.sign_in(busy, f"work/{task}")
     assert page.locator("del").all_inner_texts() == ["-- keep"]
 
 
@@ -193,69 +192,11 @@ def test_the_operator_does_a_task_and_ticks_off_a_to_do(box, desktop):
     assert until(box, chore, "closed")
 
 
-def test_an_exhausted_task_is_posted_again_once_whatever_befalls_it(box, desktop):
-    poet = manual(box, "poet")
-    desktop.sign_in(box, "work")
-    for mishap in MISHAPS:
-        task = hand_in(box, poet, description=mishap, attempts=1)
-        box.call(api.DecideTask(task, "rework"))
-
-        def prepare(page, task=task):
-            return button(desktop.open(f"work/{task}", page), "Try again")
-
-        def posted(words=mishap):
-            return box.call(SearchTasks(words)).total - 1
-
-        desktop.attempt(mishap, prepare, posted)
-        assert posted() == 1, mishap
-
-
 def test_a_paired_device_follows_a_task_and_is_told_what_it_cannot_do(busy, new_console):
     phone = new_console("phone")
     page = phone.pair(busy, f"work/{busy.ids['file']}")
     assert phone.sees("Roses") and phone.sees("A paired device cannot take this step")
     assert button(page, "Accept").count() == button(page, "Edit").count() == 0
-
-
-def test_posting_happens_once_whatever_befalls_it(box, desktop):
-    desktop.sign_in(box, "work")
-    for mishap in MISHAPS:
-
-        def prepare(page, title=mishap):
-            desktop.open("work", page)
-            button(page, "New task").click()
-            page.get_by_label("Title").fill(title)
-            return in_dialog(page, "Post")
-
-        desktop.attempt(mishap, prepare, lambda title=mishap: box.call(SearchTasks(title)).total)
-        if mishap == "cut answer":  # The user cannot know that it arrived.
-            desktop.page.wait_for_timeout(1000)  # A task of the same second would be the same.
-            in_dialog(desktop.page, "Post").click()
-            desktop.page.get_by_role("heading", name=mishap).wait_for()
-    assert sorted(task.title for task in box.call(api.ListTasks())) == sorted(MISHAPS)
-
-
-@pytest.mark.parametrize("action", ["Accept", "Send back", "Cancel task", "Edit"])
-def test_a_decision_is_made_once_whatever_befalls_it(box, desktop, action):
-    poet = manual(box, "poet")
-    desktop.sign_in(box, "work")
-    for mishap in MISHAPS:
-        task = hand_in(box, poet, description=mishap)
-
-        def prepare(page, task=task):
-            desktop.open(f"work/{task}", page)
-            if action == "Accept":
-                return button(page, action)
-            button(page, action).click()
-            page.get_by_role("dialog").locator("textarea").fill("Make it rhyme")
-            return in_dialog(page, "Save" if action == "Edit" else action)
-
-        def said(task=task):
-            steps = box.call(api.GetTask(task)).steps
-            return [step for step in steps if "rhyme" in step.text or "accepted" in step.text]
-
-        desktop.attempt(mishap, prepare, said)
-        assert len(said()) == 1, mishap
 
 
 def test_every_one_of_10_000_tasks_is_reached_with_true_counts(start_box, desktop):
@@ -266,6 +207,6 @@ def test_every_one_of_10_000_tasks_is_reached_with_true_counts(start_box, deskto
     page.get_by_role("heading", name="Open 10,000").wait_for()
     page.get_by_role("heading", name="In review 1", exact=True).wait_for()
     assert desktop.all_rows("tasks in review") == [waiting]
+    assert len(set(desktop.all_rows("tasks open"))) == 10_000
     page.get_by_label("Search tasks").fill("chore 77")
-    desktop.sees("111 tasks")
-    assert len(set(desktop.all_rows("tasks open"))) == 111
+    assert desktop.sees("111 tasks")

@@ -5,6 +5,9 @@ import { h } from './dom.js'
 const SHOWN_MS = { good: 5000, bad: 10_000 }
 const MOST_SHOWN = 3
 
+// On a phone they hide the navigation, so the next touch clears them.
+addEventListener('touchstart', () => document.getElementById('toasts').replaceChildren())
+
 export function toast(text, tone = 'good') {
   const shelf = document.getElementById('toasts')
   const same = [...shelf.children].find(shown => shown.textContent === text)

@@ -107,11 +107,11 @@ function add(agent) {
       { name: 'plain', label: 'Only send me this text, with no model', type: 'checkbox' },
     ],
     submit: 'Add',
-    async onsubmit({ kind, ...values }) {
+    async onsubmit({ kind, ...values }, { id }) {
       // The box may be in another zone than the person who says “at 8”.
       const { timeZone } = Intl.DateTimeFormat().resolvedOptions()
       const order = { agent, ...values, webhook: kind === 'webhook', time_zone: timeZone }
-      const made = await send('POST', 'v1/triggers', order)
+      const made = await send('POST', 'v1/triggers', { ...order, key: id })
       return made.next ? `Added. It first runs on ${made.next}.` : 'Added.'
     },
   })
