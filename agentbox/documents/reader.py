@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 from itertools import islice
 
 from agentbox.core.core import Core, Part
+from agentbox.core.offload.cost import costly
+from agentbox.core.offload.worker import MEMORY_LIMIT_BYTES, TIME_LIMIT_SECONDS, Offload
 from agentbox.documents import urls
 from agentbox.documents.readable import Readable
 from agentbox.errors import Invalid, Unprocessable, UnsupportedMediaType
-from agentbox.pod.rdf.cost import costly
-from agentbox.pod.rdf.worker_pool import MEMORY_LIMIT_BYTES, TIME_LIMIT_SECONDS, RdfWorker
 
 MAX_TEXT_CHARACTERS = 2_000_000
 MAX_LINKS = 2000
@@ -24,7 +24,7 @@ _LIBRARIES = ("charset_normalizer", "html_to_markdown", "lxml", "pypdfium2")
 
 class Documents(Part):
     def __init__(self, core: Core) -> None:
-        self._worker = RdfWorker(core, "documents")
+        self._worker = Offload(core, "documents")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

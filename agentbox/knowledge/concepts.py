@@ -11,6 +11,7 @@ import msgspec
 
 from agentbox.api import knowledge as api
 from agentbox.core.core import Core, Part
+from agentbox.core.offload.worker import Offload
 from agentbox.core.slots.pods import Document, Pods
 from agentbox.core.slots.rewrite import rewrite
 from agentbox.errors import Conflict, NotFound
@@ -20,7 +21,6 @@ from agentbox.knowledge.elevation.service import Elevation
 from agentbox.knowledge.sparql.index import Index
 from agentbox.pod import media
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.times import utc
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class Concepts(Part):
         self._pods = pods
         self._index = index
         self._elevation = elevation
-        self._offload = RdfWorker(core, "concepts")
+        self._offload = Offload(core, "concepts")
         self._editing = WeakValueDictionary[str, asyncio.Lock]()
 
     @asynccontextmanager

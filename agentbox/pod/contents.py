@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from agentbox.core.offload.worker import Offload
 from agentbox.errors import Conflict, Invalid, TooLarge, Unprocessable, UnsupportedMediaType
 from agentbox.identity.did import did
 from agentbox.pod import base_url_rewrite, listing, media, paths
 from agentbox.pod.access import acl_documents, wac
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.store import EMPTY_CONTAINER, Content, Resource, Store
 from agentbox.pod.upload import INLINE_BYTES
 
 
 class Contents:
-    def __init__(self, store: Store, offload: RdfWorker, bases: Sequence[str]) -> None:
+    def __init__(self, store: Store, offload: Offload, bases: Sequence[str]) -> None:
         self._store, self._offload, self._bases = store, offload, bases
 
     def with_bases(

@@ -10,13 +10,13 @@ from typing import Any
 from msgspec import Struct
 
 from agentbox.api.pod import Member
+from agentbox.core.offload.worker import Offload
 from agentbox.errors import AgentboxError, Conflict, Invalid, NotFound, TooLarge, Unprocessable
 from agentbox.pod import base_url_rewrite, listing, media, paths
 from agentbox.pod.access import wac
 from agentbox.pod.access.permissions import Access
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.store import MAX_RDF_BYTES, Resource, Store
 from agentbox.storage.disk import naming_a_full_disk
 
@@ -43,7 +43,7 @@ class Representation(Struct, frozen=True):
 
 
 class Reader:
-    def __init__(self, store: Store, access: Access, offload: RdfWorker) -> None:
+    def __init__(self, store: Store, access: Access, offload: Offload) -> None:
         self._store, self._access, self._offload = store, access, offload
         self._cache: dict[tuple[str, str], Representation] = {}
         self._cached_bytes = 0

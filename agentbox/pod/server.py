@@ -9,6 +9,7 @@ from aiohttp import web
 from agentbox.api import pod as api
 from agentbox.core.behalf import for_operator
 from agentbox.core.core import Core, Part
+from agentbox.core.offload.worker import Offload
 from agentbox.identity.did import did
 from agentbox.pod import paths, template
 from agentbox.pod.access import wac
@@ -22,7 +23,6 @@ from agentbox.pod.archive import Archive
 from agentbox.pod.http import headers, notifications, request
 from agentbox.pod.http.methods import ExternalStore, Resources
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.reader import Reader
 from agentbox.pod.store import Store
 from agentbox.pod.writer import Writer
@@ -32,7 +32,7 @@ from agentbox.storage.database import Transaction
 class PodServer(Part):
     def __init__(self, core: Core) -> None:
         self._core = core
-        self.offload = RdfWorker(core, "rdf")
+        self.offload = Offload(core, "rdf")
         self.store = store = Store(core.db, core.blobs, core.settings.pod.quota_bytes)
         self.listeners = store.listeners
         self.lookups = Lookups(core, store)

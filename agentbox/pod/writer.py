@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 from msgspec import Struct
 
 from agentbox.core.core import Core
+from agentbox.core.offload.worker import Offload
 from agentbox.errors import AgentboxError, Conflict, NotFound, UnsupportedMediaType
 from agentbox.pod import media, paths
 from agentbox.pod.access import acl_documents, wac
@@ -21,7 +22,6 @@ from agentbox.pod.access.wac import Caller
 from agentbox.pod.contents import Contents
 from agentbox.pod.http.conditions import Conditions
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.store import EMPTY_CONTAINER, MAX_RDF_BYTES, Content, Resource, Store
 from agentbox.pod.upload import Upload, UploadReceiver
 from agentbox.storage.database import Transaction
@@ -48,7 +48,7 @@ class Written(Struct, frozen=True):
 
 
 class Writer:
-    def __init__(self, core: Core, store: Store, access: Access, offload: RdfWorker) -> None:
+    def __init__(self, core: Core, store: Store, access: Access, offload: Offload) -> None:
         self._core, self._store, self._access, self._offload = core, store, access, offload
         self._uploads = UploadReceiver(store)
         self._contents = Contents(store, offload, core.addresses.bases)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from agentbox.api.rendering import Code, HighlightCode, Node, RenderMarkdown
 from agentbox.console.rendering import markdown
-from agentbox.pod.rdf import worker_pool
+from agentbox.core.offload import worker
 from tests.support.long import long
 
 
@@ -87,6 +87,6 @@ def test_code_is_coloured_by_its_language_or_its_files_name_and_never_changed(bo
         assert "".join(piece for _, piece in spans) == text
     assert unknown == [("", text)]
 
-    monkeypatch.setattr(worker_pool, "TIME_LIMIT_SECONDS", 1)
+    monkeypatch.setattr(worker, "TIME_LIMIT_SECONDS", 1)
     slow = Code("a " * 99_000, "java")
     assert "".join(piece for _, piece in box.call(HighlightCode([slow]))[0]) == slow.text

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from agentbox.core.offload.cost import costly
 from agentbox.errors import Invalid
-from agentbox.pod.rdf.cost import costly
 
 if TYPE_CHECKING:
     from PIL.Image import Image

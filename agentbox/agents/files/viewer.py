@@ -15,9 +15,9 @@ from agentbox.agents.files.question import paragraphs
 from agentbox.agents.files.store import ChatFiles
 from agentbox.api.files import File
 from agentbox.core.core import Core, Part
+from agentbox.core.offload.worker import Offload
 from agentbox.core.slots.pods import OpenDocument
 from agentbox.errors import AgentboxError, Damaged, Forbidden, Invalid, NotFound, Unprocessable
-from agentbox.pod.rdf.worker_pool import RdfWorker
 
 MAX_SHOWN_TEXT = 100_000
 """Bytes of a text, or characters of a PDF."""
@@ -33,7 +33,7 @@ _BAD_FILE = (Damaged, Invalid, Unprocessable)
 class Viewer(Part):
     def __init__(self, core: Core, store: ChatFiles) -> None:
         self._store = store
-        self._worker = RdfWorker(core, "files")
+        self._worker = Offload(core, "files")
         self._staging = asyncio.Lock()
         self._cache: OrderedDict[tuple[str, str, Form], View] = OrderedDict()
 

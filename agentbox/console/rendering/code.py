@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from agentbox.api.rendering import Code, Span
-from agentbox.pod.rdf.cost import costly
+from agentbox.core.offload.cost import costly
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer

@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager
 from agentbox.api import rendering as api
 from agentbox.console.rendering import code
 from agentbox.core.core import Core, Part
+from agentbox.core.offload.worker import Offload
 from agentbox.errors import Unavailable, Unprocessable
-from agentbox.pod.rdf.worker_pool import RdfWorker
 
 
 class Rendering(Part):
     def __init__(self, core: Core) -> None:
-        self._worker = RdfWorker(core, "highlighting")
+        self._worker = Offload(core, "highlighting")
         self._threads = asyncio.Semaphore(2)
 
     @asynccontextmanager

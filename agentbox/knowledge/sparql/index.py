@@ -16,13 +16,13 @@ from typing import TypeVar
 
 from agentbox.api import knowledge as api
 from agentbox.core.core import Core, Part
+from agentbox.core.offload.worker import MEMORY_LIMIT_BYTES, Offload
 from agentbox.core.slots.pods import Pods
 from agentbox.errors import Conflict, Forbidden, NotFound, TooLarge, Unavailable, Unprocessable
 from agentbox.identity.rights import Right
 from agentbox.knowledge.catalogue import Catalogue
 from agentbox.knowledge.sparql.visibility import Access, View, allows, simplified
 from agentbox.pod import media, paths
-from agentbox.pod.rdf.worker_pool import MEMORY_LIMIT_BYTES, RdfWorker
 from agentbox.pod.store import MAX_RDF_BYTES
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class Index(Part):
         self._pod = core.addresses.pod(core.operator).removesuffix("/")
         self._views: dict[str, View] = {}
         self._lock = asyncio.Lock()
-        self._offload = RdfWorker(core, "knowledge")
+        self._offload = Offload(core, "knowledge")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

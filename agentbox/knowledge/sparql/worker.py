@@ -15,11 +15,11 @@ from typing import Any
 import pyoxigraph as rdf
 
 from agentbox.api import knowledge as api
+from agentbox.core.offload.cost import costly
 from agentbox.errors import AgentboxError, Invalid
 from agentbox.knowledge import documents
 from agentbox.knowledge.names import PREFIXES, domain_label
 from agentbox.pod.rdf import syntax
-from agentbox.pod.rdf.cost import costly
 
 LOAD_SECONDS = 300
 BULK_BYTES = 1 << 20

@@ -3,11 +3,11 @@
 Whoever could add one could log in as the operator on every other server.
 """
 
+from agentbox.core.offload.worker import Offload
 from agentbox.errors import Forbidden
 from agentbox.pod import base_url_rewrite, media, paths
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.store import Content, Store
 from agentbox.pod.upload import INLINE_BYTES
 
@@ -15,7 +15,7 @@ OIDC_ISSUER = "http://www.w3.org/ns/solid/terms#oidcIssuer"
 
 
 class IssuerGuard:
-    def __init__(self, operator: str, store: Store, offload: RdfWorker) -> None:
+    def __init__(self, operator: str, store: Store, offload: Offload) -> None:
         self._operator, self._store, self._offload = operator, store, offload
 
     def applies(self, caller: Caller, where: Location) -> bool:

@@ -9,11 +9,11 @@ from urllib.parse import urljoin
 
 from agentbox.config.section import base_url
 from agentbox.core.core import Core
+from agentbox.core.offload.worker import Offload
 from agentbox.core.outbound import Reply
 from agentbox.errors import AgentboxError, Forbidden, Unavailable
 from agentbox.pod import base_url_rewrite, media, paths
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.store import Store
 
 FRESH_SECONDS = 60
@@ -33,7 +33,7 @@ class Lookups:
     def __init__(self, core: Core, store: Store) -> None:
         self._core, self._store = core, store
         # Any stranger can have a profile parsed, which must not hold up the pod's own work.
-        self._offload = RdfWorker(core, "lookups")
+        self._offload = Offload(core, "lookups")
         self._trusted = [base_url("", issuer) for issuer in core.settings.pod.trusted_issuers]
         self._remembered: dict[Hashable, tuple[float, asyncio.Future[Any]]] = {}
 

@@ -1,4 +1,4 @@
-"""What a WebID profile says. These jobs can cross to the RDF worker."""
+"""What a WebID profile says. These jobs can cross to the worker."""
 
 from pyoxigraph import NamedNode
 

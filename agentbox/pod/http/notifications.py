@@ -14,6 +14,7 @@ import msgspec
 from aiohttp import WSCloseCode, web
 
 from agentbox.core.addresses import Addresses
+from agentbox.core.offload.worker import Offload
 from agentbox.errors import Conflict, Invalid, NotFound, RateLimited, Unprocessable
 from agentbox.pod import media, paths
 from agentbox.pod.access import wac
@@ -22,7 +23,6 @@ from agentbox.pod.access.wac import Caller
 from agentbox.pod.http import headers
 from agentbox.pod.http.request import PodRequest
 from agentbox.pod.paths import Location
-from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.pod.store import Change, Store
 from agentbox.pod.writer import MethodNotAllowed
 from agentbox.times import timestamp, utc
@@ -59,7 +59,7 @@ class _Channel:
 
 
 class Notifications:
-    def __init__(self, addresses: Addresses, store: Store, access: Access, offload: RdfWorker):
+    def __init__(self, addresses: Addresses, store: Store, access: Access, offload: Offload):
         self._addresses, self._store, self._access = addresses, store, access
         self._offload = offload
         self._channels: dict[str, _Channel] = {}

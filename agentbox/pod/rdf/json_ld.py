@@ -13,9 +13,9 @@ from typing import Any
 import msgspec
 from pyoxigraph import Literal, Quad, RdfFormat, parse
 
+from agentbox.core.offload.cost import costly, needs
 from agentbox.errors import Unprocessable
 from agentbox.pod.rdf import contexts
-from agentbox.pod.rdf.cost import costly, needs
 
 MAX_JSON_DEPTH = 100
 

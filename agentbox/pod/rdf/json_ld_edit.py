@@ -16,11 +16,11 @@ from typing import Any
 import msgspec
 from pyoxigraph import BlankNode, Literal, NamedNode, Quad
 
+from agentbox.core.offload.cost import costly
 from agentbox.errors import Invalid, Unprocessable
 from agentbox.pod import media, paths
 from agentbox.pod.paths import Location
 from agentbox.pod.rdf import contexts, json_ld, syntax
-from agentbox.pod.rdf.cost import costly
 
 _CHEAP_GUESSES = 40
 _MARK = f"x{secrets.token_hex(8)}:node"

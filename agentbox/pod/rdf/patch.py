@@ -7,8 +7,8 @@ from typing import Any
 
 from pyoxigraph import BlankNode, Quad, Variable
 
+from agentbox.core.offload.cost import costly
 from agentbox.errors import Conflict, Unprocessable
-from agentbox.pod.rdf.cost import costly
 from agentbox.pod.rdf.syntax import DEFAULT_GRAPH
 
 Pattern = tuple[Any, ...]

@@ -13,10 +13,10 @@ from typing import Any
 
 from pyoxigraph import BlankNode, NamedNode, Variable
 
+from agentbox.core.offload.cost import costly
 from agentbox.errors import Invalid, Unprocessable
 from agentbox.pod import media
 from agentbox.pod.rdf import syntax
-from agentbox.pod.rdf.cost import costly
 from agentbox.pod.rdf.patch import Change, Pattern
 
 MAX_CONDITIONS = 200

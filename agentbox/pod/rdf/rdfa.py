@@ -2,9 +2,9 @@
 
 from xml.dom import minidom
 
+from agentbox.core.offload.cost import costly
 from agentbox.errors import Invalid
 from agentbox.pod import media
-from agentbox.pod.rdf.cost import costly
 
 
 def as_n_triples(page: bytes, media_type: str, url: str) -> bytes:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from pyoxigraph import DefaultGraph, NamedNode, Quad, RdfFormat, parse, serialize
 
+from agentbox.core.offload.cost import costly
 from agentbox.errors import Invalid, Unprocessable
 from agentbox.pod import media, paths
 from agentbox.pod.paths import Location
 from agentbox.pod.rdf import json_ld, rdfa
-from agentbox.pod.rdf.cost import costly
 
 # What may be parsed on the event loop: a few milliseconds at worst.
 CHEAP_BYTES = 16 * 1024

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rdflib.compare import isomorphic
 
+from agentbox.core.offload import cost
 from agentbox.errors import AgentboxError
 from agentbox.pod import paths
-from agentbox.pod.rdf import contexts, cost, jobs, syntax
+from agentbox.pod.rdf import contexts, jobs, syntax
 from tests.pod.support import JSON_LD, N_TRIPLES, SPARQL, graph
 
 WHERE = paths.Location("http://box", "a" * 64, "/folder/doc")

@@ -11,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rdflib.compare import isomorphic
 
+from agentbox.core.offload import cost, worker
 from agentbox.errors import AgentboxError, Invalid
 from agentbox.pod import paths
-from agentbox.pod.rdf import cost, jobs, worker_pool
+from agentbox.pod.rdf import jobs
 from tests.pod.provider import Provider
 from tests.pod.support import JSON_LD, N3, N_TRIPLES, SPARQL, TURTLE, graph, n3
 
@@ -239,7 +240,7 @@ def test_what_cannot_be_converted_is_refused_and_still_served(shared, folder, bo
 
 
 def test_an_endless_patch_is_stopped_while_the_box_keeps_serving(pod, monkeypatch):
-    monkeypatch.setattr(worker_pool, "TIME_LIMIT_SECONDS", 1)
+    monkeypatch.setattr(worker, "TIME_LIMIT_SECONDS", 1)
     pod.store("/doc", body := "".join(f"<#s> <urn:p> {n} ." for n in range(100)))
     product_of_all = " . ".join(f"?s ?p ?o{n}" for n in range(9))
     with ThreadPoolExecutor() as pool:

@@ -8,9 +8,10 @@ from pathlib import Path
 import pyoxigraph
 import pytest
 
+from agentbox.core.offload import cost
 from agentbox.errors import AgentboxError
 from agentbox.pod import paths
-from agentbox.pod.rdf import contexts, cost, jobs, syntax
+from agentbox.pod.rdf import contexts, jobs, syntax
 from tests.pod.support import JSON_LD, SPARQL
 
 FOLDER = os.environ.get("AGENTBOX_JSON_LD", "")

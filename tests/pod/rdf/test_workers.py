@@ -5,9 +5,9 @@ import gc
 import pytest
 
 from agentbox.api.knowledge import AddConcept, QueryGraph
+from agentbox.core.offload.worker import Offload
 from agentbox.errors import AgentboxError
 from agentbox.pod.rdf.syntax import costly
-from agentbox.pod.rdf.worker_pool import RdfWorker
 from agentbox.sandbox.launcher import Sandbox
 from tests.harness.support import with_sandbox
 from tests.pod.support import N_TRIPLES, SPARQL, Pod
@@ -29,8 +29,8 @@ class Job:
 @pytest.fixture
 def new_workers():
     """Gives the workers that have been made since the test began."""
-    earlier = [each for each in gc.get_objects() if type(each) is RdfWorker]
-    return lambda: [w for w in gc.get_objects() if type(w) is RdfWorker and w not in earlier]
+    earlier = [each for each in gc.get_objects() if type(each) is Offload]
+    return lambda: [w for w in gc.get_objects() if type(w) is Offload and w not in earlier]
 
 
 def test_no_worker_can_read_the_home(new_workers, start_box):

@@ -1,4 +1,4 @@
-"""The worker of `pod/rdf/worker_pool.py`. It ends when the box closes the pipe or dies.
+"""The process that `worker.py` starts. It ends when the box closes the pipe or dies.
 
 Jobs come by pickle, since the worker trusts the box. The box does not trust the worker, so an
 answer is an HTTP status, a length, and the job's result or its error's text in MessagePack.
@@ -13,8 +13,8 @@ import sys
 
 import msgspec
 
+from agentbox.core.offload import cost
 from agentbox.errors import AgentboxError
-from agentbox.pod.rdf import cost
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Runs RDF work so that no input can stall, crash or take over the box.
+"""Runs a job on untrusted content so that no input can stall, crash or take over the box.
 
 A job starts on the event loop, where small documents take microseconds. On meeting work whose
 cost has no small bound it calls `costly()`, and is run again in a sandboxed worker with limits on
@@ -17,8 +17,8 @@ import msgspec
 
 from agentbox.core.core import Core
 from agentbox.core.freed_memory import return_freed_memory
+from agentbox.core.offload import cost
 from agentbox.errors import Unavailable, Unprocessable, error_for
-from agentbox.pod.rdf import cost
 from agentbox.sandbox.launcher import Policy, python_module, save_bytecode
 from agentbox.sandbox.process import Child
 
@@ -33,7 +33,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class RdfWorker:
+class Offload:
     def __init__(self, core: Core, name: str) -> None:
         self._sandbox = core.sandbox
         self.folder = core.home.path / "cache" / name
@@ -67,9 +67,9 @@ class RdfWorker:
             except (EOFError, ConnectionError, ValueError, RecursionError):
                 self._stop_worker()
                 raise Unprocessable(
-                    f"Working on this RDF takes more than {TIME_LIMIT_SECONDS} s or "
+                    f"Working on this content takes more than {TIME_LIMIT_SECONDS} s or "
                     f"{MEMORY_LIMIT_BYTES >> 30} GiB, or it is nested too deeply. "
-                    "Split the document, or simplify the patch."
+                    "Split it, or make it simpler."
                 ) from None
             except asyncio.CancelledError:
                 self._stop_worker()  # Or the next job would be handed this one's answer.
@@ -105,13 +105,13 @@ class RdfWorker:
             memory_mb=MEMORY_LIMIT_BYTES >> 20,
             processes=_THREADS,
         )
-        command = python_module("agentbox.pod.rdf", str(MEMORY_LIMIT_BYTES))
+        command = python_module("agentbox.core.offload", str(MEMORY_LIMIT_BYTES))
         self._worker = worker = await self._sandbox.spawn_helper(command, policy)
         if not await worker.stdout.readline():
             errors = (await worker.stderr.read()).decode(errors="replace").strip()
             cause = errors.rpartition("\n")[2]
             self._stop_worker()
-            raise Unavailable(f"The RDF worker did not start ({cause}). Run `agentbox doctor`.")
+            raise Unavailable(f"A worker did not start ({cause}). Run `agentbox doctor`.")
         return worker
 
     def _stop_worker(self) -> None:
