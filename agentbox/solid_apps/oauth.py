@@ -320,25 +320,25 @@ class _CodeIdToken(_IdToken, OpenIDCode[Client, Grant, Code]):
 
 
 class _Revocation(RevocationEndpoint[Client, Grant, _RefreshToken]):
-    server: Server
-
     def query_token(self, token_string: str, token_type_hint: str) -> _RefreshToken | None:
         """An access token stands for the refresh token of its login."""
-        operator = self.server.operator
+        server = cast(Server, self.server)
+        operator = server.operator
         with suppress(Unauthorized):
             if token_type_hint == "refresh_token":
                 claims = app_tokens.verified(operator, _REFRESH, token_string, _Refresh)
                 return _RefreshToken(claims)
             held = app_tokens.access_token(operator, token_string)
             client = token_id(held.client_id)
-            return _RefreshToken(_Refresh(held.sid, client, self.server.base, held.scope, None))
+            return _RefreshToken(_Refresh(held.sid, client, server.base, held.scope, None))
         return None
 
     def revoke_token(self, token: _RefreshToken, request: OAuth2Request[Client, Grant]) -> None:
-        if login := self.server.login(token.claims.sid):
+        server = cast(Server, self.server)
+        if login := server.login(token.claims.sid):
             if login.role is Role.APP:
                 raise UnsupportedTokenTypeError("A script ends only by `agentbox app end`.")
-            self.server.ended.append(login)
+            server.ended.append(login)
 
 
 class _LogOut(EndSessionEndpoint[Client, Grant]):
