@@ -52,7 +52,9 @@ class Slots:
             pod_server.use_external_store(gateway)
         pods = PodSlot(pod_server, solid, lambda: not for_operator(core.grants))
         records = PodSlot(pod_server, solid)
-        self.pods: Pods = self._wrap("pods", Pods, pods, {"write": 3}, even_off=["create"])
+        self.pods: Pods = self._wrap(
+            "pods", Pods, pods, {"write": 3, "append": 3}, even_off=["create"]
+        )
         self.records: Pods = self._wrap("pods", Pods, records, {}, even_off=["create"])
         """Unfiltered, for the box's own copies of mail, conversations and signed work."""
 

@@ -35,7 +35,7 @@ class PodRead(Operation[PodText]):
 class PodWritten(Struct):
     path: str
     url: str
-    size: int
+    size: Annotated[int, Meta(description="The bytes of the text that was stored or added.")]
 
 
 class PodWrite(Operation[PodWritten]):

@@ -104,6 +104,11 @@ class PeerPods(Part):
         reply = await self._request(caller, "PUT", self._at(owner, path), body, headers)
         return reply.headers.get("ETag", "")
 
+    async def append(self, caller: str, owner: str, path: str, added: bytes) -> None:
+        *_, added = await self.write_filter("pods", (caller, path, added), {}, 2)
+        headers = {"Content-Type": media.APPENDED_TEXT}
+        await self._request(caller, "PATCH", self._at(owner, path), added, headers)
+
     async def delete(self, caller: str, owner: str, path: str) -> None:
         await self._request(caller, "DELETE", self._at(owner, path))
 

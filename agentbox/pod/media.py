@@ -17,6 +17,8 @@ BYTES = "application/octet-stream"
 N3_PATCH = "text/n3"
 SPARQL_UPDATE = "application/sparql-update"
 PATCHES = (N3_PATCH, SPARQL_UPDATE)
+APPENDED_TEXT = "text/vnd.agentbox.append"
+"""A patch that adds its body to the end of a text file. Solid itself patches only RDF."""
 
 _ENDINGS = {".ttl": TURTLE, ".jsonld": JSON_LD, ".nt": N_TRIPLES, ".md": "text/markdown"}
 _MEDIA_TYPE = re.compile(r"([\w!#$&^.+-]+/[\w!#$&^.+-]+) *(?:;[ -~]*)?", re.ASCII)

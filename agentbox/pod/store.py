@@ -119,6 +119,10 @@ class Store:
         """The body of a resource that was just read, for parsing."""
         if resource.size > MAX_RDF_BYTES:
             raise TooLarge(f"RDF over {MAX_RDF_BYTES} bytes is only stored and served. Split it.")
+        return await self.body(resource, label)
+
+    async def body(self, resource: Resource, label: str) -> bytes:
+        """The body of a resource that was just read, and whose size has been checked."""
         if resource.blob is None:
             return resource.checked_body(label)
         with self.blobs.open(resource.blob, label) as file:

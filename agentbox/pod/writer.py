@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from agentbox.core.core import Core
 from agentbox.core.offload.worker import Offload
-from agentbox.errors import AgentboxError, Conflict, NotFound, UnsupportedMediaType
-from agentbox.pod import media, paths
+from agentbox.errors import AgentboxError, Conflict, NotFound, TooLarge, UnsupportedMediaType
+from agentbox.pod import appending, media, paths
 from agentbox.pod.access import acl_documents, wac
 from agentbox.pod.access.issuer_guard import IssuerGuard
 from agentbox.pod.access.permissions import Access
@@ -22,6 +22,7 @@ from agentbox.pod.access.wac import Caller
 from agentbox.pod.contents import Contents
 from agentbox.pod.http.conditions import Conditions
 from agentbox.pod.paths import Location
+from agentbox.pod.reader import MAX_WHOLE_BYTES
 from agentbox.pod.store import EMPTY_CONTAINER, MAX_RDF_BYTES, Content, Resource, Store
 from agentbox.pod.upload import Upload, UploadReceiver
 from agentbox.storage.database import Transaction
@@ -110,7 +111,11 @@ class Writer:
         self, caller: Caller, where: Location, upload: Upload, conditions: Conditions
     ) -> Written:
         caller = await self._access.admit(caller, where, wac.APPEND)
-        if (patch_type := media.essence(upload.content_type)) not in media.PATCHES:
+        patch_type = media.essence(upload.content_type)
+        if patch_type == media.APPENDED_TEXT:
+            added = await upload.read(MAX_PATCH_BYTES, "A patch")
+            return await self.append(caller, where, added, conditions)
+        if patch_type not in media.PATCHES:
             raise UnsupportedMediaType(f"Send a patch as {' or '.join(media.PATCHES)}.")
         from agentbox.pod.rdf import jobs
 
@@ -131,6 +136,28 @@ class Writer:
             return content
 
         return await self._rewrite(caller, where, [wac.APPEND, *needed], conditions, patched)
+
+    async def append(
+        self, caller: Caller, where: Location, added: bytes, conditions: Conditions
+    ) -> Written:
+        caller = await self._access.admit(caller, where, wac.APPEND)
+        appending.require_file(where.path)
+
+        async def appended(old: Resource | None, held: AsyncExitStack) -> Content:
+            needed = appending.mode_needed(where.path, old.content_type if old else None)
+            self._access.require(caller, where, needed)
+            if old and old.size > MAX_WHOLE_BYTES:
+                raise TooLarge(f"{where.path} is over {MAX_WHOLE_BYTES} bytes. Start another file.")
+            before = await self._store.body(old, where.path) if old else b""
+            body = appending.joined(where.path, before, added)
+            content_type = old.content_type if old else appending.text_type(where.path)
+            if paths.is_acl(where.path):
+                return await self._contents.access_list(body, content_type, where)
+            content = await self._uploads.receive(Upload.of(body, content_type), where, held)
+            await self._issuers.check(caller, where, content)
+            return content
+
+        return await self._rewrite(caller, where, [wac.APPEND], conditions, appended)
 
     async def delete(self, caller: Caller, where: Location, conditions: Conditions) -> None:
         caller = await self._access.admit(caller, where, wac.WRITE)

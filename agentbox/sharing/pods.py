@@ -74,6 +74,13 @@ class AskingPods:
             caller, owner, path, body, content_type, if_match=if_match, create_only=create_only
         )
 
+    async def append(self, caller: str, owner: str, path: str, added: bytes) -> None:
+        if there := await self._at_a_peer(caller, path, "Add to", added):
+            await self.peer_pods.append(caller, there.pod, there.path, added)
+            return
+        await self.permit_writing(caller, owner, path, added, wac.APPEND)
+        await self.pods.append(caller, owner, path, added)
+
     async def write_stream(
         self, caller: str, owner: str, path: str, chunks: AsyncIterator[bytes], content_type: str
     ) -> None:
@@ -112,9 +119,11 @@ class AskingPods:
         if action := self.rule.for_reading(self.server.locate(owner, path)):
             await self.asking.permit(caller, action)
 
-    async def permit_writing(self, caller: str, owner: str, path: str, content: object) -> None:
+    async def permit_writing(
+        self, caller: str, owner: str, path: str, content: object, needed: str = wac.WRITE
+    ) -> None:
         where = self.server.locate(owner, path)
         if action := self.rule.for_writing(where, content):
-            await self.server.access.admit(Caller(did(caller)), where, wac.WRITE)
+            await self.server.access.admit(Caller(did(caller)), where, needed)
             self.core.privacy.check(str(action.details), "this write to the pod")
             await self.asking.permit(caller, action)

@@ -3,6 +3,8 @@ from rdflib import Graph
 
 from agentbox.api.pod import CreateMandate, ListContainer, RevokeMandate
 from agentbox.errors import Forbidden, NotFound, PreconditionFailed, Unprocessable
+from agentbox.pod.media import APPENDED_TEXT
+from tests.pod.support import Pod
 from tests.support.long import long
 
 TURTLE = {"Content-Type": "text/turtle"}
@@ -47,6 +49,22 @@ def test_a_conditional_write_fails_after_any_other_even_in_the_same_second(box):
         with pytest.raises(PreconditionFailed):
             pods("write", "/x.txt", b"3", "text/plain", **condition)
     assert pods("read", "/x.txt").body == b"2"
+
+
+def test_append_is_enough_to_add_lines_to_text_but_not_to_json_and_adds_no_secret(box):
+    agent, pod = box.agent(), Pod(box)
+    pods = slot(box, agent.pubkey)
+    slot(box)("write", "/log/a.json", b"{}", "application/json")
+    box.call(CreateMandate(agent.pubkey, "/log/", ("Append",)))
+    pods("append", "/log/a.txt", b"1")
+    pods("append", "/log/a.txt", b"2\n")
+    assert pod.patch("/log/a.txt", "3", APPENDED_TEXT, by=agent).status_code == 204
+    assert pod.patch("/log/a.txt", "4", APPENDED_TEXT, If_Match='"old"').status_code == 412
+    with pytest.raises(Forbidden):
+        pods("append", "/log/a.json", b"{}")
+    with pytest.raises(Unprocessable, match="privacy filter"):
+        pods("append", "/log/a.txt", box.operator.secret.hex().encode())
+    assert pod.get("/log/a.txt").text == "1\n2\n3"
 
 
 def test_an_agent_reaches_just_what_its_mandate_covers_and_writes_no_secret(box):

@@ -2,7 +2,8 @@ import pytest
 
 from agentbox.api.access import UnpairDevice
 from agentbox.api.governance import DecideApproval, ListApprovals
-from agentbox.api.pod import ListMandates, RevokeMandate
+from agentbox.api.pod import CreateMandate, ListMandates, RevokeMandate
+from agentbox.api.pod_browser import Share
 from agentbox.api.pod_tools import PodAsk, PodList, PodRead, PodWrite
 from agentbox.errors import Forbidden, Invalid, NotFound, Unavailable
 from tests.documents.support import pdf
@@ -28,6 +29,17 @@ def test_a_model_writes_appends_reads_and_lists_under_its_mandates(start):
     assert "/inbox/" not in root["text"]
     offered = {tool["function"]["name"] for tool in agent.model.asked[0]["tools"]}
     assert {"pod_read", "pod_write", "web_fetch"} <= offered
+
+
+def test_adding_a_line_where_others_read_asks_first(start):
+    agent = start()
+    agent.box.call(CreateMandate(agent.box.agent().pubkey, "/log/", ("Append",)))
+    agent.box.call(Share("/log/", "anyone"))
+    add = use("pod_write", path="/log/a.txt", text="one", append=True)
+    assert agent.turn("Go", add)[0]["ok"] is False
+    assert agent.asked[0].details == {"path": "/log/a.txt", "content": "one"}
+    agent.turn("Go", add, outcome="approve")
+    assert agent.box.call(PodRead("/log/a.txt")).text == "one"
 
 
 def test_an_approval_gives_the_mandate_that_was_asked_for_and_no_more(start):

@@ -7,7 +7,7 @@ from mimetypes import guess_extension
 
 from aiohttp import web
 
-from agentbox.adapters.pods.slot import admit_deletion, list_external, stays_local
+from agentbox.adapters.pods.slot import admit_deletion, append_external, list_external, stays_local
 from agentbox.adapters.pods.solid import SolidDocuments
 from agentbox.api import pod as api
 from agentbox.core.responses import MAX_BODY_BYTES
@@ -103,7 +103,13 @@ class PodGateway:
         caller = await self.server.access.admit(caller, where, wac.APPEND)
         if paths.is_container(where.path):
             raise MethodNotAllowed("In an external pod, PATCH changes only documents.")
-        if (patch_type := media.essence(upload.content_type)) not in media.PATCHES:
+        patch_type = media.essence(upload.content_type)
+        if patch_type == media.APPENDED_TEXT:
+            added = await upload.read(MAX_PATCH_BYTES, "A patch")
+            wanted = exchange.conditions().if_match
+            done = await append_external(self.server, self.documents, caller, where, added, wanted)
+            return _answer_write(exchange, where, *done)
+        if patch_type not in media.PATCHES:
             raise UnsupportedMediaType(f"Send a patch as {' or '.join(media.PATCHES)}.")
         patch = await upload.read(MAX_PATCH_BYTES, "A patch")
         for mode in await self.server.offload.run(jobs.patch_modes, patch, patch_type, where.url):

@@ -1,6 +1,7 @@
 """The `pods` slot: on this box's own pods without a trip through HTTP, or on a Solid server."""
 
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
 
@@ -8,9 +9,10 @@ from agentbox.adapters.pods.solid import SolidDocuments
 from agentbox.api.pod import Member
 from agentbox.core.responses import MAX_BODY_BYTES
 from agentbox.core.slots.pods import JSON_LD, Document, OpenDocument
-from agentbox.errors import NotFound
+from agentbox.core.slots.rewrite import ATTEMPTS
+from agentbox.errors import Conflict, NotFound, PreconditionFailed
 from agentbox.identity.did import did
-from agentbox.pod import paths
+from agentbox.pod import appending, paths
 from agentbox.pod.access import wac
 from agentbox.pod.access.wac import Caller
 from agentbox.pod.http.conditions import Conditions
@@ -56,6 +58,13 @@ class PodSlot:
         upload = Upload.of(body, content_type)
         written = await self.server.writer.put(self._caller(caller), where, upload, conditions)
         return written.etag
+
+    async def append(self, caller: str, owner: str, path: str, added: bytes) -> None:
+        where = self.server.locate(owner, path)
+        if self.external and not stays_local(where.path):
+            await append_external(self.server, self.external, self._caller(caller), where, added)
+        else:
+            await self.server.writer.append(self._caller(caller), where, added, Conditions())
 
     async def open(self, caller: str, owner: str, path: str) -> OpenDocument:
         where = self.server.locate(owner, path)
@@ -123,6 +132,33 @@ async def admit_deletion(server: PodServer, caller: Caller, where: Location) -> 
     server.access.require(caller, where.at(paths.parent(where.path)), wac.WRITE)
     if paths.is_container(where.path):  # The answer tells whether it is empty.
         server.access.require(caller, where, wac.READ)
+
+
+async def append_external(
+    server: PodServer,
+    documents: SolidDocuments,
+    caller: Caller,
+    where: Location,
+    added: bytes,
+    if_match: str | None = None,
+) -> tuple[str, bool]:
+    """The new ETag, and whether the file is new."""
+    caller = await server.access.admit(caller, where, wac.APPEND)
+    appending.require_file(where.path)
+    for _ in range(ATTEMPTS):
+        old = None
+        with suppress(NotFound):
+            old = await documents.read(where)
+        if if_match and (old is None or if_match not in ("*", old.etag)):
+            raise PreconditionFailed("The resource has changed or is gone. Read it again.")
+        needed = appending.mode_needed(where.path, old.content_type if old else None)
+        server.access.require(caller, where, needed)
+        body = appending.joined(where.path, old.body if old else b"", added)
+        content_type = old.content_type if old else appending.text_type(where.path)
+        only = Conditions(if_match=old.etag) if old else Conditions(if_none_match="*")
+        with suppress(PreconditionFailed):
+            return await documents.write(caller.key, where, body, content_type, only)
+    raise Conflict(f"{where.path} keeps changing under other writers. Try again.")
 
 
 async def list_external(

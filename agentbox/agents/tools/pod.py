@@ -13,7 +13,6 @@ from agentbox.api.governance import Approval
 from agentbox.core.behalf import for_operator
 from agentbox.core.core import Core, Part
 from agentbox.core.slots.pods import Document, Pods
-from agentbox.core.slots.rewrite import ReadsAndWrites, rewrite
 from agentbox.documents.readable import PART_BYTES, part_of
 from agentbox.documents.reader import MAX_TEXT_CHARACTERS, Documents
 from agentbox.errors import Conflict, Forbidden, Invalid, NotFound
@@ -22,7 +21,7 @@ from agentbox.governance.patience import waiting_at_most
 from agentbox.identity.mandate import MODES, Mandate
 from agentbox.identity.rights import Role
 from agentbox.mesh.peer_pods import PeerPods
-from agentbox.pod import media, paths
+from agentbox.pod import appending, media, paths
 from agentbox.pod.access import wac
 from agentbox.pod.access.mandates import Mandates
 from agentbox.pod.paths import Location
@@ -70,15 +69,14 @@ class PodTools(Part):
     @api.PodWrite.handler
     async def _write(self, caller: str, asked: api.PodWrite) -> api.PodWritten:
         where = self.peer_pods.locate(caller, asked.owner, asked.path)
-        if paths.is_container(where.path):
-            raise Invalid(f"{where.path} is a folder. Name a file in it; folders are made for it.")
-        body = asked.text.encode()
+        appending.require_file(where.path)
+        pods, body = self._pods_at(where), asked.text.encode()
         with self._naming_mandates(caller, where):
             if asked.append:
-                body = await self._append(caller, where, body)
+                await pods.append(caller, where.pod, where.path, body)
             else:
-                pods = self._pods_at(where)
-                await pods.write(caller, where.pod, where.path, body, _type_of(where.path))
+                content_type = appending.text_type(where.path)
+                await pods.write(caller, where.pod, where.path, body, content_type)
         return api.PodWritten(where.path, where.url, len(body))
 
     @api.PodAsk.handler
@@ -117,7 +115,7 @@ class PodTools(Part):
             record = Mandate.issue(self.core.operator, agent, access.path, access.modes, now)
             self.mandates.give(tx, record, sources=approval.sources[-1:])  # The decider's grant.
 
-    def _pods_at(self, where: Location) -> ReadsAndWrites:
+    def _pods_at(self, where: Location) -> Pods | PeerPods:
         return self.peer_pods if self.peer_pods.peer_at(where) else self.pods
 
     async def _document(self, caller: str, where: Location) -> Document | None:
@@ -156,20 +154,6 @@ class PodTools(Part):
         as_source = content_type.replace(media.HTML, "text/plain")
         return (await self.documents.read(body, as_source)).text
 
-    async def _append(self, caller: str, where: Location, added: bytes) -> bytes:
-        """Gives the whole file. What is added starts on a line of its own."""
-
-        async def appended(old: Document | None) -> tuple[bytes, str, bytes]:
-            old = old or Document(b"", _type_of(where.path), "")
-            try:
-                gap = b"\n" if old.body.decode()[-1:] not in ("", "\n") else b""
-            except UnicodeDecodeError:
-                raise Invalid(f"{where.path} is not UTF-8 text. Write another file.") from None
-            body = old.body + gap + added
-            return body, old.content_type, body
-
-        return await rewrite(self._pods_at(where), caller, where.pod, where.path, appended)
-
     def _held(self, caller: str) -> list[Mandate]:
         mandates = self.core.grants.active(Role.MANDATE)
         return [Mandate.behind(grant) for grant in mandates if grant.key == caller]
@@ -189,12 +173,3 @@ class PodTools(Part):
                 raise
             held = (f"{m.container} ({', '.join(m.modes).lower()})" for m in self._held(caller))
             raise Forbidden(f"{refusal} You have: {', '.join(held) or 'nothing'}. {_ASK}") from None
-
-
-def _type_of(path: str) -> str:
-    if paths.is_auxiliary(path) or path == paths.PROFILE:
-        return media.TURTLE
-    guessed = media.guess(path) or "text/plain"
-    if guessed.startswith("text/") and guessed not in media.RDF:
-        return f"{guessed}; charset=utf-8"
-    return guessed

@@ -45,6 +45,9 @@ class Pods(Protocol):
     ) -> str:
         """Give the new ETag once the write is synced, or raise `PreconditionFailed`."""
 
+    async def append(self, caller: str, owner: str, path: str, added: bytes) -> None:
+        """Add lines to a text file, which is made if it is missing."""
+
     async def open(self, caller: str, owner: str, path: str) -> OpenDocument:
         """As `read`, for a document of any size."""
 

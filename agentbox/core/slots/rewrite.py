@@ -2,35 +2,17 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
-from agentbox.core.slots.pods import Document
+from agentbox.core.slots.pods import Document, Pods
 from agentbox.errors import Conflict, NotFound, PreconditionFailed
 
 T = TypeVar("T")
 ATTEMPTS = 8
 
 
-class ReadsAndWrites(Protocol):
-    """The part of `Pods` that a peer's pod has too."""
-
-    async def read(self, caller: str, owner: str, path: str) -> Document: ...
-
-    async def write(
-        self,
-        caller: str,
-        owner: str,
-        path: str,
-        body: bytes,
-        content_type: str,
-        *,
-        if_match: str | None = None,
-        create_only: bool = False,
-    ) -> str: ...
-
-
 async def rewrite(
-    pods: ReadsAndWrites,
+    pods: Pods,
     caller: str,
     owner: str,
     path: str,
