@@ -40,8 +40,10 @@ class AskingPods:
         return document
 
     async def members(self, caller: str, owner: str, container: str) -> list[str]:
+        """A peer's members come as URLs, since a bare path would name this box's own file."""
         if there := await self._at_a_peer(caller, container):
-            return [member.path for member in await self.peer_pods.members(caller, there)]
+            members = await self.peer_pods.members(caller, there)
+            return [there.at(member.path).url for member in members]
         if found := await self.pods.members(caller, owner, container):
             await self.permit_reading(caller, owner, paths.as_container(container))
         return found

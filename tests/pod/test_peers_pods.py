@@ -209,11 +209,11 @@ url = box.pod.write("{folder}a.bin", b"\\xff\\x00")
 print(box.pod.read(url), box.pod.list("{folder}"))
 box.pod.delete(url)
 box.pod.write("{laptop.box.pod}notes/a.txt", "here")
-print(box.pod.list("{folder}"), box.pod.read("/notes/a.txt"))
+print([box.pod.read(each) for each in box.pod.list("{folder}")], box.pod.read("/notes/a.txt"))
 """
     assert laptop.box.cli("run", code).splitlines() == [
-        r"b'\xff\x00' ['/shared/a.bin', '/shared/plan.md']",
-        "['/shared/plan.md'] here",
+        rf"b'\xff\x00' ['{folder}a.bin', '{folder}plan.md']",
+        "['Sail'] here",
     ]
     calls = [f'write("{folder}b", "1")', f'delete("{folder}plan.md")', f'read("{folder}pin-1")']
     laptop.turn("Go", *(use("kernel_exec", code=f"box.pod.{call}") for call in calls))
