@@ -152,7 +152,7 @@ def grant(issued: api.IssuedMandate) -> str:
 def revoke(ended: api.SignedMandate) -> str:
     """End at once what `pod grant` gave."""
     mandate = ended.record
-    return f"{npub(pubkey_of(mandate.agent))} no longer has a mandate for {mandate.container}."
+    return f"{_holder(mandate, _names())} no longer has a mandate for {mandate.container}."
 
 
 @pod.reports("grants")
@@ -271,14 +271,33 @@ def _request(method: str, place: Place, headers: dict[str, str]) -> Iterator[HTT
         yield response
 
 
+def _names() -> dict[str, str]:
+    """By key, the names that `pod grant` and `pod revoke` take."""
+    from agentbox.api.agents import ListAgents
+    from agentbox.api.mesh import ListPeers
+
+    with Client.local() as box:
+        names = {pubkey_of(agent.did): agent.name for agent in box(ListAgents())}
+        for peer in box(ListPeers()):
+            names[peer.operator] = peer.alias
+            names |= {key: f"{peer.alias}/{name}" for name, key in peer.agents.items()}
+    return names | {KeyStore(Home.default()).operator.pubkey: "operator"}
+
+
+def _holder(mandate: Mandate, names: dict[str, str]) -> str:
+    key = pubkey_of(mandate.agent)
+    return names.get(key) or npub(key)
+
+
 def _table(mandates: list[Mandate]) -> str:
+    names = _names()
     rows = (
         (
-            npub(pubkey_of(m.agent)),
+            _holder(m, names),
             m.container,
             ",".join(m.modes).lower(),
             f"until {utc(m.expires_at)}" if m.expires_at else "no end",
         )
         for m in mandates
     )
-    return table(rows, ["KEY", "PATH", "MAY", "LASTS"])
+    return table(rows, ["WHO", "PATH", "MAY", "LASTS"])

@@ -20,6 +20,7 @@ from agentbox.core.core import Core, Part
 from agentbox.core.outbound import Reply, http_url
 from agentbox.core.slots.pods import Document
 from agentbox.errors import AgentboxError, Conflict, Forbidden, Invalid, NotFound, Unavailable
+from agentbox.identity.did import did
 from agentbox.identity.mandate import Mandate
 from agentbox.mesh.peers import Peers
 from agentbox.nostr import nip98
@@ -187,6 +188,9 @@ class PeerPods(Part):
             raise Forbidden(f"{self.name_of(where)} has a price. Buy it by its URL: {where.url}")
         error = failure(reply.status, reply.body)
         said = f"{peer.alias} answered: {error!s:.400}"
+        if reply.status == 403 and (agent := self.core.agent_name(caller)):
+            said = said.replace(did(caller), f"the agent {agent}")
+            said += " An agent needs a mandate of its own there: its operator's does not cover it."
         if reply.status == 401:  # Passed on, it would say that the caller is unknown to this box.
             raise Forbidden(said)
         raise type(error)(said) if 400 <= reply.status < 500 else Unavailable(said)

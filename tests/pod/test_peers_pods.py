@@ -67,7 +67,10 @@ def test_a_laptop_uses_a_servers_shared_folder_until_the_mandate_ends(start_box,
     [plan] = laptop.cli_json("pod", "ls", "shared", *there)
     assert (plan["path"], plan["size"]) == ("/shared/plan.md", 4)
     assert laptop.cli("pod", "get", url) == laptop.cli("fetch", url) == "Sail"
-    assert "/shared/ read,write" in " ".join(laptop.cli("pod", "grants", *there).split())
+    assert "operator /shared/ read,write" in " ".join(laptop.cli("pod", "grants", *there).split())
+    given = " ".join(server.cli("pod", "grants").split())
+    assert "laptop /shared/" in given and "assistant /notes/" in given
+    assert server.cli("pod", "grant", "laptop/assistant", "/a").startswith("laptop/assistant ")
     laptop.cli("pod", "put", "/shared/my notes/a:1.txt", *there, stdin=large)
     assert Pod(server).get("/shared/my%20notes/a:1.txt").text == large
     laptop.cli("pod", "export", tmp_path / "out", *there)
@@ -79,7 +82,7 @@ def test_a_laptop_uses_a_servers_shared_folder_until_the_mandate_ends(start_box,
     assert "/shared/" in server.cli("pod", "who", url)
     assert "its own box" in laptop.cli("pod", "grant", "assistant", url, fails=True)
 
-    server.cli("pod", "revoke", "laptop", f"{server.pod}shared/")
+    assert "laptop no longer" in server.cli("pod", "revoke", "laptop", f"{server.pod}shared/")
     for command in [("pod", "ls", *there), ("pod", "get", url), ("pod", "put", url)]:
         assert "has no" in laptop.cli(*command, fails=True)
     assert "403" in laptop.cli("fetch", url, fails=True)
@@ -103,7 +106,7 @@ def test_each_key_has_only_its_own_mandate_and_only_while_both_boxes_agree(lapto
     server.call(CreateMandate(box.operator.pubkey, "/shared/"))
     assert box.call(PayFetch(url)).text == "Sail\nEast"
     server.call(RevokeMandate(agent=agent.pubkey, container="/shared/"))
-    with pytest.raises(Forbidden, match="server answered"):
+    with pytest.raises(Forbidden, match=r"server answered: the agent assistant .* of its own"):
         box.call(PodList(owner="server"), agent)
     box.call(RemovePeer("server"))
     with pytest.raises(NotFound):
