@@ -6,6 +6,7 @@ A registration is stored nowhere. Its client id is its metadata, signed by the b
 import hmac
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -96,6 +97,16 @@ class Client(ClientMixin):
     def only_for(self, redirect_uri: str) -> "Client":
         """All that a login needs to keep of it while it waits."""
         return Client(self.id, Metadata((redirect_uri,)), self.secret_id)
+
+    def has_origin_of(self, uri: str) -> bool:
+        origins = set()
+        for listed in self.metadata.redirect_uris:
+            with suppress(BadRedirect):  # A published document may list anything.
+                origins.add(origin_of(listed))
+        try:
+            return origin_of(uri) in origins
+        except BadRedirect:
+            return False
 
     @property
     def client_metadata(self) -> dict[str, object]:

@@ -202,7 +202,8 @@ class Endpoints:
             addresses = self.core.addresses
             is_local = not self.core.settings.server.public_urls
             elsewhere = addresses.local if is_local and waiting.base != addresses.local else ""
-            return pages.waiting(waiting, console_at=elsewhere)
+            is_public = waiting.base == addresses.public != addresses.local
+            return pages.waiting(waiting, console_at=elsewhere, is_public=is_public)
         waiting.is_finished = True
         server = Server(self.core, waiting.base, self._codes, fetched=waiting.client)
         login = server.login(waiting.login)
@@ -241,7 +242,11 @@ class Endpoints:
                 checked = validate()
         response = server.create_endpoint_response("end_session", checked)
         await self.core.revoke_all(server.ended)
-        return response or pages.logged_out()
+        # Only a listed post_logout_redirect_uri may be redirected to, and Inrupt's library
+        # registers none. So another address of the app's own gets a link.
+        wanted = fields.get("post_logout_redirect_uri", "")
+        is_the_apps = server.fetched is not None and server.fetched.has_origin_of(wanted)
+        return response or pages.logged_out(back_to=wanted if is_the_apps else "")
 
     def _base(self, request: web.Request) -> str:
         if not is_secure_transport(base := self.core.addresses.base_for(request.headers)):

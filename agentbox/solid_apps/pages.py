@@ -29,8 +29,11 @@ HEADERS = {
 }
 
 
-def waiting(login: Waiting, console_at: str) -> web.Response:
-    """`console_at` is the base of the console, if it is signed in under another than this."""
+def waiting(login: Waiting, console_at: str, *, is_public: bool) -> web.Response:
+    """`console_at` is the base of the console, if it is signed in under another than this.
+
+    `is_public` says that this is the address at which `agentbox open --public` signs in.
+    """
     code = login.code
     link = f'href="../../console/#/apps/{code}?back=1"'
     if console_at:
@@ -44,13 +47,19 @@ def waiting(login: Waiting, console_at: str) -> web.Response:
             f"Or run <code>agentbox app allow {code}</code>. Your phone was not asked, because "
             "several other logins went unanswered."
         )
+    sign_in = ""
+    if is_public:
+        sign_in = (
+            '<p class="quiet">If the console asks you to sign in, open the link from '
+            "<code>agentbox open --public</code> in this browser.</p>"
+        )
     return _page(
         "Allow this login",
         f"<p><strong>{escape(login.asker.origin)}</strong>, which calls itself "
         f"<q><bdi>{escape(login.asker.name)}</bdi></q>, asks to log in as this box's owner.</p>"
         "<p>The request that you approve must show this code:</p>"
         f'<p class="code">{code}</p>'
-        f'<p><a class="button" {link}>Choose in the console</a></p>'
+        f'<p><a class="button" {link}>Choose in the console</a></p>{sign_in}'
         f"<p>{other_ways}</p>"
         '<p class="quiet" role="status">Waiting for your answer. This page goes on by itself.</p>'
         "<noscript><p>Reload this page once you have answered.</p></noscript>"
@@ -58,8 +67,11 @@ def waiting(login: Waiting, console_at: str) -> web.Response:
     )
 
 
-def logged_out() -> web.Response:
-    return _page("You are logged out", "<p>The app must ask before it can use your pod again.</p>")
+def logged_out(back_to: str) -> web.Response:
+    content = "<p>The app must ask before it can use your pod again.</p>"
+    if back_to:
+        content += f'<p><a class="button" href="{escape(back_to)}">Back to the app</a></p>'
+    return _page("You are logged out", content)
 
 
 def failure(message: str, status: int) -> web.Response:

@@ -225,6 +225,28 @@ def test_logging_out_ends_that_browsers_login_and_no_other(shared, app):
     assert "Location" not in app.browser.get("/oidc/logout", params=asked).headers
 
 
+def test_after_a_log_out_an_unlisted_address_gets_a_link_if_it_is_the_apps_own(app):
+    app.log_in()
+    for wanted, is_linked in [
+        ("https://todo.example/bye", True),
+        ("https://elsewhere.example/", False),
+        ("javascript:alert(1)", False),
+    ]:
+        asked = {"id_token_hint": app.tokens["id_token"], "post_logout_redirect_uri": wanted}
+        page = app.browser.get("/oidc/logout", params=asked)
+        assert (page.status_code, f'href="{wanted}"' in page.text) == (200, is_linked)
+
+
+def test_at_a_public_address_the_page_says_how_to_sign_the_console_in_there(start_box, app):
+    assert "open --public" not in app.wait(app.begin()).text
+    box = start_box('[server]\npublic_urls = ["https://box.example"]\n')
+    app, host = App(box), {"Host": "box.example"}
+    begun = app.authorize(headers=host)
+    cookie = begun.headers["Set-Cookie"].partition(";")[0]
+    page = app.browser.get(f"/oidc/{begun.headers['Location']}", headers=host | {"Cookie": cookie})
+    assert "agentbox open --public" in page.text
+
+
 def test_an_ended_app_stays_out_even_after_a_new_consent(shared, app):
     app.log_in()
     [grant] = shared.call(ListGrants(Role.APP))
