@@ -50,7 +50,8 @@ def find(page: api.MemberPage) -> Report:
     listed = table(rows, ["PATH", "BYTES", "MODIFIED", "EXCERPT"])
     shown = f"These are {len(page.members):,} of {page.total:,}."
     more = [f"{shown} Add --after {page.next} for more."] if page.next else []
-    return Report(page.members, listed or "Nothing there has all of those words.", more)
+    nothing = "No name or note there has all of those words. Subfolders are not searched."
+    return Report(page.members, listed or nothing, more)
 
 
 @sharing.calls("who", ListHolders, PATH, OWNER)
