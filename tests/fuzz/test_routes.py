@@ -29,7 +29,8 @@ from tests.support import blossom
 from tests.support.long import long
 from tests.triggers.support import add
 
-pytestmark = [long, pytest.mark.filterwarnings("ignore::aiohttp.BadContentDispositionHeader")]
+# aiohttp's warnings quote the spoilt header, and pytest-xdist cannot pass on every such text.
+pytestmark = [long, pytest.mark.filterwarnings("ignore:::aiohttp.multipart")]
 
 ID = "ab" * 32
 JSON = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
