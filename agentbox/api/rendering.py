@@ -42,12 +42,13 @@ class Code(Struct):
     language: Annotated[str, Meta(max_length=1000, description="Its name, or a file's.")]
 
 
-Span = tuple[str, str]
-"""A kind, such as `keyword` or the empty string, and the text of that kind."""
+class Span(Struct, frozen=True, omit_defaults=True):
+    text: str
+    kind: Annotated[str, Meta(description="Such as `keyword`. Plain text has none.")] = ""
 
 
 class HighlightCode(Operation[list[list[Span]]]):
-    """Each piece of code as pairs of a kind and a text. The texts add up to exactly the code."""
+    """Each piece of code as spans of one kind each. Their texts add up to exactly the code."""
 
     route = Route("POST", "/v1/render/code", Right.COMMAND)
     pieces: Annotated[list[Code], Meta(max_length=MAX_TEXTS)]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentbox.api.rendering import Code, HighlightCode, Node, RenderMarkdown
+from agentbox.api.rendering import Code, HighlightCode, Node, RenderMarkdown, Span
 from agentbox.console.rendering import markdown
 from agentbox.core.offload import worker
 from tests.support.long import long
@@ -83,10 +83,10 @@ def test_code_is_coloured_by_its_language_or_its_files_name_and_never_changed(bo
     names = ["Python", "src/a.py", "py", "no such language"]
     *known, unknown = box.call(HighlightCode([Code(text, name) for name in names]))
     for spans in known:
-        assert {("keyword", "if"), ("string", "'سلام'"), ("comment", "# 👩‍💻")} <= set(spans)
-        assert "".join(piece for _, piece in spans) == text
-    assert unknown == [("", text)]
+        assert {Span("if", "keyword"), Span("'سلام'", "string"), Span("# 👩‍💻", "comment")} <= set(spans)
+        assert "".join(span.text for span in spans) == text
+    assert unknown == [Span(text)]
 
     monkeypatch.setattr(worker, "TIME_LIMIT_SECONDS", 1)
     slow = Code("a " * 99_000, "java")
-    assert "".join(piece for _, piece in box.call(HighlightCode([slow]))[0]) == slow.text
+    assert "".join(span.text for span in box.call(HighlightCode([slow]))[0]) == slow.text

@@ -39,7 +39,7 @@ _KINDS = {
 
 
 def plain(code: Code) -> list[Span]:
-    return [("", code.text)]
+    return [Span(code.text)]
 
 
 def highlight_all(pieces: list[Code]) -> list[list[Span]]:
@@ -57,15 +57,15 @@ def _highlight(code: Code, deadline: float) -> list[Span]:
         if time.process_time() > deadline:
             return plain(code)
         kinds = (_KINDS.get(str(general)) for general in reversed(token.split()))
-        spans.append((next(filter(None, kinds), ""), text))
+        spans.append(Span(text, next(filter(None, kinds), "")))
     joined = [
-        (kind, "".join(text for _, text in alike))
-        for kind, alike in groupby(spans, key=lambda span: span[0])
+        Span("".join(span.text for span in alike), kind)
+        for kind, alike in groupby(spans, key=lambda span: span.kind)
     ]
-    if "".join(text for _, text in joined) != code.text + "\n":  # A few lexers drop text.
+    if "".join(span.text for span in joined) != code.text + "\n":  # A few lexers drop text.
         return plain(code)
-    kind, last = joined.pop()
-    return [*joined, (kind, last[:-1])]
+    last = joined.pop()
+    return [*joined, Span(last.text[:-1], last.kind)]
 
 
 def _lexer(language: str) -> "Lexer | None":

@@ -65,6 +65,6 @@ async function colourAllWanted() {
 
 function fill(code, spans) {
   const fragment = new DocumentFragment()
-  for (const [kind, text] of spans) fragment.append(kind ? h(`span.is-${kind}`, text) : text)
+  for (const { kind, text } of spans) fragment.append(kind ? h(`span.is-${kind}`, text) : text)
   code.replaceChildren(fragment)
 }
