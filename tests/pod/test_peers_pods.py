@@ -94,6 +94,7 @@ def test_each_key_has_only_its_own_mandate_and_only_while_both_boxes_agree(lapto
     assert box.call(PodRead("shared/plan.md", owner=" Server"), agent).text == "Sail\nEast"
     assert box.call(PodRead("/shared", owner="server"), agent).text == "/shared/plan.md"
     assert box.call(PodList(owner="server"), agent).paths == ["/shared/"]
+    assert box.call(PodList(f"{server.pod}shared"), agent).paths == [url]
     for refused, key, error in [
         (PodRead(url), box.operator, Forbidden),
         (PodRead("/private/diary.md", owner="server"), agent, Forbidden),

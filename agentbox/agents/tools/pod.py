@@ -49,15 +49,17 @@ class PodTools(Part):
                 content_type, whole = document.content_type, await self._text_of(document)
             else:
                 where = where.at(paths.as_container(where.path))
-                content_type, whole = "folder", "\n".join(await self._members(caller, where))
+                members = await self._members(caller, where, asked.owner)
+                content_type, whole = "folder", "\n".join(members)
         text, parts = part_of(whole, asked.part)
         return api.PodText(where.path, content_type, asked.part, parts, text)
 
     @api.PodList.handler
     async def _list(self, caller: str, asked: api.PodList) -> api.PodListing:
         where = self.peer_pods.locate(caller, asked.owner, asked.path)
+        folder = where.at(paths.as_container(where.path))
         with self._naming_mandates(caller, where):
-            members = await self._members(caller, where.at(paths.as_container(where.path)))
+            members = await self._members(caller, folder, asked.owner)
         rest = [path for path in members if path > asked.after]
         page, room = [], PART_BYTES
         for path in rest[: asked.limit]:
@@ -131,10 +133,12 @@ class PodTools(Part):
                     return None
             raise
 
-    async def _members(self, caller: str, folder: Location) -> list[str]:
+    async def _members(self, caller: str, folder: Location, owner: str = "") -> list[str]:
         """A folder that is closed to the caller shows the places in it that mandates open."""
         if self.peer_pods.peer_at(folder):
-            return [member.path for member in await self.peer_pods.members(caller, folder)]
+            found = [member.path for member in await self.peer_pods.members(caller, folder)]
+            # Without an owner, a bare path would name this box's own file.
+            return found if owner else [folder.at(path).url for path in found]
         try:
             return sorted(await self.pods.members(caller, folder.pod, folder.path))
         except Forbidden:
