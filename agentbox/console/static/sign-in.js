@@ -49,13 +49,14 @@ export async function signOut() {
 
 function waysIn() {
   const wasPaired = endedSession()?.is_operator === false
+  const isLocal = location.protocol === 'http:'
   return [
     h('h1', 'Sign in to agentbox'),
     failed && callout('wait', h('p', failed.message),
       failed.code && button('Try again', () => tryLink(failed.code))),
     !failed && endedSession() && callout('wait', 'This browser is no longer signed in.'),
     h('p', 'On the computer that runs the box, enter this command. It opens the console.'),
-    h('pre', 'agentbox open'),
+    h('pre', isLocal ? 'agentbox open' : 'agentbox open --public'),
     h('details', { open: wasPaired }, h('summary', 'Pair this device with a code'), pairingForm()),
     h('details', h('summary', 'Sign in with a Nostr key'),
       h('p.muted', 'It must be the operator’s key, or a paired one.'),
