@@ -95,4 +95,4 @@ class RevokeToken(Operation[Grant]):
     """End a bearer token at once."""
 
     route = Route("DELETE", "/v1/tokens/{id}", Right.OPERATE)
-    id: str
+    id: Annotated[str, Meta(description="Its first four digits or more are enough.")]

@@ -161,7 +161,7 @@ def grants(
         str | None, typer.Option(metavar="PEER", help="List those that this peer gave you.")
     ] = None,
 ) -> Report:
-    """List the mandates in force."""
+    """List who may use which part of your pod."""
     place = _place("/", owner)
     mandates, none = [], "None: `agentbox pod grant KEY PATH`."
     if place.peer:

@@ -6,13 +6,14 @@ from operator import attrgetter
 from agentbox.api import access as api
 from agentbox.core.core import Core, Part
 from agentbox.core.sources import current_sources
-from agentbox.errors import NotFound
+from agentbox.errors import Conflict, NotFound
 from agentbox.identity.did import did, parse_key
 from agentbox.identity.rights import Grant, Right, Role
 from agentbox.nostr.keys import SecretKey
 from agentbox.storage.database import Transaction
 
 CHAT_TOKEN_NOTE = "a chat token"
+SHORTEST_ID = 4
 
 
 @dataclass
@@ -70,9 +71,7 @@ class Access(Part):
     @api.RevokeToken.handler
     async def _revoke_token(self, caller: str, token: api.RevokeToken) -> Grant:
         core = self.core
-        grant = core.grants.token(token.id)
-        if grant is None or not core.grants.stand((grant.term,)):
-            raise NotFound("No token in force has that id. `agentbox grants` lists them.")
+        grant = self._token_in_force(token.id)
 
         def revoke(tx: Transaction) -> Grant:
             for held in core.grants.of(grant.key):
@@ -81,6 +80,15 @@ class Access(Part):
             for sign_in in filter(None, core.grants.lineage(grant.sources)):
                 if grant.is_browser_session and sign_in.proof == grant.proof:
                     core.revoke(tx, caller, sign_in.key, sign_in.role, sign_in.scope)
-            return core.revoke(tx, caller, grant.key, Role.TOKEN, token.id)
+            return core.revoke(tx, caller, grant.key, Role.TOKEN, grant.scope)
 
         return await core.db.write(revoke)
+
+    def _token_in_force(self, typed: str) -> Grant:
+        tokens = self.core.grants.active(Role.TOKEN) if len(typed) >= SHORTEST_ID else []
+        found = [token for token in tokens if token.scope.startswith(typed)]
+        if not found:
+            raise NotFound("No token in force has that id. `agentbox grants` lists them.")
+        if len(found) > 1:
+            raise Conflict(f"The ids of {len(found)} tokens start like that. Give more digits.")
+        return found[0]

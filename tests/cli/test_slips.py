@@ -1,7 +1,13 @@
 """What a new user types where a page says something slightly different."""
 
+import pytest
+
+from agentbox.api.access import CreateToken, ListGrants, RevokeToken
 from agentbox.api.console import CreateSignInLink
 from agentbox.api.mesh import GetCard
+from agentbox.core import authentication
+from agentbox.errors import Conflict, NotFound
+from agentbox.identity.rights import Role
 from tests.mesh.support import enrol
 from tests.support.long import long
 
@@ -59,3 +65,37 @@ def test_an_import_with_no_event_in_it_says_which_forms_it_takes(box):
 def test_the_checks_are_listed_as_an_array(box):
     [check] = box.cli_json("task", "check")
     assert (check["name"], check["command"]) == ("pytest", ["pytest", "-q"])
+
+
+@long
+def test_a_token_is_found_in_its_list_and_revoked_by_its_first_digits(box):
+    box.call(CreateSignInLink())
+    chat = box.call(CreateToken("assistant", note="Open WebUI", chat=True))
+    full = box.call(CreateToken("assistant"))
+    rows = {row[0]: row[1:] for row in map(str.split, box.cli("token", "list").splitlines())}
+    assert rows.keys() == {chat.id[:12], full.id[:12]}
+    assert rows[chat.id[:12]][:2] == ["assistant", "chat"] and "WebUI" in rows[chat.id[:12]]
+    assert rows[full.id[:12]][:2] == ["assistant", "act"]
+    box.cli("token", "revoke", chat.id[:8].upper())
+    assert [token["scope"] for token in box.cli_json("token", "list")] == [full.id]
+    assert not box.call(ListGrants(Role.CALLER))
+
+
+def test_too_few_digits_revoke_no_token(box, monkeypatch):
+    ids = iter(["4d2a" + digit * 60 for digit in "01"])
+    with monkeypatch.context() as patched:
+        patched.setattr(authentication, "token_id", lambda _: next(ids))
+        box.call(CreateToken("assistant"))
+        box.call(CreateToken("assistant"))
+    with pytest.raises(Conflict, match="more digits"):
+        box.call(RevokeToken("4d2a"))
+    box.call(RevokeToken("4d2a0"))
+    with pytest.raises(NotFound):
+        box.call(RevokeToken("4d2"))
+    assert box.call(RevokeToken("4d2a")).scope.endswith("1")
+
+
+@long
+def test_the_lists_of_grants_call_an_agent_by_its_name(box):
+    assert "assistant /notes/ read" in " ".join(box.cli("pod", "grants").split())
+    assert "mandate assistant no end /notes/ Read" in " ".join(box.cli("grants").split())
