@@ -43,10 +43,10 @@ def disk(use: api.DiskUse) -> str:
 @commands.reports("prune")
 def prune(
     kinds: Annotated[
-        list[str] | None, typer.Argument(help="Also what is old of these, as `disk` names them.")
+        list[str] | None, typer.Argument(help="Also prune these kinds, as `disk` names them.")
     ] = None,
     older_than: Annotated[
-        str | None, typer.Option(metavar="AGE", help="From which those go, such as 180d.")
+        str | None, typer.Option(metavar="AGE", help="Only what is older, such as 180d.")
     ] = None,
     stored: Annotated[
         bool, typer.Option("--stored", help="Also old conversations, chat files and relay events.")
@@ -60,10 +60,17 @@ def prune(
     """Remove the working state that has expired, and give the space back to the file system."""
     order = api.Prune(dry_run, tuple(kinds or ()), stored, evidence, lasting_seconds(older_than))
     if order.older_than and not (dry_run or yes):
-        _ask(call(replace(order, dry_run=True)))
+        plan = call(replace(order, dry_run=True))
+        if any(kind.items or kind.error for kind in plan.kinds):
+            _ask(plan)
+        else:
+            order = api.Prune()  # So that nothing goes unasked, if it has come of age since.
     pruned = call(replace(order, confirm=True))
     errors = [f"error: {kind.name}: {kind.error}" for kind in pruned.kinds if kind.error]
-    return Report(pruned, _in_words(pruned), errors, failed=bool(errors))
+    is_idle = not any(kind.items or kind.error for kind in pruned.kinds)
+    nothing = f"None of that is older than {older_than}." if older_than else "Nothing has expired."
+    text = paragraphs(nothing if is_idle else "", _in_words(pruned))
+    return Report(pruned, text, errors, failed=bool(errors))
 
 
 def _ask(plan: api.Pruned) -> None:

@@ -1,6 +1,7 @@
 """What expires by itself, what goes only when asked, and that the space really comes back."""
 
 import os
+import time
 
 import pytest
 
@@ -18,6 +19,7 @@ from agentbox.api.settings import ApplySettings
 from agentbox.api.system import CheckAuditChain
 from agentbox.config.file import set_value
 from agentbox.core.workspaces import guest_side
+from agentbox.disk.operations import Disk
 from agentbox.errors import Invalid, NotFound
 from agentbox.identity.rights import Role
 from agentbox.recall.index import Index
@@ -256,10 +258,17 @@ def test_a_zeroed_record_is_found_within_a_day_and_the_operator_is_told(box, ski
 
 
 @long
-def test_the_command_asks_before_it_removes_what_was_stored(box):
+def test_the_command_asks_before_it_removes_what_was_stored(box, monkeypatch):
     assert "activity" in {kind["name"] for kind in box.cli_json("disk")["kinds"]}
     assert "WORKING STATE" in box.cli("disk")
-    assert "add --yes" in box.cli("prune", "--stored", "--older-than", "30d", fails=True)
+    assert "None of that is older than 30d" in box.cli("prune", "--stored", "--older-than", "30d")
+    assert "Nothing has expired" in box.cli("prune", "--dry-run")
+    box.call(Notify("old"))
+    box.call(Notify("newest"))
+    with monkeypatch.context() as patched:
+        patched.setattr(Disk, "_cutoff", lambda *_: time.time() + 1)
+        assert "add --yes" in box.cli("prune", "notices", "--older-than", "30d", fails=True)
+    assert notices(box) == ["newest", "old"]
     assert "would free" in box.cli("prune", "relay", "--older-than", "30d", "--dry-run")
     assert not box.cli_json("prune", "--evidence", "--older-than", "4w", "--yes")["dry_run"]
     assert "Freed" in box.cli("prune")
