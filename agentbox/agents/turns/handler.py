@@ -31,10 +31,11 @@ from agentbox.times import utc
 STALE_SECONDS = 3600
 NO_FILES = "A command takes no files, so nothing was done. Send them in a message of their own."
 NO_RUNTIME = """\
-No model is attached to me yet, so I only know commands such as /note and /help. Attach one with
-  agentbox agent add {name} --endpoint http://127.0.0.1:11434/v1 --model llama3.2
-(which sets endpoint and model under [agents.{name}] in agentbox.toml), or a coding agent with
-  agentbox agent add {name} --preset claude-code"""
+No model is attached to me yet, so I only know commands such as /note and /help.
+Choose one in the console, which `agentbox open` opens. Or run one of these:
+  `agentbox agent add {name} --model anthropic:claude-sonnet-5-5`
+  `agentbox agent add {name} --model ollama:llama3.2`
+  `agentbox agent add {name} --preset claude-code`"""
 
 
 @dataclass

@@ -17,7 +17,7 @@ NEXT_STEPS = """\
 Or try, in another terminal:
   agentbox chat "/note buy milk"
   agentbox pod ls /notes/
-  agentbox pair NPUB    # then message the assistant from that key's Nostr app
+  agentbox help
 
 Ctrl-C stops the box."""
 Port = Annotated[
