@@ -28,6 +28,10 @@ class Forbidden(AgentboxError):
     status, code = 403, "forbidden"
 
 
+class Denied(Forbidden):
+    """A request for approval was answered with no."""
+
+
 class NotFound(AgentboxError):
     status, code = 404, "not-found"
 

@@ -18,6 +18,7 @@ from agentbox.core.core import Core, Part
 from agentbox.governance import store
 from agentbox.governance.reach import reach
 from agentbox.identity.did import PREFIX
+from agentbox.identity.rights import Grant, Role
 from agentbox.times import unix_time
 from agentbox.words import Wanted
 from agentbox.work.model import describe
@@ -142,7 +143,7 @@ class Lately(Part):
         said["who"] = self._name(said["subject_did"] or said.get("webid") or "Someone")
         said["whom"] = self._name(target)
         topic, subject, text = self._words(db, said)
-        text = f"You{text[3:]}" if text.startswith("you ") else text
+        text = f"Y{text[1:]}" if text.startswith(("you ", "your ")) else text
         at = int(unix_time(said["ended_at"]))
         return api.Happening(seq, at, text, topic, subject, failed=said["outcome"] == "error")
 
@@ -192,4 +193,11 @@ class Lately(Part):
             return "you"
         if grant := next((g for g in core.grants.of(key) if g.role in ("agent", "device")), None):
             return grant.scope or stored_name(core.db.reader, key) or grant.note or "your device"
+        if chat_token := self._chat_token(key):
+            return chat_token.note or "a chat token"
         return self.names.of(core.db.reader, key) if _KEY.fullmatch(key) else who
+
+    def _chat_token(self, key: str) -> Grant | None:
+        """Such a token has a key of its own, which means nothing to the operator."""
+        held = {grant.role: grant for grant in self.core.grants.of(key)}
+        return held.get(Role.TOKEN) if held.keys() == {Role.CALLER, Role.TOKEN} else None

@@ -12,7 +12,7 @@ from agentbox.api.governance import Approval, ApprovalStatus
 from agentbox.background import BackgroundWork, Changes, forever, retry
 from agentbox.core.core import Core, Part
 from agentbox.core.sources import ENDED, current_sources
-from agentbox.errors import Conflict, Forbidden, Invalid, NotFound, RateLimited
+from agentbox.errors import Conflict, Denied, Forbidden, Invalid, NotFound, RateLimited
 from agentbox.governance import acsp, store
 from agentbox.governance.action import Action, quoted
 from agentbox.governance.reach import reach
@@ -36,7 +36,8 @@ class AlreadyDecided(Conflict):
 
 def refusal(ended: Approval) -> Forbidden:
     reason = f" ({ended.reasoning})" if ended.reasoning else ""
-    return Forbidden(f"The request {quoted(ended.title)} was {ended.status}{reason}.")
+    kind = Denied if ended.status == "rejected" else Forbidden
+    return kind(f"The request {quoted(ended.title)} was {ended.status}{reason}.")
 
 
 @dataclass

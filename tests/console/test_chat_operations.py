@@ -129,6 +129,15 @@ def test_what_waits_is_counted_and_what_happened_is_told_in_sentences(box):
     assert box.call(attention.ListHappenings("purge")).total == 2
 
 
+def test_lately_names_a_chat_token_by_its_note(model, start_box):
+    box = start_box(model.config)
+    for note, name in [("", "a chat token"), ("Open WebUI", "Open WebUI")]:
+        token = box.call(CreateToken("assistant", note=note, chat=True)).token
+        box.call(Chat("assistant", "Hello"), token)
+        latest = box.call(attention.ListHappenings()).happenings[0]
+        assert latest.text == f"assistant answered {name}."
+
+
 def test_a_stalled_task_waits_until_it_moves_again(box):
     manual(box, "poet")
     task = box.call(PostTask("Write a poem", workers=("poet",))).id

@@ -34,7 +34,7 @@ def test_a_step_that_failed_never_reads_as_done(box, model, desktop):
 
 @pytest.mark.parametrize(
     ("choice", "outcome"),
-    [("Approve", "Used"), ("Deny", "Could not use"), ("Stop", "Did not finish using")],
+    [("Approve", "Used"), ("Deny", "Was not allowed to use"), ("Stop", "Did not finish using")],
 )
 def test_a_step_that_waits_says_so_and_then_how_it_ended(box, model, desktop, choice, outcome):
     add(box)
@@ -43,6 +43,7 @@ def test_a_step_that_waits_says_so_and_then_how_it_ended(box, model, desktop, ch
     write(page, "Send it").click()
     assert desktop.sees("Use send on post (it may change things)")
     assert desktop.sees("Using send on post") and desktop.sees("needs you")
+    assert desktop.sees("needs you", desktop.open("agents", desktop.new_tab()))
     desktop.press(button(page, choice))
     assert desktop.sees(f"{outcome} send on post")
 
@@ -87,3 +88,15 @@ def test_now_asks_for_a_model_while_no_agent_has_one(start_box, desktop):
     page = desktop.sign_in(start_box(), "now")
     desktop.press(page.get_by_role("link", name="Set up a model"))
     assert desktop.sees("Welcome to agentbox")
+
+
+def test_enter_sends_on_a_computer_with_no_pointer(box, model, desktop):
+    desktop.context.add_init_script(
+        "const real = matchMedia;"
+        "matchMedia = query => /pointer/.test(query) ? {matches: /none/.test(query)} : real(query)"
+    )
+    page = desktop.sign_in(box, "chat")
+    model.reply("I heard you.", None)
+    page.get_by_label("Message", exact=True).fill("Hello")
+    page.keyboard.press("Enter")
+    assert desktop.sees("I heard you.")

@@ -2,8 +2,11 @@
 
 from agentbox.api.access import UnpairDevice
 from agentbox.api.devices import ListDevices
-from agentbox.api.triggers import AddTrigger
+from agentbox.api.memory import PROFILE
+from agentbox.api.triggers import AddTrigger, RunTrigger
+from tests.console.finding import button
 from tests.support.long import long
+from tests.work.support import hand_in, manual
 
 pytestmark = long
 
@@ -39,3 +42,39 @@ def test_the_addresses_for_an_app_are_copied_by_a_click(box, desktop):
     desktop.press(page.get_by_role("button", name="Copy").last)
     assert desktop.sees("Copied")
     assert page.evaluate("navigator.clipboard.readText()") == f"{box.pod}profile/card#me"
+
+
+def test_the_profile_is_written_and_changed_without_a_terminal(box, console):
+    page = console.sign_in(box, "agents/assistant/memories")
+    for before, after in [("", "I am Zoë."), ("I am Zoë.", "I live in Lisbon.")]:
+        console.press(button(page, "Your profile"))
+        field = page.get_by_label("What your agents should always know")
+        assert field.input_value() == before
+        field.fill(after)
+        console.press(button(page, "Save"))
+        page.locator(".clamped", has_text=after).wait_for()
+        assert box.http("GET", box.pod + PROFILE[1:], box.operator).content == after.encode()
+
+
+def test_a_triggers_answer_is_formatted_and_a_ticked_item_has_no_bullet(box, desktop):
+    trigger = box.call(AddTrigger("assistant", "**Today**\n- [x] Run", every="6h", plain=True))
+    box.call(RunTrigger(trigger.id))
+    page = desktop.sign_in(box, "agents/assistant/triggers")
+    page.locator(".trigger-run strong", has_text="Today").wait_for()
+    ticked = page.locator(".trigger-run li")
+    assert ticked.evaluate("item => getComputedStyle(item).listStyleType") == "none"
+    desktop.check("trigger-answered")
+
+
+def test_a_notice_about_a_task_leads_to_it(box, desktop):
+    hand_in(box, manual(box, "poet"))
+    page = desktop.sign_in(box)
+    desktop.press(page.get_by_role("link", name="Open the task"))
+    page.get_by_role("heading", name="Write a poem").wait_for()
+
+
+def test_the_pod_says_what_its_first_folders_hold(box, desktop):
+    page = desktop.sign_in(box, "pod")
+    assert desktop.sees("The knowledge graph")
+    desktop.open("pod?owner=assistant")
+    page.get_by_text("The knowledge graph").wait_for(state="detached")

@@ -50,7 +50,7 @@ def test_a_concept_is_found_and_its_named_links_are_walked_by_keyboard(box, cons
     console.sees("7 concepts")
     choose(console, "Tide pool")
     console.sees("stays full of seawater")
-    console.sees("link a host first")
+    assert not page.get_by_text("host").count()
     console.check("knowledge-full")
 
     console.press(page.get_by_role("link", name="Limpet lives in"))

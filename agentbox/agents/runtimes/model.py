@@ -228,7 +228,8 @@ class ModelRuntime:
         except asyncio.CancelledError:
             note_end("Stopped: ", "")
             raise
-        note_end("Failed: " if result.failed else "", result.text)
+        failure = "Denied: " if result.denied else "Failed: "
+        note_end(failure if result.failed else "", result.text)
         return await self._attachments.result(result.text, pictures)
 
 

@@ -12,7 +12,7 @@ from agentbox.agents.tools.pictures import take_pictures
 from agentbox.agents.turns.request import TurnRequest
 from agentbox.api.added_tools import McpResult, ToolInfo, as_text
 from agentbox.clip import clip
-from agentbox.errors import AgentboxError, Invalid, NotFound
+from agentbox.errors import AgentboxError, Denied, Invalid, NotFound
 
 MAX_RESULT_BYTES = 16_000
 CORE = (
@@ -44,6 +44,7 @@ class Tool:
 class ToolResult:
     text: str
     failed: bool
+    denied: bool = False
 
 
 class Toolbox:
@@ -72,6 +73,7 @@ class Toolbox:
         show: Callable[[list[bytes]], None] = lambda _: None,
     ) -> ToolResult:
         """Any tool by name, offered or not. A failure is a result too. `show` gets pictures."""
+        denied = False
         try:
             while name == "tool_call":
                 name = str(arguments.get("name"))
@@ -82,8 +84,9 @@ class Toolbox:
         except AgentboxError as error:
             result = {"ok": False, "error": str(error)}
             failed = True
+            denied = isinstance(error, Denied)
         show(take_pictures(result))
-        return ToolResult(clip(as_text(result), MAX_RESULT_BYTES), failed)
+        return ToolResult(clip(as_text(result), MAX_RESULT_BYTES), failed, denied)
 
     def _named(self, name: str) -> Tool:
         if not self._tools:

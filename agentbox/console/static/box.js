@@ -14,7 +14,7 @@ export async function loadBox() {
     get('v1/agents'),
     isOperator ? get('v1/devices', { paired: true }) : { devices: [] },
   ])
-  const names = { [hex(status.operator)]: 'operator', [key]: 'you' }
+  const names = { [hex(status.operator)]: 'you', [key]: 'you' }
   for (const device of devices) names[device.id] = device.name
   for (const [name, did] of Object.entries(status.agents)) names[hex(did)] = name
   for (const peer of peers) {

@@ -20,6 +20,12 @@ export function markdown(text) {
   })
 }
 
+/** An element at once, which shows the text as it was written until it is formatted. */
+export function formatted(text, attributes) {
+  const onmount = async element => element.replaceChildren(await markdown(text))
+  return h('div', { 'data-keep': true, onmount, ...attributes }, h('p.prose', text))
+}
+
 async function renderAllWanted() {
   const all = wanted
   wanted = []
@@ -49,12 +55,15 @@ function build(node) {
   return node.tag === 'table' ? h('div.scrolls', { tabindex: 0 }, element) : element
 }
 
-function shell({ tag, href, start, align }) {
+const firstText = ([first] = []) => (first?.tag === 'p' ? first.children?.[0] : first)
+
+function shell({ tag, children, href, start, align }) {
   if (tag === 'a' && SAFE_LINK.test(href)) {
     return h('a', { href, title: href, target: '_blank', rel: 'noopener noreferrer' })
   }
   // A text's headings are not the page's, so they stay out of its outline.
   if (/^h[1-6]$/.test(tag)) return h(`p.heading.${tag}`, { dir: 'auto' })
+  if (tag === 'li' && /^[☐☑] /.test(firstText(children))) return h('li.has-box')
   if (tag === 'td' || tag === 'th') return h(tag, { 'data-align': align, dir: 'auto' })
   if (WITH_DIRECTION.has(tag)) return h(tag, { dir: 'auto', start })
   return h(INLINE.has(tag) || tag === 'table' ? tag : 'span')

@@ -31,7 +31,7 @@ export default async function agents(box, name, page) {
   ]
 }
 
-async function overview({ isOperator }, all) {
+async function overview({ isOperator, approvals }, all) {
   const actions = isOperator && [
     h('a.button', { href: href(['keys']) }, 'Keys'),
     button('Add an agent', () => add(all), 'primary'),
@@ -41,7 +41,7 @@ async function overview({ isOperator }, all) {
     href: href(['agents', agent.name]),
     icon: 'agents',
     about: [runtimeInWords(agent), agent.credential].filter(Boolean).join(' · '),
-    aside: stateBadge(agent),
+    aside: stateBadge(agent, approvals),
   })
   const about = 'Each has its own model, instructions, tools and memory.'
   return [
@@ -64,7 +64,7 @@ async function agentPage(box, agent, page) {
     pauseButton(agent),
     h('a.button.primary', { href: href(['chat', name]) }, 'Chat'),
   ]
-  const about = [runtimeInWords(agent), ' ', stateBadge(agent)]
+  const about = [runtimeInWords(agent), ' ', stateBadge(agent, box.approvals)]
   const choices = allowed.map(each => [PAGES[each].label, ['agents', name, each]])
   const lacksModel = box.isOperator && !hasRuntime(agent) && page !== 'model'
   const denied = 'A paired device cannot open this. Use the console on the box’s own computer.'
@@ -79,9 +79,12 @@ async function agentPage(box, agent, page) {
   ]
 }
 
-function stateBadge(agent) {
+const holdsUpATurn = ({ tool, is_stranded }) => tool !== 'work.accept' && !is_stranded
+
+function stateBadge(agent, approvals) {
   if (agent.paused) return badge('paused')
-  if (agent.running) return badge('working')
+  const isWaiting = approvals.some(each => each.agent === agent.name && holdsUpATurn(each))
+  if (agent.running) return badge(isWaiting ? 'needs you' : 'working', 'wait')
   const lacksSomething = !hasRuntime(agent) || agent.credential === 'not signed in'
   return lacksSomething ? badge('not set up') : badge('ready')
 }

@@ -69,9 +69,7 @@ export async function elevation({ term, domain, definition }) {
   if (STATES[state]) {
     return h('span.muted', state === 'pending' ? link(['now'], STATES[state]) : STATES[state])
   }
-  if (!host.url) {
-    return h('small', 'To propose it for a shared ontology, link a host first (host.url).')
-  }
+  if (!host.url) return null
   async function propose() {
     await send('POST', 'v1/kg-elevation/proposals', { term, domain })
     return 'Proposed. Nothing is sent until you approve it.'

@@ -29,7 +29,10 @@ export default async function knowledge(box) {
   const add = box.isOperator && button([icon('add'), 'New concept'], () => addConcept(), 'primary')
   const shape = query.concept ? 'has-choice' : !near && 'is-bare'
   return [
-    pageHeader('Knowledge', { actions: add }),
+    pageHeader('Knowledge', {
+      about: 'Concepts and their links, from you and your agents.',
+      actions: add,
+    }),
     h('div.kg-columns', { class: shape, onclick: noteList },
       h('div.kg-list', concepts),
       h('div.kg-main',

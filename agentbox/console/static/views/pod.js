@@ -17,6 +17,16 @@ await useStyles(new URL('pod.css', import.meta.url))
 export const layout = 'wide'
 /** The stream leaves out the older entries of a larger burst. */
 const MOST_ENTRIES = 100
+const ABOUT = 'Your files, notes and conversations, and who may use them.'
+/** The folders that the box makes in your pod. */
+const HOLDS = new Map(Object.entries({
+  '/inbox/': 'What Solid apps and other people send you',
+  '/kg/': 'The knowledge graph',
+  '/notes/': 'Notes and your profile, which agents recall',
+  '/profile/': 'The public card by which Solid apps know you',
+  '/sessions/': 'Conversations with your agents',
+  '/work/': 'Copies of tasks and their results',
+}))
 
 export default async function pod(box, ...route) {
   const place = Place.fromAddress(box, route)
@@ -28,7 +38,7 @@ export default async function pod(box, ...route) {
   const owners = [['Yours', ['pod']], ...Object.keys(box.status.agents).map(agentsTab)]
   return [
     !place.isRoot && trail(place),
-    pageHeader(place.isRoot ? 'Pod' : place.name, shown),
+    place.isRoot ? pageHeader('Pod', { ...shown, about: ABOUT }) : pageHeader(place.name, shown),
     place.isRoot && tabs('Whose pod', place.ownerName ?? 'Yours', owners),
     h('div.pod-columns', h('div.pod-content', shown.content), await access(box, place, holders)),
   ]
@@ -76,7 +86,7 @@ async function folder(place) {
 function row(place, { size, modified, excerpt }) {
   return item({
     title: h('bdi', excerpt || place.name),
-    about: excerpt && place.name,
+    about: excerpt ? place.name : !place.ownerName && HOLDS.get(place.path),
     href: place.href,
     icon: place.isFolder ? 'folder' : excerpt ? 'chat' : 'file',
     aside: [

@@ -98,7 +98,8 @@ function snapshotField(snapshots, own) {
   return snapshots.length > 0 && {
     name: 'snapshot', label: 'Code to work on', type: 'select', value: own?.sha256,
     options: [['', 'None'], ...snapshots.map(choice)],
-    hint: 'The files as they were then. For today’s, run agentbox task post --repo .',
+    hint: ['An earlier task’s files, as they were then. For today’s files, run ',
+      h('code', 'agentbox task post TITLE --repo .')],
   }
 }
 

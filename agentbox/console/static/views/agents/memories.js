@@ -1,20 +1,21 @@
 // What an agent remembers: looking through it, correcting it and deleting it.
 
-import { get, send, withQuery } from '../../api.js'
+import { get, request, send, withQuery } from '../../api.js'
 import { confirm, formDialog } from '../../dialog.js'
 import { h } from '../../dom.js'
 import { FieldError } from '../../form.js'
 import { fromArray, item, list } from '../../list.js'
-import { badge, button, callout, empty, when } from '../../parts.js'
+import { badge, button, callout, empty, hex, when } from '../../parts.js'
 
 const BEST_MATCHES = 100
+const PROFILE = '/notes/profile.md'
 const LOST = {
   memory: 'It is no longer recalled.',
   note: 'The note is deleted from your pod, for every agent.',
   message: 'The message and its answer are deleted from the conversation.',
 }
 
-export default async function memories(_, { name }) {
+export default async function memories({ status }, { name }) {
   let remark
 
   async function load({ query, cursor = 0, limit }) {
@@ -42,6 +43,7 @@ export default async function memories(_, { name }) {
     load,
     id: identity,
     row: each => row(name, each),
+    tools: button('Your profile', () => editProfile(status.operator), 'primary'),
     empty: empty(none, null, { title: 'No memories', icon: 'knowledge' }),
   })
   return [found, remark && callout('plain', remark)]
@@ -79,6 +81,27 @@ async function open(which) {
     async onsubmit({ text }) {
       await send('PUT', 'v1/remembered', { ...which, value: isText ? text : parsed(text) })
       return 'It is corrected.'
+    },
+  })
+}
+
+async function editProfile(operator) {
+  const url = `pods/${hex(operator)}${PROFILE}`
+  const value = await request('GET', url).then(found => found.text(), error => {
+    if (error.status !== 404) throw error
+    return ''
+  })
+  formDialog({
+    title: 'Your profile',
+    wide: true,
+    key: 'profile',
+    fields: [{ name: 'text', label: 'What your agents should always know', type: 'textarea',
+      rows: 8, required: true, dir: 'auto', value,
+      placeholder: 'I am Ada. I live in Lisbon, and I cycle to work.',
+      hint: 'Every agent gets up to 2,000 characters of this with each of your messages.' }],
+    async onsubmit({ text }) {
+      await request('PUT', url, new Blob([text], { type: 'text/markdown' }))
+      return 'Your profile is saved.'
     },
   })
 }

@@ -5,6 +5,7 @@ import { codeBlock } from '../../code.js'
 import { confirm, dialog, formDialog } from '../../dialog.js'
 import { h } from '../../dom.js'
 import { fromArray, item, list } from '../../list.js'
+import { formatted } from '../../markdown.js'
 import { badge, button, empty, muted, when } from '../../parts.js'
 import { problem, sentence } from './shared.js'
 
@@ -74,9 +75,12 @@ function addressOf({ url, secret }) {
 
 /** With `more`, which leads to the rest, its text is cut short. */
 function runOf({ at, outcome, text }, more) {
+  const cut = { class: more && 'clamped' }
   return h('div.trigger-run',
     h('div.row', badge(outcome, TONES[outcome]), muted(when(at)), more),
-    outcome !== 'silent' && h('p.prose', { class: more && 'clamped', dir: 'auto' }, text))
+    outcome === 'answered'
+      ? formatted(text, { ...cut, 'data-key': `${at} ${text}` })
+      : outcome !== 'silent' && h('p.prose', { ...cut, dir: 'auto' }, text))
 }
 
 async function showRuns(id) {

@@ -54,7 +54,7 @@ export function putBack(name, { text, files }) {
 export function composer(name, { turns, hears }, onsent) {
   const draft = draftOf(name)
   const running = turns.filter(turn => turn.can_stop && isInChat(turn))
-  const hasKeyboard = matchMedia('(pointer: fine)').matches
+  const hasKeyboard = !matchMedia('(pointer: coarse)').matches // With no pointer, there are keys.
 
   function onsubmit(event) {
     event.preventDefault()

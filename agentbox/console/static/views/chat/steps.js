@@ -30,7 +30,7 @@ const DEEDS = new Map(Object.entries({
   tool_search: ['look', 'for a tool'],
   skill_read: ['read', 'a skill'],
 }))
-const UNDONE = /^(Failed|Stopped): /
+const UNDONE = /^(Failed|Denied|Stopped): /
 const NAMED = 3
 
 /** A coding agent's titles are in words already. */
@@ -44,6 +44,7 @@ function inWords(title, { isRunning = false } = {}) {
   if (!verb) return title
   const [running, done] = VERBS[verb]
   if (title.startsWith('Failed: ')) return `Could not ${verb} ${object}`
+  if (title.startsWith('Denied: ')) return `Was not allowed to ${verb} ${object}`
   if (title.startsWith('Stopped: ')) return `Did not finish ${running.toLowerCase()} ${object}`
   return `${isRunning ? running : done} ${object}`
 }

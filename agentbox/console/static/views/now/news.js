@@ -4,11 +4,13 @@ import { get } from '../../api.js'
 import { h } from '../../dom.js'
 import { icon } from '../../icons.js'
 import { list, searched } from '../../list.js'
-import { markdown } from '../../markdown.js'
-import { empty, href, section, when } from '../../parts.js'
+import { formatted } from '../../markdown.js'
+import { empty, href, link, section, when } from '../../parts.js'
 
 const NOTICES = 5
 const HAPPENINGS = 20
+/** A notice about a task ends with a command, for those who read it in a terminal. */
+const SHOW_TASK = /\nagentbox task show ([0-9a-f]{12})$/
 const ICONS = {
   chat: 'chat', approval: 'check', task: 'work', pod: 'file', money: 'spending', agent: 'agents',
   box: 'key',
@@ -26,11 +28,12 @@ export async function notices() {
 }
 
 function notice({ at, agent, reason, text }) {
-  const format = async element => element.replaceChildren(await markdown(text))
+  const [words, task] = reason.startsWith('a task ') ? text.split(SHOW_TASK) : [text]
   const from = { 'a script': 'From a script', 'an agent': agent }[reason] ?? `${agent} · ${reason}`
   return h('div',
     h('div.row.spread.item-about', h('span', from), when(at)),
-    h('div.now-notice', { 'data-keep': true, onmount: format }, h('p.prose', text)))
+    formatted(words, { class: 'now-notice' }),
+    task && link(['work', task], 'Open the task'))
 }
 
 export async function lately({ isOperator }) {
