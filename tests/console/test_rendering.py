@@ -82,8 +82,9 @@ def test_code_is_coloured_by_its_language_or_its_files_name_and_never_changed(bo
     text = "\nif a:\r\n\tb('سلام')  # 👩‍💻"
     names = ["Python", "src/a.py", "py", "no such language"]
     *known, unknown = box.call(HighlightCode([Code(text, name) for name in names]))
+    coloured = {Span("if", "keyword"), Span("'سلام'", "string"), Span("# 👩‍💻", "comment")}
     for spans in known:
-        assert {Span("if", "keyword"), Span("'سلام'", "string"), Span("# 👩‍💻", "comment")} <= set(spans)
+        assert coloured <= set(spans)
         assert "".join(span.text for span in spans) == text
     assert unknown == [Span(text)]
 
