@@ -74,7 +74,8 @@ SELECT seq FROM (
     SELECT seq, CAST(entry AS TEXT) AS e FROM activity WHERE seq > :after AND seq <= :last
 )
 WHERE CASE e ->> '$.payload.action_verb'
-    WHEN 'answer' THEN true
+    -- A turn on a task is in no chat, and the task's own records tell how it went.
+    WHEN 'answer' THEN e ->> '$.payload.to' IS NOT 'task'
     WHEN 'approval' THEN e ->> '$.payload.status' IN {_among(_APPROVALS)}
     WHEN 'admit' THEN e ->> '$.payload.record' IN {_among(_TASK_RECORDS)}
     WHEN 'grant' THEN e ->> '$.payload.role' IN {_among(_GRANTS)}
@@ -155,6 +156,8 @@ class Lately(Part):
             return topic, who if who in self.core.agents() else "", sentence.format_map(said)
         if verb == "answer":
             did = "answered" if said["outcome"] == "ok" else "did not finish an answer to"
+            if said["to"] == "command" and said["outcome"] == "error":
+                did = "could not carry out a command from"
             return "chat", who, f"{who} {did} {said['whom']}."
         if verb == "approval":
             asked = store.find(db, target.rpartition(":")[2])

@@ -21,7 +21,7 @@ from tests.harness.support import with_sandbox
 from tests.support.box import eventually
 from tests.support.long import long
 from tests.support.phone import Phone
-from tests.work.support import hand_in, manual
+from tests.work.support import RIGHT, hand_in, make_repo, manual, post_repo, scripted, until
 
 
 def all_pages(box, kind, items, **fields):
@@ -136,6 +136,22 @@ def test_lately_names_a_chat_token_by_its_note(model, start_box):
         box.call(Chat("assistant", "Hello"), token)
         latest = box.call(attention.ListHappenings()).happenings[0]
         assert latest.text == f"assistant answered {name}."
+
+
+def test_lately_does_not_call_a_refused_command_an_unfinished_answer(box):
+    box.call(Chat("assistant", "/deny"))
+    latest = box.call(attention.ListHappenings()).happenings[0]
+    assert latest.text == "assistant could not carry out a command from you."
+
+
+@long
+def test_lately_tells_of_work_on_a_task_as_the_task_and_not_as_a_chat(box, tmp_path):
+    scripted(box, "coder", RIGHT)
+    task = post_repo(box, make_repo(tmp_path / "repo"), checks=(), workers=("coder",))
+    until(box, task, "completed")
+    told = box.call(attention.ListHappenings()).happenings
+    assert any("coder completed it" in each.text for each in told)
+    assert [each.text for each in told if each.topic == "chat"] == []
 
 
 def test_a_stalled_task_waits_until_it_moves_again(box):

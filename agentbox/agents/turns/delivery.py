@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agentbox.agents.turns.reply import Reply
-from agentbox.agents.turns.request import TurnRequest
+from agentbox.agents.turns.request import ForTask, TurnRequest
 from agentbox.core.core import Core
 from agentbox.identity.did import did
 from agentbox.identity.urn import event_iri
@@ -15,6 +15,12 @@ from agentbox.nostr.nip19 import npub
 from agentbox.storage.database import Transaction
 
 MIRROR_TAG = ["client", "agentbox-live-mirror"]
+
+
+def _what_is_answered(request: TurnRequest, reply: Reply) -> str:
+    if isinstance(request.purpose, ForTask):
+        return "task"
+    return "command" if reply.status == "command" else "message"
 
 
 @dataclass
@@ -59,6 +65,7 @@ class Delivery:
             did(request.sender),
             outcome=outcome if is_owed else "skip",
             evidence=[event_iri(request.message_id)],
+            to=_what_is_answered(request, reply),
         )
 
     def say_progress(self, tx: Transaction, request: TurnRequest, text: str) -> None:
