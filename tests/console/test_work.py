@@ -199,6 +199,17 @@ def test_a_paired_device_follows_a_task_and_is_told_what_it_cannot_do(busy, new_
     assert button(page, "Accept").count() == button(page, "Edit").count() == 0
 
 
+def test_a_paired_device_that_may_accept_a_patch_is_not_told_that_it_cannot(busy, new_console):
+    terms = {"checks": ("pytest",), "workers": ("coder",), "human_approval": True}
+    outcome(busy, task := post_repo(busy, busy.repo, **terms))
+    phone = new_console("phone")
+    page = phone.pair(busy, f"work/{task}")
+    assert phone.sees("For the other steps")
+    assert page.get_by_text("cannot take this step").count() == 0
+    phone.press(button(page, "Accept"))
+    assert until(busy, task, "accepted").verified
+
+
 def test_every_one_of_10_000_tasks_is_reached_with_true_counts(start_box, desktop):
     box = start_box(process=True)
     fill.tasks(box, 10_000)

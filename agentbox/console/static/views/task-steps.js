@@ -11,6 +11,7 @@ import { askWhy, change, editTask, handIn, postTask, reassign } from './task-for
 const ENDED = ['accepted', 'closed', 'cancelled']
 const APPROVALS = ['approve', 'approve-by-device', 'deny']
 const DEVICE_NOTE = 'A paired device cannot take this step. Use the box’s own computer.'
+const OTHER_STEPS_NOTE = 'For the other steps, use the box’s own computer.'
 
 const snapshotOf = ({ task }) => task.artifacts?.find(artifact => artifact.role === 'snapshot')
 
@@ -37,7 +38,7 @@ export function nextSteps(box, task) {
     h('h2', goesOn ? 'Under way' : 'Next steps'),
     (task.stalled || waiting) && h('p.muted', task.stalled || waiting),
     drawn,
-    drawn.includes(null) && h('p.muted', DEVICE_NOTE))
+    drawn.includes(null) && h('p.muted', drawn.some(Boolean) ? OTHER_STEPS_NOTE : DEVICE_NOTE))
 }
 
 const isForAnother = (task, step) => Boolean(step.task) && step.task !== task.id
