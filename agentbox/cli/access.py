@@ -13,7 +13,12 @@ member = commands.group("member", "Manage who may use the relay.")
 token = commands.group("token", "Manage the tokens with which programs act as agents.")
 
 NOTE = Parameter("--note", help="A reminder of whose it is.")
-TOKEN = Parameter("token_id:id", parse=normalized, metavar="ID", help="From `agentbox token list`.")
+TOKEN = Parameter(
+    "token_id:id",
+    parse=normalized,
+    metavar="ID",
+    help="From `agentbox token list`, or a session's from `agentbox device list`.",
+)
 _ID_DIGITS = 12
 
 
