@@ -1,5 +1,7 @@
 """The operations behind Chat and Now, and their commands."""
 
+import json
+
 import pytest
 
 from agentbox.api import attention
@@ -133,7 +135,9 @@ def test_lately_names_a_chat_token_by_its_note(model, start_box):
     box = start_box(model.config)
     for note, name in [("", "a chat token"), ("Open WebUI", "Open WebUI")]:
         token = box.call(CreateToken("assistant", note=note, chat=True)).token
-        box.call(Chat("assistant", "Hello"), token)
+        asked = {"model": "assistant", "messages": [{"role": "user", "content": "Hello"}]}
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        box.http("POST", "/v1/chat/completions", None, json.dumps(asked), headers)
         latest = box.call(attention.ListHappenings()).happenings[0]
         assert latest.text == f"assistant answered {name}."
 
