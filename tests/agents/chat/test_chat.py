@@ -40,7 +40,7 @@ def test_with_no_model_the_assistant_knows_its_commands_and_says_how_to_attach_o
     assert "/note TEXT" in phone.ask(" /HELP\r\n")
     assert "assistant: built-in, ready" in phone.ask("/status")
     assert "as in: /note" in phone.ask("/note")
-    assert "--endpoint" in phone.ask("what is the weather?")
+    assert "agent add assistant --model" in phone.ask("what is the weather?")
 
 
 def test_an_envelope_is_answered_with_an_envelope(box):
