@@ -19,6 +19,7 @@ from agentbox.governance import store
 from agentbox.governance.reach import reach
 from agentbox.identity.did import PREFIX
 from agentbox.identity.rights import Grant, Role
+from agentbox.pod import paths
 from agentbox.times import unix_time
 from agentbox.words import Wanted
 from agentbox.work.model import describe
@@ -52,6 +53,11 @@ _GRANTS = {
     "paused": ("paused {whom}", "resumed {whom}"),
     "banned": ("banned {whom}", "lifted the ban on {whom}"),
     "rule": ("let {whom} {reach} without asking", "ended the rule that let {whom} {reach}"),
+}
+_ANSWERS = {
+    "message": ("answered {whom}", "did not finish an answer to {whom}"),
+    "command": ("answered {whom}", "could not carry out a command from {whom}"),
+    "trigger": ("finished a trigger's run", "did not finish a trigger's run"),
 }
 _APPROVALS = {
     "pending": "{who} asked for approval: {title}",
@@ -91,6 +97,16 @@ WHERE CASE e ->> '$.payload.action_verb'
         AND e ->> '$.payload.payment' != 'pending-approval'
 END
 """
+
+
+def _of_a_file(who: str, verb: str, path: str) -> tuple[str, str]:
+    """The subject and the sentence."""
+    if paths.is_acl(path):
+        shared = paths.subject(path)
+        return shared, f"{who} changed who may use {unquote(shared)}."
+    if verb == "delete":
+        return "", f"{who} deleted {unquote(path)}."
+    return path, f"{who} saved {unquote(path)}."
 
 
 class _Blank(dict[str, Any]):
@@ -155,10 +171,8 @@ class Lately(Part):
             topic, sentence = _PLAIN[verb]
             return topic, who if who in self.core.agents() else "", sentence.format_map(said)
         if verb == "answer":
-            did = "answered" if said["outcome"] == "ok" else "did not finish an answer to"
-            if said["to"] == "command" and said["outcome"] == "error":
-                did = "could not carry out a command from"
-            return "chat", who, f"{who} {did} {said['whom']}."
+            deed = _ANSWERS.get(said["to"], _ANSWERS["message"])[said["outcome"] != "ok"]
+            return "chat", who, f"{who} {deed.format_map(said)}."
         if verb == "approval":
             asked = store.find(db, target.rpartition(":")[2])
             said["title"] = asked.title if asked else "a request"
@@ -168,10 +182,7 @@ class Lately(Part):
             deed = _GRANTS[said["role"]][verb == "revoke"].format_map(said)
             return "box", "", f"{who} {deed}."
         if verb in ("write", "delete"):
-            path = "/" + target.split("/", 3)[3]
-            if verb == "delete":
-                return "pod", "", f"{who} deleted {unquote(path)}."
-            return "pod", path, f"{who} saved {unquote(path)}."
+            return "pod", *_of_a_file(who, verb, "/" + target.split("/", 3)[3])
         if verb == "admit":
             return "task", said["task"] or "", self._of_a_task(db, target.rpartition(":")[2])
         said["origin"] = self._name(said["origin"] or "?")

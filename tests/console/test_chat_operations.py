@@ -12,6 +12,8 @@ from agentbox.api.cells import GetCell, ListCells
 from agentbox.api.governance import DecideApproval, ListApprovals
 from agentbox.api.memory import Forget, ListRemembered
 from agentbox.api.notices import Notify
+from agentbox.api.pod_browser import Share
+from agentbox.api.triggers import AddTrigger, RunTrigger
 from agentbox.api.work import DecideTask, PostTask
 from agentbox.errors import Forbidden, NotFound
 from tests.agents.test_acp import CONFIG as ACP
@@ -146,6 +148,22 @@ def test_lately_does_not_call_a_refused_command_an_unfinished_answer(box):
     box.call(Chat("assistant", "/deny"))
     latest = box.call(attention.ListHappenings()).happenings[0]
     assert latest.text == "assistant could not carry out a command from you."
+
+
+def latest_happening(box):
+    return box.call(attention.ListHappenings()).happenings[0]
+
+
+def test_lately_tells_of_a_share_as_what_it_is(box):
+    box.call(Share("/notes/", "anyone"))
+    latest = latest_happening(box)
+    assert (latest.text, latest.subject) == ("You changed who may use /notes/.", "/notes/")
+
+
+def test_lately_does_not_call_a_triggers_run_an_answer_to_you(model, start_box):
+    box = start_box(model.config)
+    box.call(RunTrigger(box.call(AddTrigger("assistant", "Look around", every="6h")).id))
+    eventually(lambda: latest_happening(box).text == "assistant finished a trigger's run.")
 
 
 @long

@@ -4,9 +4,10 @@ from agentbox.api.access import UnpairDevice
 from agentbox.api.devices import ListDevices
 from agentbox.api.memory import PROFILE
 from agentbox.api.triggers import AddTrigger, RunTrigger
+from agentbox.api.work import AssignTask, PostTask, SubmitResult
 from tests.console.finding import button
 from tests.support.long import long
-from tests.work.support import hand_in, manual
+from tests.work.support import hand_in, manual, upload
 
 pytestmark = long
 
@@ -71,6 +72,14 @@ def test_a_notice_about_a_task_leads_to_it(box, desktop):
     page = desktop.sign_in(box)
     desktop.press(page.get_by_role("link", name="Open the task"))
     page.get_by_role("heading", name="Write a poem").wait_for()
+
+
+def test_a_workers_words_are_formatted(box, desktop):
+    poet, task = manual(box, "poet"), box.call(PostTask("Write a poem", offer=False)).id
+    box.call(AssignTask(task, poet.pubkey))
+    poem = upload(box, b"Roses", key=poet)
+    box.call(SubmitResult(task, text="It **rhymes**.", artifacts=(poem,)), poet)
+    assert desktop.sign_in(box, f"work/{task}").locator("strong", has_text="rhymes").inner_text()
 
 
 def test_the_pod_says_what_its_first_folders_hold(box, desktop):

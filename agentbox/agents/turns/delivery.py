@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from agentbox.agents.turns.reply import Reply
-from agentbox.agents.turns.request import ForTask, TurnRequest
+from agentbox.agents.turns.request import ForTask, ForTrigger, TurnRequest
 from agentbox.core.core import Core
 from agentbox.identity.did import did
 from agentbox.identity.urn import event_iri
@@ -20,6 +20,8 @@ MIRROR_TAG = ["client", "agentbox-live-mirror"]
 def _what_is_answered(request: TurnRequest, reply: Reply) -> str:
     if isinstance(request.purpose, ForTask):
         return "task"
+    if isinstance(request.purpose, ForTrigger):
+        return "trigger"
     return "command" if reply.status == "command" else "message"
 
 

@@ -5,6 +5,7 @@ import { diff } from '../diff.js'
 import { h } from '../dom.js'
 import { filePreview, kept } from '../file-preview.js'
 import { icon } from '../icons.js'
+import { formatted } from '../markdown.js'
 import { badge, button, bytes, callout, count, section, visible } from '../parts.js'
 
 const PATCH_CHARACTERS = 4_000_000
@@ -27,7 +28,7 @@ export async function result(box, task, { attempt, worker, result: { outcome, ..
       h('div.card',
         h('p.muted', h('strong', worker), ` ${OUTCOMES[outcome]}, at attempt ${attempt}.`,
           hasNoCheck && ' No tests were run, since the task has no check.'),
-        said.text && h('p.prose', { dir: 'auto' }, said.text)),
+        said.text && formatted(said.text, { 'data-key': said.text })),
       checks.map(run => check(box, run)),
       await Promise.all((said.artifacts ?? []).map(artifact => openFile(box, artifact)))))
 }
