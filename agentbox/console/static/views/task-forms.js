@@ -2,6 +2,7 @@
 
 import { get, send, upload } from '../api.js'
 import { formDialog } from '../dialog.js'
+import { h } from '../dom.js'
 import { FieldError } from '../form.js'
 import { leadOn } from '../leading.js'
 import { hex, href } from '../parts.js'
