@@ -81,10 +81,11 @@ async function draw({ byUser = false } = {}) {
 async function pageOf(mine) {
   const { name, route, query, state, left } = mine
   try {
-    const [view] = await Promise.all([importView(name), updateBox()])
+    // Not `box` itself, which a new sign-in may have cleared by the time the view has loaded.
+    const [view, known] = await Promise.all([importView(name), updateBox()])
     const isAtTheStart = ['', '#/'].includes(location.hash)
-    if (isAtTheStart && isNew(box)) go(['welcome'], {}, { replace: true })
-    const content = await view.default({ ...box, query, state, signal: left.signal }, ...route)
+    if (isAtTheStart && isNew(known)) go(['welcome'], {}, { replace: true })
+    const content = await view.default({ ...known, query, state, signal: left.signal }, ...route)
     return { content, layout: view.layout }
   } catch (error) {
     const isPassing = error.status === 0 || error.status >= 502
@@ -96,7 +97,7 @@ async function pageOf(mine) {
 
 async function updateBox() {
   try {
-    box = await (loading ??= loadBox())
+    return (box = await (loading ??= loadBox()))
   } catch (error) {
     loading = null
     throw error
