@@ -5,6 +5,7 @@ import time
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tests.support.box import BoxHome, BoxProcess, ThreadedBox
 from tests.support.sandbox import ProbedOnce
@@ -17,6 +18,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+# Hypothesis also draws constants from whichever of our modules are loaded. A test's examples would
+# then depend on the tests that ran before it, and a failure could not be repeated.
+providers.is_local_module_file = lambda _: False
 
 
 def pytest_collection_finish():

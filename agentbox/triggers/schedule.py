@@ -68,7 +68,7 @@ def parse_cron(typed: str) -> Cron:
     expression = _NICKNAMES.get(expression, expression)
     try:
         next(CronSim(expression, datetime.fromtimestamp(0, ZoneInfo("UTC"))))
-    except (CronSimError, StopIteration, TypeError, AssertionError) as error:
+    except (CronSimError, StopIteration, TypeError, ValueError, AssertionError) as error:
         cause = str(error).lower() if isinstance(error, CronSimError) else "no time matches it"
         raise Invalid(
             f"{typed!r:.80} is not a cron expression: {cause}. Give the minute, hour, day, month "

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 
 from agentbox.agents.chat.syntax import parse_command
 from agentbox.agents.tools.toolbox import parse_arguments
@@ -45,6 +45,7 @@ def texts(*sound):
         *("2040-03-25T02:30:00+01:00", "every 2 days at 7:30 pm", "25 March 2040 9am UTC"),
     )
 )
+@example("9" * 5000 + " 7 * * *")
 def test_any_time_is_refused_or_can_be_planned(typed):
     if schedule := answers(parse_when, typed, ZONE, NOW):
         assert msgspec.json.encode(plan(schedule, Timetable(), ZONE, NOW))
