@@ -7,7 +7,7 @@ from agentbox.api.triggers import AddTrigger, RunTrigger
 from agentbox.api.work import AssignTask, PostTask, SubmitResult
 from tests.console.finding import button
 from tests.support.long import long
-from tests.work.support import hand_in, manual, upload
+from tests.work.support import QUICK_CHECK, RIGHT, make_repo, manual, post_repo, scripted, upload
 
 pytestmark = long
 
@@ -48,7 +48,7 @@ def test_the_addresses_for_an_app_are_copied_by_a_click(box, desktop):
 def test_the_profile_is_written_and_changed_without_a_terminal(box, console):
     page = console.sign_in(box, "agents/assistant/memories")
     for before, after in [("", "I am Zoë."), ("I am Zoë.", "I live in Lisbon.")]:
-        console.press(button(page, "Your profile"))
+        console.press(button(page, "Your profile").and_(page.locator(":not([aria-disabled])")))
         field = page.get_by_label("What your agents should always know")
         assert field.input_value() == before
         field.fill(after)
@@ -67,11 +67,13 @@ def test_a_triggers_answer_is_formatted_and_a_ticked_item_has_no_bullet(box, des
     desktop.check("trigger-answered")
 
 
-def test_a_notice_about_a_task_leads_to_it(box, desktop):
-    hand_in(box, manual(box, "poet"))
+def test_a_notice_about_a_task_leads_to_it(start_box, desktop, tmp_path):
+    box = start_box(QUICK_CHECK)
+    scripted(box, "coder", RIGHT)
+    post_repo(box, make_repo(tmp_path / "project"))
     page = desktop.sign_in(box)
     desktop.press(page.get_by_role("link", name="Open the task"))
-    page.get_by_role("heading", name="Write a poem").wait_for()
+    page.get_by_role("heading", name="Fix the date parser").wait_for()
 
 
 def test_a_workers_words_are_formatted(box, desktop):

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from agentbox.api import work as api
+from agentbox.api.jobs import ListJobs
 from agentbox.api.work_records import Artifact
 from agentbox.api.work_spaces import SetSpace
 from agentbox.api.work_view import (
@@ -179,7 +180,7 @@ def test_a_failure_at_any_statement_leaves_all_of_an_admission_or_none(box, agen
     intent = agent(TakeView()).intent(
         "complete", artifacts=(upload(box, b"work", key=box.agent()),)
     )
-    eventually(lambda: len(dump()["jobs"]) == 1)  # The watch on the task.
+    eventually(lambda: [job.kind for job in box.call(ListJobs())] == ["task-watch"])
     before, point = dump(), 1
     while (receipt := box.inside(admit_failing_at(point))) is None:
         assert dump() == before
