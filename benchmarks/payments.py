@@ -19,7 +19,7 @@ from uuid import uuid4
 
 from aiohttp import web
 
-from agentbox.api.access import CreateToken
+from agentbox.api.access import AddMember, CreateToken
 from agentbox.api.payments import PayFetch
 from agentbox.client import Client, pay_fetch
 from agentbox.client.aio import AsyncClient
@@ -82,7 +82,8 @@ async def fill(buyer, token, url, purchases):
 
     async def shopper(box):
         for _ in remaining:
-            assert (await box(PayFetch(url, key=str(uuid4())))).receipt.outcome == "paid"
+            receipt = (await box(PayFetch(url, key=str(uuid4())))).receipt
+            assert receipt.outcome == "paid", receipt
 
     remaining, started = iter(range(purchases)), time.perf_counter()
     async with AsyncClient(buyer.url, token) as box:
@@ -102,6 +103,7 @@ def main():
         stack.callback((buyer := BoxProcess(folder / "buyer", policy).start()).stop)
         stock(seller)
         agent = fund(seller, buyer.agent(), 10**6)
+        seller.call(AddMember(agent.pubkey))  # Or the limit on strangers' signatures would end it.
         token = buyer.call(CreateToken("assistant")).token
         direct, box = Client(seller.url, agent), Client(buyer.url, token)
         roots = {"route": "/", "pod": seller.pod.removeprefix(seller.url)}
