@@ -66,6 +66,11 @@ class Names:
             return None
         return self.peers.of(key) or self.peers.of(queries.operator_of(db, key))
 
+    def is_on(self, db: Connection, key: str, peer: Peer) -> bool:
+        """By its operator, since the rest of a peer's card may have changed meanwhile."""
+        box = self.box_of(db, key)
+        return box is not None and box.operator == peer.operator
+
     def of(self, db: Connection, key: str) -> str:
         if known := self.keys.name(key) or self.peers.name_of(key):
             return known

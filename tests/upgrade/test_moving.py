@@ -51,6 +51,7 @@ def test_a_released_requesters_task_is_joined_and_handed_back(boxes):
     new.cli("task", "bid", task, "--as", "poet")
     eventually(lambda: new.task(task)["status"] == "assigned", 60)
 
-    new.api("DELETE", "/v1/agents/poet")
+    # Not by removing the agent: the release refuses a record if the card changes as it arrives.
+    new.cli("space", "leave", "old/default")
     assert eventually(lambda: old.steps(task)["result"], 60)
     assert old.task(task)["status"] == "open"

@@ -270,7 +270,7 @@ class Transfer(WorkPart):
         record = queries.record(db, record_id)
         if record and record.task and db.execute(sent, (record_id, peer.operator)).get:
             state = queries.find_state(db, record.task)
-            if due := owed(state, record, lambda key: self.names.box_of(db, key) == peer):
+            if due := owed(state, record, lambda key: self.names.is_on(db, key, peer)):
                 readers.require_in_task(db, record.task, due)
                 return due
         raise NotFound("nothing is owed with that record")

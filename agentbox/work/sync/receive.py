@@ -197,8 +197,9 @@ class Receiver(WorkPart, MailHandler):
             return "links stay on the requester's box"
         source = record.signer if self.keys.holds(task.signer) else task.signer
         # After a restore, a peer also returns the records that this box had passed on to it.
-        may_send = self.names.box_of(db, source) == peer or self.catch_up.is_behind(peer)
-        if not may_send or peer not in self.sender.audience(db, state):
+        may_send = self.names.is_on(db, source, peer) or self.catch_up.is_behind(peer)
+        audience = [box.operator for box in self.sender.audience(db, state)]
+        if not may_send or peer.operator not in audience:
             return "that box has no part in this task"
         return None
 

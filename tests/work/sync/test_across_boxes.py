@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from agentbox.agents.conversations.records import sessions
 from agentbox.api import work as api
@@ -18,6 +19,7 @@ from agentbox.api.work_spaces import Delegate, LeaveSpace, SetSpace
 from agentbox.api.work_view import TakeView
 from agentbox.errors import Forbidden, NotFound
 from agentbox.work.model import records
+from agentbox.work.sync.receive import Receiver
 from tests.mesh.support import CLIENT, connect
 from tests.support.box import eventually
 from tests.support.long import long
@@ -154,6 +156,25 @@ def test_enrolment_alone_gives_a_peer_no_work_and_joining_catches_up(start_box, 
     bob.call(LeaveSpace("alice/guild"))
     until(alice, post_repo(alice, repo, space="guild"), waiting="has not joined")
     assert steps(until(alice, other), "result") == []
+
+
+@long
+def test_nothing_is_refused_because_the_peers_card_changed_as_it_arrived(
+    start_box, repo, monkeypatch
+):
+    def with_an_older_card(receiver, mail):
+        peer, content = opened(receiver, mail)
+        return replace(peer, agents={}), content
+
+    opened = Receiver._opened
+    monkeypatch.setattr(Receiver, "_opened", with_an_older_card)
+    alice, bob = start_box(CLIENT + QUICK_CHECK), start_box(CLIENT)
+    scripted(bob, "coder", RIGHT)
+    connect(alice=alice, bob=bob)
+    alice.call(SetSpace("guild", workers=("bob/coder",)))
+    join(bob, "alice/guild")
+
+    assert until(alice, post_repo(alice, repo, space="guild"), "accepted").patch
 
 
 @long
