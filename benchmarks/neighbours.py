@@ -57,6 +57,16 @@ def upload(client, _, megabytes):
             yield
 
 
+def unrelated_writes(_, __, megabytes):
+    """It never calls the box, so it shows what an upload costs by sharing the disk alone."""
+    data = os.urandom(megabytes << 20)
+    while True:
+        with tempfile.TemporaryFile() as file:
+            file.write(data)
+            os.fsync(file.fileno())
+        yield
+
+
 def listing(client, _, members):
     folder = f"/of-{members}/"
     files = [SmallFile(f"{folder}{n}", "text/plain", b"x") for n in range(members)]
@@ -83,6 +93,7 @@ JOBS = {
     "relay queries of {:,} events": (relay_query, 500),
     "SPARQL joins of {:,} rows": (graph_query, 100_000),
     "uploads of {:,} MB": (upload, 10),
+    "no client: synced files of {:,} MB": (unrelated_writes, 10),
     "listings of {:,} members": (listing, 1000),
     "cells of {:,} steps": (computing_cell, 1_000_000),
     "cells that print {:,} lines": (printing_cell, 10_000),
