@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from agentbox.api.access import AddMember
 from agentbox.nostr.keys import SecretKey
 from tests.pod.support import Pod, agent, rule
 from tests.support.box import BoxProcess
@@ -51,6 +52,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         pod = Pod(BoxProcess(Path(folder, "home")).start())
         try:
+            pod.box.call(AddMember(KEY.pubkey))  # Strangers may sign only 500 requests a second.
             for title, who, peer, signing in cases:
                 pod.share(f"/{title}/", rule(who, "RW", "accessTo default"))
                 urls = [pod.url(f"/{title}/"), *filter(None, [peer])]
