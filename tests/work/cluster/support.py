@@ -72,6 +72,7 @@ class Machine:
             command = ["unshare", "--mount", "sh", "-c", script, "sh", *command]
         usual = {"PATH": os.environ["PATH"], "HOME": str(home), "PYTHONUNBUFFERED": "1"}
         usual["RAY_USAGE_STATS_ENABLED"] = "0"
+        usual["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # As docs/ray.md advises.
         with self._log.open("wb") as log:
             self._process = psutil.Popen(
                 command, env=usual | env, cwd=home, stdout=log, stderr=subprocess.STDOUT
