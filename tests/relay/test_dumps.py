@@ -108,7 +108,7 @@ def test_a_packed_file_that_is_cut_short_is_an_error(file, pack):
 def test_endless_nesting_is_refused(file):
     file.write_text('{"pubkey":' * 5000)
     with pytest.raises(Invalid, match="not JSON"):
-        read(file)
+        list(dumps.batches(file))
 
 
 def test_a_bad_event_in_an_array_is_named_and_costs_no_other(box):

@@ -51,7 +51,7 @@ async def test_nothing_but_a_tcp_connect_chooses_an_address(sandbox, workspace):
                 f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {udp.getsockname()})",
                 f"socket.socket().sendto(b'x', socket.MSG_FASTOPEN, {there})",
                 f"socket.socket().sendmsg([b'x'], [], socket.MSG_FASTOPEN, {there})",
-                "socket.socket(proto=socket.IPPROTO_MPTCP)",
+                "socket.socket(proto=262)",  # MPTCP, which not every build of Python names.
                 "socket.socket(type=socket.SOCK_RAW, proto=socket.IPPROTO_TCP)",
                 "socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b'')",
                 "socket.socket().setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, bytes(4))",
