@@ -133,6 +133,10 @@ def test_what_waits_is_counted_and_what_happened_is_told_in_sentences(box):
     assert box.call(attention.ListHappenings("purge")).total == 2
 
 
+def latest_happening(box):
+    return box.call(attention.ListHappenings()).happenings[0]
+
+
 def test_lately_names_a_chat_token_by_its_note(model, start_box):
     box = start_box(model.config)
     for note, name in [("", "a chat token"), ("Open WebUI", "Open WebUI")]:
@@ -140,18 +144,12 @@ def test_lately_names_a_chat_token_by_its_note(model, start_box):
         asked = {"model": "assistant", "messages": [{"role": "user", "content": "Hello"}]}
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         box.http("POST", "/v1/chat/completions", None, json.dumps(asked), headers)
-        latest = box.call(attention.ListHappenings()).happenings[0]
-        assert latest.text == f"assistant answered {name}."
+        assert latest_happening(box).text == f"assistant answered {name}."
 
 
 def test_lately_does_not_call_a_refused_command_an_unfinished_answer(box):
     box.call(Chat("assistant", "/deny"))
-    latest = box.call(attention.ListHappenings()).happenings[0]
-    assert latest.text == "assistant could not carry out a command from you."
-
-
-def latest_happening(box):
-    return box.call(attention.ListHappenings()).happenings[0]
+    assert latest_happening(box).text == "assistant could not carry out a command from you."
 
 
 def test_lately_tells_of_a_share_as_what_it_is(box):
