@@ -125,6 +125,8 @@ class Household:
 
     def sleep(self):
         """Until the morning's trigger has spoken, and the day's pruning is done."""
+        # An accepted task is still owed its stamp, which would otherwise be dated tomorrow.
+        eventually(lambda: not self._due_jobs(), 100)
         for copy in set(self.box.home.workspaces.glob(f"*/{FOLDER}/*")) - self.dated:
             os.utime(copy, (time.time(), time.time()))  # The file system has the true clock.
             self.dated.add(copy)
