@@ -138,6 +138,7 @@ def test_a_payment_reads_as_a_sentence_and_the_past_as_more_of_them(browser, des
         assert desktop.sees("You approved: Pay 60 sats")
         assert assistant(purchase).receipt.outcome == "paid"
         told = [each.text for each in alice(ListHappenings(limit=1000)).happenings]
+        assert desktop.sees(f"{len(told)} events")
         assert len(desktop.all_rows("events")) == len(told)
         assert not [text for text in told if "urn:" in text or "did:" in text or " ?" in text]
 
