@@ -10,9 +10,9 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from math import inf
@@ -183,6 +183,13 @@ class Database:
         """Run a long read on a thread, against one snapshot, for at most so many seconds."""
         return await self._loop.run_in_executor(self._pool, self._read, function, seconds)
 
+    def snapshot(self) -> AbstractContextManager[apsw.Connection]:
+        """`reader`, held at one commit, for an answer whose parts must agree. Await nothing in it.
+
+        Otherwise the writer thread may commit between any two of its statements.
+        """
+        return _snapshot(self.reader)
+
     async def close(self) -> None:
         """Finish the queued writes first."""
         while self._committing:
@@ -290,23 +297,30 @@ class Database:
         deadline = time.monotonic() + seconds
         reader.set_progress_handler(lambda: time.monotonic() > deadline, 20 * INLINE_STEPS)
         try:
-            reader.execute("BEGIN")
-            result = function(reader)
+            with _snapshot(reader):
+                return function(reader)
         except apsw.InterruptError:
             raise Unavailable(f"The query took over {seconds:g} seconds. Narrow it.") from None
         except apsw.Error as error:
             raise _if_damage(error) from None
         finally:
-            reader.set_progress_handler(None)
-            if reader.in_transaction:  # SQLite itself ends it when a page fails its checksum.
-                reader.execute("ROLLBACK")
             self._spare_readers.append(reader)
-        return result
 
     def _open_reader(self) -> apsw.Connection:
         reader = _Reader(str(self._path), flags=apsw.SQLITE_OPEN_READONLY, statementcachesize=256)
         reader.set_busy_timeout(5000)
         return reader
+
+
+@contextmanager
+def _snapshot(reader: apsw.Connection) -> Iterator[apsw.Connection]:
+    reader.execute("BEGIN")
+    try:
+        yield reader
+    finally:
+        reader.set_progress_handler(None)  # Or a deadline that has passed would stop the rollback.
+        if reader.in_transaction:  # SQLite itself ends it when a page fails its checksum.
+            reader.execute("ROLLBACK")
 
 
 def _open_writer(path: Path) -> Transaction:

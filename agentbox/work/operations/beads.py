@@ -79,8 +79,8 @@ class Beads(WorkPart):
         return await self.core.db.write(close)
 
     async def show(self, caller: str, bead_id: str) -> Bead:
-        db = self.core.db.reader
-        return self._bead(db, self._state(db, caller, bead_id).task.id)
+        with self.core.db.snapshot() as db:
+            return self._bead(db, self._state(db, caller, bead_id).task.id)
 
     async def add_dependency(
         self, caller: str, child_id: str, blocker_id: str, relation: wire.Relation = "blocks"
@@ -95,11 +95,11 @@ class Beads(WorkPart):
     async def get_ready(
         self, caller: str, parent_id: str | None = None, limit: int = 1000
     ) -> list[Bead]:
-        db = self.core.db.reader
-        parent = self._state(db, caller, parent_id).task if parent_id else None
-        space = parent.body.space if parent else self.names.space(db, caller, self._space)
-        found = task_index.ready(db, limit, space=space, parent=parent.id if parent else None)
-        return [self._bead(db, task.id) for task in found]
+        with self.core.db.snapshot() as db:
+            parent = self._state(db, caller, parent_id).task if parent_id else None
+            space = parent.body.space if parent else self.names.space(db, caller, self._space)
+            found = task_index.ready(db, limit, space=space, parent=parent.id if parent else None)
+            return [self._bead(db, task.id) for task in found]
 
     async def _create(self, caller: str, order: PostTask, actor: str | None) -> Bead:
         def create(tx: Transaction) -> Bead:

@@ -37,7 +37,7 @@ class Board(WorkPart):
         deadline = time.monotonic() + wanted.seconds
         while True:
             seen = activity.last_seq()
-            found = self.tasks.detail(caller, queries.find_state(self.core.db.reader, wanted.id))
+            found = self.tasks.detail(caller, wanted.id)
             if not found.goes_on or time.monotonic() >= deadline:
                 return found
             with suppress(TimeoutError):  # A step that fails is not in the activity log.
@@ -53,10 +53,11 @@ class Board(WorkPart):
         after = wanted.after and queries.find_id(db, wanted.after, "task")
         found = []
         for task in queries.column(db, watched, after):
-            state = queries.find_state(db, task)
-            if why := self.stalls.why(db, state):
-                steps = self.guide.steps(db, state)
-                found.append(api.StalledTask(task, state.body.title, why, steps))
+            with self.core.db.snapshot():
+                state = queries.find_state(db, task)
+                if why := self.stalls.why(db, state):
+                    steps = self.guide.steps(db, state)
+                    found.append(api.StalledTask(task, state.body.title, why, steps))
             if len(found) == wanted.limit:
                 break
             await asyncio.sleep(0)

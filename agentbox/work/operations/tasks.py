@@ -56,7 +56,7 @@ class TaskOperations(WorkPart):
             return self.actions.post(tx, caller, order, to_any_agent=True).id
 
         task = await self.core.db.write(lambda tx: once(tx, caller, order, partial(post, tx)))
-        return self.detail(caller, queries.find_state(self.core.db.reader, task))
+        return self.detail(caller, task)
 
     @EditTask.handler
     async def _edit(self, caller: str, order: EditTask) -> api.TaskDetail:
@@ -67,7 +67,7 @@ class TaskOperations(WorkPart):
         await self._require_usable(caller, (order.snapshot,) if order.snapshot else ())
         await self.sender.learn_services(check.partition("@")[2] for check in order.checks or ())
         task = await self.core.db.write(edit)
-        return self.detail(caller, queries.find_state(self.core.db.reader, task))
+        return self.detail(caller, task)
 
     @api.LinkTask.handler
     @api.PlaceBid.handler
@@ -84,14 +84,13 @@ class TaskOperations(WorkPart):
             return self._dispatch(tx, caller, state, order) or state.task.id
 
         await self._require_usable(caller, getattr(order, "artifacts", ()))
-        db = self.core.db
         try:
-            task = await db.write(act)
+            task = await self.core.db.write(act)
         except (Conflict, Forbidden) as refusal:
-            found = self.detail(caller, self.access.readable_task(db.reader, caller, order.id))
+            found = await self._get(caller, api.GetTask(order.id))
             instead = "".join(f"\n  {step.command}: {step.does}" for step in found.next)
             raise type(refusal)(f"{refusal}{instead and ' You can run:'}{instead}") from None
-        return self.detail(caller, queries.find_state(db.reader, task))
+        return self.detail(caller, task)
 
     def _dispatch(
         self, tx: Transaction, caller: str, state: TaskState, order: object
@@ -172,8 +171,8 @@ class TaskOperations(WorkPart):
 
     @api.GetTask.handler
     async def _get(self, caller: str, wanted: api.GetTask) -> api.TaskDetail:
-        state = self.access.readable_task(self.core.db.reader, caller, wanted.id)
-        return self.detail(caller, state)
+        with self.core.db.snapshot() as db:
+            return self._detail(db, caller, self.access.readable_task(db, caller, wanted.id))
 
     @api.RankBids.handler
     async def _rank(self, caller: str, wanted: api.RankBids) -> api.Ranking:
@@ -192,8 +191,12 @@ class TaskOperations(WorkPart):
             raise NotFound("That record is for the operator to read.")
         return msgspec.structs.asdict(record.event)
 
-    def detail(self, caller: str, state: TaskState) -> api.TaskDetail:
-        db = self.core.db.reader
+    def detail(self, caller: str, task: str) -> api.TaskDetail:
+        """For a caller who is known to be allowed."""
+        with self.core.db.snapshot() as db:
+            return self._detail(db, caller, queries.find_state(db, task))
+
+    def _detail(self, db: Connection, caller: str, state: TaskState) -> api.TaskDetail:
         task = state.task
         name = cache(partial(self.names.of, db))
         keys = [task.signer, *named_in(state.policy), *(one.worker for one in state.attempts)]

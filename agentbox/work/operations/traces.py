@@ -82,7 +82,10 @@ class TraceOperations(WorkPart):
                 consequences=[one for state in states for one in _consequences(db, state, name)],
             )
 
-        return trace(self.core.db.reader) if is_one else await self.core.db.read(trace)
+        if not is_one:
+            return await self.core.db.read(trace)
+        with self.core.db.snapshot() as db:
+            return trace(db)
 
     @api.PublishTrace.handler
     async def _publish(self, caller: str, order: api.PublishTrace) -> api.Published:

@@ -43,7 +43,8 @@ class Waiting(WorkPart):
                 found.append((seq, task, set_aside))
         self._is_stalled = is_stalled
         rest = [row for row in found if asked.before is None or row[0] < asked.before]
-        tasks = [self._shown(db, task, set_aside) for _, task, set_aside in rest[: asked.limit]]
+        with self.core.db.snapshot():
+            tasks = [self._shown(db, task, set_aside) for _, task, set_aside in rest[: asked.limit]]
         following = rest[asked.limit - 1][0] if rest[asked.limit :] else None
         return api.WaitingTasks(tasks, len(found), following)
 

@@ -1,11 +1,15 @@
 """`task show` says who acted, and what is in the way."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from agentbox.api import work as api
 from agentbox.api.agents import RemoveAgent
 from agentbox.api.mesh import RemovePeer
+from agentbox.api.work_evidence import TraceTask
 from agentbox.api.work_spaces import LeaveSpace, ListChecks
+from agentbox.client import Client
 from agentbox.config.work import CheckSettings
 from agentbox.errors import NotFound
 from tests.mesh.support import CLIENT, connect
@@ -36,6 +40,29 @@ def test_the_history_tells_the_decisions_of_the_box_from_those_of_the_operator(b
         "operator's box accepted the work",
         "operator accepted the work",
     ]
+
+
+@long
+def test_a_task_that_changes_as_it_is_read_has_the_status_that_its_history_tells(start_box):
+    box = start_box(process=True)
+    manual(box, "poet")
+
+    def read_until_assigned(task):
+        with Client(box.url, box.operator) as client:
+            while True:
+                found, trace = client(api.GetTask(task)), client(TraceTask(task))
+                assert (found.status == "assigned") == bool(steps(found, "assignment"))
+                assert (trace.tasks[0].status == "assigned") == bool(steps(trace, "assignment"))
+                if found.status == "assigned":
+                    return
+
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(100):
+            task = box.call(api.PostTask("Poem", offer=False)).id
+            readers = [pool.submit(read_until_assigned, task) for _ in range(4)]
+            box.call(api.AssignTask(task, "poet"))
+            for reader in readers:
+                reader.result()
 
 
 def test_a_task_whose_only_worker_was_removed_leads_to_adding_it_again(box):
