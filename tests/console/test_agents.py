@@ -215,3 +215,10 @@ def test_a_paired_device_is_offered_only_what_it_may_do(box, new_console):
     phone.open("agents/assistant")
     button(page, "Pause").click()
     assert phone.sees("Resume") and refused == []
+
+
+def test_a_tab_whose_script_does_not_arrive_says_that_the_box_does_not_answer(box, desktop):
+    page = desktop.sign_in(box, "agents/assistant")
+    page.route("**/views/agents/model.js", lambda route: route.abort())
+    desktop.open("agents/assistant/model")
+    assert desktop.sees("The box does not answer. Is it running?")

@@ -6,6 +6,7 @@
 import { Refusal } from './api.js'
 import { isNew, loadBox } from './box.js'
 import { h } from './dom.js'
+import { importView } from './import-view.js'
 import { offerOfflinePage } from './install.js'
 import { isOnline, onChange, takeTheLead } from './live.js'
 import { capital, navigation } from './navigation.js'
@@ -102,23 +103,6 @@ async function updateBox() {
     loading = null
     throw error
   }
-}
-
-async function importView(name) {
-  const missing = new Refusal(404, 'The console has no such page.')
-  if (!/^[a-z-]+$/.test(name)) throw missing
-  const url = new URL(`views/${name}.js`, import.meta.url)
-  try {
-    const view = await import(url)
-    if (view.default) return view
-  } catch (error) {
-    const response = await fetch(url).catch(() => null)
-    if (!response) throw new Refusal(0, 'The box does not answer. Is it running?')
-    if (response.ok && !(error instanceof TypeError)) throw error
-    // A browser never asks again for a module that it once failed to fetch.
-    if (response.ok) throw new Refusal(409, 'This page did not load whole.')
-  }
-  throw missing
 }
 
 function failure(name, error) {

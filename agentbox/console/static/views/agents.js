@@ -4,6 +4,7 @@ import { Refusal, send } from '../api.js'
 import { formDialog } from '../dialog.js'
 import { h } from '../dom.js'
 import { FieldError } from '../form.js'
+import { importView } from '../import-view.js'
 import { fromArray, item, list } from '../list.js'
 import { badge, button, callout, empty, href, link, pageHeader, tabs } from '../parts.js'
 import { go } from '../router.js'
@@ -74,7 +75,7 @@ async function agentPage(box, agent, page) {
     lacksModel && callout('wait', `${name} cannot answer yet. `,
       link(['agents', name, 'model'], 'Give it a model')),
     allowed.includes(page)
-      ? await (await import(`./agents/${page}.js`)).default(box, agent)
+      ? await (await importView('agents', page)).default(box, agent)
       : empty(denied, null, { icon: 'lock' }),
   ]
 }
